@@ -6,18 +6,19 @@ import argparse
 import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, listed
+from pytest_ocrbench.evaluation.accepting import accept, write_limits
+from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.evaluation.outputs import LAST_RUN
 from pytest_ocrbench.evaluation.snapshots import Snapshots
-from pytest_ocrbench.files import MEGABYTE, replacing
-from pytest_ocrbench.gates.aggregate import RATES
-from pytest_ocrbench.gates.baseline import with_baseline
-from pytest_ocrbench.gates.calibrate import calibrate
+from pytest_ocrbench.files import MEGABYTE
+from pytest_ocrbench.gates.aggregate import RATES, SAMPLES
 from pytest_ocrbench.gates.merge import merge
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
@@ -34,6 +35,7 @@ from pytest_ocrbench.suites.own import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _THRESHOLDS = Path("thresholds.toml")
+_BASELINE = Path("baseline.json")
 _CACHE = Path(".ocrbench")
 
 
@@ -56,9 +58,23 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--thresholds", type=Path, metavar="FILE", help=about)
         about = "write the judged run file"
         sub.add_argument("-o", "--output", type=Path, required=needs_output, help=about)
+        about = "exit with 0 only if the verdict is pass"
+        sub.add_argument("--require-pass", action="store_true", help=about)
+
+    def calibrating(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("run", type=Path)
+        sub.add_argument(
+            "--loosen", action="store_true", help="allow weaker limits than the file's"
+        )
+
+    sub = command("accept", _accept)
+    calibrating(sub)
+    about = "default: %(default)s"
+    sub.add_argument("--baseline", type=Path, metavar="FILE", default=_BASELINE, help=about)
+    sub.add_argument("--thresholds", type=Path, metavar="FILE", help=f"default: {_THRESHOLDS}")
 
     sub = command("calibrate", _calibrate)
-    sub.add_argument("run", type=Path)
+    calibrating(sub)
     sub.add_argument("-o", "--output", type=Path, default=_THRESHOLDS, help="default: %(default)s")
 
     sub = command("compare", _compare)
@@ -91,7 +107,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
-        return int(arguments.action(arguments) or 0)
+        with sigterm_interrupts():
+            return int(arguments.action(arguments) or 0)
     except (OcrbenchError, OSError) as error:
         print(printable(f"ERROR: {error}"), file=sys.stderr)
         return _USAGE
@@ -104,16 +121,29 @@ def _say(text: str = "") -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
+def _say_when_done(steps: Iterable[str]) -> None:
+    """A reader that stops, such as `head`, must not stop the work between two files."""
+    done: list[str] = []
+    try:
+        done.extend(steps)
+    finally:
+        for line in done:
+            _say(line)
+
+
 def _spare(output: Path | None, *inputs: Path | None) -> None:
     if output is not None and output.resolve() in [path.resolve() for path in inputs if path]:
         raise InputError(f"-o {output} would overwrite an input. Choose another file.")
 
 
 def _against(run: Run, path: Path) -> Run:
-    baseline = read_run(path)
-    benchmarks = {name: with_baseline(one, baseline, path) for name, one in run.benchmarks.items()}
-    names = list(baseline.benchmarks)
-    return replace(run, benchmarks=benchmarks, baseline=baseline.model, baseline_benchmarks=names)
+    baseline = Baseline(read_run(path), path, Path.cwd())
+    benchmarks = {
+        name: baseline.pair(one, [result.sample for result in one.results], run.model.name)
+        for name, one in run.benchmarks.items()
+    }
+    model, names = baseline.run.model, list(baseline.run.benchmarks)
+    return replace(run, benchmarks=benchmarks, baseline=model, baseline_benchmarks=names)
 
 
 def _judge(run: Run, arguments: argparse.Namespace) -> int:
@@ -134,7 +164,8 @@ def _judge(run: Run, arguments: argparse.Namespace) -> int:
     for text, _ in summary_lines(run):
         _say(text)
     append_step_summary(run)
-    return _FAILED if run.verdict == "fail" else 0
+    tolerated = ("pass",) if arguments.require_pass else ("pass", "incomplete")
+    return 0 if run.verdict in tolerated else _FAILED
 
 
 def _compare(arguments: argparse.Namespace) -> int:
@@ -150,13 +181,24 @@ def _merge(arguments: argparse.Namespace) -> int:
     return _judge(_against(run, arguments.baseline) if arguments.baseline else run, arguments)
 
 
+def _accept(arguments: argparse.Namespace) -> None:
+    """make a run the baseline, and bring the thresholds and snapshots in line with it"""
+    run, thresholds = read_run(arguments.run), arguments.thresholds or _THRESHOLDS
+    if not arguments.thresholds and run.thresholds:
+        made_with = run.thresholds[0]
+        if made_with != _THRESHOLDS.name or not _THRESHOLDS.exists():
+            raise InputError(
+                f"The run was made with {made_with}, which is not this folder's {_THRESHOLDS}. "
+                "Choose with --thresholds FILE."
+            )
+    if thresholds.resolve() == arguments.baseline.resolve():
+        raise InputError("--baseline and --thresholds name one file. Give each its own.")
+    _say_when_done(accept(run, arguments.run, thresholds, arguments.baseline, arguments.loosen))
+
+
 def _calibrate(arguments: argparse.Namespace) -> None:
     """write thresholds from an accepted run"""
-    run, path = read_run(arguments.run), arguments.output
-    text = calibrate(run, Thresholds.read(path) if path.exists() else Thresholds(path.name))
-    with replacing(path) as stream:
-        stream.write(text.encode())
-    _say(f"Wrote limits for {listed(run.benchmarks)} to {path}. Read them before you rely on them.")
+    _say_when_done(write_limits(read_run(arguments.run), arguments.output, arguments.loosen))
 
 
 def _report(arguments: argparse.Namespace) -> None:
@@ -186,7 +228,9 @@ def _list(arguments: argparse.Namespace) -> None:
         )
         section("  --ocr-option", suite.options)
         _say()
-    section("metrics of every benchmark", {metric.name: metric.about for metric in RATES})
+    section(
+        "metrics of every benchmark", {metric.name: metric.about for metric in (*RATES, SAMPLES)}
+    )
     about = {name: f"{preset.repo}: {preset.about}" for name, preset in PRESETS.items()}
     section("--ocr-model", {name: about.get(name, "") for name in named_models()})
     section("--ocr-model-option for any model", COMMON_OPTIONS)
@@ -198,20 +242,20 @@ def _prune(arguments: argparse.Namespace) -> None:
     """remove the snapshots of samples that a run's benchmarks no longer have"""
     run = read_run(arguments.run)
     for name, benchmark in run.benchmarks.items():
-        if len(benchmark.planned) < benchmark.total or any(benchmark.left_out.values()):
+        if benchmark.is_draw:
             raise InputError(
                 f"{arguments.run} doesn't list every sample of {name}, so nothing was pruned. "
-                "Give a run of all its tasks, without --ocr-limit."
+                "Give a run without --ocr-limit."
             )
     for name, benchmark in run.benchmarks.items():
         snapshots = Snapshots(Path.cwd(), run.model.name, name)
         if not snapshots.exists:
             _say(f"{name}: there is no {snapshots.path}.")
-        elif gone := snapshots.recorded.keys() - benchmark.planned.keys():
+        elif gone := snapshots.gone(benchmark):
             if not arguments.dry_run:
                 snapshots.save(remove=gone)
             done = "would remove" if arguments.dry_run else "removed"
-            _say(f"{name}: {done} {len(gone):,} snapshots: {listed(sorted(gone), 20)}.")
+            _say(f"{name}: {done} {len(gone):,} snapshots: {listed(gone, 20)}.")
         else:
             _say(f"{name}: nothing to remove.")
 

@@ -38,6 +38,10 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(everything[:most]) + (f" and {rest} more" if rest > 0 else "")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def missing_extra(needed_by: str, extra: str) -> InputError:
     """Build the error for an optional dependency that isn't installed."""
     return InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -48,8 +49,13 @@ FLAGS = (
     "box_scale",
 )
 
+Part = tuple[str, str] | None
+"""A slice and one of its values, or None for all samples."""
+
 Outcome = Literal["passed", "failed", "xfailed", "skipped", "error"]
 Verdict = Literal["pass", "fail", "incomplete"]
+SnapshotUse = Literal["none", "recorded", "checked"]
+"""What a run did with a benchmark's snapshots, the weakest evidence first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,7 +267,7 @@ class Gate:
     """Set for a regression gate."""
     strict: bool = False
     family: int = 1
-    """How many regression gates share this one's 5% chance of a false alarm."""
+    """How many gates share this one's chance of a false alarm, against a baseline or on a draw."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,6 +278,23 @@ class Judgement:
     message: str
     change: Change | None = None
     """For a regression gate, with the interval corrected for the gate's family."""
+    within_noise: bool = False
+    """Inconclusive, but no worse than noise makes some slice. Any other keeps a run from "pass"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """How a benchmark's samples, by id, and its snapshots differ from the baseline's."""
+
+    added: Sequence[str] = ()
+    corrected: Sequence[str] = ()
+    """Their ground truth changed, and the baseline's answers were scored against today's."""
+    replaced: Sequence[str] = ()
+    """Their ids now seem to mean other pages, so they are not compared."""
+    removed: Sequence[str] = ()
+    lost_values: Sequence[tuple[str, str]] = ()
+    """Slice values that only the baseline has."""
+    lost_snapshots: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,6 +315,23 @@ class BenchmarkRun:
     slices: Mapping[str, Mapping[str, Group]] = field(default_factory=dict)
     baseline: Mapping[str, Result] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    pairing: Pairing = Pairing()
+    census: Sequence[tuple[Mapping[str, str], int]] = ()
+    """For a draw: each combination of slice values in the whole benchmark, with its size."""
+    snapshots: SnapshotUse = "none"
+
+    @property
+    def is_draw(self) -> bool:
+        return len(self.planned) < self.total
+
+    @property
+    def sizes(self) -> Counter[Part]:
+        """How many samples the whole benchmark (None) and each (slice, value) have."""
+        sizes: Counter[Part] = Counter({None: self.total})
+        for slices, size in self.census or ((one, 1) for one in self.planned.values()):
+            for part in slices.items():
+                sizes[part] += size
+        return sizes
 
     @property
     def signature(self) -> str:

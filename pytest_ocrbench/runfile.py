@@ -148,6 +148,11 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         }
 
     scored = {result.sample.id for result in benchmark.results}
+    optional = {
+        "pairing": _set_fields(benchmark.pairing),
+        "census": benchmark.census,
+        "snapshots": benchmark.snapshots != "none" and benchmark.snapshots,
+    }
     return {
         "signature": benchmark.signature,
         "expected": benchmark.total,
@@ -161,6 +166,7 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         "left_out": benchmark.left_out,
         "notes": benchmark.notes,
         "missing": {name: one for name, one in benchmark.planned.items() if name not in scored},
+        **{key: value for key, value in optional.items() if value},
     }
 
 
@@ -226,6 +232,8 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
         raise ValueError(f"{benchmark.name} lacks figures")
     if benchmark.total < len(benchmark.planned):
         raise ValueError(f"{benchmark.name} has more samples than expected")
+    if any(size < 1 for _, size in benchmark.census):
+        raise ValueError(f"{benchmark.name} has a census with an empty group")
     for result in (*benchmark.results, *benchmark.baseline.values()):
         counted = all(result.scores.get(s) is None or len(result.counts[s]) == 2 for s in pooled)
         if not counted or result.sample.slices.keys() - benchmark.slices.keys():

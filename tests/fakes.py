@@ -83,6 +83,13 @@ class Site:
             (self.path / file).write_text("".join(json.dumps(line) + "\n" for line in lines))
         return self
 
+    def edit(self, name, /, **columns):
+        path = self.path / "pages.jsonl"
+        rows = map(json.loads, path.read_text().splitlines())
+        lines = [json.dumps(row | columns if row["id"] == name else row) for row in rows]
+        path.write_text("\n".join(lines))
+        return self
+
     def thresholds(self, text):
         (self.path / "thresholds.toml").write_text(text, encoding="utf-8")
         return self

@@ -8,19 +8,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, listed, unknown
-from pytest_ocrbench.evaluation.selection import draw, shard
+from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.rescoring import truth_of
+from pytest_ocrbench.evaluation.selection import census, draw, shard
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.aggregate import RATES
-from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.binding import bind, entries_for
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
 from pytest_ocrbench.inference.predictor import Source
 from pytest_ocrbench.inference.replay import Replay
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BenchmarkRun, Result, Run, Sample
+from pytest_ocrbench.records import BenchmarkRun, Result, Sample
 from pytest_ocrbench.runfile import read_run
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.base import Benchmark, Setup, Suite
@@ -59,7 +60,8 @@ class Loader:
         self.suites = suites(extensions.benchmarks)
         path = settings.thresholds
         self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
-        self.baseline: Run | None = read_run(settings.baseline) if settings.baseline else None
+        path = settings.baseline
+        self.baseline = Baseline(read_run(path), path, settings.home) if path else None
         self.loaded: dict[str, Loaded] = {}
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> Loaded:
@@ -127,24 +129,27 @@ class Loader:
         run = self._whole(name, benchmark)
         if "prompt" in source.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
-        rules = bind(self.thresholds, self._model, run)
+        snapshots = Snapshots(settings.home, self._model, name)
+        run = replace(run, snapshots=snapshots.use(settings.snapshots))
         samples = benchmark.samples
         if isinstance(source, Replay):
             source.read(name, run.planned.keys(), benchmark.answers)
-        if settings.limit is not None:
+        if settings.limit is not None and settings.limit < len(samples):
             samples = draw(samples, settings.limit, settings.seed)
-            run = replace(run, planned={sample.id: sample.slices for sample in samples})
-        if self.baseline is not None:
-            run = with_baseline(run, self.baseline, settings.baseline)
+            planned = {sample.id: sample.slices for sample in samples}
+            run = replace(run, planned=planned, census=census(benchmark.samples))
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
+        if self.baseline is not None:
+            run = self.baseline.pair(run, samples, self._model, self._progress)
+        rules = bind(self.thresholds, self._model, run)
         return Loaded(
             (kind, options),
             benchmark,
             run,
             plan_gates(run, rules, compared=self.baseline is not None),
             {sample.id: sample for sample in samples},
-            Snapshots(settings.home, self._model, name),
+            snapshots,
         )
 
     def _whole(self, name: str, benchmark: Benchmark) -> BenchmarkRun:
@@ -157,7 +162,7 @@ class Loader:
         if len(planned) < len(samples):
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
             raise InputError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
-        settings = {"data": digest(sorted(map(_truth, samples)))[:12], **benchmark.settings}
+        settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
         given = self._source.options.values
         if prompts := [(key, given[key]) for key in ("prompt", "system") if key in given]:
             settings["prompt"] = f"{settings.get('prompt', '')}+model@{digest(prompts)[:8]}"
@@ -172,11 +177,3 @@ class Loader:
             left_out=benchmark.left_out,
             notes=benchmark.notes,
         )
-
-
-def _truth(sample: Sample) -> str:
-    """Digest what a sample is scored against: its gold, and the slices that the scorer reads."""
-    # Git on Windows changes line ends, which must not make the same data look different.
-    gold = sample.gold.replace("\r\n", "\n") if isinstance(sample.gold, str) else sample.gold
-    read = sorted(pair for pair in sample.slices.items() if pair[0] in sample.context)
-    return digest(sample.id, gold, *read)

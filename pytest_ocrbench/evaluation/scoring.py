@@ -1,4 +1,4 @@
-"""Scores one answer. This is the only place where a run computes a sample's scores."""
+"""Scores one answer. This is the only place that computes a sample's scores."""
 
 from __future__ import annotations
 

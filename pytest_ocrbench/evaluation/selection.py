@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from pytest_ocrbench.files import digest
@@ -32,6 +33,12 @@ def draw(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
     rest = sorted((name for name in turns if name not in chosen), key=turns.__getitem__)
     kept = set([*chosen, *rest][:limit])
     return [sample for sample in samples if sample.id in kept]
+
+
+def census(samples: Sequence[Sample]) -> list[tuple[dict[str, str], int]]:
+    """Count the samples that have each combination of slice values."""
+    sizes = Counter(tuple(sorted(sample.slices.items())) for sample in samples)
+    return [(dict(slices), size) for slices, size in sorted(sizes.items())]
 
 
 def shard(samples: Sequence[Sample], index: int, count: int) -> list[Sample]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.evaluation.loading import Loaded, Loader
 from pytest_ocrbench.evaluation.messages import Case, Listing
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
@@ -20,7 +20,6 @@ from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers, Predictor, Source
 from pytest_ocrbench.inference.replay import Replay
-from pytest_ocrbench.metrics.edits import edit_share
 from pytest_ocrbench.models import choose_model, named_models
 from pytest_ocrbench.records import (
     BOX_TASKS,
@@ -136,14 +135,10 @@ class Session:
         earlier = loaded.results.get(sample_id)
         if earlier is None or _WEIGHT.index(result.test) > _WEIGHT.index(earlier.test):
             loaded.results[sample_id] = result
-        if error is None and self.settings.snapshots != "check":
-            old = loaded.snapshots.recorded.get(sample_id)
-            tolerance = loaded.plan.rules.snapshot_tolerance
-            # One that is within the tolerance stays, so that small changes can't add up unseen.
-            if old is None or (
-                self.settings.snapshots == "update" and edit_share(old, prediction.text) > tolerance
-            ):
-                loaded.snapshots.changes[sample_id] = prediction.text
+        mode, snapshots = self.settings.snapshots, loaded.snapshots
+        is_new = sample_id not in snapshots.recorded
+        if error is None and (mode == "update" or (mode == "add" and is_new)):
+            snapshots.update(sample_id, prediction.text, loaded.plan.rules.snapshot_tolerance)
 
     def judge(self, selected: Collection[str]) -> list[Judgement]:
         """Work out the figures, and judge the gates with these ids."""
@@ -188,10 +183,9 @@ class Session:
                 "Answers were not cached, because the weights are unknown. "
                 "Name them with --ocr-model-option=revision=NAME."
             )
-        thresholds, baseline = self.loader.thresholds, self.loader.baseline
-        lost = [
-            f"{n}: {gap}" for n, one in self.loader.loaded.items() for gap in one.benchmark.gaps
-        ]
+        thresholds = self.loader.thresholds
+        baseline = self.loader.baseline.run if self.loader.baseline else None
+        lost = [f"{n}: {gap}" for n, one in self.loader.loaded.items() for gap in _lost(one)]
         run = Run(
             model=self.model,
             benchmarks=self._assessed,
@@ -207,9 +201,20 @@ class Session:
             command=self.settings.command,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        return conclude(run, {name: loaded.plan for name, loaded in self.loader.loaded.items()})
+        plans = {name: loaded.plan for name, loaded in self.loader.loaded.items()}
+        return conclude(run, plans, thresholds)
 
     def _ledger(self, loaded: Loaded) -> Ledger | None:
         if self.cache is None or not self.source.knows_weights:
             return None
         return Ledger(self.cache, self.source, loaded.run.name, loaded.run.settings)
+
+
+def _lost(loaded: Loaded) -> Iterator[str]:
+    """Tell what the data seem to have lost."""
+    yield from loaded.benchmark.gaps
+    if not loaded.run.is_draw and (gone := loaded.snapshots.gone(loaded.run)):
+        yield (
+            f"there are snapshots of samples that are gone: {listed(gone)}. Restore the data, or "
+            "remove them with `ocrbench prune RUN`"
+        )

@@ -1,7 +1,7 @@
 """A model's recorded answers to one benchmark, in a file of syrupy's Amber format.
 
 Syrupy's own fixture deletes the snapshots of parametrized tests that a partial run leaves out. So
-these files lie outside its folders, and only `save` and `ocrbench prune` write them.
+these files lie outside its folders, and only `save` writes them.
 """
 
 from __future__ import annotations
@@ -17,7 +17,10 @@ from syrupy.data import Snapshot, SnapshotCollection
 from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmberFile
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.evaluation.settings import SnapshotMode
 from pytest_ocrbench.files import digest
+from pytest_ocrbench.metrics.edits import edit_share
+from pytest_ocrbench.records import BenchmarkRun, SnapshotUse
 
 FOLDER = "ocr_snapshots"
 _STRAY = re.compile(r"^(?!# |  |$)", re.MULTILINE)
@@ -31,12 +34,47 @@ def _quoted(line: str) -> str:
     return json.dumps(line, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
 
 
+def snapshot_path(home: Path, model: str, benchmark: str) -> Path:
+    return home / FOLDER / _file_name(model) / f"{_file_name(benchmark)}.ambr"
+
+
+def _id_parts(sample_id: str) -> set[tuple[int, str]]:
+    """Split an id such as page/find-2 into its parts, numbered from the end."""
+    parts = re.sub(r"-\d+$", "", sample_id).split("/")
+    return set(enumerate(reversed(parts)))
+
+
 class Snapshots:
     def __init__(self, home: Path, model: str, benchmark: str) -> None:
-        self.path = home / FOLDER / _file_name(model) / f"{_file_name(benchmark)}.ambr"
+        self.path = snapshot_path(home, model, benchmark)
         self.exists = self.path.exists()
         self.recorded = self._read()
         self.changes: dict[str, str] = {}
+
+    def use(self, mode: SnapshotMode) -> SnapshotUse:
+        if mode == "update" or (mode == "add" and not self.recorded):
+            return "recorded"
+        return "checked" if self.exists else "none"
+
+    def update(self, sample_id: str, answer: str, tolerance: float) -> None:
+        """One that is within the tolerance stays, so that small changes can't add up unseen."""
+        old = self.recorded.get(sample_id)
+        if old is None or edit_share(old, answer) > tolerance:
+            self.changes[sample_id] = answer
+
+    def gone(self, benchmark: BenchmarkRun) -> list[str]:
+        """Return the ids that a whole benchmark no longer has, apart from tasks left out."""
+        absent = sorted(self.recorded.keys() - benchmark.planned.keys())
+        left_out = {value for values in benchmark.left_out.values() for value in values}
+        if not (absent and left_out):
+            return absent
+        # A sample's id names its task and language. A page's folder may be called the same.
+        running = {part for name in benchmark.planned for part in _id_parts(name)}
+        return [
+            name
+            for name in absent
+            if not any(word in left_out for _, word in _id_parts(name) - running)
+        ]
 
     def save(self, remove: Collection[str] = ()) -> None:
         """Write the changes over what the file holds now, which another run may have added to."""

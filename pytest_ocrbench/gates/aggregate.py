@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_ocrbench.records import FLAGS, Metric, Result
+from pytest_ocrbench.records import FLAGS, Metric, Part, Result
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -23,6 +24,7 @@ RATES = (
     *(Metric(f"{f}_rate", False, f"share of samples flagged {f}", yes_or_no=True) for f in FLAGS),
 )
 RATE_NAMES = frozenset(metric.name for metric in RATES)
+SAMPLES = Metric("samples", True, "how many samples there are; for limits only", maximum=None)
 
 
 def terms_of(metric: Metric) -> Sequence[Metric]:
@@ -42,6 +44,11 @@ def combine(metric: Metric, ratios: Floats) -> Floats:
     rising = np.array([term.higher_is_better for term in metric.terms])
     combined: Floats = np.where(rising, ratios, 1 - ratios).mean(axis=-1)
     return combined
+
+
+def totals_by(groups: Rows, values: Floats) -> Floats:
+    """Sum the values within each of the groups, which are numbered from 0."""
+    return np.asarray(np.bincount(groups, values), float)
 
 
 def _parts(term: Metric, result: Result) -> Sequence[float]:
@@ -72,10 +79,28 @@ class Sums:
     @property
     def losses(self) -> Floats:
         """Each sample's part of the distance between the figure and a perfect one."""
-        rising = np.array([term.higher_is_better for term in terms_of(self.metric)])
-        lost = np.where(rising, self.below - self.above, self.above) / self._totals
+        lost = np.where(self._rising, self.below - self.above, self.above) / self._totals
         shares: Floats = lost.mean(axis=1)
         return shares
+
+    @property
+    def weights(self) -> Floats:
+        """Each sample's part of the denominators."""
+        shares: Floats = (self.below / self._totals).mean(axis=1)
+        return shares
+
+    def drops_since(self, old: Sums) -> Floats:
+        """Each sample's part of how much worse the figure got. They sum to that exactly."""
+        # Where the answer's length is in the denominator, a longer one dilutes the other samples'
+        # errors. That is charged to the longer answer, so that the others don't seem to improve.
+        old_ratios = old.above.sum(axis=0) / old._totals
+        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / self._totals
+        drops: Floats = np.where(self._rising, -rises, rises).mean(axis=1)
+        return drops
+
+    @property
+    def _rising(self) -> NDArray[np.bool_]:
+        return np.array([term.higher_is_better for term in terms_of(self.metric)])
 
     @property
     def _totals(self) -> Floats:
@@ -86,8 +111,12 @@ class Sums:
 class Table:
     """Results as arrays, from which any subset's figures follow quickly."""
 
-    def __init__(self, results: Sequence[Result]) -> None:
+    def __init__(
+        self, results: Sequence[Result], stands_for: Mapping[str, float] | None = None
+    ) -> None:
+        """`stands_for` tells, by id, how many times a sample counts, if not once."""
         self.results = results
+        self._times = np.array([(stands_for or {}).get(r.sample.id, 1.0) for r in results])
         self.everything: Rows = np.arange(len(results))
         self._parts: dict[str, Floats] = {}
         self._codes: dict[str, Rows] = {}
@@ -101,6 +130,7 @@ class Table:
             self._codes[name] = np.array([seen.setdefault(v, len(seen)) for v in values], np.intp)
         return self._codes[name]
 
+    @cached_property
     def slices(self) -> dict[str, dict[str, Rows]]:
         found: dict[str, dict[str, list[int]]] = {}
         for row, result in enumerate(self.results):
@@ -110,6 +140,11 @@ class Table:
             name: {value: np.array(rows, np.intp) for value, rows in sorted(values.items())}
             for name, values in found.items()
         }
+
+    def rows(self, part: Part) -> Rows:
+        if part is None:
+            return self.everything
+        return self.slices.get(part[0], {}).get(part[1], self.everything[:0])
 
     def sums(self, metric: Metric, rows: Rows) -> Sums | None:
         """Return None where some term has no sample."""
@@ -123,7 +158,7 @@ class Table:
         key = repr(term)
         if key not in self._parts:
             everyone = [_parts(term, result) for result in self.results]
-            self._parts[key] = np.array(everyone, float).reshape(-1, 3)
+            self._parts[key] = np.array(everyone, float).reshape(-1, 3) * self._times[:, None]
         parts = self._parts[key][rows]
         if term.across is not None and len(rows):
             _, groups = np.unique(self.codes(term.across)[rows], return_inverse=True)

@@ -1,4 +1,4 @@
-"""Pairs a benchmark with its earlier run, and refuses runs whose numbers mean different things."""
+"""Pairs a benchmark with its earlier run, on the samples that they share."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.records import BenchmarkRun, Run
+from pytest_ocrbench.records import BenchmarkRun, Pairing, Run
 
-MAY_DIFFER = ("prompt", "decoding", "revision", "libraries")
-"""Settings that are the subject of a comparison, or that "data" already vouches for."""
+_MUST_AGREE = ("split", "seed")
+"""With another of these, the same id means another image or another question."""
+_NOTE = "Against the baseline"
 
 
 def differing(
@@ -23,6 +24,7 @@ def differing(
 
 
 def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> BenchmarkRun:
+    """Return the benchmark with the baseline's results as they were scored then."""
     name = benchmark.name
     if name not in baseline.benchmarks:
         raise InputError(
@@ -30,26 +32,41 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
             f"{listed(baseline.benchmarks) or 'none'}). Give one that has, or run {name} by itself."
         )
     old = baseline.benchmarks[name]
-    unlike = differing(old.settings, benchmark.settings, MAY_DIFFER)
-    if odd := sorted(old.planned.keys() ^ benchmark.planned.keys()):
-        unlike.insert(
-            0,
-            f"sample set ({len(old.planned):,} samples, now {len(benchmark.planned):,}; "
-            f"in one run only: {listed(odd, 3)})",
-        )
-    if unlike:
-        raise InputError(
-            f"{place}: {name} can't be compared with this baseline. They differ in "
-            f"{'; '.join(unlike)}. Use the baseline's data and settings, or record a new baseline."
-        )
+    _check_comparable(benchmark, old, place)
+    notes = [note for note in benchmark.notes if not note.startswith(_NOTE)]
+    if changed := differing(old.settings, benchmark.settings, ignore=["data"]):
+        notes.append(f"{_NOTE}, these changed: {'; '.join(changed)}.")
+    # An error scores as an empty answer, and nearly anything would count as better than that.
+    answered = (result for result in old.results if result.prediction.error is None)
+    paired = {r.sample.id: r for r in answered if r.sample.id in benchmark.planned}
+    undrawn_or_removed = sorted(old.planned.keys() - benchmark.planned.keys())
+    lost_values = old.sizes.keys() - benchmark.sizes.keys()
+    pairing = Pairing(
+        added=sorted(benchmark.planned.keys() - old.planned.keys()),
+        removed=[] if benchmark.is_draw else undrawn_or_removed,
+        lost_values=sorted(part for part in lost_values if part is not None),
+    )
+    return replace(benchmark, baseline=paired, notes=notes, pairing=pairing)
+
+
+def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> None:
+    refusal = f"{place}: {new.name} can't be compared with this baseline."
+    advice = "Use the baseline's data and settings, or record a new baseline."
+    free = {*old.settings, *new.settings} - set(_MUST_AGREE)
+    if unlike := differing(old.settings, new.settings, free):
+        raise InputError(f"{refusal} They differ in {'; '.join(unlike)}. {advice}")
     if len(old.results) < len(old.planned):
         raise InputError(
             f"{place}: the baseline is incomplete: {len(old.results):,} of {len(old.planned):,} "
-            f"samples of {name}. Give a whole run, or `ocrbench merge` its shards first."
+            f"samples of {new.name}. Give a whole run, or `ocrbench merge` its shards first."
         )
-    notes = [note for note in benchmark.notes if not note.startswith("Against the baseline")]
-    if changed := differing(old.settings, benchmark.settings):
-        notes.append(f"Against the baseline, these changed: {'; '.join(changed)}.")
-    # An error scores as an empty answer, and nearly anything would count as better than that.
-    paired = {r.sample.id: r for r in old.results if r.prediction.error is None}
-    return replace(benchmark, baseline=paired, notes=notes)
+    if old.is_draw and not new.planned.keys() <= old.planned.keys():
+        raise InputError(
+            f"{place}: the baseline is a draw of {len(old.planned):,} of {old.total:,} samples of "
+            f"{new.name}, and lacks some of this run's. Record one without --ocr-limit."
+        )
+    if old.planned.keys().isdisjoint(new.planned):
+        raise InputError(
+            f"{refusal} They share no sample: its ids are like {listed(old.planned, 2)}, and "
+            f"today's like {listed(new.planned, 2)}. {advice}"
+        )

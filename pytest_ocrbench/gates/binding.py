@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from rapidfuzz.distance import OSA
 
 from pytest_ocrbench.errors import InputError, listed, unknown
-from pytest_ocrbench.gates.aggregate import RATE_NAMES
-from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules
+from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES
+from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_collapse
+from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
 from pytest_ocrbench.gates.thresholds import Entry, Thresholds
 from pytest_ocrbench.records import BenchmarkRun, Metric
 
@@ -30,6 +31,17 @@ def entries_for(thresholds: Thresholds, model: str, benchmark: str) -> list[Entr
         and (entry.model is None or _fold(entry.model) == _fold(model))
     ]
     return sorted(mine, key=lambda entry: entry.model is not None)
+
+
+def lost_overrides(thresholds: Thresholds, old: str, new: str, benchmark: str) -> list[str]:
+    """Name the tables in which the model `old` has an override that `new` lacks."""
+
+    def overrides(model: str) -> dict[str, Entry]:
+        entries = (e for e in entries_for(thresholds, model, benchmark) if e.model is not None)
+        return {_fold(repr((e.table, e.part, e.key))): e for e in entries if e.table != "known"}
+
+    kept = overrides(new)
+    return list(dict.fromkeys(e.origin for key, e in overrides(old).items() if key not in kept))
 
 
 def unused_tables(
@@ -69,52 +81,100 @@ def _is_slip(typed: str, meant: str) -> bool:
     return OSA.distance(a, b) <= (0 if len(b) < 3 else 1 if len(b) < 6 else 2)
 
 
+def sample_metrics(benchmark: BenchmarkRun) -> dict[str, Metric]:
+    """Return a metric for each score that a single sample can be limited by."""
+    return {m.score: m for m in benchmark.metrics if not m.terms and m.name not in RATE_NAMES}
+
+
 def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
     slices: dict[str, set[str]] = {name: set(out) for name, out in benchmark.left_out.items()}
-    for sample in benchmark.planned.values():
-        for name, value in sample.items():
-            slices.setdefault(name, set()).add(value)
-    # A draw may lack values that the data has. Gates on those fail for want of samples.
-    whole = len(benchmark.planned) == benchmark.total
+    for name, value in filter(None, [*benchmark.sizes, *benchmark.pairing.lost_values]):
+        slices.setdefault(name, set()).add(value)
+    # Without its census, a stored draw may lack values that the data has.
+    sure = bool(benchmark.census) or not benchmark.is_draw
     aggregated = {metric.name: metric for metric in benchmark.metrics}
-    per_sample = {m.score: m for m in benchmark.metrics if not m.terms and m.name not in RATE_NAMES}
+    per_sample = sample_metrics(benchmark)
+    metrics_of = {"sample": per_sample, "known": per_sample, "regression": aggregated}
 
     tables: dict[object, dict[str, Limit]] = {}
+    known: dict[str, dict[str, Limit]] = {}
     plain: dict[str, Any] = {}
     notes: list[str] = []
     seen = set()
-    for entry in entries_for(thresholds, model, benchmark.name):
+    entries = entries_for(thresholds, model, benchmark.name)
+    named = {i for entry in entries if entry.key == "known_failures" for i in _ids(entry.value)}
+    for entry in entries:
         if not isinstance(entry.value, dict):
             plain[entry.key] = entry.value
             continue
-        metrics = per_sample if entry.table == "sample" else aggregated
+        metrics = metrics_of.get(entry.table, {**aggregated, SAMPLES.name: SAMPLES})
         metric = _match("metric", entry.key, metrics, entry.origin)
         where: object = entry.table
         if entry.part is not None:
-            name = _match("slice", entry.part[0], slices, entry.origin, whole)
+            name = _match("slice", entry.part[0], slices, entry.origin, sure)
             values = {"*", *slices.get(name, ())}
-            where = name, _match(f"{name} value", entry.part[1], values, entry.origin, whole)
-        if (identity := (entry.model is None, where, metric)) in seen:
+            where = name, _match(f"{name} value", entry.part[1], values, entry.origin, sure)
+        if (identity := (entry.model is None, where, entry.sample, metric)) in seen:
             raise InputError(f"{entry.origin}: {metric} is limited twice. Keep one.")
         seen.add(identity)
         fields: dict[str, Any] = dict(entry.value, origin=entry.origin)
         if "by" in fields:
-            fields["by"] = [_match("slice", n, slices, entry.origin, whole) for n in fields["by"]]
-        table = tables.setdefault(where, {})
+            fields["by"] = [_match("slice", n, slices, entry.origin, sure) for n in fields["by"]]
+        if entry.sample is None:
+            table = tables.setdefault(where, {})
+        else:
+            table = known.setdefault(_known_failure(entry.sample, named, entry.origin), {})
         table[metric] = replace(table.get(metric, Limit("")), **fields)
         notes += _check(table[metric], metric, metrics[metric], entry.table)
 
-    known = {name.replace("\\", "/") for name in plain.get("known_failures", ())}
-    if whole and (gone := sorted(known - benchmark.planned.keys())):
+    failures, limits = _ids(plain.get("known_failures", ())), tables.get("sample", {})
+    if not benchmark.is_draw and (gone := sorted(failures - benchmark.planned.keys())):
         notes.append(f"known_failures names samples that don't exist: {listed(gone)}.")
+    bounds = {
+        name: {**_as_in_the_baseline(name, limits, benchmark), **known.get(name, {})}
+        for name in failures
+    }
     return Rules(
-        SampleRules(tables.get("sample", {}), frozenset(known), plain.get("blocking", True)),
+        SampleRules(limits, failures, plain.get("blocking", True), bounds),
         tables.get("aggregate", {}),
         {where: table for where, table in tables.items() if isinstance(where, tuple)},
         tables.get("regression", {}),
         plain.get("tolerance", 0.0),
         notes,
     )
+
+
+def _ids(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.replace("\\", "/") for name in names)
+
+
+def _known_failure(given: str, named: Collection[str], origin: str) -> str:
+    if given not in named:
+        raise InputError(
+            f"{origin}: {unknown('known failure', given, named)} The table only bounds a sample "
+            "that known_failures lists: list it there, or remove the table."
+        )
+    return given
+
+
+def _as_in_the_baseline(
+    sample_id: str, limits: Mapping[str, Limit], benchmark: BenchmarkRun
+) -> dict[str, Limit]:
+    """Bound a known failure by its scores in the baseline, for want of a table of its own."""
+    old = benchmark.baseline.get(sample_id)
+    bounds = {}
+    for score, limit in limits.items():
+        if old is None or (value := old.scores.get(score)) is None:
+            continue
+        metric = sample_metrics(benchmark)[score]
+        loss = loss_of(metric, value)
+        bound = round(loss_of(metric, short_of_collapse(loss, loss + MARGIN)), 6)
+        origin = f"the baseline, where this known failure had {number(value)}"
+        if metric.higher_is_better and limit.min is not None:
+            bounds[score] = Limit(origin, min=min(bound, value, limit.min))
+        elif not metric.higher_is_better and limit.max is not None:
+            bounds[score] = Limit(origin, max=max(bound, value, limit.max))
+    return bounds
 
 
 def _match(what: str, given: str, known: Collection[str], origin: str, must: bool = True) -> str:
@@ -141,5 +201,5 @@ def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]
     elif (limit.min if metric.higher_is_better else limit.max) is None:
         better, side = ("higher", "min") if metric.higher_is_better else ("lower", "max")
         yield f"{place} can't catch a worse score: {better} is better, so it needs a {side}."
-    elif not metric.higher_is_better and (limit.max or 0) > 1:
+    elif not metric.higher_is_better and (limit.max or 0) > 1 and table != "known":
         yield f"{place} allows more than 100%: scores are fractions, so 5% is 0.05."

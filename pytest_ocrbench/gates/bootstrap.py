@@ -1,8 +1,7 @@
-"""Intervals from a seeded bootstrap that resamples whole pages.
+"""A figure's interval, from a seeded bootstrap that resamples whole pages.
 
 An interval is the figure plus or minus Student's t times the bootstrap's standard error. The
-percentiles of the replicates would be too narrow for 30 pages at the small error rates that a
-correction for many slices asks for.
+percentiles of the replicates would be too narrow for 30 pages. No gate depends on these intervals.
 """
 
 from __future__ import annotations
@@ -15,6 +14,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pytest_ocrbench.gates.aggregate import Floats, Rows, Sums, Table, combine, terms_of
+from pytest_ocrbench.records import Metric
 
 _SEED = 0
 _CELLS = 500_000  # Of the replicates-by-pages matrix that exists at one time.
@@ -27,22 +27,26 @@ class Spread:
     pages: int
     freedom: int
 
-    def margin(self, family: int = 1) -> float | None:
-        """Half the width of a 95% interval, widened so that `family` of them hold together."""
+    def margin(self) -> float | None:
+        """Half the width of a 95% interval."""
         if self.freedom < 1:
             return None
-        return float(stdtrit(self.freedom, 1 - 0.025 / family)) * self.error
+        return float(stdtrit(self.freedom, 0.975)) * self.error
+
+
+def stratum_of(metric: Metric) -> str | None:
+    """Name the slice within whose values a metric's pages are redrawn."""
+    return next((t.across for t in terms_of(metric) if t.across not in (None, "page")), None)
 
 
 class Resampling:
-    """The same draws of pages, applied to several metrics and to both runs of a comparison."""
+    """The same draws of pages, applied to several metrics with the same `stratum_of`."""
 
     def __init__(self, table: Table, rows: Rows, sums: Sequence[Sums]) -> None:
         _, first, self.pages = np.unique(
             table.codes("page")[rows], return_index=True, return_inverse=True
         )
-        terms = [term for one in sums for term in terms_of(one.metric)]
-        across = next((t.across for t in terms if t.across not in (None, "page")), None)
+        across = stratum_of(sums[0].metric)
         strata = np.zeros(len(first), np.intp)
         if across is not None:
             _, clusters = np.unique(table.codes(across)[rows][first], return_inverse=True)
@@ -60,14 +64,11 @@ class Resampling:
             ratios = np.divide(above, below, out=np.full_like(above, np.nan), where=below > 0)
             self._replicates[id(one)] = combine(one.metric, ratios)
 
-    def spread(self, new: Sums, old: Sums | None = None) -> Spread:
-        """Return the spread of a figure, or of its difference from the `old` one."""
-        replicates = self._replicates[id(new)]
-        if old is not None:
-            replicates = replicates - self._replicates[id(old)]
+    def spread(self, sums: Sums) -> Spread:
+        replicates = self._replicates[id(sums)]
         replicates = replicates[~np.isnan(replicates)]
         # A composite is as uncertain as its term with the fewest pages.
-        pages = min((np.unique(self.pages[term]) for term in new.present.T), key=len)
+        pages = min((np.unique(self.pages[term]) for term in sums.present.T), key=len)
         freedom = len(pages) - len(np.unique(self._strata[pages]))
         if freedom < 1 or len(replicates) < 2:
             return Spread(0.0, len(pages), 0)

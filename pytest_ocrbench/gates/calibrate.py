@@ -2,52 +2,92 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
-import numpy as np
 import tomlkit
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.aggregate import RATE_NAMES
-from pytest_ocrbench.gates.binding import bind, entries_for
+from pytest_ocrbench.gates import margins
+from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES
+from pytest_ocrbench.gates.binding import bind, entries_for, sample_metrics
+from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, loss_of
+from pytest_ocrbench.gates.editing import Path, Tables
 from pytest_ocrbench.gates.judge import assess
+from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
-from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import BenchmarkRun, Estimate, Metric, Run
+from pytest_ocrbench.gates.thresholds import Thresholds, table_name
+from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
 
-_LEAST_MARGIN = 0.005
-_LEAST_SAMPLE_MARGIN = 0.05
 _REGRESSION_TOLERANCE = 0.01
 _MOST_SLICE_VALUES = 100
 
-Line = tuple[Sequence[str], str, Any]
-"""A table's path below the benchmark, a key and its value."""
+Kind = Literal["new", "tighter", "looser", "kept"]
+""""kept" is a limit that only --loosen would move."""
 
 
-def calibrate(run: Run, existing: Thresholds) -> str:
-    """Return the new text. Limits that exist are moved; comments and other tables stay."""
+@dataclass(frozen=True)
+class Calibration:
+    text: str
+    edits: Sequence[tuple[Kind, str]]
+    unmet: Sequence[str]
+    """The limits that the run itself misses, since they were kept."""
+
+
+def calibrate(run: Run, existing: Thresholds, loosen: bool = False) -> Calibration:
+    """Limits that exist are moved; comments and other tables stay."""
     if run.faults or not run.benchmarks:
         raise InputError("The run did not finish. Calibrate on one that did.")
     document = tomlkit.parse(existing.text)
-    for name, benchmark in run.benchmarks.items():
-        answered = sum(result.prediction.error is None for result in benchmark.results)
-        if answered < benchmark.total:
-            raise InputError(
-                f"{name}: only {answered:,} of {benchmark.total:,} samples have an answer. "
-                "Calibrate on a whole run without errors."
-            )
-        # Where this model has overrides, they would hide anything written to the general tables.
-        entries = entries_for(existing, run.model.name, name)
-        model = next((entry.model for entry in entries if entry.model is not None), None)
-        root = [name] if model is None else ["model", model, name]
-        values = {value for groups in benchmark.slices.values() for value in groups}
-        for path, key, value in _lines(benchmark, existing, run.model.name):
-            _put(_table(document, [*root, *path], values), key, value)
+    edits: list[tuple[Kind, str]] = []
+    benchmarks = [_alone(benchmark) for benchmark in run.benchmarks.values()]
+    for benchmark in benchmarks:
+        calibrator = _Calibrator(benchmark, existing, run.model.name, document, loosen)
+        edits += calibrator.calibrate()
     text = tomlkit.dumps(document)
-    return text.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in existing.text else text
+    if "\r\n" in existing.text:
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    written = Thresholds(existing.name, text)
+    unmet = [why for benchmark in benchmarks for why in _unmet(benchmark, written, run.model.name)]
+    return Calibration(text, edits, unmet)
+
+
+def _alone(benchmark: BenchmarkRun) -> BenchmarkRun:
+    """Return a whole run's answers, without its baseline and its snapshots or assertions."""
+    answered = [result for result in benchmark.results if result.prediction.error is None]
+    if len(answered) < benchmark.total:
+        raise InputError(
+            f"{benchmark.name}: only {len(answered):,} of {benchmark.total:,} samples have an "
+            "answer. Calibrate on a whole run without errors."
+        )
+    results = [r if r.test == "xfailed" else replace(r, test="passed") for r in answered]
+    return replace(benchmark, baseline={}, results=results)
+
+
+def _unmet(benchmark: BenchmarkRun, thresholds: Thresholds, model: str) -> list[str]:
+    rules = bind(thresholds, model, benchmark)
+    gates = plan_gates(benchmark, rules, compared=False).gates
+    benchmark, judgements = assess(benchmark, rules.sample, gates)
+    failed = (result for result in benchmark.results if result.outcome == "failed")
+    lost = [part for part in _lost(benchmark) if part in rules.by]
+    compared_by = {name for limit in rules.regression.values() for name in limit.by}
+    return [
+        *(f"{benchmark.name}/{result.sample.id}: {result.misses[0]}" for result in failed),
+        *(f"{j.gate.id}: {j.message}" for j in judgements if j.outcome == "failed"),
+        *(f"{table_name([benchmark.name, 'by', *part])}: it has no samples" for part in lost),
+        *(
+            f"[{benchmark.name}.regression]: no sample has a {name}"
+            for name in sorted(compared_by - benchmark.slices.keys())
+        ),
+    ]
+
+
+def _lost(benchmark: BenchmarkRun) -> list[tuple[str, str]]:
+    """Return the slice values that only the run's baseline had, and "*" for a whole slice."""
+    values = benchmark.pairing.lost_values
+    slices = sorted({name for name, _ in values} - benchmark.slices.keys())
+    return [*values, *((name, "*") for name in slices)]
 
 
 def _leading(benchmark: BenchmarkRun) -> list[Metric]:
@@ -65,96 +105,194 @@ def _leading(benchmark: BenchmarkRun) -> list[Metric]:
     return found
 
 
-def _lines(benchmark: BenchmarkRun, existing: Thresholds, model: str) -> Iterator[Line]:
-    rules = bind(existing, model, benchmark)
-    metrics = {metric.name: metric for metric in benchmark.metrics}
-    leading = {metric.name: metric for metric in _leading(benchmark)}
-    per_sample = {m.score: m for m in metrics.values() if not m.terms and m.name not in RATE_NAMES}
-    limits = {}
-    for score in dict.fromkeys([*(m.score for m in leading.values()), *rules.sample.limits]):
-        values = [v for r in benchmark.results if (v := r.scores.get(score)) is not None]
-        if values and score in per_sample:
-            bound = _bound(per_sample[score], _fences(values))
-            limits[score] = Limit("", **bound)
-            if score in rules.sample.limits or _can_fail(per_sample[score], bound):
-                yield ["sample"], score, bound
-    benchmark, _ = assess(replace(benchmark, baseline={}), SampleRules(limits), ())
-    known = [result.sample.id for result in benchmark.results if result.misses]
-    known += sorted(rules.sample.known_failures - benchmark.planned.keys())
-    if known or rules.sample.known_failures:
-        yield ["sample"], "known_failures", known
-
-    for name in dict.fromkeys([*leading, *rules.aggregate]):
-        if name in benchmark.overall.figures:
-            yield ["aggregate"], name, _bound(metrics[name], benchmark.overall.figures[name])
-    by = [
-        name for name, groups in benchmark.slices.items() if 1 < len(groups) <= _MOST_SLICE_VALUES
-    ]
-    for name, groups in benchmark.slices.items():
-        for value, group in groups.items():
-            gated = [*rules.by.get((name, "*"), ()), *rules.by.get((name, value), ())]
-            for metric in dict.fromkeys([*(leading if name in by else ()), *gated]):
-                if metric in group.figures:
-                    bound = _bound(metrics[metric], group.figures[metric])
-                    if metric in gated or _can_fail(metrics[metric], bound):
-                        yield ["by", name, value], metric, bound
-    for name in leading:
-        if name not in rules.regression:
-            # A composite has no figure within one task, so it can't be compared by that slice.
-            usable = [s for s in by if any(name in g.figures for g in benchmark.slices[s].values())]
-            yield ["regression"], name, {"tolerance": _REGRESSION_TOLERANCE, "by": usable}
+def _side(metric: Metric) -> str:
+    return "min" if metric.higher_is_better else "max"
 
 
-def _fences(values: Sequence[float]) -> Estimate:
-    """Tukey's outer fences: a sample beyond them is an outlier of this very run."""
-    low, middle, high = np.percentile(values, [25, 50, 75])
-    reach = max(3 * (high - low), _LEAST_SAMPLE_MARGIN)
-    return Estimate(float(middle), float(low - reach), float(high + reach))
+def _bound(metric: Metric, limit: Limit | None) -> float | None:
+    if limit is None:
+        return None
+    return limit.min if metric.higher_is_better else limit.max
 
 
-def _bound(metric: Metric, estimate: Estimate) -> dict[str, Any]:
-    """Put the limit at the bad end of the interval, rounded outwards."""
-    if metric.higher_is_better:
-        low = estimate.value - _LEAST_SAMPLE_MARGIN if estimate.low is None else estimate.low
-        return {"min": max(0.0, math.floor(min(low, estimate.value - _LEAST_MARGIN) * 1e3) / 1e3)}
-    high = estimate.value + _LEAST_SAMPLE_MARGIN if estimate.high is None else estimate.high
-    high = math.ceil(max(high, estimate.value + _LEAST_MARGIN) * 1e3) / 1e3
-    return {"max": min(high, metric.maximum or high)}
+def _good_side(metric: Metric, limit: Limit | None) -> float | None:
+    return _bound(replace(metric, higher_is_better=not metric.higher_is_better), limit)
 
 
-def _can_fail(metric: Metric, bound: dict[str, Any]) -> bool:
-    return bool(bound["min"] > 0 if metric.higher_is_better else bound["max"] != metric.maximum)
+def _weaker(metric: Metric, bound: float, than: float) -> bool:
+    return loss_of(metric, bound) > loss_of(metric, than)
 
 
-def _spelling(table: Any, key: str, distinct: Collection[str] = ()) -> str:
-    """Return the key in the file's letter case, unless that spelling names something else."""
-    alike = (k for k in table if k.lower() == key.lower() and k not in distinct)
-    return key if key in table else next(alike, key)
+class _Calibrator:
+    """Calibrates one benchmark. Bounds go through `_move`, which weakens none unasked."""
 
+    def __init__(
+        self,
+        benchmark: BenchmarkRun,
+        existing: Thresholds,
+        model: str,
+        document: tomlkit.TOMLDocument,
+        loosen: bool,
+    ) -> None:
+        self._benchmark, self._loosen = benchmark, loosen
+        self._rules = bind(existing, model, benchmark)
+        self._leading = [metric.name for metric in _leading(benchmark)]
+        self._metrics = {metric.name: metric for metric in (*benchmark.metrics, SAMPLES)}
+        self._per_sample = sample_metrics(benchmark)
+        self._edits: list[tuple[Kind, str]] = []
+        names = {*benchmark.planned, *(part[1] for part in benchmark.sizes if part)}
+        self._general = self._tables = Tables(document, [benchmark.name], names)
+        # Where this model has overrides, they would hide anything written to the general tables.
+        for entry in entries_for(existing, model, benchmark.name):
+            if entry.model is not None:
+                self._tables = Tables(document, ["model", entry.model, benchmark.name], names)
 
-def _table(document: tomlkit.TOMLDocument, path: Sequence[str], values: Collection[str]) -> Any:
-    table: Any = document
-    for depth, step in enumerate(path, 1):
-        name = _spelling(table, step, values)
-        if name not in table:
-            inline = isinstance(table, tomlkit.items.InlineTable)
-            table[name] = tomlkit.inline_table() if inline else tomlkit.table(depth < len(path))
-        table = table[name]
-    return table
+    def calibrate(self) -> list[tuple[Kind, str]]:
+        limits = self._sample_limits()
+        benchmark, _ = assess(self._benchmark, SampleRules(limits), ())
+        self._known_failures([result for result in benchmark.results if result.misses], limits)
 
+        rates = [f"{flag}_rate" for flag in COLLAPSE_FLAGS]
+        wanted = [*self._leading, *rates, SAMPLES.name]
+        self._group(["aggregate"], benchmark.overall, wanted, self._rules.aggregate, {})
+        by = [
+            name for name, some in benchmark.slices.items() if 1 < len(some) <= _MOST_SLICE_VALUES
+        ]
+        for name, groups in benchmark.slices.items():
+            starred = self._rules.by.get((name, "*"), {})
+            for value, group in groups.items():
+                named = self._rules.by.get((name, value), {})
+                wanted = self._leading if name in by else []
+                self._group(["by", name, value], group, wanted, named, starred)
+        self._regression(by)
+        if self._loosen:
+            self._drop_lost_values()
+        return self._edits
 
-def _put(table: Any, key: str, value: Any) -> None:
-    key = _spelling(table, key)
-    if isinstance(value, list):
-        if not isinstance(table.get(key), list):
-            table[key] = tomlkit.array().multiline(True)
-        for gone in [name for name in table[key] if name not in value]:
-            table[key].remove(gone)
-        table[key].extend([name for name in value if name not in table[key]])
-    elif key in table:
-        for side, bound in value.items():
-            table[key][_spelling(table[key], side)] = bound
-    else:
-        line = tomlkit.inline_table()
-        line.update(value)
-        table[key] = line
+    def _move(self, path: Path, key: str, metric: Metric, limit: Limit | None, new: float) -> float:
+        """Write a bound where `limit` is in force, and return the one that then is."""
+        old, good_side = _bound(metric, limit), _good_side(metric, limit)
+        if good_side is not None and _weaker(metric, good_side, new):
+            new = good_side  # Past the limit's other side, nothing could pass.
+        if old is None:
+            self._tell("new", path, f"{key}: {_side(metric)} {new:.12g}")
+        elif new == old:
+            return old
+        elif _weaker(metric, new, old) and not self._loosen:
+            self._tell("kept", path, f"{key}: {_side(metric)} {old:.12g}, not {new:.12g}")
+            return old
+        else:
+            kind: Kind = "looser" if _weaker(metric, new, old) else "tighter"
+            self._tell(kind, path, f"{key}: {_side(metric)} {old:.12g} to {new:.12g}")
+        self._tables.put(path, key, {_side(metric): new})
+        return new
+
+    def _tell(self, kind: Kind, path: Path, what: str) -> None:
+        self._edits.append((kind, f"{table_name([*self._tables.root, *path])} {what}"))
+
+    def _sample_limits(self) -> dict[str, Limit]:
+        limits = dict(self._rules.sample.limits)
+        gated = [self._rules.aggregate, *self._rules.by.values()]
+        spare = not self._loosen and any("pass_rate" in table for table in gated)
+        leading = [self._metrics[name].score for name in self._leading]
+        for score in dict.fromkeys([*leading, *limits]):
+            results = [r for r in self._benchmark.results if r.scores.get(score) is not None]
+            if not results or score not in self._per_sample:
+                continue
+            metric = self._per_sample[score]
+            scores = [result.scores[score] or 0.0 for result in results]
+            bounds = [margins.for_samples(metric, scores, score in leading)]
+            if spare:  # A new known failure would count against a pass_rate that must stay.
+                within = (r for r in results if not self._rules.sample.judge(r).misses)
+                bounds += [margins.for_one_sample(metric, r.scores[score] or 0.0) for r in within]
+            new = min(bounds) if metric.higher_is_better else max(bounds)
+            bound = self._move(["sample"], score, metric, limits.get(score), new)
+            limits[score] = limits.get(score, Limit("")).bounded(metric, bound)
+        return limits
+
+    def _known_failures(self, missing: Sequence[Result], limits: Mapping[str, Limit]) -> None:
+        """List the samples that miss the new limits, each with limits of its own."""
+        old, path = self._rules.sample, ["sample"]
+        known = []
+        for result in missing:
+            name = result.sample.id
+            if name not in old.known_failures:
+                failed_before = old.judge(result).outcome == "failed"
+                if failed_before and not self._loosen:
+                    self._tell("kept", path, f"known_failures: without {name}")
+                    continue
+                self._tell("looser" if failed_before else "new", path, f"known_failures: {name}")
+            known.append(result)
+        # Those that this run lacks may belong to another split or task.
+        elsewhere = sorted(old.known_failures - self._benchmark.planned.keys())
+        names = [*(result.sample.id for result in known), *elsewhere]
+        if names or old.known_failures:
+            self._tables.put_list(path, "known_failures", names)
+        for name in sorted(old.known_failures - set(names)):
+            self._tables.remove(["known", name])
+            self._tell("tighter", path, f"known_failures: no longer {name}")
+        for result in known:
+            for score in limits:
+                self._known_limit(result, score)
+
+    def _known_limit(self, result: Result, score: str) -> None:
+        old, name, metric = self._rules.sample, result.sample.id, self._per_sample[score]
+        if (value := result.scores.get(score)) is None:
+            return
+        new = margins.for_one_sample(metric, value)
+        own = old.known.get(name, {}).get(score)
+        held_to = None if old.excuse(name) else _bound(metric, old.limits.get(score))
+        if held_to is not None and not self._loosen and _weaker(metric, new, held_to):
+            new = held_to  # The list lifts that limit from this sample, so it is written anew.
+        if own is not None or loss_of(metric, new) != metric.maximum:
+            self._move(["known", name], score, metric, own, new)
+
+    def _group(
+        self,
+        path: Path,
+        group: Group,
+        wanted: Sequence[str],
+        named: Mapping[str, Limit],
+        starred: Mapping[str, Limit],
+    ) -> None:
+        for name in dict.fromkeys([*wanted, *starred, *named]):
+            metric = self._metrics[name]
+            if metric is not SAMPLES and name not in group.figures:
+                continue
+            new = group.count if metric is SAMPLES else margins.for_group(metric, group)
+            if name in starred and name not in named:
+                self._in_place_of_the_star(path, metric, starred[name], new)
+            elif name in named or loss_of(metric, new) != metric.maximum:
+                self._move(path, name, metric, named.get(name), new)
+
+    def _in_place_of_the_star(self, path: Path, metric: Metric, star: Limit, new: float) -> None:
+        """A named value's line wins over the whole of a "*" line, so it needs both its sides."""
+        moved = self._move(path, metric.name, metric, star, new) != _bound(metric, star)
+        if moved and (good_side := _good_side(metric, star)) is not None:
+            other = "max" if metric.higher_is_better else "min"
+            self._tables.put(path, metric.name, {other: good_side})
+
+    def _regression(self, by: Sequence[str]) -> None:
+        slices = self._benchmark.slices
+        for name in self._leading:
+            if name not in self._rules.regression:
+                # A composite has no figure within one task, so it can't be compared by that slice.
+                usable = [s for s in by if any(name in g.figures for g in slices[s].values())]
+                line = {"tolerance": _REGRESSION_TOLERANCE, "by": usable}
+                self._tables.put(["regression"], name, line)
+                parts = "".join(f", by {one}" for one in usable)
+                self._tell("new", ["regression"], f"{name}: tolerance {line['tolerance']}{parts}")
+
+    def _drop_lost_values(self) -> None:
+        """Against the new baseline, a table of a value that is gone would be taken for a typo."""
+        lost = _lost(self._benchmark)
+        for part in lost:
+            if part in self._rules.by:
+                self._general.remove(["by", *part])
+                self._tables.remove(["by", *part])
+                self._tell("looser", ["by", *part], "removed, as it has no samples")
+        for name, limit in self._rules.regression.items():
+            by = [one for one in limit.by if (one, "*") not in lost]
+            if len(by) < len(limit.by):
+                self._tables.put(["regression"], name, {"by": by})
+                self._tell("looser", ["regression"], f"{name}: by {list(limit.by)} to {by}")

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from pytest_ocrbench.gates.figures import Difference, Figures
-from pytest_ocrbench.gates.rules import EPSILON, SampleRules, breach, number
-from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Metric, Result
+from pytest_ocrbench.gates.aggregate import SAMPLES, Table, totals_by
+from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
+from pytest_ocrbench.gates.difference import LEVEL
+from pytest_ocrbench.gates.draws import disproves, stands_for
+from pytest_ocrbench.gates.figures import Figures
+from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
+from pytest_ocrbench.gates.rules import SampleRules, breach, number
+from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Part, Result
 
 
 def assess(
@@ -26,77 +31,103 @@ def assess(
     baseline = {name: rules.judge(result) for name, result in benchmark.baseline.items()}
     figures = Figures(benchmark.metrics, results, baseline)
     benchmark = figures.fill(replace(benchmark, results=results, baseline=baseline))
+    stored = [rules.judge(result) for result in stored]
     if stored:
-        figures = Figures(benchmark.metrics, [*results, *map(rules.judge, stored)], baseline)
+        figures = Figures(benchmark.metrics, [*results, *stored], baseline)
+    judge = Judge(benchmark, figures, stored)
+    return benchmark, [judge.judge(gate) for gate in gates]
 
-    metrics = {metric.name: metric for metric in benchmark.metrics}
-    wanted = _census(benchmark, benchmark.planned)
-    fresh = _census(benchmark, (result.sample.id for result in results))
-    old = _census(benchmark, (result.sample.id for result in stored))
-    judgements = []
-    for gate in gates:
-        have, need = fresh[gate.slice] + old[gate.slice], wanted[gate.slice]
+
+class Judge:
+    def __init__(self, benchmark: BenchmarkRun, figures: Figures, stored: Sequence[Result]) -> None:
+        self._benchmark, self._figures = benchmark, figures
+        self._results = [*benchmark.results, *stored]
+        self._metrics = {metric.name: metric for metric in benchmark.metrics}
+        self._sizes = benchmark.sizes
+        self._planned = self._count(benchmark.planned)
+        self._reported = self._count(result.sample.id for result in self._results)
+        self._stored = self._count(result.sample.id for result in stored)
+
+    def judge(self, gate: Gate) -> Judgement:
+        context = [f"limit from {gate.origin}"]
+        if gate.metric == SAMPLES.name:
+            judgement = self._size(gate)
+        else:
+            judgement = self._score(gate)
+            if stored := self._stored[gate.slice]:
+                context.append(
+                    f"{stored} of {self._planned[gate.slice]} samples from stored results"
+                )
+            if self._benchmark.is_draw:
+                drawn, total = self._planned[None], self._sizes[None]
+                context.append(f"judged on a draw of {drawn} of {total} samples")
+        return replace(judgement, message=f"{judgement.message} ({'; '.join(context)})")
+
+    def _count(self, ids: Iterable[str]) -> Counter[Part]:
+        planned = self._benchmark.planned
+        return Counter(part for name in ids for part in (None, *planned[name].items()))
+
+    def _size(self, gate: Gate) -> Judgement:
+        size = self._sizes[gate.slice]
+        if how := breach(size, gate.min, gate.max):
+            advice = "Restore the data, or agree to the change with `ocrbench accept RUN --loosen`"
+            return Judgement(gate, "failed", size, f"samples {how}. {advice}")
+        return Judgement(gate, "passed", size, f"samples {size} is within its limit")
+
+    def _score(self, gate: Gate) -> Judgement:
+        benchmark = self._benchmark
+        have, need = self._reported[gate.slice], self._planned[gate.slice]
         if have < need:
             message = f"incomplete: {have} of {need} samples reported. Run them all to judge it"
-            judgement = Judgement(gate, "failed", None, message)
-        elif gate.tolerance is None:
-            judgement = _limit(gate, figures.value(metrics[gate.metric], gate.slice))
-        else:
-            difference = figures.differences(gate.slice).get(gate.metric)
-            judgement = judge_regression(gate, metrics[gate.metric], difference)
-        context = [f"limit from {gate.origin}"]
-        if old[gate.slice]:
-            context.append(f"{old[gate.slice]} of {need} samples from stored results")
-        if wanted[None] < benchmark.total:
-            context.append(f"judged on a draw of {wanted[None]} of {benchmark.total} samples")
-        judgements.append(replace(judgement, message=f"{judgement.message} ({'; '.join(context)})"))
-    return benchmark, judgements
+            return Judgement(gate, "failed", None, message)
+        if gate.metric == COLLAPSED:
+            lost, won = collapses(benchmark.metrics, self._results, benchmark.baseline)
+            return judge_collapses(gate, lost, won)
+        value = self._figures.value(self._metrics[gate.metric], gate.slice)
+        if value is None and benchmark.is_draw:
+            message = f"no drawn sample has {gate.metric}: a larger --ocr-limit would settle it"
+            return Judgement(gate, "inconclusive", None, message)
+        if value is None:
+            return Judgement(gate, "failed", None, f"no sample has {gate.metric}")
+        if gate.tolerance is not None:
+            return self._regression(gate, value)
+        if need < self._sizes[gate.slice]:
+            return self._limit_on_draw(gate, value)
+        return _limit(gate, value)
+
+    def _regression(self, gate: Gate, value: float) -> Judgement:
+        metric = self._metrics[gate.metric]
+        part, whole = (self._figures.difference(metric, where) for where in (gate.slice, None))
+        if part is None or whole is None:
+            message = f"no sample has {gate.metric} in both runs: a new baseline would settle it"
+            return Judgement(gate, "inconclusive", value, message)
+        return judge_regression(gate, part, whole)
+
+    def _limit_on_draw(self, gate: Gate, value: float) -> Judgement:
+        exact = _limit(gate, value)
+        metric, table = self._metrics[gate.metric], self._as_whole_set
+        bound = gate.min if metric.higher_is_better else gate.max
+        rows = table.rows(gate.slice)
+        if bound is not None and (sums := table.sums(metric, rows)):
+            pages = table.codes("page")[rows]
+            losses, weights = totals_by(pages, sums.losses), totals_by(pages, sums.weights)
+            if disproves(losses, weights, loss_of(metric, bound), LEVEL / gate.family):
+                how = breach(sums.value, gate.min, gate.max)
+                message = (
+                    f"{gate.metric}, estimated for the whole set, {how} beyond the draw's noise"
+                )
+                return Judgement(gate, "failed", value, message)
+        if exact.outcome == "passed":
+            return exact
+        message = f"{exact.message}, but that could be the luck of the draw"
+        return Judgement(gate, "inconclusive", value, message)
+
+    @cached_property
+    def _as_whole_set(self) -> Table:
+        return Table(self._results, stands_for(self._benchmark))
 
 
-def _census(benchmark: BenchmarkRun, ids: Iterable[str]) -> Counter[tuple[str, str] | None]:
-    return Counter(part for name in ids for part in (None, *benchmark.planned[name].items()))
-
-
-def _limit(gate: Gate, value: float | None) -> Judgement:
-    if value is None:
-        return Judgement(gate, "failed", None, f"no sample has {gate.metric}")
+def _limit(gate: Gate, value: float) -> Judgement:
     if how := breach(value, gate.min, gate.max):
         return Judgement(gate, "failed", value, f"{gate.metric} {how}")
     return Judgement(gate, "passed", value, f"{gate.metric} {number(value)} is within its limit")
-
-
-def judge_regression(gate: Gate, metric: Metric, difference: Difference | None) -> Judgement:
-    if difference is None:
-        return Judgement(gate, "failed", None, f"no sample has {gate.metric} in both runs")
-    tolerance = (gate.tolerance or 0.0) + EPSILON
-    change, margin = difference.change(gate.family), difference.spread.margin(gate.family)
-    pages = difference.spread.pages
-    worse = change.old - change.new if metric.higher_is_better else change.new - change.old
-    interval = "one page gives no interval"
-    if margin is not None:
-        level = 100 - 5 / gate.family
-        interval = f"{level:.4g}% interval of the change {change.low:+.3f} to {change.high:+.3f}"
-    story = (
-        f"{gate.metric} went from {number(change.old, change.new)} to "
-        f"{number(change.new, change.old)} ({interval}), "
-    )
-    allowed = f"the tolerance {gate.tolerance:g}"
-
-    def settle(room: float) -> str:
-        if margin is None or room <= EPSILON:
-            return "more pages would settle it"
-        needed = max(pages + 1, math.ceil(pages * (margin / room) ** 2))
-        return f"about {needed:,} pages, in place of {pages:,}, would settle it"
-
-    if worse > tolerance:
-        story += f"worse by {number(worse, gate.tolerance)}, which is over {allowed}"
-        if gate.strict or (margin is not None and worse > margin):
-            return Judgement(gate, "failed", change.new, story, change)
-        story += f" but could be noise: {settle(worse)}"
-        return Judgement(gate, "inconclusive", change.new, story, change)
-    if gate.strict and (margin is None or worse + margin > tolerance):
-        story += (
-            f"and strict needs the whole interval within {allowed}: {settle(tolerance - worse)}"
-        )
-        return Judgement(gate, "failed", change.new, story, change)
-    return Judgement(gate, "passed", change.new, f"{story}within {allowed}", change)

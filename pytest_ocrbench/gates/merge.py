@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.gates.baseline import differing
-from pytest_ocrbench.records import Run
+from pytest_ocrbench.records import Pairing, Run, SnapshotUse
 
 
 def merge(shards: Sequence[tuple[str, Run]]) -> Run:
@@ -47,10 +48,26 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
                 "in the shards"
             )
         baseline = {sample: old for part in parts for sample, old in part.baseline.items()}
-        benchmarks[name] = replace(benchmark, results=results, baseline=baseline)
+        benchmarks[name] = replace(
+            benchmark,
+            results=results,
+            baseline=baseline,
+            pairing=_joined([part.pairing for part in parts]),
+            snapshots=min((part.snapshots for part in parts), key=get_args(SnapshotUse).index),
+        )
     usage = {key: sum(run.usage.get(key, 0) for run in runs) for run in runs for key in run.usage}
     gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
     return replace(first, benchmarks=benchmarks, shard=None, faults=faults, gaps=gaps, usage=usage)
+
+
+def _joined(pairings: Sequence[Pairing]) -> Pairing:
+    """Each shard has scored the baseline's answers again for its own samples only."""
+    return replace(
+        pairings[0],
+        corrected=sorted(name for one in pairings for name in one.corrected),
+        replaced=sorted(name for one in pairings for name in one.replaced),
+        lost_snapshots=any(one.lost_snapshots for one in pairings),
+    )
 
 
 def _unlike(a: Run, b: Run) -> list[str]:

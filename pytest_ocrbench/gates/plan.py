@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_ocrbench.errors import listed
-from pytest_ocrbench.gates.aggregate import applies, terms_of
+from pytest_ocrbench.gates.aggregate import SAMPLES, applies, terms_of
+from pytest_ocrbench.gates.collapse import COLLAPSED
 from pytest_ocrbench.gates.rules import Limit, Rules
-from pytest_ocrbench.records import BenchmarkRun, Gate, Metric
+from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,19 @@ class Plan:
 
 def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
     """`compared` tells whether there is a baseline for the regression gates."""
-    members: dict[tuple[str, str], list[Mapping[str, str]]] = {}
-    for slices in benchmark.planned.values():
-        for part in slices.items():
-            members.setdefault(part, []).append(slices)
-    metrics = {metric.name: metric for metric in benchmark.metrics}
+    metrics = {metric.name: metric for metric in (*benchmark.metrics, SAMPLES)}
+    members = _members(benchmark.planned.values())
+    lost = set(benchmark.pairing.lost_values)
 
     def parts(name: str, metric: str) -> list[tuple[str, str]]:
         """Expand "*". With no value that has the metric, it stays, as a gate over no sample."""
         found = [
             p for p, some in members.items() if p[0] == name and applies(metrics[metric], some)
         ]
-        return sorted(found) or [(name, "*")]
+        lost_them = any(other == name for other, _ in lost)
+        return sorted(found) if found or lost_them else [(name, "*")]
 
-    def gate(table: str, part: tuple[str, str] | None, metric: str, limit: Limit) -> Gate:
+    def gate(table: str, part: Part, metric: str, limit: Limit) -> Gate:
         name = ".".join([benchmark.name, table, *(part or ()), metric])
         bounds = limit.min, limit.max, limit.tolerance, limit.strict
         return Gate(name, benchmark.name, metric, limit.origin, part, *bounds)
@@ -49,20 +50,25 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
                     if part == (name, value) or metric not in rules.by.get(part, {}):
                         yield gate("by", part, metric, limit)
 
-    gates = list(absolute())
-    notes = list(rules.notes)
-    if compared:
+    def regression() -> Iterator[Gate]:
+        added = set(benchmark.pairing.added)
+        shared = _members(one for name, one in benchmark.planned.items() if name not in added)
+        only_added = members.keys() - shared.keys()
         for metric, limit in rules.regression.items():
-            family = [None, *(p for name in dict.fromkeys(limit.by) for p in parts(name, metric))]
-            gates += [
-                replace(gate("regression", part, metric, limit), family=len(family))
-                for part in family
-            ]
-    elif rules.regression:
-        notes.append(
-            f"[{benchmark.name}.regression] was not judged ({listed(rules.regression)}): "
-            "give --ocr-baseline=FILE."
-        )
+            yield gate("regression", None, metric, limit)
+            for name in dict.fromkeys(limit.by):
+                for part in parts(name, metric):
+                    if part not in only_added:
+                        yield gate("regression", part, metric, limit)
+
+    # A lost value is a gap of the run. Its gates would only fail for want of samples.
+    gates = [one for one in absolute() if one.slice not in lost]
+    if benchmark.is_draw:
+        gates = _in_families(gates)
+    if compared and rules.regression:
+        table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
+        gates += [*_in_families(list(regression())), gate("regression", None, COLLAPSED, table)]
+    notes = list(rules.notes)
     starred = {
         (name, m) for (name, value), table in rules.by.items() if value == "*" for m in table
     }
@@ -76,14 +82,28 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
             notes.append(f'No {name}."*" gate covers samples without a {name}: {listed(bare)}.')
         if idle := benchmark.left_out.get(name):
             notes.append(f'{benchmark.name}: no {name}."*" gate ran for {listed(idle)}.')
-    waived = [one for one in gates if _left_out(one, metrics[one.metric], benchmark)]
-    gates = [one for one in gates if one not in waived]
-    if not gates and not (rules.sample.limits and rules.sample.blocking):
-        notes.append(
-            f"Nothing gated {benchmark.name}: it has no limits that could fail. "
-            "`ocrbench calibrate RUN` writes some."
-        )
-    return Plan(rules, gates, waived, notes)
+    waived = [
+        one
+        for one in gates
+        if one.metric != COLLAPSED and _left_out(one, metrics[one.metric], benchmark)
+    ]
+    return Plan(rules, [one for one in gates if one not in waived], waived, notes)
+
+
+def _members(
+    samples: Iterable[Mapping[str, str]],
+) -> dict[tuple[str, str], list[Mapping[str, str]]]:
+    members: dict[tuple[str, str], list[Mapping[str, str]]] = {}
+    for slices in samples:
+        for part in slices.items():
+            members.setdefault(part, []).append(slices)
+    return members
+
+
+def _in_families(gates: Sequence[Gate]) -> list[Gate]:
+    """Let each metric's gates share one chance of a false alarm, whatever other metrics have."""
+    sizes = Counter(gate.metric for gate in gates)
+    return [replace(gate, family=sizes[gate.metric]) for gate in gates]
 
 
 def _left_out(gate: Gate, metric: Metric, benchmark: BenchmarkRun) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.records import Outcome, Result
+from pytest_ocrbench.records import Metric, Outcome, Result
 
 EPSILON = 1e-12
 """Limits are inclusive, also for a mean that rounding put a hair outside."""
@@ -20,9 +20,15 @@ class Limit:
     by: Sequence[str] = ()
     strict: bool = False
 
+    def bounded(self, metric: Metric, bound: float) -> Limit:
+        """Return the limit with this bound on the metric's bad side."""
+        return replace(self, min=bound) if metric.higher_is_better else replace(self, max=bound)
+
 
 def number(value: float, beside: float | None = None) -> str:
     """Write a score with enough digits to tell it from the limit beside it."""
+    if type(value) is int:
+        return str(value)
     digits = 3
     while beside is not None and digits < 12 and abs(value - beside) < 10**-digits:
         digits += 1
@@ -38,11 +44,20 @@ def breach(value: float, low: float | None, high: float | None) -> str | None:
     return None
 
 
+def stops_nothing(metric: Metric, low: float | None, high: float | None) -> bool:
+    """Tell whether limits let a figure get as bad as that of empty answers."""
+    if metric.higher_is_better:
+        return low is None or low <= 0
+    return high is None or high >= 1
+
+
 @dataclass(frozen=True)
 class SampleRules:
     limits: Mapping[str, Limit] = field(default_factory=dict)
     known_failures: frozenset[str] = frozenset()
     blocking: bool = True
+    known: Mapping[str, Mapping[str, Limit]] = field(default_factory=dict)
+    """How bad each known failure may get, by id and score."""
 
     def excuse(self, sample_id: str) -> str | None:
         """Say why a miss of this sample is only an xfail, if it is."""
@@ -50,26 +65,30 @@ class SampleRules:
             return "a known failure"
         return None if self.blocking else "not blocking"
 
-    def misses(self, result: Result) -> tuple[str, ...]:
-        found = []
-        for metric, limit in self.limits.items():
-            value = result.scores.get(metric)
-            if value is not None and (how := breach(value, limit.min, limit.max)):
-                part, whole = result.counts.get(metric, (0, 0))
-                detail = f"{part:.0f} in {whole:.0f}; " if whole > 1 else ""
-                found.append(f"{metric} {how} ({detail}limit from {limit.origin})")
-        return tuple(found)
-
     def judge(self, result: Result) -> Result:
-        misses = self.misses(result)
+        misses = _misses(self.limits, result)
+        beyond_excuse = _misses(self.known.get(result.sample.id, {}), result) if misses else ()
+        excused = self.excuse(result.sample.id) and not (beyond_excuse and self.blocking)
+        misses = (*beyond_excuse, *misses)
         outcome: Outcome = result.test
         if result.prediction.error is not None:
             outcome = "error"
         elif misses and result.test == "passed":
-            outcome = "xfailed" if self.excuse(result.sample.id) else "failed"
+            outcome = "xfailed" if excused else "failed"
         if (misses, outcome) == (tuple(result.misses), result.outcome):
             return result
         return replace(result, misses=misses, outcome=outcome)
+
+
+def _misses(limits: Mapping[str, Limit], result: Result) -> tuple[str, ...]:
+    found = []
+    for metric, limit in limits.items():
+        value = result.scores.get(metric)
+        if value is not None and (how := breach(value, limit.min, limit.max)):
+            part, whole = result.counts.get(metric, (0, 0))
+            detail = f"{part:.0f} in {whole:.0f}; " if whole > 1 else ""
+            found.append(f"{metric} {how} ({detail}limit from {limit.origin})")
+    return tuple(found)
 
 
 @dataclass(frozen=True)

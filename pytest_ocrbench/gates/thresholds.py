@@ -7,14 +7,14 @@ import math
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, read_text
 
-TABLES = ("sample", "aggregate", "by", "regression", "snapshot")
+TABLES = ("sample", "known", "aggregate", "by", "regression", "snapshot")
 RESERVED = ("model", "elsewhere")
 _SYNTAX_HINTS = (
     ("\r", "Save it with LF or CRLF line ends."),
@@ -42,6 +42,13 @@ class Entry:
     key: str
     value: Any
     origin: str
+    sample: str | None = None
+    """The id of a `known` table."""
+
+
+def table_name(path: Sequence[str]) -> str:
+    keys = (k if re.fullmatch(r"[\w-]+", k) else json.dumps(k, ensure_ascii=False) for k in path)
+    return f"[{'.'.join(keys)}]"
 
 
 class Thresholds:
@@ -70,10 +77,7 @@ class Thresholds:
             ) from None
 
     def _origin(self, path: Sequence[str]) -> str:
-        keys = (
-            k if re.fullmatch(r"[\w-]+", k) else json.dumps(k, ensure_ascii=False) for k in path
-        )
-        return f"{self.name}, [{'.'.join(keys)}]" if path else self.name
+        return f"{self.name}, {table_name(path)}" if path else self.name
 
     def _table(self, value: Any, path: Sequence[str], example: str) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -106,6 +110,9 @@ class Thresholds:
                     '[BENCHMARK.aggregate] or [model."NAME".BENCHMARK.aggregate], with quotes '
                     "around any name that holds a dot."
                 )
+            if table == "known":
+                yield from self._known_failures(model, benchmark, keys, here)
+                continue
             if table != "by":
                 yield from self._keys(model, benchmark, table, None, keys, here)
                 continue
@@ -119,6 +126,16 @@ class Thresholds:
                             f"of them, as in {example}."
                         )
                     yield from self._keys(model, benchmark, table, (name, value), lines, place)
+
+    def _known_failures(
+        self, model: str | None, benchmark: str, body: Any, path: list[str]
+    ) -> Iterator[Entry]:
+        example = f'[{benchmark}.known."ID"]'
+        for sample, lines in self._table(body, path, example).items():
+            if self._table(lines, [*path, sample], example).keys() & {"min", "max"}:
+                raise InputError(f"{self._origin(path)}: name the sample too, as in {example}.")
+            for entry in self._keys(model, benchmark, "known", None, lines, [*path, sample]):
+                yield replace(entry, sample=sample.replace("\\", "/"))
 
     def _keys(
         self,

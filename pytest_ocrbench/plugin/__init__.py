@@ -38,6 +38,10 @@ _OPTIONS = (
     ("baseline", "FILE", "an earlier run file to compare with"),
     ("cache", "DIR", "stored predictions and the last run file (default: .ocrbench)"),
 )
+_SWITCHES = (
+    ("no-cache", "neither read nor store predictions"),
+    ("require-pass", "exit with 0 only if the verdict is pass"),
+)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -59,9 +63,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             parser.addini(key, about, "linelist")
         else:
             parser.addini(key, about)
-    about = "neither read nor store predictions"
-    group.addoption("--ocr-no-cache", action="store_true", help=about)
-    parser.addini("ocr_no_cache", about, "bool", default=False)
+    for name, about in _SWITCHES:
+        group.addoption(f"--ocr-{name}", action="store_true", help=about)
+        parser.addini(f"ocr_{name.replace('-', '_')}", about, "bool", default=False)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -76,10 +80,21 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_ocrbench.plugin.activation import activate
 
         config.stash[RUNNING] = activate(config)
+    elif requires_pass(config):
+        raise pytest.UsageError(
+            f"--ocr-require-pass (or ocr_require_pass) {_NO_MODEL}, such as --ocr-model=rapidocr."
+        )
     elif config.args_source is not pytest.Config.ArgsSource.ARGS:
         for typed in map(str, config.invocation_params.args):
             if (flag := typed.partition("=")[0]) in ("--ocr-benchmark", "--ocr-data"):
                 raise pytest.UsageError(f"{flag} {_NO_MODEL}, such as --ocr-model=rapidocr.")
+
+
+def requires_pass(config: pytest.Config) -> bool:
+    try:
+        return bool(config.option.ocr_require_pass or config.getini("ocr_require_pass"))
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"ocr_require_pass: {error}. Write true or false.") from None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 import pytest
 
 from pytest_ocrbench.errors import OcrbenchError
+from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.plugin.collection import Collection
 from pytest_ocrbench.plugin.link import ChannelLink, DirectLink, Link
 from pytest_ocrbench.plugin.running import Running
@@ -12,6 +15,9 @@ from pytest_ocrbench.report.plain import printable
 
 
 def activate(config: pytest.Config) -> Running:
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    cleanup.enter_context(sigterm_interrupts())
     link: Link
     if hasattr(config, "workerinput"):
         link, scope = ChannelLink(config.workerinput["ocrbench"]), None

@@ -16,6 +16,7 @@ from pytest_ocrbench.evaluation.outputs import write_outputs
 from pytest_ocrbench.evaluation.session import Session
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.gates.verdict import failed
+from pytest_ocrbench.plugin import requires_pass
 from pytest_ocrbench.plugin.collection import GateNode, Scope
 from pytest_ocrbench.plugin.link import Reply, listen
 from pytest_ocrbench.plugin.progress import Progress
@@ -38,6 +39,7 @@ class Controller:
     def __init__(self, config: pytest.Config, settings: Settings, scope: Scope) -> None:
         self._config, self._settings, self._scope = config, settings, scope
         option = config.option
+        self._require_pass = requires_pass(config)
         self._will_run = not any(config.getoption(name, False) for name in _RUN_NOTHING)
         self._progress = Progress(config.get_verbosity() >= 0)
         config.add_cleanup(self._progress.close)
@@ -203,6 +205,9 @@ class Controller:
         run = self._summary.run
         if run and run.verdict == "fail" and (exitstatus == 0 or self._session.source.fault):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if self._require_pass and session.exitstatus == 0 and not (run and run.verdict == "pass"):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._summary.pass_was_required = True
 
     def _finish(self, session: pytest.Session, exitstatus: int) -> None:
         self._progress.close()

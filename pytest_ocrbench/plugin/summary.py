@@ -18,16 +18,27 @@ class Summary:
         self.run: Run | None = None
         self.failed: dict[str, tuple[str, str]] = {}
         """The benchmark and sample of each failed node."""
+        self.pass_was_required = False
+        """The exit code is 1 only because the verdict is not "pass"."""
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(
         self, terminalreporter: pytest.TerminalReporter, config: pytest.Config
     ) -> Generator[None, None, None]:
         if self.run is None:
-            return (yield)
+            yield
+        else:
+            yield from self._summarise(self.run, terminalreporter, config)
+        if self.pass_was_required:
+            line = "Exit code 1: --ocr-require-pass needs the verdict pass."
+            terminalreporter.write_line(line, red=True, bold=True)
+
+    def _summarise(
+        self, run: Run, terminalreporter: pytest.TerminalReporter, config: pytest.Config
+    ) -> Generator[None, None, None]:
         stats = terminalreporter.stats
         whole = dict(stats)
-        hidden = self._least_telling(self.run) if config.get_verbosity() <= 0 else set()
+        hidden = self._least_telling(run) if config.get_verbosity() <= 0 else set()
         for key in stats.keys() & {"failed", "error"}:
             stats[key] = [report for report in stats[key] if report.nodeid not in hidden]
         if "" in stats and config.getoption("durations", None) is None:
@@ -43,9 +54,8 @@ class Summary:
                 f"Only the worst {_SHOWN} of {len(self.failed):,} failed samples are shown above. "
                 "-v, --junitxml and --ocr-report have them all."
             )
-        for text, style in summary_lines(self.run):
+        for text, style in summary_lines(run):
             terminalreporter.write_line(text, **dict.fromkeys(style.split(), True))
-        return None
 
     def _least_telling(self, run: Run) -> set[str]:
         if len(self.failed) <= _SHOWN:

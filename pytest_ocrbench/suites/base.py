@@ -40,7 +40,8 @@ class Benchmark:
     settings: Mapping[str, str]
     """For the signature: "scorer", "normalize", "split", "prompt" and so on.
 
-    Runs are comparable only where all agree, apart from "prompt", "revision" and "libraries".
+    Runs are comparable only where "split" and "seed" agree. Where any other differs, apart from
+    "prompt" and "revision", the baseline's answers are scored again.
     A digest of the ids and the gold is added as "data", so no path belongs here.
     """
     notes: Sequence[str] = ()

@@ -54,7 +54,8 @@ def test_the_gold_scores_1_only_in_the_declared_convention(
     aggregate = done.run["benchmarks"]["grounded"]["aggregate"]
     if spoken == declared:
         assert (aggregate["f1"], aggregate["composite"]) == (1, 1)
-        assert (done.ret, done.run["verdict"]) == (0, "pass")
+        assert (done.ret, set(done.gates.values())) == (0, {"passed"})
+        assert ["there is no baseline" in reason for reason in done.run["reasons"]] == [True]
     else:
         assert aggregate["f1"] < 0.5
         assert (done.ret, done.run["verdict"]) == (1, "fail")

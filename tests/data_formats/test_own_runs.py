@@ -101,7 +101,8 @@ def test_a_damaged_image_fails_its_sample_and_the_run_goes_on(bench, pytester, w
 )
 def test_answers_that_are_taken_for_the_ground_truth_cannot_pass(bench, pytester, answers, verdict):
     write(pytester.path, {"scans/a.png": PNG, "scans/page/a.xml": simple_page("truth")})
-    write(pytester.path / answers, {"a.txt": "answer"})
+    write(pytester.path / answers, {"a.txt": "truth"})
+    pytester.makefile(".toml", thresholds="[scans.sample]\ncer.max = 0")
     done = bench(f"--ocr-model=replay:{answers}", "--ocr-data=scans")
     assert done.run["verdict"] == verdict
     assert ("is also the stored answer" in done.output) == (verdict != "pass")

@@ -3,23 +3,18 @@
 import json
 import shutil
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from fakes import BAD, GOLD, TYPO, junit
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from runs import judged, languages, outcomes, result, run_of
+from runs import judged, languages, run_of
 from support import ROOT
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.calibrate import calibrate
-from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.report.markdown import markdown
 from pytest_ocrbench.runfile import read_run, write_run
-from pytest_ocrbench.suites import grounded_tasks
 
 LIMITS = """
 [pages.sample]
@@ -45,6 +40,7 @@ def test_a_worse_slice_fails_by_name_everywhere(bench, site, ocrbench, workers, 
             "pages.regression.cer": "failed",
             "pages.regression.language.Arabic.cer": "failed",
             "pages.regression.language.German.cer": "inconclusive",
+            "pages.regression.collapsed": "passed",
         },
     )
     assert "1 inconclusive" in done.result.outlines[-1]
@@ -57,7 +53,7 @@ def test_a_worse_slice_fails_by_name_everywhere(bench, site, ocrbench, workers, 
     assert code == 1
     assert "changed most" in output
     assert json.loads((site.path / "compared.json").read_text())["gates"] == done.run["gates"]
-    assert ocrbench("compare", "old.json", "old.json")[0] == 0
+    assert ocrbench("compare", "old.json", "old.json", "--require-pass")[0] == 0
 
 
 def test_merged_shards_equal_one_run(bench, site, ocrbench):
@@ -101,47 +97,6 @@ def test_a_shard_that_did_not_finish_fails_the_merge(bench, site, ocrbench):
     assert (code, "incomplete: 1 of 2" in output) == (1, True)
 
 
-def test_calibrating_keeps_comments_and_other_tables():
-    accepted = judged(run_of(languages(Arabic=[*CERS, 0.9], German=CERS)))
-    before = """# Ours.
-[churro.aggregate]
-similarity = { min = 0.7 }  # From the paper.
-
-[pages.aggregate]
-# Why.
-WER = { max = 0.0001 }  # Too tight.
-"""
-    text = calibrate(accepted, Thresholds(text=before))
-    for kept in ("# Ours.", "min = 0.7 }  # From the paper.", "# Why.", "# Too tight."):
-        assert kept in text
-    assert '"Arabic/20"' in text
-    assert judged(accepted, text, accepted).verdict == "pass"
-    assert calibrate(accepted, Thresholds(text=text)) == text
-    worse = judged(run_of(languages(Arabic=[*CERS, 0.9], German=CERS + 0.02)), text)
-    assert worse.reasons == ["1 gate failed: pages.by.language.German.cer"]
-
-
-@pytest.mark.parametrize("score", ["f1", "cer_e2e"])
-def test_calibrating_limits_the_tasks_outside_the_composite(score):
-    def run(paragraphs):
-        good = {"cer": 0.0, "f1": 1.0, "cer_e2e": 0.0}
-        results = [
-            replace(
-                result(f"{task}/{page}", 0, task=task),
-                scores=good | (paragraphs if task == "paragraphs" else {}),
-            )
-            for task in grounded_tasks.TASKS
-            for page in range(3)
-        ]
-        return run_of(results, grounded_tasks.METRICS)
-
-    text = calibrate(judged(run({})), Thresholds())
-    assert judged(run({}), text).verdict == "pass"
-    assert (
-        outcomes(judged(run({score: 0.5}), text))[f"pages.by.task.paragraphs.{score}"] == "failed"
-    )
-
-
 def test_a_change_that_could_be_noise_is_marked():
     old = run_of(languages(steady=CERS, noisy=CERS))
     new = run_of(languages(steady=CERS + 0.01, noisy=[0.9, *CERS[1:]]))
@@ -149,36 +104,6 @@ def test_a_change_that_could_be_noise_is_marked():
         row.split()[1]: row for row in markdown(judged(new, "", old)).splitlines() if "| " in row
     }
     assert (rows["steady"].split()[-2], rows["noisy"].split()[-2]) == ("worse", "worse?")
-
-
-EXISTING = st.sampled_from(
-    [
-        "",
-        '[pages.by.language."*"]\nsimilarity.min = 1\n[pages.aggregate]\npass_rate.min = 1',
-        '[model.m.pages.sample]\ncer.max = 0\nknown_failures = ["x"]\n[pages.sample]\nwer.max = 0',
-        '[pages.sample]\nknown_failures = "a.b/0"',
-        "pages = { aggregate = { cer = { max = 0 } } }",
-    ]
-)
-
-
-@given(st.lists(st.floats(0, 3), min_size=1), st.lists(st.floats(0, 1), min_size=1), EXISTING)
-def test_any_accepted_run_passes_its_own_calibration(some, others, existing):
-    accepted = judged(run_of(languages(**{"a.b": some, "A.B": others})))
-    text = calibrate(accepted, Thresholds(text=existing))
-    assert judged(accepted, text, accepted).verdict == "pass"
-
-
-def test_a_run_with_errors_is_not_calibrated():
-    results = languages(a=CERS)
-    results[0] = replace(results[0], prediction=Prediction(error="lost"))
-    with pytest.raises(InputError, match="only 19 of 20 samples have an answer"):
-        calibrate(judged(run_of(results)), Thresholds())
-
-
-def test_a_draw_is_not_calibrated():
-    with pytest.raises(InputError, match="only 20 of 99 samples"):
-        calibrate(judged(run_of(languages(a=CERS), total=99)), Thresholds())
 
 
 def test_writing_keeps_a_link_and_a_mode_and_trimming_spares_other_files(ocrbench, pytester):

@@ -5,19 +5,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import judged, languages, outcomes, result, run_of
+from runs import judged, languages, result, run_of
 from scipy import stats
-from simulation import failure_rate
 
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.selection import draw, shard
 from pytest_ocrbench.gates.aggregate import figure
-from pytest_ocrbench.gates.blame import error_shares, regression_shares
-from pytest_ocrbench.records import Metric, Prediction
+from pytest_ocrbench.gates.blame import error_shares
+from pytest_ocrbench.records import Metric
 
-REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }'
-RNG = np.random.default_rng(1)
-OLD, NOISE = RNG.uniform(0.02, 0.06, 30), RNG.normal(0, 0.005, 30)
+OLD = np.random.default_rng(1).uniform(0.02, 0.06, 30)
 
 
 def overall(results, metric="cer"):
@@ -82,82 +78,16 @@ def test_the_order_of_results_changes_no_digit():
     assert judged(run_of(results)).benchmarks == judged(run_of(shuffled)).benchmarks
 
 
-def test_a_slice_that_gets_worse_fails_while_the_mean_improves():
-    old = run_of(languages(Arabic=OLD[:10], English=OLD, French=OLD))
-    new = run_of(languages(Arabic=OLD[:10] + 0.06 + NOISE[:10], English=OLD - 0.02, French=OLD))
-    run = judged(new, REGRESSION, old)
-    assert [name for name, outcome in outcomes(run).items() if outcome != "passed"] == [
-        "pages.regression.language.Arabic.cer"
-    ]
-    assert {name[:6] for name in regression_shares(run.benchmarks["pages"])} == {"Arabic"}
+def test_a_figures_interval_does_not_depend_on_the_other_metrics():
+    results = languages(a=OLD, b=OLD + 0.3)
+    plain, clustered = Metric("cer", False), Metric("similarity", True, across="language")
 
+    def figures(*metrics):
+        return judged(run_of(results, metrics)).benchmarks["pages"].overall.figures
 
-@pytest.mark.parametrize(
-    ("change", "lenient", "strict"),
-    [
-        (0 * NOISE, "passed", "passed"),
-        (0.005 + NOISE / 10, "passed", "passed"),
-        (np.resize([0.03, -0.025], 30), "passed", "failed"),
-        (np.eye(30)[0] * 0.9, "inconclusive", "failed"),
-        (0.02 + NOISE, "failed", "failed"),
-    ],
-)
-def test_outcomes_of_a_regression_gate(change, lenient, strict):
-    old, new = run_of(languages(a=OLD + 0.1)), run_of(languages(a=OLD + 0.1 + change))
-    text = "[pages.regression]\ncer.tolerance = 0.01\n"
-    run = judged(new, text, old)
-    assert (run.gates[0].outcome, run.verdict == "fail") == (lenient, lenient == "failed")
-    assert ("pages, in place of 30, would settle it" in run.gates[0].message) == (
-        lenient == "inconclusive"
-    )
-    assert judged(new, text + "cer.strict = true", old).gates[0].outcome == strict
-
-
-def test_errors_of_the_baseline_do_not_lower_the_bar():
-    old = languages(a=[1.0, *OLD[1:]])
-    old[0] = replace(old[0], prediction=Prediction(error="lost"))
-    run = judged(run_of(languages(a=OLD + 0.02)), REGRESSION, run_of(old))
-    assert run.verdict == "fail"
-    run = judged(run_of(languages(a=OLD)), REGRESSION, run_of(old))
-    assert run.reasons == ["pages: not compared, as they were errors in the baseline: a/0"]
-
-
-def test_blank_pages_that_start_to_hallucinate_fail():
-    def blanks(edits):
-        counts = {"cer": (edits, 0), "wer": (edits, 0)}
-        return run_of([replace(result(str(n), edits), counts=counts) for n in range(5)])
-
-    assert (
-        judged(blanks(20), "[pages.regression]\ncer.tolerance = 0.01", blanks(0)).verdict == "fail"
-    )
-
-
-@pytest.mark.parametrize(
-    ("fields", "message"),
-    [
-        ({"settings": {"data": "other"}}, r"differ in data \(other, now d\)"),
-        ({"settings": {"data": "d", "normalize": "case"}}, r"normalize \(case, now unset\)"),
-        ({"planned": {"a/0": {}}}, "sample set"),
-        ({"results": []}, "baseline is incomplete: 0 of 30"),
-    ],
-)
-def test_unlike_runs_are_refused(fields, message):
-    old = run_of(languages(a=OLD))
-    old = replace(old, benchmarks={"pages": replace(old.benchmarks["pages"], **fields)})
-    with pytest.raises(InputError, match=message):
-        judged(run_of(languages(a=OLD)), "", old)
-
-
-def test_another_prompt_is_compared_and_shown():
-    old = run_of(languages(a=OLD), settings={"data": "d", "prompt": "x"})
-    run = judged(run_of(languages(a=OLD)), REGRESSION, old)
-    assert run.verdict == "pass"
-    assert "prompt (x, now unset)" in run.benchmarks["pages"].notes[0]
-
-
-def test_noise_rarely_fails_39_slices_and_a_real_drop_is_caught():
-    assert failure_rate(100, slices=39) <= 0.05
-    assert failure_rate(1000, slices=1, drop=3) >= 0.8
+    together = figures(clustered, plain)
+    for metric in (plain, clustered):
+        assert together[metric.name].high == pytest.approx(figures(metric)[metric.name].high)
 
 
 SAMPLES = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy")), min_size=1).map(

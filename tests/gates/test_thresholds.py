@@ -88,6 +88,10 @@ def test_a_file_from_windows_in_another_case_means_the_same(tmp_path, encoding):
         ("[pages.by.language.“*”]\ncer.max = 1", "straight quotes"),
         ('[pages.sample]\nknown_failure = ["a"]', 'Did you mean "known_failures"?'),
         ("[pages.sample]\nknown_failures = [7]", "names in quotes"),
+        ('[pages.known."Arabic/0"]\ncer.max = 1', "only bounds a sample that known_failures lists"),
+        ("[pages.known]\ncer = { max = 1 }", "name the sample too"),
+        ("[pages.sample]\nsamples.min = 1", 'unknown metric "samples"'),
+        ("[pages.regression]\nsamples.tolerance = 1", 'unknown metric "samples"'),
         ('[pages.sample]\nblocking = "false"', "true or false"),
         ("[pages.snapshot]\ntolerence = 0.1", 'Did you mean "tolerance"?'),
         ("[pages.snapshot]\ntolerance = 2", "below 1"),
@@ -122,6 +126,36 @@ TASKS = [
     Metric("cer", False, where={"task": ["read"]}),
     Metric("f1", True, where={"task": ["find"]}),
 ]
+
+
+@pytest.mark.parametrize(("least", "outcome"), [(3, "passed"), (4, "failed")])
+def test_the_number_of_samples_can_be_limited(least, outcome):
+    text = f'[pages.aggregate]\nsamples.min = {least + 2}\n[pages.by.language."*"]\nsamples.min = 3'
+    run = judged(RUN, text)
+    assert {j.gate.id: (j.value, j.outcome) for j in run.gates} == {
+        "pages.aggregate.samples": (5, outcome),
+        "pages.by.language.Arabic.samples": (3, "passed"),
+        "pages.by.language.German.samples": (2, "failed"),
+    }
+    assert run.gates[-1].message.startswith("samples 2 is below the minimum 3.")
+
+
+KNOWN = '[pages.sample]\ncer.max = 0.1\nknown_failures = ["a/0"]\n'
+
+
+@pytest.mark.parametrize(("cer", "outcome"), [(0.05, "passed"), (0.5, "xfailed"), (0.6, "failed")])
+def test_a_known_failure_may_get_only_as_bad_as_its_table_says(cer, outcome):
+    run = judged(run_of(languages(a=[cer, 0])), KNOWN + '[pages.known."a/0"]\ncer.max = 0.5')
+    assert run.benchmarks["pages"].results[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome"),
+    [(0.5, 0.55, "xfailed"), (0.5, 0.56, "failed"), (0.98, 1, "failed"), (3, 3, "xfailed")],
+)
+def test_without_a_table_the_baseline_bounds_a_known_failure(old, new, outcome):
+    run = judged(run_of(languages(a=[new, 0])), KNOWN, run_of(languages(a=[old, 0])))
+    assert run.benchmarks["pages"].results[0].outcome == outcome
 
 
 def test_a_gate_over_no_sample_fails():
@@ -167,6 +201,8 @@ WORDS = st.sampled_from(
         "aggregate",
         "regression",
         "snapshot",
+        "known",
+        "samples",
         "language",
         "Arabic",
         "cer",
@@ -187,4 +223,4 @@ VALUES = st.sampled_from(["0.1", "-1", "true", '"a"', '["language"]', "{}", "[{}
 def test_any_file_gives_a_verdict_or_our_own_error(lines):
     text = lines if isinstance(lines, str) else "\n".join(f"{'.'.join(k)} = {v}" for k, v in lines)
     with suppress(InputError):
-        assert judged(RUN, text).verdict in ("pass", "fail")
+        assert judged(RUN, text).verdict in ("pass", "incomplete", "fail")

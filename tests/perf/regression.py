@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness import make_pages
 from runs import judged, run_of
-from simulation import NOISES, failure_rate
+from simulation import NOISES, simulate
 
 from pytest_ocrbench.evaluation.scoring import score_sample
 from pytest_ocrbench.records import Prediction, Sample
@@ -19,12 +19,36 @@ from pytest_ocrbench.records import Prediction, Sample
 RULE = '[pages.regression]\ncer = { tolerance = 0.01, by = ["source"] }'
 
 
+def _show(title, shares):
+    print(
+        f"{title}: {', '.join(f'{key} {share:.1%}' for key, share in shares.items())}", flush=True
+    )
+
+
 def errors():
-    for noise in NOISES:
-        print(f"no change, 39 slices, {noise} noise: {failure_rate(1000, 39, noise):.1%} fail")
-    for slices, drop, tolerance in [(1, 3, 0), (1, 3, 0.01), (39, 3, 0), (39, 3, 0.01), (39, 5, 0)]:
-        power = failure_rate(4000 if slices == 1 else 1000, slices, drop=drop, tolerance=tolerance)
-        print(f"{slices} slices, {drop} standard errors past {tolerance}: {power:.1%} caught")
+    cases = [(noise, 30) for noise in NOISES] + [("normal", 5), ("uneven", 5)]
+    for noise, pages in cases:
+        for tolerance in (0, 0.01):
+            shares = simulate(1000, 39, noise, tolerance=tolerance, pages=pages)
+            _show(f"no change, 39 slices of {pages}, {noise}, tolerance {tolerance}", shares)
+
+
+def power():
+    for slices, pages, drop, tolerance in [
+        (1, 30, 3, 0),
+        (1, 30, 3, 0.01),
+        (39, 30, 3, 0),
+        (39, 30, 3, 0.01),
+        (39, 30, 5, 0),
+        (39, 10, 5, 0),
+        (39, 5, 8, 0),
+        (3, 5, 4, 0),
+        (1, 5, 3, 0),
+        (1, 3, 4, 0),
+    ]:
+        runs = 1000 if slices > 3 else 4000
+        shares = simulate(runs, slices, drop=drop, tolerance=tolerance, pages=pages)
+        _show(f"{slices} slices of {pages}, {drop} standard errors past {tolerance}", shares)
 
 
 def cost():
@@ -54,5 +78,5 @@ def cost():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["cost", "errors"]:
-        {"cost": cost, "errors": errors}[part]()
+    for part in sys.argv[1:] or ["cost", "errors", "power"]:
+        {"cost": cost, "errors": errors, "power": power}[part]()

@@ -170,10 +170,10 @@ def test_the_summary_names_what_did_not_gate(bench, site):
     done = bench(site.REPLAY, site.DATA)
     done.result.stdout.fnmatch_lines(
         [
-            "note: ?pages.regression? was not judged (cer)*",
-            "note: Nothing gated pages*",
             "note: thresholds.toml has tables for benchmarks that did not run: churro.",
             "note: No snapshots of pages for answers: record them with --snapshot-update.",
+            "verdict: incomplete",
+            "  pages: ?pages.regression? was not judged, as there is no baseline. Give --ocr-base*",
         ]
     )
 
@@ -193,6 +193,7 @@ def test_the_last_run_is_kept_while_it_is_the_baseline(bench, site):
 
 
 def test_a_benchmark_that_vanishes_leaves_the_run_incomplete(bench, site, pytester, workers):
+    site.thresholds("[pages.regression]\ncer.tolerance = 0")
     bench(site.pages(2).REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", to="old.json")
     test = marked(pytester, "pass", "pytest.importorskip('nothing')")
     assert bench(site.REPLAY, site.DATA, test, "--ocr-baseline=old.json", workers).run[

@@ -63,12 +63,13 @@ def test_a_model_that_cannot_load_is_one_plain_error(bench, site, arguments, mes
     assert "Traceback" not in done.output
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_killed_run_leaves_no_process_and_loses_no_answer(bench, site, pytester, workers, how):
     site.pages(6, **distinct(6) | {"s03": "hang"})
     with (pytester.path / "model.py").open("a") as model:
         model.write("import subprocess\nchild = subprocess.Popen(['sleep', '600'])\n")
     command = [site.MODEL, site.DATA, WEIGHTS, workers]
+    (pytester.path / "killed.json").write_text('{"verdict": "pass"}')
     with subprocess.Popen(
         [sys.executable, "-m", "pytest", *command, "--ocr-json=killed.json"],
         stdout=subprocess.DEVNULL,
@@ -79,8 +80,11 @@ def test_a_killed_run_leaves_no_process_and_loses_no_answer(bench, site, pyteste
         wait_for(lambda: len(list(pytester.path.glob(".ocrbench/predictions/*/*/*.json"))) == 3)
         family = psutil.Process(run.pid).children(recursive=True)
         assert "sleep" in [process.name() for process in family]
-        (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
-        assert run.wait(60) in (2, -9)
+        if how != signal.SIGINT:
+            os.kill(run.pid, how)
+        if how != signal.SIGKILL:  # A terminal signals the group, and `timeout` does both.
+            os.killpg(run.pid, how)
+        assert run.wait(60) == (-9 if how == signal.SIGKILL else 2)
 
     def gone(process):
         try:
@@ -89,8 +93,9 @@ def test_a_killed_run_leaves_no_process_and_loses_no_answer(bench, site, pyteste
             return True
 
     wait_for(lambda: all(map(gone, family)), 60)
-    if how == signal.SIGINT:
-        assert json.loads((pytester.path / "killed.json").read_text())["verdict"] != "pass"
+    if how != signal.SIGKILL:
+        killed = json.loads((pytester.path / "killed.json").read_text())
+        assert (killed["verdict"], killed["gaps"]) == ("incomplete", ["the run was interrupted"])
     (pytester.path / "mended").touch()
     assert "3 answers from the model, 3 cache hits" in bench(*command).output
 
@@ -148,7 +153,8 @@ def test_two_runs_share_a_cache(bench, site):
 
 
 def test_a_cache_that_cannot_be_written_is_only_a_note(bench, site):
-    done = bench(site.pages(2).MODEL, site.DATA, WEIGHTS, "--ocr-cache=pages.jsonl/cache")
+    site.pages(2).thresholds("[pages.sample]\ncer.max = 0")
+    done = bench(site.MODEL, site.DATA, WEIGHTS, "--ocr-cache=pages.jsonl/cache")
     assert (done.ret, done.run["verdict"]) == (0, "pass")
     assert "note: Not all answers were cached" in done.output
 

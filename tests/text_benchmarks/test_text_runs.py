@@ -133,7 +133,8 @@ def test_the_shipped_tests_and_limits_from_the_hub_and_then_offline(bench, pytes
         commit = hub.publish(churro.REPO, files_in(pytester.path / "c"))
         hub.publish(sard.REPO, files_in(pytester.path / "s"))
         first = bench("--ocr-model=python:reader:read", "-n2")
-        assert (first.ret, first.run["verdict"]) == (0, "pass")
+        assert (first.ret, set(first.gates.values())) == (0, {"passed"})
+        assert ["there is no baseline" in why for why in first.run["reasons"]] == [True, True]
         assert commit in first.run["benchmarks"]["churro"]["signature"]
         assert sum(path.endswith("/revision/main") for path in hub.requests) == 2
         hub.requests.clear()

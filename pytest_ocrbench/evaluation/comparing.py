@@ -1,0 +1,40 @@
+"""Sets a benchmark against its baseline, for pytest and the command alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pytest_ocrbench.evaluation.rescoring import rescored
+from pytest_ocrbench.evaluation.snapshots import snapshot_path
+from pytest_ocrbench.gates.baseline import with_baseline
+from pytest_ocrbench.records import BenchmarkRun, Run, Sample
+
+
+@dataclass(frozen=True)
+class Baseline:
+    run: Run
+    path: Path
+    home: Path
+    """The folder of the snapshots."""
+
+    def pair(
+        self,
+        benchmark: BenchmarkRun,
+        samples: Iterable[Sample],
+        model: str,
+        progress: Callable[[str], None] = lambda line: None,
+    ) -> BenchmarkRun:
+        """`samples` are those that run, which in a shard are not all that are planned."""
+        benchmark = with_baseline(benchmark, self.run, self.path)
+        old = self.run.benchmarks[benchmark.name]
+        benchmark = rescored(benchmark, samples, old.settings, progress)
+        lost = self._loses_snapshots(old, benchmark, model)
+        return replace(benchmark, pairing=replace(benchmark.pairing, lost_snapshots=lost))
+
+    def _loses_snapshots(self, old: BenchmarkRun, new: BenchmarkRun, model: str) -> bool:
+        theirs = snapshot_path(self.home, self.run.model.name, old.name)
+        if theirs == snapshot_path(self.home, model, new.name):
+            return old.snapshots != "none" and new.snapshots == "none"
+        return (old.snapshots != "none" or theirs.exists()) and new.snapshots != "checked"

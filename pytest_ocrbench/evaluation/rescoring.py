@@ -1,0 +1,116 @@
+"""Scores a baseline's answers against today's ground truth and settings."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from pytest_ocrbench.evaluation.scoring import score_sample
+from pytest_ocrbench.files import digest
+from pytest_ocrbench.gates.baseline import differing
+from pytest_ocrbench.gates.collapse import fell, leading_metric, loss_of
+from pytest_ocrbench.metrics.edits import edit_share
+from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
+
+_NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision")
+_OF_THE_PROMPT = ("tag",)
+"""Keys of a sample's context that tell how it was asked, and so stay with the old answer."""
+_MOST_CORRECTED = 0.5
+_CLEARLY_LESS = 0.7
+
+
+def truth_of(sample: Sample) -> str:
+    """Digest what a sample is scored against: its gold, and the slices that the scorer reads."""
+    # Git on Windows changes line ends, which must not make the same data look different.
+    gold = sample.gold.replace("\r\n", "\n") if isinstance(sample.gold, str) else sample.gold
+    read = sorted(pair for pair in sample.slices.items() if pair[0] in sample.context)
+    return digest(sample.id, gold, *read)
+
+
+def rescored(
+    benchmark: BenchmarkRun,
+    samples: Iterable[Sample],
+    old_settings: Mapping[str, str],
+    progress: Callable[[str], None] = lambda line: None,
+) -> BenchmarkRun:
+    """Bring the baseline's results for these samples up to date. Unchanged ones cost nothing."""
+    other_scorer = bool(differing(old_settings, benchmark.settings, _NOT_OF_THE_SCORER))
+    baseline = dict(benchmark.baseline)
+    old_golds = Counter(r.sample.gold for r in baseline.values() if isinstance(r.sample.gold, str))
+    corrected, replaced = [], []
+    for sample in samples:
+        if (old := baseline.pop(sample.id, None)) is None:
+            continue
+        other_truth = old.sample.gold != sample.gold and truth_of(old.sample) != truth_of(sample)
+        again = replace(old, sample=sample)
+        if other_truth or other_scorer or _scored_otherwise(old.sample, sample):
+            progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
+            again = _score_again(old, sample)
+        if other_truth and _is_another_page(benchmark, old, again, old_golds):
+            replaced.append(sample.id)
+            continue
+        if other_truth:
+            corrected.append(sample.id)
+        if again.prediction.error is None:
+            baseline[sample.id] = again
+    pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
+    return replace(benchmark, baseline=baseline, pairing=pairing)
+
+
+def _scoring_context(sample: Sample) -> dict[str, Any]:
+    return {key: value for key, value in sample.context.items() if key not in _OF_THE_PROMPT}
+
+
+def _scored_otherwise(old: Sample, new: Sample) -> bool:
+    if old.protocol != new.protocol:
+        return True
+    before, now = _scoring_context(old), _scoring_context(new)
+    return before != now and digest(before) != digest(now)  # A stored tuple comes back as a list.
+
+
+def _score_again(old: Result, sample: Sample) -> Result:
+    context = dict(sample.context)
+    if old.sample.protocol == sample.protocol:
+        asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}
+        context = _scoring_context(sample) | asked
+    result, _ = score_sample(replace(sample, context=context), old.prediction)
+    return replace(result, sample=sample, test=old.test, failure=old.failure)
+
+
+def _is_another_page(
+    benchmark: BenchmarkRun, old: Result, again: Result, old_golds: Counter[str]
+) -> bool:
+    """Tell a new page under an old id, as when rows move, from a page whose gold was mended.
+
+    Against another page's gold the baseline would look so bad that any model could beat it.
+    """
+    before, now = old.sample, again.sample
+    if before.query != now.query:
+        return True
+    if before.image and now.image and _place(before.image) != _place(now.image):
+        return True
+    if not (isinstance(before.gold, str) and isinstance(now.gold, str)):
+        return fell(benchmark.metrics, old, again)
+    was_another_pages = old_golds[now.gold] == 1
+    if not was_another_pages and edit_share(before.gold, now.gold) <= _MOST_CORRECTED:
+        return False
+    # Where a label was on the wrong page, or cut short, the old answer fits the mended one better.
+    return not _fits_better(benchmark, again, old)
+
+
+def _fits_better(benchmark: BenchmarkRun, again: Result, old: Result) -> bool:
+    if (metric := leading_metric(benchmark.metrics, again)) is None:
+        return False
+    now, before = again.scores[metric.score], old.scores.get(metric.score)
+    if now is None or before is None:
+        return False
+    # Against two wrong golds an answer scores about the same, so the gain must be clear.
+    return loss_of(metric, now) <= _CLEARLY_LESS * min(1.0, loss_of(metric, before))
+
+
+def _place(image: ImageRef) -> tuple[str, int | None]:
+    """Name an image as far as that holds across machines and formats."""
+    return PureWindowsPath(image.member or image.path).stem, image.page

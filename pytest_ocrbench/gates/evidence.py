@@ -1,0 +1,126 @@
+"""What a benchmark must have shown before it counts towards "pass". Each gap names a next step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pytest_ocrbench.errors import counted, listed
+from pytest_ocrbench.gates.binding import lost_overrides
+from pytest_ocrbench.gates.plan import Plan
+from pytest_ocrbench.gates.safeguards import Safeguards
+from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.records import BenchmarkRun, Run
+
+_ACCEPT = "`ocrbench accept RUN`"
+
+
+def missing_evidence(
+    run: Run, benchmark: BenchmarkRun, plan: Plan, thresholds: Thresholds
+) -> Iterator[str]:
+    yield from _not_run(run, benchmark, plan)
+    safeguards = Safeguards(benchmark, plan)
+    if run.baseline is None and plan.rules.regression:
+        yield (
+            f"[{benchmark.name}.regression] was not judged, as there is no baseline. Give "
+            f"--ocr-baseline=FILE; {_ACCEPT} makes one"
+        )
+    elif not safeguards.exist:
+        yield f"no limit, gate or snapshot could fail it. {_advice(run, benchmark, thresholds)}"
+    else:
+        if run.baseline is not None and not safeguards.use_the_baseline:
+            yield (
+                f"no gate used the baseline. Add [{benchmark.name}.regression] with a line such as "
+                f"{benchmark.headline.name} = {{ tolerance = 0.01 }}, or leave the baseline out"
+            )
+        if unseen := safeguards.unseen_collapses():
+            yield (
+                "no limit judges these answers, which are empty, looping or mostly wrong: "
+                f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score"
+            )
+    if run.baseline is not None:
+        yield from _not_compared(benchmark)
+        yield from _lost_with_the_name(run.baseline.name, run.model.name, benchmark, thresholds)
+    yield from _undecided(run, benchmark)
+
+
+def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
+    scored, drawn = len(benchmark.results), len(benchmark.planned)
+    if benchmark.is_draw:
+        yield f"a draw of {drawn:,} of {benchmark.total:,} samples. Leave out --ocr-limit to pass"
+    if skipped := sum(result.outcome == "skipped" for result in benchmark.results):
+        yield f"{counted(skipped, 'sample')} skipped. Run them too"
+    if waived := [gate.id for gate in plan.waived]:
+        yield f"not judged, because an option left their tasks out: {listed(waived)}. Run all tasks"
+    if run.shard is None:
+        if scored < drawn:
+            yield f"{scored:,} of {drawn:,} samples reported. Run them all"
+        judged = {judgement.gate.id for judgement in run.gates}
+        if idle := [gate.id for gate in plan.gates if gate.id not in judged]:
+            yield f"{counted(len(idle), 'gate')} not judged: {listed(idle)}. Run them too"
+
+
+def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
+    first = f"if this is the first run, {_ACCEPT} writes limits"
+    if not thresholds.text:
+        return f"No thresholds were found: give --ocr-thresholds=FILE or, {first}"
+    names = dict.fromkeys(entry.benchmark for entry in thresholds.entries)
+    others = [name for name in names if name.casefold() != benchmark.name.casefold()]
+    if len(others) < len(names):
+        return (
+            f"Give it a limit in {thresholds.name} that holds for the name {run.model.name} and "
+            "that an empty answer would miss; `ocrbench calibrate RUN` writes some"
+        )
+    return (
+        f"{thresholds.name} has tables only for {listed(others) or 'nothing'}: if the set was "
+        f"renamed, give --ocr-data=NAME=PATH or, {first}"
+    )
+
+
+def _not_compared(benchmark: BenchmarkRun) -> Iterator[str]:
+    pairing = benchmark.pairing
+    restore = f"Restore the data, or make this run the baseline with {_ACCEPT}"
+    if pairing.removed:
+        count = counted(len(pairing.removed), "sample")
+        yield f"{count} removed since the baseline: {listed(pairing.removed)}. {restore}"
+    if pairing.replaced:
+        yield (
+            "not compared, as these ids now seem to mean other pages or questions than in the "
+            f"baseline: {listed(pairing.replaced)}. {restore}"
+        )
+    if lost := [f"{name} {value}" for name, value in pairing.lost_values]:
+        yield f"the baseline has slice values that this run lost: {listed(lost)}. {restore}"
+    explained = {*benchmark.baseline, *pairing.added, *pairing.replaced}
+    if errors := [r.sample.id for r in benchmark.results if r.sample.id not in explained]:
+        yield (
+            f"not compared, as they were errors in the baseline: {listed(errors)}. "
+            "Record a baseline without errors"
+        )
+
+
+def _lost_with_the_name(
+    old: str, new: str, benchmark: BenchmarkRun, thresholds: Thresholds
+) -> Iterator[str]:
+    if lost := lost_overrides(thresholds, old, new, benchmark.name):
+        yield (
+            f"the baseline's name {old} has overrides that {new} lacks: {listed(lost, 3)}. "
+            f"Give --ocr-name={old}, or write them for {new} too"
+        )
+    if benchmark.pairing.lost_snapshots:
+        yield (
+            f"the baseline had snapshots under the name {old}, and this run checked none. Give "
+            f"--ocr-name={old} in the folder that has them, or record them with --snapshot-update"
+        )
+
+
+def _undecided(run: Run, benchmark: BenchmarkRun) -> Iterator[str]:
+    undecided = [
+        judgement.gate.id
+        for judgement in run.gates
+        if judgement.gate.benchmark == benchmark.name
+        if judgement.outcome == "inconclusive" and not judgement.within_noise
+    ]
+    if undecided and not benchmark.is_draw:
+        yield (
+            f"{counted(len(undecided), 'gate')} inconclusive: {listed(undecided)}. Add pages, or "
+            f"look at those that changed and agree to them with {_ACCEPT}"
+        )
