@@ -130,7 +130,7 @@ class Loader:
         if "prompt" in source.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self._model, name)
-        run = replace(run, snapshots=snapshots.use(settings.snapshots))
+        run = replace(run, snapshots=snapshots.use(settings.snapshots, run.planned.keys()))
         samples = benchmark.samples
         if isinstance(source, Replay):
             source.read(name, run.planned.keys(), benchmark.answers)

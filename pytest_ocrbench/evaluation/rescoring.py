@@ -11,7 +11,7 @@ from typing import Any
 from pytest_ocrbench.evaluation.scoring import score_sample
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
-from pytest_ocrbench.gates.collapse import fell, leading_metric, loss_of
+from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
 from pytest_ocrbench.metrics.edits import edit_share
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
 
@@ -93,7 +93,7 @@ def _is_another_page(
     if before.image and now.image and _place(before.image) != _place(now.image):
         return True
     if not (isinstance(before.gold, str) and isinstance(now.gold, str)):
-        return fell(benchmark.metrics, old, again)
+        return lost_half(benchmark.metrics, old, again)
     was_another_pages = old_golds[now.gold] == 1
     if not was_another_pages and edit_share(before.gold, now.gold) <= _MOST_CORRECTED:
         return False

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -51,8 +51,8 @@ class Snapshots:
         self.recorded = self._read()
         self.changes: dict[str, str] = {}
 
-    def use(self, mode: SnapshotMode) -> SnapshotUse:
-        if mode == "update" or (mode == "add" and not self.recorded):
+    def use(self, mode: SnapshotMode, ids: Set[str]) -> SnapshotUse:
+        if mode == "update" or (mode == "add" and not ids <= self.recorded.keys()):
             return "recorded"
         return "checked" if self.exists else "none"
 

@@ -65,7 +65,7 @@ def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> No
             f"{place}: the baseline is a draw of {len(old.planned):,} of {old.total:,} samples of "
             f"{new.name}, and lacks some of this run's. Record one without --ocr-limit."
         )
-    if old.planned.keys().isdisjoint(new.planned):
+    if not new.is_draw and old.planned.keys().isdisjoint(new.planned):
         raise InputError(
             f"{refusal} They share no sample: its ids are like {listed(old.planned, 2)}, and "
             f"today's like {listed(new.planned, 2)}. {advice}"

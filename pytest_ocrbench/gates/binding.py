@@ -12,13 +12,13 @@ from rapidfuzz.distance import OSA
 
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES
-from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_collapse
+from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_empty
 from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
 from pytest_ocrbench.gates.thresholds import Entry, Thresholds
 from pytest_ocrbench.records import BenchmarkRun, Metric
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -27,8 +27,8 @@ def entries_for(thresholds: Thresholds, model: str, benchmark: str) -> list[Entr
     mine = [
         entry
         for entry in thresholds.entries
-        if _fold(entry.benchmark) == _fold(benchmark)
-        and (entry.model is None or _fold(entry.model) == _fold(model))
+        if fold(entry.benchmark) == fold(benchmark)
+        and (entry.model is None or fold(entry.model) == fold(model))
     ]
     return sorted(mine, key=lambda entry: entry.model is not None)
 
@@ -38,7 +38,7 @@ def lost_overrides(thresholds: Thresholds, old: str, new: str, benchmark: str) -
 
     def overrides(model: str) -> dict[str, Entry]:
         entries = (e for e in entries_for(thresholds, model, benchmark) if e.model is not None)
-        return {_fold(repr((e.table, e.part, e.key))): e for e in entries if e.table != "known"}
+        return {fold(repr((e.table, e.part, e.key))): e for e in entries if e.table != "known"}
 
     kept = overrides(new)
     return list(dict.fromkeys(e.origin for key, e in overrides(old).items() if key not in kept))
@@ -51,18 +51,18 @@ def unused_tables(
 
     `real` are the names that certainly mean something else: built-in benchmarks and presets.
     """
-    innocent = {_fold(name) for name in (*real, *thresholds.elsewhere)}
+    innocent = {fold(name) for name in (*real, *thresholds.elsewhere)}
     idle: dict[str, dict[str, None]] = {"benchmark": {}, "model": {}}
     for entry in thresholds.entries:
         for kind, name, ran in (
             ("benchmark", entry.benchmark, benchmarks),
             ("model", entry.model, [model]),
         ):
-            if name is None or _fold(name) in map(_fold, ran):
+            if name is None or fold(name) in map(fold, ran):
                 continue
             idle[kind][name] = None
             twin = next((other for other in ran if _is_slip(name, other)), None)
-            if twin is not None and _fold(name) not in innocent:
+            if twin is not None and fold(name) not in innocent:
                 raise InputError(
                     f'{entry.origin}: unknown {kind} "{name}". Did you mean "{twin}"? If it is '
                     f'another {kind}, put elsewhere = ["{name}"] at the top of the file.'
@@ -75,7 +75,7 @@ def unused_tables(
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    a, b = (re.sub(r"[\W_]", "", _fold(name)) for name in (typed, meant))
+    a, b = (re.sub(r"[\W_]", "", fold(name)) for name in (typed, meant))
     if a != b and re.sub(r"\d", "", a) == re.sub(r"\d", "", b):
         return False  # Such as scans-2025 beside scans-2026.
     return OSA.distance(a, b) <= (0 if len(b) < 3 else 1 if len(b) < 6 else 2)
@@ -103,6 +103,7 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
     seen = set()
     entries = entries_for(thresholds, model, benchmark.name)
     named = {i for entry in entries if entry.key == "known_failures" for i in _ids(entry.value)}
+    ids = named | benchmark.planned.keys()
     for entry in entries:
         if not isinstance(entry.value, dict):
             plain[entry.key] = entry.value
@@ -122,8 +123,10 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
             fields["by"] = [_match("slice", n, slices, entry.origin, sure) for n in fields["by"]]
         if entry.sample is None:
             table = tables.setdefault(where, {})
+        elif entry.sample in ids or benchmark.is_draw:
+            table = known.setdefault(entry.sample, {})
         else:
-            table = known.setdefault(_known_failure(entry.sample, named, entry.origin), {})
+            raise InputError(f"{entry.origin}: {unknown('sample', entry.sample, named or ids)}")
         table[metric] = replace(table.get(metric, Limit("")), **fields)
         notes += _check(table[metric], metric, metrics[metric], entry.table)
 
@@ -148,15 +151,6 @@ def _ids(names: Iterable[str]) -> frozenset[str]:
     return frozenset(name.replace("\\", "/") for name in names)
 
 
-def _known_failure(given: str, named: Collection[str], origin: str) -> str:
-    if given not in named:
-        raise InputError(
-            f"{origin}: {unknown('known failure', given, named)} The table only bounds a sample "
-            "that known_failures lists: list it there, or remove the table."
-        )
-    return given
-
-
 def _as_in_the_baseline(
     sample_id: str, limits: Mapping[str, Limit], benchmark: BenchmarkRun
 ) -> dict[str, Limit]:
@@ -168,7 +162,7 @@ def _as_in_the_baseline(
             continue
         metric = sample_metrics(benchmark)[score]
         loss = loss_of(metric, value)
-        bound = round(loss_of(metric, short_of_collapse(loss, loss + MARGIN)), 6)
+        bound = round(loss_of(metric, short_of_empty(loss, loss + MARGIN)), 6)
         origin = f"the baseline, where this known failure had {number(value)}"
         if metric.higher_is_better and limit.min is not None:
             bounds[score] = Limit(origin, min=min(bound, value, limit.min))
@@ -180,7 +174,7 @@ def _as_in_the_baseline(
 def _match(what: str, given: str, known: Collection[str], origin: str, must: bool = True) -> str:
     if given in known:
         return given
-    alike = [name for name in known if _fold(name) == _fold(given)]
+    alike = [name for name in known if fold(name) == fold(given)]
     if len(alike) == 1:
         return alike[0]
     if must:

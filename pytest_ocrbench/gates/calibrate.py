@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import tomlkit
-
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.gates import margins
-from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES
-from pytest_ocrbench.gates.binding import bind, entries_for, sample_metrics
+from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES, terms_of
+from pytest_ocrbench.gates.binding import bind, entries_for, fold, sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, loss_of
-from pytest_ocrbench.gates.editing import Path, Tables
+from pytest_ocrbench.gates.editing import Data, Keys, Tables, rewritten
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
@@ -39,22 +38,19 @@ def calibrate(run: Run, existing: Thresholds, loosen: bool = False) -> Calibrati
     """Limits that exist are moved; comments and other tables stay."""
     if run.faults or not run.benchmarks:
         raise InputError("The run did not finish. Calibrate on one that did.")
-    document = tomlkit.parse(existing.text)
+    data = tomllib.loads(existing.text)
     edits: list[tuple[Kind, str]] = []
-    benchmarks = [_alone(benchmark) for benchmark in run.benchmarks.values()]
+    benchmarks = [_answers_alone(benchmark) for benchmark in run.benchmarks.values()]
     for benchmark in benchmarks:
-        calibrator = _Calibrator(benchmark, existing, run.model.name, document, loosen)
-        edits += calibrator.calibrate()
-    text = tomlkit.dumps(document)
-    if "\r\n" in existing.text:
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+        edits += _Calibrator(benchmark, existing, run.model.name, data, loosen).calibrate()
+    text = rewritten(existing, data)
     written = Thresholds(existing.name, text)
     unmet = [why for benchmark in benchmarks for why in _unmet(benchmark, written, run.model.name)]
     return Calibration(text, edits, unmet)
 
 
-def _alone(benchmark: BenchmarkRun) -> BenchmarkRun:
-    """Return a whole run's answers, without its baseline and its snapshots or assertions."""
+def _answers_alone(benchmark: BenchmarkRun) -> BenchmarkRun:
+    """Return a whole run's answers, without what its snapshots or assertions made of them."""
     answered = [result for result in benchmark.results if result.prediction.error is None]
     if len(answered) < benchmark.total:
         raise InputError(
@@ -62,10 +58,11 @@ def _alone(benchmark: BenchmarkRun) -> BenchmarkRun:
             "answer. Calibrate on a whole run without errors."
         )
     results = [r if r.test == "xfailed" else replace(r, test="passed") for r in answered]
-    return replace(benchmark, baseline={}, results=results)
+    return replace(benchmark, results=results)
 
 
 def _unmet(benchmark: BenchmarkRun, thresholds: Thresholds, model: str) -> list[str]:
+    benchmark = replace(benchmark, baseline={})
     rules = bind(thresholds, model, benchmark)
     gates = plan_gates(benchmark, rules, compared=False).gates
     benchmark, judgements = assess(benchmark, rules.sample, gates)
@@ -131,21 +128,23 @@ class _Calibrator:
         benchmark: BenchmarkRun,
         existing: Thresholds,
         model: str,
-        document: tomlkit.TOMLDocument,
+        data: Data,
         loosen: bool,
     ) -> None:
-        self._benchmark, self._loosen = benchmark, loosen
-        self._rules = bind(existing, model, benchmark)
+        self._benchmark, self._loosen = replace(benchmark, baseline={}), loosen
+        self._existing, self._rules = existing, bind(existing, model, self._benchmark)
+        # Known failures without a table are bounded by the baseline, which is about to be replaced.
+        self._known_bounds = bind(existing, model, benchmark).sample.known
         self._leading = [metric.name for metric in _leading(benchmark)]
         self._metrics = {metric.name: metric for metric in (*benchmark.metrics, SAMPLES)}
         self._per_sample = sample_metrics(benchmark)
         self._edits: list[tuple[Kind, str]] = []
         names = {*benchmark.planned, *(part[1] for part in benchmark.sizes if part)}
-        self._general = self._tables = Tables(document, [benchmark.name], names)
+        self._general = self._tables = Tables(data, [benchmark.name], names)
         # Where this model has overrides, they would hide anything written to the general tables.
         for entry in entries_for(existing, model, benchmark.name):
             if entry.model is not None:
-                self._tables = Tables(document, ["model", entry.model, benchmark.name], names)
+                self._tables = Tables(data, ["model", entry.model, benchmark.name], names)
 
     def calibrate(self) -> list[tuple[Kind, str]]:
         limits = self._sample_limits()
@@ -169,7 +168,7 @@ class _Calibrator:
             self._drop_lost_values()
         return self._edits
 
-    def _move(self, path: Path, key: str, metric: Metric, limit: Limit | None, new: float) -> float:
+    def _move(self, path: Keys, key: str, metric: Metric, limit: Limit | None, new: float) -> float:
         """Write a bound where `limit` is in force, and return the one that then is."""
         old, good_side = _bound(metric, limit), _good_side(metric, limit)
         if good_side is not None and _weaker(metric, good_side, new):
@@ -187,14 +186,14 @@ class _Calibrator:
         self._tables.put(path, key, {_side(metric): new})
         return new
 
-    def _tell(self, kind: Kind, path: Path, what: str) -> None:
+    def _tell(self, kind: Kind, path: Keys, what: str) -> None:
         self._edits.append((kind, f"{table_name([*self._tables.root, *path])} {what}"))
 
     def _sample_limits(self) -> dict[str, Limit]:
         limits = dict(self._rules.sample.limits)
         gated = [self._rules.aggregate, *self._rules.by.values()]
         spare = not self._loosen and any("pass_rate" in table for table in gated)
-        leading = [self._metrics[name].score for name in self._leading]
+        leading = [t.score for name in self._leading for t in terms_of(self._metrics[name])]
         for score in dict.fromkeys([*leading, *limits]):
             results = [r for r in self._benchmark.results if r.scores.get(score) is not None]
             if not results or score not in self._per_sample:
@@ -229,11 +228,19 @@ class _Calibrator:
         if names or old.known_failures:
             self._tables.put_list(path, "known_failures", names)
         for name in sorted(old.known_failures - set(names)):
-            self._tables.remove(["known", name])
+            if self._times_listed(name) == 1:  # Otherwise another model's list needs the table.
+                self._tables.remove(["known", name])
             self._tell("tighter", path, f"known_failures: no longer {name}")
         for result in known:
             for score in limits:
                 self._known_limit(result, score)
+
+    def _times_listed(self, sample_id: str) -> int:
+        return sum(
+            sample_id in entry.value
+            for entry in self._existing.entries
+            if entry.key == "known_failures" and fold(entry.benchmark) == fold(self._benchmark.name)
+        )
 
     def _known_limit(self, result: Result, score: str) -> None:
         old, name, metric = self._rules.sample, result.sample.id, self._per_sample[score]
@@ -241,15 +248,16 @@ class _Calibrator:
             return
         new = margins.for_one_sample(metric, value)
         own = old.known.get(name, {}).get(score)
-        held_to = None if old.excuse(name) else _bound(metric, old.limits.get(score))
+        in_force = self._known_bounds.get(name, old.limits).get(score)
+        held_to = _bound(metric, in_force) if own is None and old.blocking else None
         if held_to is not None and not self._loosen and _weaker(metric, new, held_to):
-            new = held_to  # The list lifts that limit from this sample, so it is written anew.
+            new = held_to  # The table takes the place of that limit.
         if own is not None or loss_of(metric, new) != metric.maximum:
             self._move(["known", name], score, metric, own, new)
 
     def _group(
         self,
-        path: Path,
+        path: Keys,
         group: Group,
         wanted: Sequence[str],
         named: Mapping[str, Limit],
@@ -265,7 +273,7 @@ class _Calibrator:
             elif name in named or loss_of(metric, new) != metric.maximum:
                 self._move(path, name, metric, named.get(name), new)
 
-    def _in_place_of_the_star(self, path: Path, metric: Metric, star: Limit, new: float) -> None:
+    def _in_place_of_the_star(self, path: Keys, metric: Metric, star: Limit, new: float) -> None:
         """A named value's line wins over the whole of a "*" line, so it needs both its sides."""
         moved = self._move(path, metric.name, metric, star, new) != _bound(metric, star)
         if moved and (good_side := _good_side(metric, star)) is not None:

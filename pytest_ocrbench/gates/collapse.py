@@ -23,7 +23,7 @@ def loss_of(metric: Metric, score: float) -> float:
     return 1 - score if metric.higher_is_better else score
 
 
-def short_of_collapse(loss: float, allowed: float) -> float:
+def short_of_empty(loss: float, allowed: float) -> float:
     """Cut what a limit allows to half of the way from this loss to an empty answer's."""
     return min(allowed, (loss + 1) / 2) if loss < 1 else allowed
 
@@ -45,7 +45,7 @@ def is_collapsed(metrics: Sequence[Metric], result: Result) -> bool:
     return metric is not None and loss_of(metric, result.scores[metric.score] or 0) > COLLAPSED_LOSS
 
 
-def fell(metrics: Sequence[Metric], before: Result, after: Result) -> bool:
+def lost_half(metrics: Sequence[Metric], before: Result, after: Result) -> bool:
     """Tell whether a sample lost at least half of what it had right.
 
     This goes by the score and not by the flags, so that garbage counts like a blank answer, and no
@@ -69,6 +69,6 @@ def collapses(
     for new in results:
         if old := baseline.get(new.sample.id):
             page = new.sample.page or new.sample.id
-            balance[page] += fell(metrics, old, new) - fell(metrics, new, old)
+            balance[page] += lost_half(metrics, old, new) - lost_half(metrics, new, old)
     pages = sorted(balance)
     return [p for p in pages if balance[p] > 0], [p for p in pages if balance[p] < 0]

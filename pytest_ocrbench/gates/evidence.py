@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.gates.binding import lost_overrides
+from pytest_ocrbench.gates.binding import fold, lost_overrides
 from pytest_ocrbench.gates.plan import Plan
 from pytest_ocrbench.gates.safeguards import Safeguards
 from pytest_ocrbench.gates.thresholds import Thresholds
@@ -37,10 +37,14 @@ def missing_evidence(
                 "no limit judges these answers, which are empty, looping or mostly wrong: "
                 f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score"
             )
+        elif len(unseen := safeguards.unseen()) > len(benchmark.results) / 2:
+            yield (
+                f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
+                f"Add a [{benchmark.name}.aggregate] limit"
+            )
     if run.baseline is not None:
         yield from _not_compared(benchmark)
         yield from _lost_with_the_name(run.baseline.name, run.model.name, benchmark, thresholds)
-    yield from _undecided(run, benchmark)
 
 
 def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
@@ -64,7 +68,7 @@ def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
     if not thresholds.text:
         return f"No thresholds were found: give --ocr-thresholds=FILE or, {first}"
     names = dict.fromkeys(entry.benchmark for entry in thresholds.entries)
-    others = [name for name in names if name.casefold() != benchmark.name.casefold()]
+    others = [name for name in names if fold(name) != fold(benchmark.name)]
     if len(others) < len(names):
         return (
             f"Give it a limit in {thresholds.name} that holds for the name {run.model.name} and "
@@ -78,7 +82,7 @@ def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
 
 def _not_compared(benchmark: BenchmarkRun) -> Iterator[str]:
     pairing = benchmark.pairing
-    restore = f"Restore the data, or make this run the baseline with {_ACCEPT}"
+    restore = f"Restore the data or options, or make this run the baseline with {_ACCEPT}"
     if pairing.removed:
         count = counted(len(pairing.removed), "sample")
         yield f"{count} removed since the baseline: {listed(pairing.removed)}. {restore}"
@@ -112,15 +116,14 @@ def _lost_with_the_name(
         )
 
 
-def _undecided(run: Run, benchmark: BenchmarkRun) -> Iterator[str]:
-    undecided = [
+def undecided(run: Run) -> Iterator[str]:
+    gates = [
         judgement.gate.id
         for judgement in run.gates
-        if judgement.gate.benchmark == benchmark.name
         if judgement.outcome == "inconclusive" and not judgement.within_noise
     ]
-    if undecided and not benchmark.is_draw:
+    if gates:
         yield (
-            f"{counted(len(undecided), 'gate')} inconclusive: {listed(undecided)}. Add pages, or "
-            f"look at those that changed and agree to them with {_ACCEPT}"
+            f"{counted(len(gates), 'gate')} inconclusive: {listed(gates)}. Add pages, or look at "
+            f"those that changed and agree to them with {_ACCEPT}"
         )

@@ -87,6 +87,8 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
         for one in gates
         if one.metric != COLLAPSED and _left_out(one, metrics[one.metric], benchmark)
     ]
+    if waived:  # A count that was set for those tasks too can't be met without them.
+        waived += [one for one in gates if one.metric == SAMPLES.name and one not in waived]
     return Plan(rules, [one for one in gates if one not in waived], waived, notes)
 
 

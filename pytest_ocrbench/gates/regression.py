@@ -72,8 +72,12 @@ def judge_regression(gate: Gate, part: Difference, whole: Difference) -> Judgeme
     ):
         story += f" but no more than this run's noise does to one of {gate.family} gates"
         return Judgement(gate, "inconclusive", part.new, story, change, within_noise=True)
-    margin = None if interval is None else part.worse - interval[0]
-    story += f" but could be noise: {_settle(part, margin, part.worse)}"
+    if part.page_drops.min() >= -EPSILON:
+        worsened = counted(int((part.page_drops > EPSILON).sum()), "page")
+        story += f" but rests on {worsened}, too few to rule out chance"
+    else:
+        margin = None if interval is None else part.worse - interval[0]
+        story += f" but could be noise: {_settle(part, margin, part.worse)}"
     return Judgement(gate, "inconclusive", part.new, story, change)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES, terms_of
 from pytest_ocrbench.gates.binding import sample_metrics
-from pytest_ocrbench.gates.collapse import COLLAPSED, is_collapsed
+from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
 from pytest_ocrbench.gates.plan import Plan
 from pytest_ocrbench.gates.rules import stops_nothing
-from pytest_ocrbench.records import BenchmarkRun, Gate, Result
+from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Result
 
 
 class Safeguards:
@@ -21,31 +23,44 @@ class Safeguards:
             if not stops_nothing(per_sample[score], limit.min, limit.max)
         ]
         self._gates = [gate for gate in plan.gates if self._can_fail(gate)]
+        self._gates_by_part: dict[Part, list[Gate]] = {}
+        for gate in self._gates:
+            self._gates_by_part.setdefault(gate.slice, []).append(gate)
+        is_tight = plan.rules.snapshot_tolerance < COLLAPSED_LOSS
+        self._has_snapshots = benchmark.snapshots == "checked" and is_tight
 
     @property
     def exist(self) -> bool:
         if self._gates:
             return True
         if not self._benchmark.results:  # That nothing reported is a gap of its own.
-            return bool(self._limited_scores) or self._benchmark.snapshots == "checked"
+            return bool(self._limited_scores) or self._has_snapshots
         return any(map(self._holds_by_itself, self._benchmark.results))
 
     @property
     def use_the_baseline(self) -> bool:
         return any(gate.tolerance is not None for gate in self._gates)
 
+    def unseen(self) -> list[str]:
+        """Name the samples that count towards nothing, and that nobody has excused."""
+        return [r.sample.id for r in self._unexcused() if not any(self._gates_over(r))]
+
     def unseen_collapses(self) -> list[str]:
-        """Name the collapsed samples that count towards nothing, and that nobody has excused."""
+        """Name those of the collapsed samples whose collapse counts against no gate."""
         return [
             result.sample.id
-            for result in self._benchmark.results
-            if result.outcome in ("passed", "xfailed")
-            and result.test != "xfailed"
-            and result.sample.id not in self._rules.known_failures
-            and is_collapsed(self._benchmark.metrics, result)
-            and not self._holds_by_itself(result)
-            and not any(self._counts_against(gate, result) for gate in self._gates)
+            for result in self._unexcused()
+            if is_collapsed(self._benchmark.metrics, result)
+            and not any(_notices(gate, result) for gate in self._gates_over(result))
         ]
+
+    def _unexcused(self) -> Iterator[Result]:
+        """Yield the samples that are left to the gates."""
+        for result in self._benchmark.results:
+            excused = result.test == "xfailed" or result.sample.id in self._rules.known_failures
+            let_through = result.outcome in ("passed", "xfailed")
+            if let_through and not excused and not self._holds_by_itself(result):
+                yield result
 
     def _can_fail(self, gate: Gate) -> bool:
         """Tell whether worse answers could fail a gate, short of answers worse than none."""
@@ -61,22 +76,30 @@ class Safeguards:
         """Tell whether this sample's own test would fail with a bad answer."""
         if result.test == "xfailed":
             return False
-        if self._benchmark.snapshots == "checked":
+        if self._has_snapshots:
             return True
         limited = any(result.scores.get(score) is not None for score in self._limited_scores)
         return limited and not self._rules.excuse(result.sample.id)
 
-    def _counts_against(self, gate: Gate, result: Result) -> bool:
+    def _gates_over(self, result: Result) -> Iterator[Gate]:
         sample = result.sample
-        if gate.tolerance is not None:
-            return sample.id in self._benchmark.baseline  # At least the gate on collapses sees it.
-        if gate.slice is not None and gate.slice not in sample.slices.items():
-            return False
-        if gate.metric == "pass_rate":
-            return bool(result.misses)
-        if gate.metric in RATE_NAMES:
-            return gate.metric.removesuffix("_rate") in result.flags
-        return any(
-            term.covers(sample.slices) and result.scores.get(term.score) is not None
-            for term in terms_of(self._metrics[gate.metric])
-        )
+        for part in (None, *sample.slices.items()):
+            for gate in self._gates_by_part.get(part, ()):
+                if gate.tolerance is not None:
+                    covers = sample.id in self._benchmark.baseline  # If only as a collapse.
+                else:
+                    covers = gate.metric in RATE_NAMES or any(
+                        term.covers(sample.slices) and result.scores.get(term.score) is not None
+                        for term in terms_of(self._metrics[gate.metric])
+                    )
+                if covers:
+                    yield gate
+
+
+def _notices(gate: Gate, collapsed: Result) -> bool:
+    """A limit on loop_rate, say, is blind to an empty answer."""
+    if gate.tolerance is not None or gate.metric not in RATE_NAMES:
+        return True
+    if gate.metric == "pass_rate":
+        return bool(collapsed.misses)
+    return gate.metric.removesuffix("_rate") in collapsed.flags

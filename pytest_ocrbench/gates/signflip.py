@@ -52,7 +52,8 @@ class SignFlips:
         if rank < 0:
             return None
         changes = np.sort(self._drops[filled] / self._weights[filled])
-        return float(changes[rank]), float(changes[-1 - rank])
+        # Rounded, so that gains and losses that cancel don't seem to exclude 0.
+        return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
 
 
 def _how_many(level: float) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 import tomllib
@@ -10,6 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, read_text
@@ -47,8 +48,7 @@ class Entry:
 
 
 def table_name(path: Sequence[str]) -> str:
-    keys = (k if re.fullmatch(r"[\w-]+", k) else json.dumps(k, ensure_ascii=False) for k in path)
-    return f"[{'.'.join(keys)}]"
+    return f"[{tomlkit.key(path).as_string()}]"
 
 
 class Thresholds:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.binding import bind, unused_tables
-from pytest_ocrbench.gates.evidence import missing_evidence
+from pytest_ocrbench.gates.evidence import missing_evidence, undecided
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import Thresholds
@@ -19,6 +19,8 @@ def conclude(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Run
     """Give the verdict of a run whose benchmarks are assessed, with every reason against it."""
     failures = [*run.faults, *_failures(run)]
     gaps = [*run.gaps, *_gaps(run, plans, thresholds)]
+    if not failures and not any(benchmark.is_draw for benchmark in run.benchmarks.values()):
+        gaps += undecided(run)  # Its advice would mislead where the run can't be accepted anyway.
     verdict: Verdict = "fail" if failures else "incomplete" if gaps else "pass"
     notes = [note for plan in plans.values() for note in plan.notes]
     for name, benchmark in run.benchmarks.items():
@@ -66,8 +68,8 @@ def _failures(run: Run) -> Iterator[str]:
             yield f"{name}: {counted(outcomes['error'], 'sample')} got no usable answer"
         if outcomes["failed"]:
             yield f"{name}: {counted(outcomes['failed'], 'sample')} failed"
-    if failed := [judgement.gate.id for judgement in run.gates if judgement.outcome == "failed"]:
-        yield f"{counted(len(failed), 'gate')} failed: {listed(failed)}"
+    if gates := [judgement.gate.id for judgement in run.gates if judgement.outcome == "failed"]:
+        yield f"{counted(len(gates), 'gate')} failed: {listed(gates)}"
 
 
 def _gaps(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Iterator[str]:

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs import judged, languages, outcomes, result, run_of
+from support import ROOT
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.gates.binding import fold
 from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import Prediction
@@ -74,6 +76,7 @@ def test_calibrating_limits_the_tasks_outside_the_composite(score):
     assert judged(run({}), text, run({})).verdict == "pass"
     gate = f"pages.by.task.paragraphs.{score}"
     assert outcomes(judged(run({score: 0.5}), text))[gate] == "failed"
+    assert tomllib.loads(text)["pages"]["sample"].keys() >= {"cer", "f1"}
 
 
 @given(st.lists(st.floats(0, 0.99), min_size=1, max_size=40), st.data())
@@ -105,6 +108,70 @@ def test_a_known_failure_may_not_get_much_worse():
     assert [one.outcome for one in known] == ["xfailed", "failed"]
     mended = tomllib.loads(calibrated(run_of(languages(a=[*CERS, 0.04])), text))["pages"]
     assert (mended["sample"]["known_failures"], mended.get("known", {})) == ([], {})
+
+
+def test_a_known_failure_keeps_the_bound_that_the_old_baseline_gave_it():
+    listed = '[pages.sample]\ncer.max = 0.1\nknown_failures = ["a/0"]'
+    run = judged(run_of(languages(a=[1, *CERS])), listed, run_of(languages(a=[0.2, *CERS])))
+    calibration = calibrate(run, Thresholds(text=listed))
+    assert tomllib.loads(calibration.text)["pages"]["known"] == {"a/0": {"cer": {"max": 0.25}}}
+    assert calibration.unmet[0].startswith("pages/a/0: cer 1.000 is above the maximum 0.25")
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        '[model.x.pages.sample]\nknown_failures = ["a/0"]',
+        '[model.x.pages.known."a/0"]\ncer.max = 0.3',
+    ],
+)
+def test_a_mended_known_failure_is_not_unbounded_for_another_model(theirs):
+    text = calibrated(run_of(languages(a=[0.2, *CERS]))) + theirs
+    text = calibrated(run_of(languages(a=[0.03, *CERS])), text)
+    run = judged(run_of(languages(a=[0.4, *CERS]), model="x"), text)
+    assert "pages: 1 sample failed" in run.reasons
+
+
+LAYOUTS = [
+    "[model.m]\npages.aggregate.cer.max = 0.9  # Ours.",
+    "[model.m.pages]\naggregate.cer = { max = 0.9 }  # Ours.\nby.language.a.cer = { max = 0.9 }",
+    "[pages.by]\nlanguage.a.cer = { max = 0.9 }  # Ours.",
+    "pages.aggregate.cer.max = 0.9  # Ours.\npages.sample.cer.max = 0.9",
+    "[PAGES.aggregate]\nCER.MAX = 0.9  # Ours.\n[pages.sample]\ncer.max = 0.9",
+    '[pages.by.language."franc\u0327ais"]\ncer.max = 0.9  # Ours.',
+    "[pages.sample]\r\ncer.max = 0.9\r\n[fox.sample]\r\n[pages.aggregate] # Ours.\r\ncer.max = 0.9",
+    "pages = { aggregate = { cer = { max = 0.9 } } }  # Ours.",
+]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_gets_the_same_limits_as_an_empty_file(layout):
+    run = run_of(languages(a=[0.4, *CERS], français=CERS))
+
+    def limits(text):
+        entries = Thresholds(text=text).entries
+        return {fold(repr((e.table, e.part, e.sample, e.key))): e.value for e in entries}
+
+    text = calibrated(run, layout)
+    assert (limits(text), "# Ours." in text) == (limits(calibrated(run)), True)
+    models = {entry.model for entry in Thresholds(text=text).entries}
+    assert models == {"m" if "model" in layout else None}
+
+
+def test_the_shipped_thresholds_can_be_calibrated_for_a_model_with_overrides():
+    good = {"cer": 0.01, "f1": 0.99, "cer_e2e": 0.01}
+    run = run_of(
+        [replace(result(task, 0, task=task), scores=good) for task in grounded_tasks.TASKS],
+        grounded_tasks.METRICS,
+        "qwen2.5-vl-7b",
+        name="grounded",
+    )
+    run = judged(replace(run, benchmarks={"grounded": run.benchmarks["pages"]}))
+    shipped = Thresholds.read(ROOT / "thresholds.toml")
+    before, after = tomllib.loads(shipped.text), tomllib.loads(calibrate(run, shipped).text)
+    assert after["model"]["qwen2.5-vl-7b"].pop("grounded")["aggregate"]["composite"]["min"] > 0.9
+    del before["model"]["qwen2.5-vl-7b"]["grounded"]
+    assert after == before
 
 
 def test_lost_pages_fail():
@@ -187,6 +254,16 @@ def test_without_loosen_no_failure_is_cleared_and_none_is_made(accepted, other, 
     assert bool(calibration.unmet) == bool(failures(accepted, existing))
 
 
+@settings(max_examples=25)
+@given(st.lists(RUNS, min_size=4, max_size=4), st.sampled_from(["", *LAYOUTS[3:5]]))
+def test_known_failures_may_come_and_go_for_weeks(weeks, text):
+    for number, run in enumerate(weeks):
+        text = calibrated(run, text, loosen=True) + f"[other{number}.sample]\ncer.max = 0.1\n"
+        written = tomllib.loads(text)["pages"]
+        assert written.get("known", {}).keys() == set(written["sample"].get("known_failures", ()))
+        assert judged(run, text, run).verdict == "pass"
+
+
 def test_a_run_with_errors_is_not_calibrated():
     results = languages(a=CERS)
     results[0] = replace(results[0], prediction=Prediction(error="lost"))
@@ -211,10 +288,16 @@ def test_accepting_refuses_what_would_weaken_or_lose_something(ocrbench, pyteste
     both = replace(good, benchmarks={"more": replace(good.benchmarks["pages"], name="more")})
     both.benchmarks.update(good.benchmarks)
     assert ocrbench("accept", store("both.json", both))[0] == 0
+    store("named.json", replace(good, model=replace(good.model, name="old")))
+    store("blank.json", judged(run_of(languages(a=[1, 1]))))
+    with (pytester.path / "thresholds.toml").open("a") as file:
+        file.write("[model.old.pages.aggregate]\ncer.max = 0.05\n")
     before = files()
     for arguments, message in [
         ([store("worse.json", judged(run_of(languages(a=CERS + 0.1))))], "add --loosen"),
-        ([store("good.json", good)], "baseline.json has more, which good.json lacks"),
+        ([store("good.json", good)], "it lacks more, which the baseline has"),
+        (["both.json", "--baseline=named.json"], "its name m lacks overrides"),
+        (["blank.json", "--thresholds=new.toml"], "every answer to pages is empty"),
         ([store("other.json", replace(good, thresholds=("ci.toml", "#")))], "made with ci.toml"),
         (["both.json", "--baseline=thresholds.toml"], "name one file"),
     ]:

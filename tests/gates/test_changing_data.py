@@ -78,7 +78,7 @@ def test_rows_that_moved_under_their_ids_are_not_compared(texts):
         "incomplete",
         ["1", "2", "3"],
     )
-    assert ["other pages or questions" in reason for reason in run.reasons] == [True]
+    assert "other pages or questions" in run.reasons[-1]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,14 @@ def test_an_added_page_that_is_empty_needs_a_limit_to_judge_it():
     assert (run.verdict, "mostly wrong: new." in run.reasons[0]) == ("incomplete", True)
 
 
+def test_a_baseline_of_a_small_part_of_the_set_does_not_vouch_for_the_rest():
+    added = [page(f"new/{n}", GOLD, BAD) for n in range(5)]
+    (reason,) = against(pages(), [*pages(), *added]).reasons
+    assert "no limit, gate or snapshot judges most of its samples: new/0, " in reason
+    limit = "[pages.aggregate]\ncer.max = 0.3"
+    assert against(pages(), [*pages(), *added], REGRESSION + limit).verdict == "pass"
+
+
 def test_removed_pages_cannot_pass_and_do_not_hide_a_failure():
     run = against(pages(), pages()[:-1])
     assert run.verdict == "incomplete"
@@ -143,7 +151,7 @@ def test_a_lost_slice_value_cannot_pass(slices, table):
     new = [replace(one, sample=replace(one.sample, slices=slices)) for one in old]
     run = against(old, new, REGRESSION + f"[pages.by.language.{table}]\ncer.max = 0" * bool(table))
     assert (run.verdict, set(outcomes(run).values())) == ("incomplete", {"passed"})
-    assert "language b. Restore the data" in run.reasons[0]
+    assert "language b. Restore the" in run.reasons[0]
 
 
 @pytest.mark.parametrize(

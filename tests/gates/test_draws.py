@@ -58,6 +58,11 @@ def test_a_slightly_worse_model_fails_against_the_drawn_pages_of_the_baseline(li
     assert outcomes(run)["pages.regression.cer"] == "failed"
 
 
+def test_a_draw_of_added_pages_alone_is_undecided(limits):
+    run = judged(drawn(languages(**SKEWED), 3), limits, run_of(languages(old=[0.1])))
+    assert (run.verdict, outcomes(run)["pages.regression.cer"]) == ("incomplete", "inconclusive")
+
+
 def test_one_drawn_page_disproves_a_rate_of_0():
     results = [replace(one, flags=("loop",)) for one in languages(**SKEWED)]
     assert judged(drawn(results, 1), "[pages.aggregate]\nloop_rate.max = 0").verdict == "fail"

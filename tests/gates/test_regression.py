@@ -110,7 +110,8 @@ def test_outcomes_of_a_regression_gate(change, lenient, verdict, strict):
     old, new = {"a": OLD + 0.1}, {"a": OLD + 0.1 + change}
     run = compared(old, new, OVERALL)
     assert (run.gates[0].outcome, run.verdict) == (lenient, verdict)
-    assert ("would settle it" in run.gates[0].message) == (lenient == "inconclusive")
+    advice = "would settle it" if change.min() < 0 else "rests on 1 page, too few"
+    assert (advice in run.gates[0].message) == (lenient == "inconclusive")
     assert compared(old, new, OVERALL + STRICT).gates[0].outcome == strict
 
 

@@ -88,7 +88,7 @@ def test_a_file_from_windows_in_another_case_means_the_same(tmp_path, encoding):
         ("[pages.by.language.“*”]\ncer.max = 1", "straight quotes"),
         ('[pages.sample]\nknown_failure = ["a"]', 'Did you mean "known_failures"?'),
         ("[pages.sample]\nknown_failures = [7]", "names in quotes"),
-        ('[pages.known."Arabic/0"]\ncer.max = 1', "only bounds a sample that known_failures lists"),
+        ('[pages.known."Arabik/0"]\ncer.max = 1', 'Did you mean "Arabic/0"?'),
         ("[pages.known]\ncer = { max = 1 }", "name the sample too"),
         ("[pages.sample]\nsamples.min = 1", 'unknown metric "samples"'),
         ("[pages.regression]\nsamples.tolerance = 1", 'unknown metric "samples"'),
@@ -182,7 +182,7 @@ def test_a_sample_limit_that_met_no_sample_is_pointed_out():
 
 def test_a_gate_on_a_task_that_was_left_out_keeps_the_run_from_passing():
     run = run_of([result("a", 0, task="read")], TASKS, left_out={"task": ["find"]})
-    run = judged(run, "[pages.aggregate]\nf1.min = 0\ncer.max = 0")
+    run = judged(run, "[pages.aggregate]\nf1.min = 0\ncer.max = 0\nsamples.min = 2")
     assert (run.verdict, outcomes(run)) == ("incomplete", {"pages.aggregate.cer": "passed"})
 
 

@@ -124,7 +124,10 @@ def test_snapshots_are_evidence_when_checked_and_must_not_get_lost(bench, site, 
     assert bench(*command, WEEKLY, "--snapshot-update").run["verdict"] == "incomplete"
     assert bench(*command, WEEKLY, to="old.json").run["verdict"] == "pass"
 
-    site.thresholds(REGRESSION)
+    site.pages(4, s03="")
+    assert bench(*command, WEEKLY, "--snapshot-update-new-only").run["verdict"] == "incomplete"
+
+    site.pages(3).thresholds(REGRESSION)
     (reason,) = bench(*command, "--ocr-name=new", "--ocr-baseline=old.json").run["reasons"]
     assert "the baseline had snapshots under the name weekly" in reason
     assert ocrbench("compare", "old.json", "run.json", "--require-pass")[0] == 1
