@@ -60,7 +60,9 @@ class Tables:
             return self._data
         found = next(self._find(self._data, keys), None)
         parent, key = found or (self._table(keys[:-1]), keys[-1])
-        table: Data = parent.setdefault(key, _NewTable())
+        # Known failures can be thousands, so each gets a line, and not a header.
+        is_line = list(keys[:-1]) == [*self.root, "known"]
+        table: Data = parent.setdefault(key, {} if is_line else _NewTable())
         return table
 
     def _find(self, table: Data, keys: Keys) -> Iterator[tuple[Data, str]]:

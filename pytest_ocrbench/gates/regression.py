@@ -58,7 +58,9 @@ def judge_regression(gate: Gate, part: Difference, whole: Difference) -> Judgeme
     noise = whole.noise(part.pages)
     nearly_proved = flips.chance <= min(_NEARLY * level, _NEARLY_AT_MOST)
     pages_agree = nearly_proved or _as_clear_as_can_be(flips.chance, part.pages)
-    if pages_agree and part.steady_drop > stdtrit(part.pages + 1, 1 - level) * noise:
+    # Where the test above can't fail at all, its share of false alarms is left for this one.
+    freedom = 2 * part.pages if interval is None else part.pages + 1
+    if pages_agree and part.steady_drop > stdtrit(freedom, 1 - level) * noise:
         story += " and far beyond the noise that the benchmark's pages show"
         return Judgement(gate, "failed", part.new, story, change)
 

@@ -141,12 +141,13 @@ LAYOUTS = [
     '[pages.by.language."franc\u0327ais"]\ncer.max = 0.9  # Ours.',
     "[pages.sample]\r\ncer.max = 0.9\r\n[fox.sample]\r\n[pages.aggregate] # Ours.\r\ncer.max = 0.9",
     "pages = { aggregate = { cer = { max = 0.9 } } }  # Ours.",
+    '[pages.sample]\nknown_failures = ["a/0"]\n[pages.known."a/0"]  # Ours.\ncer.max = 0.9',
 ]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_gets_the_same_limits_as_an_empty_file(layout):
-    run = run_of(languages(a=[0.4, *CERS], français=CERS))
+    run = run_of(languages(a=[0.4, 0.5, *CERS], français=CERS))
 
     def limits(text):
         entries = Thresholds(text=text).entries

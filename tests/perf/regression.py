@@ -28,7 +28,7 @@ def _show(title, shares):
 def errors():
     cases = [(noise, 30) for noise in NOISES] + [("normal", 5), ("uneven", 5)]
     for noise, pages in cases:
-        for tolerance in (0, 0.01):
+        for tolerance in (0, 0.01, 0.02) if "collapses" in noise else (0, 0.01):
             shares = simulate(1000, 39, noise, tolerance=tolerance, pages=pages)
             _show(f"no change, 39 slices of {pages}, {noise}, tolerance {tolerance}", shares)
 
@@ -40,6 +40,7 @@ def power():
         (39, 30, 3, 0),
         (39, 30, 3, 0.01),
         (39, 30, 5, 0),
+        (39, 10, 3, 0),
         (39, 10, 5, 0),
         (39, 5, 8, 0),
         (3, 5, 4, 0),
