@@ -90,13 +90,17 @@ class Sums:
         return shares
 
     def drops_since(self, old: Sums) -> Floats:
-        """Each sample's part of how much worse the figure got. They sum to that exactly."""
+        """Each sample's part of how much worse the figure got, over the old denominators."""
         # Where the answer's length is in the denominator, a longer one dilutes the other samples'
         # errors. That is charged to the longer answer, so that the others don't seem to improve.
         old_ratios = old.above.sum(axis=0) / old._totals
-        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / self._totals
+        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / old._totals
         drops: Floats = np.where(self._rising, -rises, rises).mean(axis=1)
         return drops
+
+    def growth_since(self, old: Sums) -> float:
+        """By what factor the denominators grew. The drops, divided by this, sum to the change."""
+        return float(self._totals.sum() / old._totals.sum())
 
     @property
     def _rising(self) -> NDArray[np.bool_]:

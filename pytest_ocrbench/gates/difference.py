@@ -25,6 +25,8 @@ class Difference:
     """Each page's part of the worsening. One that got better has a negative part."""
     weights: Floats
     """Each page's part of the figure. They sum to 1."""
+    growth: float
+    """Of the denominators: 1, unless they count the answers' lengths."""
 
     @classmethod
     def between(cls, old: Sums, new: Sums, pages: Rows) -> Difference:
@@ -34,7 +36,8 @@ class Difference:
         drops = totals_by(pages, new.drops_since(old)[scored])
         weights = totals_by(pages, old.weights[scored])
         weights[weights == 0] = 1 / len(weights)  # A blank page has no length, but can get worse.
-        return cls(new.metric, old.value, new.value, drops, weights / weights.sum())
+        weights /= weights.sum()
+        return cls(new.metric, old.value, new.value, drops, weights, new.growth_since(old))
 
     @property
     def pages(self) -> int:
@@ -73,7 +76,7 @@ class Difference:
         """Put an interval of the worsening in the metric's own direction."""
         if interval is None:
             return Change(self.old, self.new)
-        least, most = interval
+        least, most = (end / self.growth for end in interval)
         if self.metric.higher_is_better:
             return Change(self.old, self.new, 0 - most, 0 - least)
         return Change(self.old, self.new, least, most)

@@ -227,6 +227,17 @@ def test_making_a_page_worse_never_clears_a_failure(pages, mostly_worse, strict,
     assert all(np.array(ranks()) >= before)
 
 
+def test_a_loop_that_lengthens_a_small_slice_does_not_clear_its_failure():
+    """Its page's edits and length grow together, as OmniDocBench counts them."""
+    rest = languages(large=OLD), languages(large=OLD + NOISE * 4)
+    old = run_of([*languages(small=[0.1] * 3), *rest[0]])
+    for loop in (0, 100, 100_000):
+        looping = result("small/2", (30 + loop) / (100 + loop), 100 + loop, language="small")
+        new = run_of([*languages(small=[0.3] * 2), looping, *rest[1]])
+        found = outcomes(judged(new, BY_LANGUAGE, old))
+        assert found["pages.regression.language.small.cer"] == "failed"
+
+
 @given(PAGES, st.sampled_from(METRICS))
 def test_adding_a_metric_never_changes_anothers_gate(pages, metric):
     def gates(metrics):
