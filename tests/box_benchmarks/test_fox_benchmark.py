@@ -10,7 +10,7 @@ from support import conformance
 
 from pytest_ocrbench import score
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.baseline import MAY_DIFFER, differing
+from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.images import image_size
 from pytest_ocrbench.metrics.fox_tokens import soft_matches
 
@@ -156,5 +156,4 @@ def test_the_signature_follows_the_pointers_and_the_scorers(data):
     file = data / "focus_benchmark_test" / "en_line_ocr.json"
     file.write_text(file.read_text().replace("[57, 333]", "[57, 400]"))
     after = load("fox", data).settings
-    assert differing(before, after)
-    assert not differing(before, after, MAY_DIFFER)
+    assert [key for key in before | after if before.get(key) != after.get(key)] == ["prompt"]

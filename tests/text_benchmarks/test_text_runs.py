@@ -62,14 +62,31 @@ def test_one_weak_font_fails_its_gate_alone(bench, pytester):
     assert "Nastaliq" in gate
 
 
-def test_a_baseline_is_refused_once_a_page_is_scored_as_another_language(bench, pytester):
-    (pytester.path / "answers.jsonl").write_text('{"id": "a", "prediction": "text"}')
-    command = "--ocr-model=replay:answers.jsonl", "--ocr-data=churro=pages.parquet"
-    write_parquet(pytester.path / "pages.parquet", [churro_row("a", "text", "Turkish")])
-    assert bench(*command, to="old.json").ret == 0
-    write_parquet(pytester.path / "pages.parquet", [churro_row("a", "text", "Arabic")])
-    refused = bench(*command, "--ocr-baseline=old.json")
-    assert (refused.ret, "They differ in data" in refused.output) == (4, True)
+def test_a_baseline_is_scored_again_once_a_page_has_another_language(bench, pytester):
+    # Vowel marks count in Turkish and not in Arabic, so the new label alone raises the score.
+    bare = LINES[0]
+    marked = "".join(f"{letter}\N{ARABIC FATHA}" if letter != " " else " " for letter in bare)
+    pytester.makefile(".toml", thresholds="[churro.regression]\nsimilarity.tolerance = 0.01")
+
+    def run(language, answer, *options, to="run.json"):
+        pages = {"a": (marked, language), "b": (bare, "Arabic"), "c": (bare, "Turkish")}
+        write_parquet(
+            pytester.path / "pages.parquet",
+            [churro_row(name, *page) for name, page in pages.items()],
+        )
+        answers = {"a": answer, "b": bare, "c": bare}
+        lines = [json.dumps({"id": name, "prediction": text}) for name, text in answers.items()]
+        (pytester.path / "answers.jsonl").write_text("\n".join(lines))
+        command = "--ocr-model=replay:answers.jsonl", "--ocr-data=churro=pages.parquet"
+        return bench(*command, *options, to=to)
+
+    assert run("Turkish", bare, to="old.json").ret == 0
+    same = run("Arabic", bare, "--ocr-baseline=old.json", "--ocr-require-pass")
+    assert (same.ret, same.run["verdict"]) == (0, "pass")
+    # This answer beats the baseline's stored score of 0.54, but not its 1.0 as an Arabic page.
+    worse = run("Arabic", bare[:30], "--ocr-baseline=old.json", "--ocr-require-pass")
+    assert (worse.ret, worse.run["verdict"]) == (1, "incomplete")
+    assert "churro.regression.similarity" in worse.output
 
 
 def test_churro_on_real_pages(bench, pytester):
