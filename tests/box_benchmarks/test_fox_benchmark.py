@@ -156,4 +156,5 @@ def test_the_signature_follows_the_pointers_and_the_scorers(data):
     file = data / "focus_benchmark_test" / "en_line_ocr.json"
     file.write_text(file.read_text().replace("[57, 333]", "[57, 400]"))
     after = load("fox", data).settings
-    assert [key for key in before | after if before.get(key) != after.get(key)] == ["prompt"]
+    (changed,) = differing(before, after)
+    assert changed.startswith("prompt (")
