@@ -35,12 +35,13 @@ def missing_evidence(
         if unseen := safeguards.unseen_collapses():
             yield (
                 "no limit judges these answers, which are empty, looping or mostly wrong: "
-                f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score"
+                f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score. If they "
+                f"are excused, bound them in [{benchmark.name}.known] or by an aggregate limit"
             )
         elif len(unseen := safeguards.unseen()) > len(benchmark.results) / 2:
             yield (
                 f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
-                f"Add a [{benchmark.name}.aggregate] limit"
+                f"Add a [{benchmark.name}.aggregate] limit on {benchmark.headline.name}"
             )
     if run.baseline is not None:
         yield from _not_compared(benchmark)
@@ -72,7 +73,7 @@ def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
     if len(others) < len(names):
         return (
             f"Give it a limit in {thresholds.name} that holds for the name {run.model.name} and "
-            "that an empty answer would miss; `ocrbench calibrate RUN` writes some"
+            "that a wrong or an empty answer would miss; `ocrbench calibrate RUN` writes some"
         )
     return (
         f"{thresholds.name} has tables only for {listed(others) or 'nothing'}: if the set was "

@@ -9,7 +9,7 @@ from pytest_ocrbench.gates.binding import sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
 from pytest_ocrbench.gates.plan import Plan
 from pytest_ocrbench.gates.rules import stops_nothing
-from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Result
+from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part, Result
 
 
 class Safeguards:
@@ -21,6 +21,7 @@ class Safeguards:
             score
             for score, limit in self._rules.limits.items()
             if not stops_nothing(per_sample[score], limit.min, limit.max)
+            and not _counts_one_fault(per_sample[score])
         ]
         self._gates = [gate for gate in plan.gates if self._can_fail(gate)]
         self._gates_by_part: dict[Part, list[Gate]] = {}
@@ -42,25 +43,37 @@ class Safeguards:
         return any(gate.tolerance is not None for gate in self._gates)
 
     def unseen(self) -> list[str]:
-        """Name the samples that count towards nothing, and that nobody has excused."""
-        return [r.sample.id for r in self._unexcused() if not any(self._gates_over(r))]
+        """Name the samples that could be misread unnoticed, and that nobody has excused."""
+        return [
+            result.sample.id
+            for result in self._left_to_the_gates()
+            if not self._is_excused(result)
+            and all(_counts_one_fault(self._metrics[g.metric]) for g in self._gates_over(result))
+        ]
 
     def unseen_collapses(self) -> list[str]:
         """Name those of the collapsed samples whose collapse counts against no gate."""
         return [
             result.sample.id
-            for result in self._unexcused()
+            for result in self._left_to_the_gates()
             if is_collapsed(self._benchmark.metrics, result)
-            and not any(_notices(gate, result) for gate in self._gates_over(result))
+            and not self._has_its_own_bound(result)
+            and not any(self._notices(gate, result) for gate in self._gates_over(result))
         ]
 
-    def _unexcused(self) -> Iterator[Result]:
-        """Yield the samples that are left to the gates."""
+    def _left_to_the_gates(self) -> Iterator[Result]:
         for result in self._benchmark.results:
-            excused = result.test == "xfailed" or result.sample.id in self._rules.known_failures
             let_through = result.outcome in ("passed", "xfailed")
-            if let_through and not excused and not self._holds_by_itself(result):
+            if let_through and not self._holds_by_itself(result):
                 yield result
+
+    def _is_excused(self, result: Result) -> bool:
+        return result.test == "xfailed" or result.sample.id in self._rules.known_failures
+
+    def _has_its_own_bound(self, result: Result) -> bool:
+        """Tell whether this is a known failure that fails once it gets worse than was agreed."""
+        can_fail = self._rules.blocking and result.test != "xfailed"
+        return can_fail and bool(self._rules.known.get(result.sample.id))
 
     def _can_fail(self, gate: Gate) -> bool:
         """Tell whether worse answers could fail a gate, short of answers worse than none."""
@@ -95,11 +108,18 @@ class Safeguards:
                 if covers:
                     yield gate
 
+    def _notices(self, gate: Gate, collapsed: Result) -> bool:
+        """A limit on loop_rate, say, is blind to an empty answer."""
+        if gate.tolerance is not None:
+            return True
+        if gate.metric == "pass_rate":
+            return bool(collapsed.misses)
+        if gate.metric in RATE_NAMES:
+            return gate.metric.removesuffix("_rate") in collapsed.flags
+        metric = self._metrics[gate.metric]
+        return not _counts_one_fault(metric) or bool(collapsed.scores.get(metric.score))
 
-def _notices(gate: Gate, collapsed: Result) -> bool:
-    """A limit on loop_rate, say, is blind to an empty answer."""
-    if gate.tolerance is not None or gate.metric not in RATE_NAMES:
-        return True
-    if gate.metric == "pass_rate":
-        return bool(collapsed.misses)
-    return gate.metric.removesuffix("_rate") in collapsed.flags
+
+def _counts_one_fault(metric: Metric) -> bool:
+    """Tell a metric such as loop_rate or is_empty, which is perfect for a misread page."""
+    return metric.yes_or_no and not metric.higher_is_better

@@ -13,6 +13,7 @@ from pytest_ocrbench.records import BenchmarkRun
 
 GATE = "[pages.aggregate]\ncer.max = 0.1\n"
 REGRESSION = "[pages.regression]\ncer.tolerance = 0.01\n"
+KNOWN = '[pages.sample]\ncer.max = 0.1\nknown_failures = ["b/0"]\n'
 REQUIRE, WEEKLY = "--ocr-require-pass", "--ocr-name=weekly"
 RUN = run_of(languages(a=[0.01, 0.02]))
 
@@ -43,13 +44,36 @@ def test_a_benchmark_that_nothing_could_fail_is_incomplete(text, advice):
         ("[pages.by.language.a]\ncer.max = 0.1", "incomplete"),
         ("[pages.aggregate]\nloop_rate.max = 0", "incomplete"),
         ("[pages.aggregate]\ncer.max = 0.6", "pass"),
-        ('[pages.sample]\ncer.max = 0.1\nknown_failures = ["b/0"]', "pass"),
+        (KNOWN, "incomplete"),
+        (KNOWN + '[pages.known."b/0"]\ncer.max = 0.95', "pass"),
     ],
 )
 def test_a_collapsed_page_that_no_limit_sees_gives_no_pass(text, verdict):
     run = judged(run_of(languages(a=[0], b=[0.9])), text)
     assert run.verdict == verdict
     assert all("mostly wrong: b/0. Add a [pages.sample]" in reason for reason in run.reasons)
+
+
+def test_an_xfail_mark_does_not_hide_a_collapsed_page():
+    good, collapsed = languages(a=[0], b=[0.9])
+    run = judged(
+        run_of([good, replace(collapsed, test="xfailed")]), "[pages.sample]\ncer.max = 0.1"
+    )
+    assert (run.verdict, "mostly wrong: b/0" in run.reasons[0]) == ("incomplete", True)
+
+
+def test_a_known_failure_that_goes_blank_gives_no_pass(bench, site, workers):
+    site.pages(3, s01="").thresholds(KNOWN.replace("b/0", "s01"))
+    done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert "bound them in [pages.known]" in done.run["reasons"][0]
+
+
+def test_a_limit_on_loops_alone_does_not_pass_misread_pages(bench, site, workers):
+    site.pages(2, s00=TYPO, s01=TYPO).thresholds("[pages.aggregate]\nloop_rate.max = 0")
+    done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert "Add a [pages.aggregate] limit on cer" in done.run["reasons"][0]
 
 
 def test_limits_that_an_xfail_mark_lifts_from_every_sample_are_no_evidence():

@@ -89,6 +89,15 @@ def test_a_baseline_is_scored_again_once_a_page_has_another_language(bench, pyte
     assert "churro.regression.similarity" in worse.output
 
 
+@pytest.mark.parametrize("table", ["sample", "aggregate"])
+def test_a_limit_on_repetition_alone_does_not_pass_a_blank_page(bench, pytester, table):
+    (pytester.path / "answers.jsonl").write_text('{"id": "a", "prediction": ""}')
+    write_parquet(pytester.path / "pages.parquet", [churro_row("a")])
+    pytester.makefile(".toml", thresholds=f"[churro.{table}]\nrepetition.max = 0")
+    done = bench("--ocr-model=replay:answers.jsonl", "--ocr-data=churro=pages.parquet")
+    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
+
+
 def test_churro_on_real_pages(bench, pytester):
     need_tesseract("frk")
     rows = []
