@@ -1,11 +1,15 @@
 """Builds back ends as the host does, without a pytest run around them."""
 
+import os
 import random
 
 from PIL import Image
 
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.options import Options
+
+DEVICE = os.environ.get("OCRBENCH_TEST_DEVICE", "cpu")
+"""Where the decoding tests run, such as cuda:0."""
 
 
 def spec(backend, target, endpoints=(), **options):

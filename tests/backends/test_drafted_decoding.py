@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 
 import pytest
-from backend_support import answers, noise, spec
+from backend_support import DEVICE, answers, noise, spec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import need_module
@@ -37,7 +37,7 @@ def generate(folder, requests):
     """Return each request's tokens and text from a plain `generate` at batch 1."""
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    model = AutoModelForImageTextToText.from_pretrained(folder)
+    model = AutoModelForImageTextToText.from_pretrained(folder).to(DEVICE)
     processor = AutoProcessor.from_pretrained(folder)
     for request in requests:
         parts = [
@@ -51,12 +51,16 @@ def generate(folder, requests):
             )
         inputs = processor.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
-        )
+        ).to(DEVICE)
         tokens = model.generate(
             **inputs, do_sample=False, repetition_penalty=1.0, max_new_tokens=request.max_new_tokens
         )[0, inputs["input_ids"].shape[1] :].tolist()
         reason = "stop" if tokens[-1] == processor.tokenizer.eos_token_id else "length"
         yield processor.decode(tokens, skip_special_tokens=True), len(tokens), reason
+
+
+def load(folder, **options):
+    return Transformers(spec("hf", folder, device=DEVICE, dtype="float32", **options))
 
 
 def outcomes(predictions):
@@ -73,7 +77,7 @@ def case(tmp_path_factory):
     @functools.cache
     def build(architecture):
         folder = save_tiny(tmp_path_factory.mktemp(architecture), architecture, seed=3)
-        model = Transformers(spec("hf", folder, device="cpu", batch_size=8))
+        model = load(folder, batch_size=8)
         return model, list(generate(folder, REQUESTS)), folder
 
     return build
@@ -125,8 +129,7 @@ def test_rows_with_unlike_drafts_share_a_batch(case, data):
 def test_a_right_draft_is_accepted_and_a_wrong_one_is_not(case):
     _, expected, folder = case("qwen2_5_vl")
     right, wrong = (
-        answers(Transformers(spec("hf", folder, device="cpu")), with_drafts(expected, DRAFTS[kind]))
-        for kind in ("right", "wrong")
+        answers(load(folder), with_drafts(expected, DRAFTS[kind])) for kind in ("right", "wrong")
     )
     tokens = sum(count for _, count, _ in expected)
     assert sum(p.accepted for p in right) > 0.75 * tokens
@@ -137,7 +140,7 @@ def test_a_right_draft_is_accepted_and_a_wrong_one_is_not(case):
 
 def test_draft_off_guesses_nothing(case):
     _, expected, folder = case("qwen2_5_vl")
-    model = Transformers(spec("hf", folder, device="cpu", draft="off"))
+    model = load(folder, draft="off")
     predictions = answers(model, with_drafts(expected, DRAFTS["right"]))
     assert outcomes(predictions) == expected
     assert not model.wants_drafts
@@ -148,7 +151,7 @@ def test_the_loop_is_exact_without_packed_weights(case, monkeypatch):
     """That is how it runs on a GPU or an ARM CPU."""
     _, expected, folder = case("qwen2_5_vl")
     monkeypatch.setattr("torch.backends.mkldnn.is_available", lambda: False)
-    model = Transformers(spec("hf", folder, device="cpu"))
+    model = load(folder)
     assert outcomes(answers(model, with_drafts(expected, DRAFTS["misread"]))) == expected
 
 
@@ -157,12 +160,12 @@ def test_the_loop_is_exact_on_a_model_spread_over_devices(case, monkeypatch, tmp
     _, expected, folder = case("qwen2_5_vl")
     from transformers import AutoModelForImageTextToText as Auto
 
-    text, load = "model.language_model", Auto.from_pretrained
+    text, stock = "model.language_model", Auto.from_pretrained
     parts = ["embed_tokens", "layers.0", "norm", "rotary_emb"]
-    devices = dict.fromkeys(["model.visual", "lm_head", *(f"{text}.{p}" for p in parts)], "cpu")
+    devices = dict.fromkeys(["model.visual", "lm_head", *(f"{text}.{p}" for p in parts)], DEVICE)
     spread = {"device_map": {**devices, f"{text}.layers.1": "disk"}, "offload_folder": tmp_path}
-    monkeypatch.setattr(Auto, "from_pretrained", lambda **given: load(**given | spread))
-    model = Transformers(spec("hf", folder, device="cpu"))
+    monkeypatch.setattr(Auto, "from_pretrained", lambda **given: stock(**given | spread))
+    model = load(folder)
     assert outcomes(answers(model, with_drafts(expected, DRAFTS["misread"]))) == expected
 
 
@@ -177,7 +180,7 @@ def test_other_architectures_use_generate_in_batches(case):
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "llava"])
 def test_answers_come_as_they_end(case, architecture):
     _, expected, folder = case(architecture)
-    model = Transformers(spec("hf", folder, device="cpu", draft="off", batch_size=8))
+    model = load(folder, draft="off", batch_size=8)
     lengths = [p.tokens for _, p in model.answer(REQUESTS)]
     assert lengths == sorted(count for _, count, _ in expected)
 
@@ -186,7 +189,7 @@ def test_a_finished_row_costs_nothing_more(case, monkeypatch):
     from pytest_ocrbench.models.hf import attention
 
     _, expected, folder = case("qwen2_5_vl")
-    model = Transformers(spec("hf", folder, device="cpu", draft="off", batch_size=8))
+    model = load(folder, draft="off", batch_size=8)
     fed, advance = [], attention.Advance
 
     def count(memory, lengths, widths):
