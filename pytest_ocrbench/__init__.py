@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from pytest_ocrbench.datasets.base import Format, Transcript
     from pytest_ocrbench.errors import OcrbenchError
     from pytest_ocrbench.images import load_image
-    from pytest_ocrbench.metrics.layout import text2d
     from pytest_ocrbench.models.base import Request
-    from pytest_ocrbench.protocols import score
     from pytest_ocrbench.records import ImageRef, Page, Prediction, Span
-    from pytest_ocrbench.suites.own import text_benchmark
+    from pytest_ocrbench.scoring import score
+    from pytest_ocrbench.scoring.layout import text2d
+    from pytest_ocrbench.suites.own.benchmark import text_benchmark
 
 __all__ = [
     "Format",
@@ -42,9 +42,9 @@ _HOMES = {
     "Span": "records",
     "Transcript": "datasets.base",
     "load_image": "images",
-    "score": "protocols",
-    "text2d": "metrics.layout",
-    "text_benchmark": "suites.own",
+    "score": "scoring",
+    "text2d": "scoring.layout",
+    "text_benchmark": "suites.own.benchmark",
 }
 
 

@@ -18,7 +18,6 @@ from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.evaluation.outputs import LAST_RUN
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
-from pytest_ocrbench.gates.aggregate import RATES, SAMPLES
 from pytest_ocrbench.gates.merge import merge
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
@@ -30,8 +29,9 @@ from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.runfile import read_run, write_run
+from pytest_ocrbench.stats.aggregate import RATES, SAMPLES
 from pytest_ocrbench.suites import suites
-from pytest_ocrbench.suites.own import OWN
+from pytest_ocrbench.suites.own.benchmark import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _THRESHOLDS = Path("thresholds.toml")

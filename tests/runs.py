@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from pytest_ocrbench.gates.aggregate import RATES
 from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.protocols.text import METRICS
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
+from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.stats.aggregate import RATES
 
 
 def result(name, cer, length=100, page=None, **slices):

@@ -8,11 +8,11 @@ from runs import result, run_of
 from scipy import stats
 
 from pytest_ocrbench.gates.binding import bind
-from pytest_ocrbench.gates.figures import Figures
 from pytest_ocrbench.gates.judge import Judge
 from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import Metric
+from pytest_ocrbench.stats.figures import Figures
 
 NOISE = 0.02
 METRIC = Metric("similarity", True, across="cluster")

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from pytest_ocrbench.datasets.hub_faults import plain_faults
-from pytest_ocrbench.datasets.source import LocalCopy, Progress, Source
+from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_bytes, read_text
 from pytest_ocrbench.options import Options
 
-__all__ = ["OPTIONS", "LocalCopy", "Repository", "Source", "open_source"]
+__all__ = ["OPTIONS", "DataFiles", "LocalCopy", "Repository", "open_source"]
 
 OPTIONS = {
     "repo": "the data set's id on the Hugging Face hub",
@@ -35,7 +35,7 @@ _PAUSES = (0.2, 1.0)
 
 def open_source(
     data: Path | None, repo: str, options: Options, progress: Progress, revision: str = ""
-) -> Source:
+) -> DataFiles:
     """Return the copy at `data`, else `repo` at `revision`, which the `OPTIONS` override."""
     if data is None:
         chosen = options.text("repo", repo).strip()
@@ -47,7 +47,7 @@ def open_source(
     return LocalCopy(data, progress)
 
 
-class Repository(Source):
+class Repository(DataFiles):
     """A data set on the hub, at one commit.
 
     Without a `revision`, that is the commit which this machine saw last, so that the data don't

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, digest
 from pytest_ocrbench.records import ImageRef
@@ -44,7 +44,7 @@ def split_of(name: str, splits: Iterable[str]) -> str | None:
 
 
 class ParquetSet:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DataFiles) -> None:
         self.source = source
         self._cells: dict[str, tuple[RowGroup, str, int]] = {}
 

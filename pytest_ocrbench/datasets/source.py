@@ -21,7 +21,7 @@ R = TypeVar("R")
 _THREADS = 8
 
 
-class Source(ABC):
+class DataFiles(ABC):
     """Files are named by their path from the top of the data set, with "/"."""
 
     remote: bool
@@ -88,7 +88,7 @@ class Source(ABC):
         self.progress(f"{self}: [{'#' * filled:<20}] {done:,} of {total:,} {what}")
 
 
-class LocalCopy(Source):
+class LocalCopy(DataFiles):
     """A folder, or one file."""
 
     remote = False

@@ -14,18 +14,18 @@ from pytest_ocrbench.evaluation.selection import census, draw, shard
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.gates.aggregate import RATES
 from pytest_ocrbench.gates.binding import bind, entries_for
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
-from pytest_ocrbench.inference.predictor import Source
+from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.replay import Replay
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import BenchmarkRun, Result, Sample
 from pytest_ocrbench.runfile import read_run
+from pytest_ocrbench.stats.aggregate import RATES
 from pytest_ocrbench.suites import suites
-from pytest_ocrbench.suites.base import Benchmark, Setup, Suite
-from pytest_ocrbench.suites.own import OWN
+from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
+from pytest_ocrbench.suites.own.benchmark import OWN
 
 _PROMPT_REPLACED = (
     "For plain text, the model's own prompt option replaced the prompt file. "
@@ -34,10 +34,10 @@ _PROMPT_REPLACED = (
 
 
 @dataclass
-class Loaded:
+class BenchmarkState:
     asked: tuple[str, Mapping[str, str]]
     """The suite and the options that it was loaded with."""
-    benchmark: Benchmark
+    benchmark: BenchmarkData
     run: BenchmarkRun
     plan: Plan
     samples: Mapping[str, Sample]
@@ -52,7 +52,7 @@ class Loader:
         settings: Settings,
         extensions: Extensions,
         model: str,
-        source: Source,
+        source: Answerer,
         progress: Callable[[str], None],
     ) -> None:
         self._settings, self._extensions, self._progress = settings, extensions, progress
@@ -62,9 +62,9 @@ class Loader:
         self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
         path = settings.baseline
         self.baseline = Baseline(read_run(path), path, settings.home) if path else None
-        self.loaded: dict[str, Loaded] = {}
+        self.loaded: dict[str, BenchmarkState] = {}
 
-    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> Loaded:
+    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkState:
         """Load the suite or own set `kind` as `name`, with a marker's options."""
         options = self._options(kind, name, marked)
         if name not in self.loaded:
@@ -87,7 +87,7 @@ class Loader:
             if not dot and self.loaded and key not in taken:
                 raise InputError(f"--ocr-option: {unknown('option', key, taken)}")
 
-    def _suite(self, kind: str) -> Suite:
+    def _suite(self, kind: str) -> BenchmarkDefinition:
         if kind in self.suites:
             return self.suites[kind]
         if kind not in self._settings.data:
@@ -110,7 +110,7 @@ class Loader:
             raise InputError(f"{name}: {unknown('option', strange[0], known)}")
         return options
 
-    def _load(self, kind: str, name: str, options: dict[str, str]) -> Loaded:
+    def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
         settings, source = self._settings, self._source
         if name.lower() in RESERVED:
             raise InputError(f'"{name}" is a word of thresholds.toml. Use --ocr-data=NAME=PATH.')
@@ -143,7 +143,7 @@ class Loader:
         if self.baseline is not None:
             run = self.baseline.pair(run, samples, self._model, self._progress)
         rules = bind(self.thresholds, self._model, run)
-        return Loaded(
+        return BenchmarkState(
             (kind, options),
             benchmark,
             run,
@@ -152,7 +152,7 @@ class Loader:
             snapshots,
         )
 
-    def _whole(self, name: str, benchmark: Benchmark) -> BenchmarkRun:
+    def _whole(self, name: str, benchmark: BenchmarkData) -> BenchmarkRun:
         samples = benchmark.samples
         if not samples:
             raise InputError(

@@ -10,7 +10,7 @@ from pytest_ocrbench.records import Gate, Prediction, Sample
 
 
 @dataclass(frozen=True)
-class Listing:
+class BenchmarkOutline:
     """All that collecting a benchmark takes."""
 
     name: str

@@ -12,8 +12,8 @@ from pytest_ocrbench.evaluation.scoring import score_sample
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
-from pytest_ocrbench.metrics.edits import edit_share
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
+from pytest_ocrbench.scoring.edits import edit_share
 
 _NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision")
 _OF_THE_PROMPT = ("tag",)

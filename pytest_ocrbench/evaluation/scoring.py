@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import OcrbenchError
-from pytest_ocrbench.metrics.causes import diagnose
-from pytest_ocrbench.protocols import protocol_for
-from pytest_ocrbench.protocols.base import Compared
 from pytest_ocrbench.records import FLAGS, Prediction, Result, Sample
+from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.scoring.base import Compared
 
 
 def score_sample(sample: Sample, prediction: Prediction) -> tuple[Result, Compared]:
@@ -22,7 +22,7 @@ def score_sample(sample: Sample, prediction: Prediction) -> tuple[Result, Compar
 
 
 def _score(sample: Sample, prediction: Prediction) -> tuple[Result, Compared]:
-    protocol = protocol_for(sample, prediction)
+    protocol = scorer_for(sample, prediction)
     compared = protocol.prepare(prediction.text, sample.gold)
     measured = protocol.measure(compared)
     scores = {name: None if v is None else float(v) for name, v in measured.scores.items()}

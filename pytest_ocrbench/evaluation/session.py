@@ -10,15 +10,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.evaluation.loading import Loaded, Loader
-from pytest_ocrbench.evaluation.messages import Case, Listing
+from pytest_ocrbench.evaluation.loading import BenchmarkState, Loader
+from pytest_ocrbench.evaluation.messages import BenchmarkOutline, Case
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.gates.binding import unused_tables
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.verdict import conclude
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.ledger import Ledger
-from pytest_ocrbench.inference.predictor import Answers, Predictor, Source
+from pytest_ocrbench.inference.predictor import Answerer, Answers, Predictor
 from pytest_ocrbench.inference.replay import Replay
 from pytest_ocrbench.models import choose_model, named_models
 from pytest_ocrbench.records import (
@@ -49,7 +49,7 @@ class Session:
         self.cache = Cache(settings.cache) if settings.cache else None
         if self.cache is not None:
             self.cache.create()
-        self.source: Source = (
+        self.source: Answerer = (
             Replay(choice.spec)
             if choice.spec.backend == "replay"
             else Predictor(choice, name, self.cache, progress)
@@ -68,9 +68,9 @@ class Session:
         self._assessed: dict[str, BenchmarkRun] = {}
         self._judgements: list[Judgement] = []
 
-    def listing(self, kind: str, name: str, options: Mapping[str, str]) -> Listing:
+    def listing(self, kind: str, name: str, options: Mapping[str, str]) -> BenchmarkOutline:
         loaded = self.loader.load(kind, name, options)
-        return Listing(
+        return BenchmarkOutline(
             name,
             {sample.id: sample.slices for sample in loaded.samples.values()},
             () if self.settings.shard else loaded.plan.gates,
@@ -204,13 +204,13 @@ class Session:
         plans = {name: loaded.plan for name, loaded in self.loader.loaded.items()}
         return conclude(run, plans, thresholds)
 
-    def _ledger(self, loaded: Loaded) -> Ledger | None:
+    def _ledger(self, loaded: BenchmarkState) -> Ledger | None:
         if self.cache is None or not self.source.knows_weights:
             return None
         return Ledger(self.cache, self.source, loaded.run.name, loaded.run.settings)
 
 
-def _lost(loaded: Loaded) -> Iterator[str]:
+def _lost(loaded: BenchmarkState) -> Iterator[str]:
     """Tell what the data seem to have lost."""
     yield from loaded.benchmark.gaps
     if not loaded.run.is_draw and (gone := loaded.snapshots.gone(loaded.run)):

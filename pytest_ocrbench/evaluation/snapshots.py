@@ -19,8 +19,8 @@ from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmb
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.settings import SnapshotMode
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.metrics.edits import edit_share
 from pytest_ocrbench.records import BenchmarkRun, SnapshotUse
+from pytest_ocrbench.scoring.edits import edit_share
 
 FOLDER = "ocr_snapshots"
 _STRAY = re.compile(r"^(?!# |  |$)", re.MULTILINE)

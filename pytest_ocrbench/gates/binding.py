@@ -11,11 +11,11 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from pytest_ocrbench.errors import InputError, listed, unknown
-from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES
 from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_empty
 from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
 from pytest_ocrbench.gates.thresholds import Entry, Thresholds
 from pytest_ocrbench.records import BenchmarkRun, Metric
+from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES
 
 
 def fold(name: str) -> str:

@@ -9,7 +9,6 @@ from typing import Literal
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.gates import margins
-from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES, terms_of
 from pytest_ocrbench.gates.binding import bind, entries_for, fold, sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, loss_of
 from pytest_ocrbench.gates.editing import Data, Keys, Tables, rewritten
@@ -18,6 +17,7 @@ from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
 from pytest_ocrbench.gates.thresholds import Thresholds, table_name
 from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
+from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES, terms_of
 
 _REGRESSION_TOLERANCE = 0.01
 _MOST_SLICE_VALUES = 100

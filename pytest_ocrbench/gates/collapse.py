@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from pytest_ocrbench.gates.aggregate import terms_of
 from pytest_ocrbench.records import Metric, Result
+from pytest_ocrbench.stats.aggregate import terms_of
 
 COLLAPSED = "collapsed"
 """Stands for the metric in the gate that counts them."""

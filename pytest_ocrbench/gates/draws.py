@@ -9,9 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import logsumexp
 
-from pytest_ocrbench.gates.aggregate import Floats
-from pytest_ocrbench.gates.rules import EPSILON
 from pytest_ocrbench.records import BenchmarkRun
+from pytest_ocrbench.stats.aggregate import EPSILON, Floats
 
 _STAKES = np.array([0.1, 0.4, 0.7, 0.95])
 

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from pytest_ocrbench.gates.aggregate import SAMPLES, Table, totals_by
 from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
-from pytest_ocrbench.gates.difference import LEVEL
 from pytest_ocrbench.gates.draws import disproves, stands_for
-from pytest_ocrbench.gates.figures import Figures
 from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
 from pytest_ocrbench.gates.rules import SampleRules, breach, number
 from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Part, Result
+from pytest_ocrbench.stats.aggregate import SAMPLES, Table, totals_by
+from pytest_ocrbench.stats.difference import LEVEL
+from pytest_ocrbench.stats.figures import Figures
 
 
 def assess(

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_ocrbench.errors import listed
-from pytest_ocrbench.gates.aggregate import SAMPLES, applies, terms_of
 from pytest_ocrbench.gates.collapse import COLLAPSED
 from pytest_ocrbench.gates.rules import Limit, Rules
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part
+from pytest_ocrbench.stats.aggregate import SAMPLES, applies, terms_of
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from scipy.special import bdtr, ndtri, stdtrit
 
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.gates.difference import LEVEL, Difference
-from pytest_ocrbench.gates.rules import EPSILON, number
+from pytest_ocrbench.gates.rules import number
 from pytest_ocrbench.records import Gate, Judgement
+from pytest_ocrbench.stats.aggregate import EPSILON
+from pytest_ocrbench.stats.difference import LEVEL, Difference
 
 _COLLAPSE_LEVEL = 0.01
 _NEARLY = 4

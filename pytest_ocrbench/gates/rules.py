@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_ocrbench.records import Metric, Outcome, Result
-
-EPSILON = 1e-12
-"""Limits are inclusive, also for a mean that rounding put a hair outside."""
+from pytest_ocrbench.stats.aggregate import EPSILON
 
 
 @dataclass(frozen=True)

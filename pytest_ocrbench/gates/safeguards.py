@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_ocrbench.gates.aggregate import RATE_NAMES, SAMPLES, terms_of
 from pytest_ocrbench.gates.binding import sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
 from pytest_ocrbench.gates.plan import Plan
 from pytest_ocrbench.gates.rules import stops_nothing
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part, Result
+from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES, terms_of
 
 
 class Safeguards:

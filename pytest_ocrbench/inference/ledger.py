@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.inference.cache import Cache
-from pytest_ocrbench.inference.predictor import Source
+from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.records import Prediction, Result, Sample
 
 
@@ -15,7 +15,7 @@ class Ledger:
     """One file for the very same weights, data, settings and release of the scorers."""
 
     def __init__(
-        self, cache: Cache, source: Source, name: str, settings: Mapping[str, str]
+        self, cache: Cache, source: Answerer, name: str, settings: Mapping[str, str]
     ) -> None:
         self._cache, self._source = cache, source
         key = digest(source.fingerprint, name, dict(settings), version("pytest-ocrbench"))

@@ -27,7 +27,7 @@ Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
 
 
-class Source(ABC):
+class Answerer(ABC):
     """Where a run's answers come from."""
 
     fingerprint: str
@@ -63,7 +63,7 @@ def shaping(options: Options) -> dict[str, str]:
     return {key: options.text(key) for key in SHAPING_OPTIONS if key in options}
 
 
-class Predictor(Source):
+class Predictor(Answerer):
     def __init__(
         self, choice: Choice, name: str, cache: Cache | None, progress: Callable[[str], None]
     ) -> None:

@@ -13,7 +13,7 @@ from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_size
-from pytest_ocrbench.inference.predictor import Answers, Source, shaping
+from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
@@ -21,7 +21,7 @@ from pytest_ocrbench.records import BOX_TASKS, Prediction, Result, Sample
 from pytest_ocrbench.runfile import is_run_file, read_run
 
 
-class Replay(Source):
+class Replay(Answerer):
     knows_weights = True
 
     def __init__(self, spec: Spec) -> None:

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz import fuzz
 
-from pytest_ocrbench.metrics.layout import as_records, lay_out, reading_order
-from pytest_ocrbench.metrics.normalize import collapse_whitespace
 from pytest_ocrbench.models.base import Model, Request, Spec
 from pytest_ocrbench.models.coordinates import convention
 from pytest_ocrbench.records import Box, Prediction, Span, Task
+from pytest_ocrbench.scoring.layout import as_records, lay_out, reading_order
+from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_ocrbench.errors import ModelError
-from pytest_ocrbench.evaluation.messages import Case, Listing
+from pytest_ocrbench.evaluation.messages import BenchmarkOutline, Case
 from pytest_ocrbench.evaluation.scoring import score_sample
-from pytest_ocrbench.metrics.edits import edit_share
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.records import ImageRef, ModelInfo, Prediction, Sample
 from pytest_ocrbench.report.failure import describe_failure
+from pytest_ocrbench.scoring.edits import edit_share
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Checked:
     """A scored sample with what the plugin needs to know of its checks."""
 
-    def __init__(self, listing: Listing, case: Case) -> None:
+    def __init__(self, listing: BenchmarkOutline, case: Case) -> None:
         self.listing, self.case = listing, case
         result, self._compared = score_sample(case.sample, case.prediction)
         self.result = listing.rules.judge(result)

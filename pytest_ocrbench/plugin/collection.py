@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, unknown
-from pytest_ocrbench.evaluation.messages import Listing
+from pytest_ocrbench.evaluation.messages import BenchmarkOutline
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.records import Gate
 from pytest_ocrbench.report.plain import printable
@@ -34,7 +34,7 @@ class Scope:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class SampleRef:
-    listing: Listing
+    listing: BenchmarkOutline
     id: str
 
 
@@ -89,9 +89,9 @@ class Benchmarks(pytest.Module):
 class Collection:
     def __init__(self, config: pytest.Config, link: Link, scope: Scope) -> None:
         self._link, self._scope = link, scope
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[str, BenchmarkOutline] = {}
         self._collected: set[str] = set()
-        self._latest: Listing | None = None
+        self._latest: BenchmarkOutline | None = None
         self._refusal: str | None = None
         if scope.nodes:
             config.args = [arg for arg in config.args if arg not in scope.nodes]

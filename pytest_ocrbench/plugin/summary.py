@@ -6,9 +6,9 @@ from collections.abc import Generator
 
 import pytest
 
-from pytest_ocrbench.gates.blame import error_shares, regression_shares
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.terminal import summary_lines
+from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
 _SHOWN = 30
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Indel, Levenshtein
 
-from pytest_ocrbench.metrics.edits import word_ids
+from pytest_ocrbench.scoring.edits import word_ids
 
 _GRAPHEME = regex.compile(r"\X")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"

@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 
-from pytest_ocrbench.metrics.causes import EXPLANATIONS
-from pytest_ocrbench.protocols.base import Compared
+from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.records import Result
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.snippets import compact_diff
+from pytest_ocrbench.scoring.base import Compared
 
 
 def describe_failure(

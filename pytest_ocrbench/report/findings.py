@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pytest_ocrbench.gates.blame import error_shares, regression_shares
-from pytest_ocrbench.metrics.causes import EXPLANATIONS, MISREAD
-from pytest_ocrbench.metrics.characters import describe_text
+from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.records import BenchmarkRun, Result
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
 NO_ANSWER = "no_answer"
 BOXES = "boxes"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Run
-from pytest_ocrbench.report import digest
+from pytest_ocrbench.report import summary
 from pytest_ocrbench.report.plain import printable
 
 # GitHub drops a step's summary of over 1 MiB. These keep ours far below that.
@@ -26,7 +26,7 @@ def _text(text: str) -> str:
     return _LINKS.sub("\\g<0>\u200b", _MARKUP.sub(r"\\\g<0>", flat))
 
 
-def _table(table: digest.Table) -> Iterator[str]:
+def _table(table: summary.Table) -> Iterator[str]:
     yield ""
     for number, row in enumerate(table):
         yield f"| {' | '.join(map(_text, row))} |"
@@ -45,12 +45,12 @@ def _lines(run: Run) -> Iterator[str]:
         yield from _table([["outcome", "gate", "why"], *rows])
     yield f"\n{len(run.gates) - len(open_gates)} of {len(run.gates)} gates passed."
     for benchmark in run.benchmarks.values():
-        yield f"\n### {_text(benchmark.name)}: {digest.scored(benchmark)}\n"
+        yield f"\n### {_text(benchmark.name)}: {summary.scored(benchmark)}\n"
         yield f"Signature: {_text(benchmark.signature)}"
-        extra = digest.failure_table(benchmark), digest.moved_table(benchmark)
-        for table in (*digest.tables(run, benchmark), *filter(None, extra)):
+        extra = summary.failure_table(benchmark), summary.moved_table(benchmark)
+        for table in (*summary.tables(run, benchmark), *filter(None, extra)):
             yield from _table(table)
-        yield from (f"- {_text(remark)}" for remark in digest.remarks(benchmark))
+        yield from (f"- {_text(remark)}" for remark in summary.remarks(benchmark))
     if run.notes:
         yield "\n### Notes\n"
         yield from (f"- {_text(note)}" for note in run.notes)

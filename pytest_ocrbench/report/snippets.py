@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 
-from pytest_ocrbench.metrics.characters import bones, describe_text
+from pytest_ocrbench.diagnosis.characters import bones, describe_text
 from pytest_ocrbench.report.alignment import Difference, differences, graphemes
 from pytest_ocrbench.report.plain import escape, printable
 

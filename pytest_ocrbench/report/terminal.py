@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pytest_ocrbench.records import Run
-from pytest_ocrbench.report import digest
+from pytest_ocrbench.report import summary
 from pytest_ocrbench.report.plain import printable
 
 Line = tuple[str, str]
@@ -20,7 +20,7 @@ def summary_lines(run: Run) -> list[Line]:
     return [(printable(text), style) for text, style in _lines(run)]
 
 
-def _table(table: digest.Table) -> Iterator[Line]:
+def _table(table: summary.Table) -> Iterator[Line]:
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     yield "", ""
@@ -32,16 +32,16 @@ def _table(table: digest.Table) -> Iterator[Line]:
 def _lines(run: Run) -> Iterator[Line]:
     against = f", against {run.baseline.name} ({run.baseline.fingerprint})" if run.baseline else ""
     yield f"model: {run.model.name} ({run.model.fingerprint}){against}", ""
-    if usage := digest.usage_line(run.usage):
+    if usage := summary.usage_line(run.usage):
         yield usage, ""
     for benchmark in run.benchmarks.values():
         yield "", ""
-        yield f"{benchmark.name}: {digest.scored(benchmark)}", "bold"
+        yield f"{benchmark.name}: {summary.scored(benchmark)}", "bold"
         yield f"  signature: {benchmark.signature}", ""
-        extra = digest.failure_table(benchmark), digest.moved_table(benchmark)
-        for table in (*digest.tables(run, benchmark), *filter(None, extra)):
+        extra = summary.failure_table(benchmark), summary.moved_table(benchmark)
+        for table in (*summary.tables(run, benchmark), *filter(None, extra)):
             yield from _table(table)
-        if remarks := list(digest.remarks(benchmark)):
+        if remarks := list(summary.remarks(benchmark)):
             yield "", ""
             yield from ((f"  {remark}", "") for remark in remarks)
     yield "", ""

@@ -31,7 +31,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class BenchmarkData:
     """A benchmark that is ready to run. Loading one decodes no image."""
 
     samples: Sequence[Sample]
@@ -56,11 +56,11 @@ class Benchmark:
 
 
 @dataclass(frozen=True)
-class Suite:
+class BenchmarkDefinition:
     """The declaration of a benchmark."""
 
     about: str
-    load: Callable[[Setup], Benchmark]
+    load: Callable[[Setup], BenchmarkData]
     metrics: Sequence[Metric]
     """For `ocrbench list`."""
     options: Mapping[str, str] = field(default_factory=dict)

@@ -8,10 +8,10 @@ import zipfile
 
 from PIL import Image
 
-from pytest_ocrbench.gates.aggregate import figure
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.protocols import protocol_for
 from pytest_ocrbench.records import Prediction, Result
+from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.stats.aggregate import figure
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.base import Setup
 
@@ -36,7 +36,7 @@ def figures(benchmark, answer=None):
     results = []
     for sample in benchmark.samples:
         prediction = Prediction(answer(sample)) if answer else benchmark.answers[sample.id]
-        protocol = protocol_for(sample, prediction)
+        protocol = scorer_for(sample, prediction)
         measured = protocol.measure(protocol.prepare(prediction.text, sample.gold))
         results.append(Result(sample, prediction, measured.scores, measured.counts))
     return {metric.name: figure(metric, results) for metric in benchmark.metrics}, results

@@ -8,15 +8,15 @@ from support import need_module, need_tesseract, real_data
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
-from pytest_ocrbench.metrics.boxes import match_boxes
 from pytest_ocrbench.models.base import Request, Spec
 from pytest_ocrbench.models.engine import Engine, Reading
 from pytest_ocrbench.models.rapid import Rapid
 from pytest_ocrbench.models.tesseract import Tesseract
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Span
+from pytest_ocrbench.scoring.boxes import match_boxes
 from pytest_ocrbench.suites.base import Setup
-from pytest_ocrbench.suites.own import OWN
+from pytest_ocrbench.suites.own.benchmark import OWN
 
 TEXTS = ["Harbour committee minutes", "Total amount due", "Signed in Port Ellery"]
 

@@ -9,9 +9,9 @@ from support import need_program, real_data
 
 from pytest_ocrbench import score
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.metrics.cdm import cdm, check_tool_chain, commands
-from pytest_ocrbench.metrics.cdm.drawing import typeset
-from pytest_ocrbench.metrics.cdm.source import Source, Unusable, rewrite
+from pytest_ocrbench.suites.omnidocbench.cdm import cdm, check_tool_chain, commands
+from pytest_ocrbench.suites.omnidocbench.cdm.drawing import typeset
+from pytest_ocrbench.suites.omnidocbench.cdm.latex import ColouredLatex, Unusable, rewrite
 
 
 @pytest.fixture
@@ -129,9 +129,9 @@ def test_an_answer_cannot_read_write_or_loop(tex, tmp_path):
 
 
 def test_tex_itself_is_stopped_at_the_time_limit(tex, monkeypatch):
-    monkeypatch.setattr("pytest_ocrbench.metrics.cdm.drawing._SECONDS", 0.5)
+    monkeypatch.setattr("pytest_ocrbench.suites.omnidocbench.cdm.drawing._SECONDS", 0.5)
     with pytest.raises(Unusable, match="took more than"):
-        typeset(Source(r"\def\a{\a}\a", ("x",)))
+        typeset(ColouredLatex(r"\def\a{\a}\a", ("x",)))
 
 
 @pytest.mark.parametrize(

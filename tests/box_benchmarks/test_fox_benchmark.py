@@ -12,7 +12,7 @@ from pytest_ocrbench import score
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.images import image_size
-from pytest_ocrbench.metrics.fox_tokens import soft_matches
+from pytest_ocrbench.suites.fox.tokens import soft_matches
 
 ARCHIVE = "focus_benchmark_test.zip"
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from support import conformance
 
 from pytest_ocrbench import OcrbenchError, score, text2d
-from pytest_ocrbench.metrics.boxes import match_boxes
-from pytest_ocrbench.metrics.grounded_answers import read_boxes, read_records
 from pytest_ocrbench.models.coordinates import qwen_size
-from pytest_ocrbench.protocols.grounded import Grounded
+from pytest_ocrbench.scoring.box_answers import read_boxes, read_records
+from pytest_ocrbench.scoring.boxes import match_boxes
+from pytest_ocrbench.suites.grounded.scorer import Grounded
 
 SIZE = (612, 792)
 PAGE = [[70, top, 300 + top % 200, top + 11] for top in range(60, 760, 18)]
@@ -129,7 +129,7 @@ def test_records_before_a_megabyte_of_rubbish_are_kept(unit):
 
 
 def test_too_much_broken_json_is_invalid_and_says_so(monkeypatch):
-    monkeypatch.setattr("pytest_ocrbench.metrics.tolerant_json._ANSWER_COST", 5_000_000)
+    monkeypatch.setattr("pytest_ocrbench.scoring.tolerant_json._ANSWER_COST", 5_000_000)
     records = [{"text": "a", "bbox": box} for box in PAGE]
     measured = measure(repr(records * 50), records, "lines")
     assert (measured.scores["recall"], measured.flags) == (0, ["invalid_json"])

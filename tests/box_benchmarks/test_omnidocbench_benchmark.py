@@ -6,10 +6,10 @@ from box_fixtures import figures, load, omni_files, omni_page, the_gold, write_f
 from support import real_data
 
 from pytest_ocrbench import score
-from pytest_ocrbench.datasets.omnidocbench import REPO, V1_5
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import image_size
-from pytest_ocrbench.metrics.omnidocbench_text import normalize_formula, normalize_text
+from pytest_ocrbench.suites.omnidocbench.data import REPO, V1_5
+from pytest_ocrbench.suites.omnidocbench.text import normalize_formula, normalize_text
 
 
 @pytest.fixture

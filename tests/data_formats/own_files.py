@@ -8,7 +8,7 @@ from PIL import Image
 from pytest_ocrbench.datasets.own import read_own
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.suites.base import Setup
-from pytest_ocrbench.suites.own import OWN
+from pytest_ocrbench.suites.own.benchmark import OWN
 
 
 def encoded(image, kind="PNG", **how):

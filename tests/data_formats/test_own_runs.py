@@ -7,12 +7,11 @@ from own_files import PNG, load, read, simple_page, write
 from support import need_tesseract, real_data
 
 from pytest_ocrbench import ImageRef, Page, text_benchmark
-from pytest_ocrbench.datasets.demo import MANIFEST, demo_dataset
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.suites.base import Setup
-from pytest_ocrbench.suites.demo import SUITE
+from pytest_ocrbench.suites.demo.benchmark import BENCHMARK, MANIFEST, demo_dataset
 
 MODEL = "def read(image, prompt):\n    return 'one two'\n"
 LABELME = """
@@ -47,7 +46,7 @@ def test_the_demo_is_small_and_its_boxes_hold_its_ink():
 
 
 def test_the_demo_runs_the_grounded_tasks():
-    benchmark = SUITE.load(Setup("demo", options=Options({"tasks": "lines,paragraphs"})))
+    benchmark = BENCHMARK.load(Setup("demo", options=Options({"tasks": "lines,paragraphs"})))
     first = benchmark.samples[0]
     assert (first.id, first.gold[0]["text"]) == ("clean/01/lines", "Harbour Notice 14")
     assert len(benchmark.samples) == 2 * len(demo_dataset().pages)

@@ -25,11 +25,11 @@ from PIL import Image
 from support import need_tesseract
 
 from pytest_ocrbench.datasets.answers import read_answers
-from pytest_ocrbench.datasets.demo import demo_dataset
 from pytest_ocrbench.datasets.formats import all_formats
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.records import Span
+from pytest_ocrbench.suites.demo.benchmark import demo_dataset
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.runfile import write_run
-from pytest_ocrbench.suites import grounded_tasks
+from pytest_ocrbench.suites.grounded import tasks as grounded_tasks
 
 CERS = np.random.default_rng(0).uniform(0.02, 0.06, 20)
 HARD = np.linspace(0.02, 0.6, 33)

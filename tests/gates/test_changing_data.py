@@ -13,9 +13,9 @@ from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.scoring import score_sample
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.protocols import churro
-from pytest_ocrbench.protocols.text import METRICS
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
+from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.suites.churro import scorer as churro
 
 REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }\n'
 TEXTS = [

@@ -10,9 +10,9 @@ from runs import judged, languages, outcomes, result, run_of
 from scipy import stats
 from simulation import simulate
 
-from pytest_ocrbench.gates.blame import regression_shares
-from pytest_ocrbench.gates.signflip import SignFlips
 from pytest_ocrbench.records import Metric, Prediction
+from pytest_ocrbench.stats.blame import regression_shares
+from pytest_ocrbench.stats.signflip import SignFlips
 
 OVERALL = "[pages.regression]\ncer.tolerance = 0.01\n"
 BY_LANGUAGE = OVERALL + 'cer.by = ["language"]\n'

@@ -9,9 +9,9 @@ from runs import judged, languages, result, run_of
 from scipy import stats
 
 from pytest_ocrbench.evaluation.selection import draw, shard
-from pytest_ocrbench.gates.aggregate import figure
-from pytest_ocrbench.gates.blame import error_shares
 from pytest_ocrbench.records import Metric
+from pytest_ocrbench.stats.aggregate import figure
+from pytest_ocrbench.stats.blame import error_shares
 
 OLD = np.random.default_rng(1).uniform(0.02, 0.06, 30)
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_ocrbench import OcrbenchError, score
-from pytest_ocrbench.metrics.normalize import unicode_form
+from pytest_ocrbench.scoring.normalize import unicode_form
 
 WORDS = st.lists(st.text("abcé字ب", min_size=1, max_size=4), min_size=1).map(" ".join)
 

@@ -11,7 +11,7 @@ import time
 from scipy.optimize import linear_sum_assignment
 
 from pytest_ocrbench import score
-from pytest_ocrbench.metrics.boxes import match_boxes
+from pytest_ocrbench.scoring.boxes import match_boxes
 
 SIZE = (2480, 3508)
 MEGABYTE = 1_000_000

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import torch
 import transformers
 
-from pytest_ocrbench.datasets.demo import demo_dataset
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
 from pytest_ocrbench.models.hf.loading import load
@@ -20,6 +19,7 @@ from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.suites.demo.benchmark import demo_dataset
 from pytest_ocrbench.suites.prompts import READ_ALL
 
 LIMIT = 400

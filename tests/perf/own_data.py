@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from pytest_ocrbench.suites.base import Setup
-from pytest_ocrbench.suites.own import OWN
+from pytest_ocrbench.suites.own.benchmark import OWN
 
 TEXT = "a line of ordinary words " * 8
 

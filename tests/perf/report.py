@@ -17,10 +17,10 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "triage"))
 from triage_runs import benchmark_of, chromium, run_of
 from triage_texts import misread, page
 
-from pytest_ocrbench.metrics.causes import diagnose
-from pytest_ocrbench.protocols import score
+from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
 from pytest_ocrbench.report.html import write_report
+from pytest_ocrbench.scoring import score
 
 THRESHOLDS = '[scans.sample]\ncer = { max = 0.1 }\n[scans.by.shelf."*"]\ncer = { max = 0.1 }'
 

@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "text_benchmarks"))
 import hub_standin
 from text_layouts import SARD_COLUMNS, load, sard_row
 
-from pytest_ocrbench.suites.sard import REPO, SUITE
+from pytest_ocrbench.suites.sard.benchmark import BENCHMARK, REPO
 
 
 def write_rows(path, count):
@@ -36,13 +36,13 @@ with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as pa
     table = Path(folder, "SARD", "Amiri", "0.csv")
     write_rows(table, 3400)
     tracemalloc.start()
-    local = load(SUITE, table.parents[1]).samples
+    local = load(BENCHMARK, table.parents[1]).samples
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"{len(local)} pages from {table.stat().st_size / 1e9:.1f} GB: peak {peak / 1e6:.0f} MB")
     with hub_standin.serving(patch, Path(folder)) as hub, table.open("rb") as stream:
         hub.publish(REPO, {"Amiri/0.csv": mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)})
-        assert [s.id for s in load(SUITE).samples] == [s.id for s in local]
+        assert [s.id for s in load(BENCHMARK).samples] == [s.id for s in local]
         images = sum(sample.image.span[1] for sample in local)
         print(
             f"From the hub: {len(hub.served)} ranges, {hub.bytes_served() / 1e6:.0f} MB, "

@@ -9,9 +9,9 @@ from text_layouts import churro_row, files_in, historical, load, png, write_parq
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
-from pytest_ocrbench.protocols import protocol_for
 from pytest_ocrbench.records import Prediction
-from pytest_ocrbench.suites.churro import REPO, SUITE
+from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.suites.churro.benchmark import BENCHMARK, REPO
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def ids(benchmark):
 
 
 def test_splits_slices_and_the_size_rule(copy):
-    benchmark = load(SUITE, copy)
+    benchmark = load(BENCHMARK, copy)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
     assert benchmark.samples[1].slices == {
         "language": "Arabic",
@@ -41,7 +41,7 @@ def test_splits_slices_and_the_size_rule(copy):
     }
     assert [load_image(s.image).size for s in benchmark.samples[:2]] == [(2500, 166), (30, 20)]
     assert "not comparable with published figures: pages 3" in benchmark.notes[0]
-    dev = load(SUITE, copy, split="DEV", scorer="paper")
+    dev = load(BENCHMARK, copy, split="DEV", scorer="paper")
     assert ids(dev) == ["d/1"]
     assert (dev.settings["split"], dev.settings["scorer"]) == ("dev", "paper")
     assert dev.samples[0].protocol == "churro-paper"
@@ -51,7 +51,7 @@ def test_the_hub_gives_one_split_once(copy, monkeypatch, tmp_path):
     with hub_standin.serving(monkeypatch, tmp_path) as hub:
         commit = hub.publish(REPO, files_in(copy))
         for hub.down in (False, True):
-            benchmark = load(SUITE)
+            benchmark = load(BENCHMARK)
             benchmark.fetch(benchmark.samples)
             assert load_image(benchmark.samples[0].image).size == (2500, 166)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
@@ -64,7 +64,7 @@ def test_the_older_schema_and_loose_spelling(tmp_path):
     path = write_parquet(
         tmp_path / "a.parquet", [churro_row("x", "نص", "arabic ", "Print")], 2, old
     )
-    (sample,) = load(SUITE, path).samples
+    (sample,) = load(BENCHMARK, path).samples
     assert (sample.id, sample.gold) == ("x", historical("نص"))
     assert (sample.slices["cluster"], sample.context) == ("Arabic_print", {"language": "Arabic"})
 
@@ -72,30 +72,30 @@ def test_the_older_schema_and_loose_spelling(tmp_path):
 def test_a_strange_layout_names_the_columns_and_the_option(tmp_path):
     write_parquet(tmp_path / "a.parquet", [churro_row("x")], 2, {"cleaned_transcription": "xml"})
     with pytest.raises(InputError, match=r"are: image, example_id, xml, .*churro.text_column=NAME"):
-        load(SUITE, tmp_path)
+        load(BENCHMARK, tmp_path)
     with pytest.raises(InputError, match='Did you mean "xml"'):
-        load(SUITE, tmp_path, text_column="xmll")
+        load(BENCHMARK, tmp_path, text_column="xmll")
     with pytest.raises(InputError, match="row 1: the text is dict"):
-        load(SUITE, tmp_path, text_column="image", image_column="xml")
-    assert ids(load(SUITE, tmp_path, text_column="xml")) == ["x"]
+        load(BENCHMARK, tmp_path, text_column="image", image_column="xml")
+    assert ids(load(BENCHMARK, tmp_path, text_column="xml")) == ["x"]
 
 
 def test_missing_data_is_refused(copy):
     (copy / "data" / "test-00001-of-00002.parquet").unlink()
     with pytest.raises(InputError, match="only 1 of the 2 files"):
-        load(SUITE, copy)
-    assert ids(load(SUITE, copy / "data" / "test-00000-of-00002.parquet")) == ["a/1", "a/2"]
+        load(BENCHMARK, copy)
+    assert ids(load(BENCHMARK, copy / "data" / "test-00000-of-00002.parquet")) == ["a/1", "a/2"]
     with pytest.raises(InputError, match='no file of the split "test", only of dev'):
-        load(SUITE, copy / "data" / "dev-00000-of-00001.parquet")
+        load(BENCHMARK, copy / "data" / "dev-00000-of-00001.parquet")
     shutil.rmtree(copy / "data")
     with pytest.raises(InputError, match="no Parquet file"):
-        load(SUITE, copy)
+        load(BENCHMARK, copy)
 
 
 def test_doubtful_rows_are_kept_and_named(tmp_path):
     broken = churro_row("y") | {"cleaned_transcription": "<HistoricalDocument>"}
     write_parquet(tmp_path / "a.parquet", [churro_row("x"), churro_row("x"), broken])
-    benchmark = load(SUITE, tmp_path)
+    benchmark = load(BENCHMARK, tmp_path)
     assert ids(benchmark) == ["x", "x~2", "y"]
     assert "share an id" in benchmark.notes[0]
     assert benchmark.notes[-1].endswith("scores above 0: y.")
@@ -104,11 +104,11 @@ def test_doubtful_rows_are_kept_and_named(tmp_path):
 @pytest.mark.parametrize("scorer", ["churro", "paper"])
 def test_a_prompt_file_is_signed_and_its_tags_cost_nothing(copy, tmp_path, scorer):
     (prompt := tmp_path / "official.txt").write_text("Answer in <output> tags.")
-    benchmark = load(SUITE, copy, prompt_file=str(prompt), scorer=scorer)
+    benchmark = load(BENCHMARK, copy, prompt_file=str(prompt), scorer=scorer)
     assert benchmark.settings["prompt"].startswith("official.txt@")
-    assert load(SUITE, copy).settings["prompt"].startswith("built-in@")
+    assert load(BENCHMARK, copy).settings["prompt"].startswith("built-in@")
     sample, answer = benchmark.samples[0], Prediction("<output>\nSome words\n</output>")
-    protocol = protocol_for(sample, answer)
+    protocol = scorer_for(sample, answer)
     assert protocol.measure(protocol.prepare(answer.text, sample.gold)).scores["similarity"] == 1
 
 
@@ -121,7 +121,7 @@ def test_official_outputs_need_no_data_set(tmp_path):
     failed = {"benchmark_error": {"type": "Timeout", "message": "600 s"}}
     entries = [entry(example_id="a", metadata={}), entry(file_name="b"), entry(metadata=failed)]
     (path := tmp_path / "outputs.json").write_text(json.dumps(entries))
-    benchmark = load(SUITE, replay=path)
+    benchmark = load(BENCHMARK, replay=path)
     assert [(s.gold, s.image) for s in benchmark.samples] == [("gold", None)] * 3
     assert benchmark.answers == {
         "a": Prediction("answer"),
@@ -130,29 +130,31 @@ def test_official_outputs_need_no_data_set(tmp_path):
     }
     path.write_text(json.dumps([entry(), entry(main_language=None)]))
     with pytest.raises(InputError, match='entry 2: no text under "main_language"'):
-        load(SUITE, replay=path)
+        load(BENCHMARK, replay=path)
 
 
 def test_official_outputs_beside_a_local_copy(copy, tmp_path):
     path = tmp_path / "outputs.json"
     path.write_text(json.dumps([entry(example_id="a/1"), entry(example_id="z")]))
-    benchmark = load(SUITE, copy, replay=path)
+    benchmark = load(BENCHMARK, copy, replay=path)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
     assert benchmark.notes[-1].endswith("no such page: z.")
     with pytest.raises(InputError, match="none of its pages is in the dev split"):
-        load(SUITE, copy, replay=path, split="dev")
+        load(BENCHMARK, copy, replay=path, split="dev")
 
 
 @pytest.mark.parametrize("text", ['{"format": 1, "x": "gold_text"}', '[{"id": "a/1"}]'])
 def test_other_stored_answers_are_left_alone(copy, tmp_path, text):
     (path := tmp_path / "run.json").write_text(text)
-    assert load(SUITE, copy, replay=path).answers is None
+    assert load(BENCHMARK, copy, replay=path).answers is None
 
 
 def test_one_shard_is_never_the_whole_split(copy, tmp_path):
     shard = shutil.copy(copy / "data" / "test-00000-of-00002.parquet", tmp_path)
-    assert load(SUITE, copy).gaps == []
-    assert load(SUITE, Path(shard)).gaps == ["the data have only 1 of the 2 files test-*-of-00002"]
+    assert load(BENCHMARK, copy).gaps == []
+    assert load(BENCHMARK, Path(shard)).gaps == [
+        "the data have only 1 of the 2 files test-*-of-00002"
+    ]
     shutil.rmtree(copy)
     with pytest.raises(InputError, match="only 1 of the 2 files"):
-        load(SUITE, tmp_path)
+        load(BENCHMARK, tmp_path)

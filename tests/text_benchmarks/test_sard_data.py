@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from text_layouts import SARD_COLUMNS, files_in, load, png, sard_row, write_csv, write_parquet
 
-from pytest_ocrbench.datasets import sard
-from pytest_ocrbench.datasets.image_csv import Reader, read_header
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import read_image_bytes
-from pytest_ocrbench.suites.sard import REPO, SUITE
+from pytest_ocrbench.suites.sard import data as sard
+from pytest_ocrbench.suites.sard.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.suites.sard.image_csv import Reader, read_header
 
 FONTS = ("Amiri", "Sakkal Majalla")
 
@@ -64,13 +64,13 @@ def test_the_default_is_a_seeded_draw_of_200_a_font(tmp_path, request, sampled):
     if sampled:
         request.getfixturevalue("large")
     write_fonts(tmp_path, 2000)
-    benchmark = load(SUITE, tmp_path)
+    benchmark = load(BENCHMARK, tmp_path)
     assert fonts(benchmark) == dict.fromkeys(FONTS, 200)
     assert 850 < sum(map(number_of, benchmark.samples)) / 400 < 1150
     assert all(read_image_bytes(s.image) == image_of(number_of(s)) for s in benchmark.samples)
     assert benchmark.notes == []
-    assert load(SUITE, tmp_path).samples == benchmark.samples
-    other = load(SUITE, tmp_path, seed=1)
+    assert load(BENCHMARK, tmp_path).samples == benchmark.samples
+    other = load(BENCHMARK, tmp_path, seed=1)
     assert len({s.id for s in other.samples} & {s.id for s in benchmark.samples}) < 100
     assert (benchmark.settings["seed"], other.settings["seed"]) == ("0", "1")
 
@@ -79,7 +79,7 @@ def test_a_rows_chance_depends_on_no_rows_length(tmp_path, large):
     """A random byte would land in long rows nine times in ten, and favour the rows after them."""
     rows = [sard_row("Amiri", n, image=image_of(n, 300 if n % 4 else 9000)) for n in range(400)]
     write_csv(tmp_path / "Amiri.csv", rows)
-    draws = (load(SUITE, tmp_path, seed, pages="40") for seed in range(50))
+    draws = (load(BENCHMARK, tmp_path, seed, pages="40") for seed in range(50))
     places = Counter(number_of(sample) % 4 for draw in draws for sample in draw.samples)
     assert [places[place] / 2000 for place in range(4)] == pytest.approx([0.25] * 4, abs=0.03)
 
@@ -106,9 +106,9 @@ def test_each_row_starts_in_exactly_one_block(golds, block, order, quoting):
 def test_the_hub_gives_a_local_copys_draw_for_a_few_of_its_bytes(hub, tmp_path, large):
     copy = write_fonts(tmp_path / "copy", 1000, length=2000)
     hub.publish(REPO, files_in(copy))
-    expected = drawn(load(SUITE, copy, pages="10"))
+    expected = drawn(load(BENCHMARK, copy, pages="10"))
     for hub.down in (False, True):
-        assert drawn(load(SUITE, pages="10")) == expected
+        assert drawn(load(BENCHMARK, pages="10")) == expected
     assert hub.bytes_served() < 0.05 * sum(p.stat().st_size for p in files_in(copy).values())
 
 
@@ -118,26 +118,28 @@ def test_a_broken_draw_keeps_what_it_fetched(hub, tmp_path, large, monkeypatch):
     hub.publish(REPO, files_in(copy))
     hub.budget = 250_000
     with pytest.raises(InputError, match="can't reach"):
-        load(SUITE, pages="30")
+        load(BENCHMARK, pages="30")
     hub.budget = None
     hub.served.clear()
-    assert drawn(load(SUITE, pages="30")) == drawn(load(SUITE, copy, pages="30"))
+    assert drawn(load(BENCHMARK, pages="30")) == drawn(load(BENCHMARK, copy, pages="30"))
     assert 0 < hub.bytes_served() < 250_000
 
 
 def test_images_deleted_from_the_cache_are_fetched_again(hub, tmp_path, large):
     hub.publish(REPO, files_in(write_fonts(tmp_path / "copy", 20)))
-    before = drawn(load(SUITE, pages="5"))
+    before = drawn(load(BENCHMARK, pages="5"))
     (images,) = tmp_path.glob("hf_assets_cache/**/images")
     shutil.rmtree(images)
-    assert drawn(load(SUITE, pages="5")) == before
+    assert drawn(load(BENCHMARK, pages="5")) == before
 
 
 def test_small_splits_on_the_hub_are_downloaded(hub, tmp_path):
     copy = write_fonts(tmp_path / "copy", 20)
     hub.publish("lab/sard", files_in(copy))
     for hub.down in (False, True):
-        assert drawn(load(SUITE, repo="lab/sard", pages="5")) == drawn(load(SUITE, copy, pages="5"))
+        assert drawn(load(BENCHMARK, repo="lab/sard", pages="5")) == drawn(
+            load(BENCHMARK, copy, pages="5")
+        )
 
 
 def test_the_image_column_layout_fetches_few_row_groups(hub, tmp_path, large, monkeypatch):
@@ -151,12 +153,12 @@ def test_the_image_column_layout_fetches_few_row_groups(hub, tmp_path, large, mo
         write_parquet(tmp_path / "copy" / "data" / name, rows, group=5)
     hub.publish(REPO, files_in(tmp_path / "copy"))
     for hub.down in (False, True):
-        benchmark = load(SUITE, pages="10")
+        benchmark = load(BENCHMARK, pages="10")
         benchmark.fetch(benchmark.samples)
-        assert drawn(benchmark) == drawn(load(SUITE, tmp_path / "copy", pages="10"))
+        assert drawn(benchmark) == drawn(load(BENCHMARK, tmp_path / "copy", pages="10"))
     assert fonts(benchmark) == {"Traditional Arabic": 10}
     assert hub.bytes_served() < 240 * 20_000 / 5
-    assert fonts(load(SUITE, tmp_path / "copy", pages="500")) == {"Traditional Arabic": 240}
+    assert fonts(load(BENCHMARK, tmp_path / "copy", pages="500")) == {"Traditional Arabic": 240}
 
 
 @pytest.mark.parametrize("sampled", [False, True])
@@ -171,7 +173,7 @@ def test_fonts_in_one_file(tmp_path, request, kind, sampled):
         write_parquet(
             tmp_path / "all.parquet", [dict(zip(SARD_COLUMNS, r, strict=True)) for r in rows]
         )
-    benchmark = load(SUITE, tmp_path, pages="30")
+    benchmark = load(BENCHMARK, tmp_path, pages="30")
     assert fonts(benchmark) == dict.fromkeys((*FONTS, "Arial"), 30)
     assert read_image_bytes(benchmark.samples[0].image) == png()
     assert any("a rare font may be missed" in note for note in benchmark.notes) == sampled
@@ -190,14 +192,14 @@ def test_fonts_in_one_file(tmp_path, request, kind, sampled):
 )
 def test_without_a_font_column_the_path_names_the_font(tmp_path, name, font):
     write_parquet(tmp_path / "Lateef" / name, [{"image": png(), "label": "نص"}])
-    assert fonts(load(SUITE, tmp_path / "Lateef")) == {font: 1}
+    assert fonts(load(BENCHMARK, tmp_path / "Lateef")) == {font: 1}
 
 
 def test_a_folder_around_all_shards_does_not_merge_their_fonts(tmp_path):
     for font in ("Amiri", "Arial"):
         path = tmp_path / "SARD" / "data" / f"{font}-00000-of-00001.parquet"
         write_parquet(path, [{"image": png(), "label": "نص"}])
-    assert fonts(load(SUITE, tmp_path)) == {"Amiri": 1, "Arial": 1}
+    assert fonts(load(BENCHMARK, tmp_path)) == {"Amiri": 1, "Arial": 1}
 
 
 def test_a_file_saved_another_way_gives_the_same_pages(tmp_path):
@@ -206,7 +208,7 @@ def test_a_file_saved_another_way_gives_the_same_pages(tmp_path):
     header = ["Image Name", "CHUNK", " font_name", "image_base64"]
     messy = write_csv(tmp_path / "messy.csv", [[], *rows, header, [""] * 4], header, delimiter=";")
     messy.write_bytes("\ufeffSARD, a sample\n\n".encode() + messy.read_bytes())
-    assert drawn(load(SUITE, messy)) == drawn(load(SUITE, clean))
+    assert drawn(load(BENCHMARK, messy)) == drawn(load(BENCHMARK, clean))
 
 
 @pytest.mark.parametrize(
@@ -229,13 +231,13 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, change, words):
     path = write_csv(tmp_path / "a.csv", [sard_row("Amiri", n) for n in range(2)])
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(InputError, match=rf"a\.csv.*{words}"):
-        load(SUITE, path)
+        load(BENCHMARK, path)
 
 
 def test_what_the_draw_leaves_out_is_named(tmp_path, large):
     blank, damaged = sard_row("Amiri", 1, " "), sard_row("Amiri", 2)[:2]
     write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0), blank, damaged, sard_row("Amiri", 3)])
-    benchmark = load(SUITE, tmp_path)
+    benchmark = load(BENCHMARK, tmp_path)
     assert list(map(number_of, benchmark.samples)) == [0, 3]
     short, no_words, no_row = benchmark.notes
     assert "Amiri has 2" in short
@@ -245,7 +247,7 @@ def test_what_the_draw_leaves_out_is_named(tmp_path, large):
 
 def test_a_list_beside_the_fonts_folders_is_no_font(tmp_path):
     write_csv(write_fonts(tmp_path, 4) / "articles.csv", [["1", "A title"]], ["number", "title"])
-    benchmark = load(SUITE, tmp_path, pages="4")
+    benchmark = load(BENCHMARK, tmp_path, pages="4")
     assert fonts(benchmark) == dict.fromkeys(FONTS, 4)
     assert benchmark.notes == ["Left out, since there is no image column: articles.csv."]
 
@@ -253,25 +255,25 @@ def test_a_list_beside_the_fonts_folders_is_no_font(tmp_path):
 def test_a_font_whose_files_cannot_be_read_is_not_lost_in_silence(tmp_path):
     path = write_csv(tmp_path / "Amiri" / "0.csv", [sard_row("Amiri", 0)])
     path.with_name("1.csv.part").touch()
-    assert load(SUITE, tmp_path).gaps == []
+    assert load(BENCHMARK, tmp_path).gaps == []
     write_csv(tmp_path / "Arial" / "0.csv.gz", [])
-    assert load(SUITE, tmp_path).gaps[0].endswith("unfinished files: Arial/0.csv.gz")
+    assert load(BENCHMARK, tmp_path).gaps[0].endswith("unfinished files: Arial/0.csv.gz")
 
 
 def test_normalize_is_signed(tmp_path):
     write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0, "...")])
-    assert load(SUITE, tmp_path).settings["normalize"] == "none"
-    benchmark = load(SUITE, tmp_path, normalize="Whitespace, arabic_marks")
+    assert load(BENCHMARK, tmp_path).settings["normalize"] == "none"
+    benchmark = load(BENCHMARK, tmp_path, normalize="Whitespace, arabic_marks")
     assert benchmark.settings["normalize"] == "arabic-marks,whitespace"
     with pytest.raises(InputError, match="leaves no word"):
-        load(SUITE, tmp_path, normalize="punctuation")
+        load(BENCHMARK, tmp_path, normalize="punctuation")
 
 
 def test_memory_holds_no_images(tmp_path):
     write_csv(tmp_path / "a.csv", [sard_row("Amiri", n, image=bytes(200_000)) for n in range(100)])
     tracemalloc.start()
     try:
-        assert len(load(SUITE, tmp_path).samples) == 100
+        assert len(load(BENCHMARK, tmp_path).samples) == 100
         assert tracemalloc.get_traced_memory()[1] < (tmp_path / "a.csv").stat().st_size / 4
     finally:
         tracemalloc.stop()

@@ -13,7 +13,8 @@ from text_layouts import churro_row, files_in, png, sard_row, write_csv, write_p
 from pytest_ocrbench.datasets.own import read_own
 from pytest_ocrbench.images import read_image_bytes
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.suites import churro, sard
+from pytest_ocrbench.suites.churro import benchmark as churro
+from pytest_ocrbench.suites.sard import benchmark as sard
 
 LINES = (
     "خرج المسافر من المدينة في الصباح الباكر",

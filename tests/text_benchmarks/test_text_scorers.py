@@ -9,12 +9,13 @@ from support import conformance, need_module
 
 from pytest_ocrbench import score
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.aggregate import figure
-from pytest_ocrbench.metrics.bleu import sentence_bleu, tokens_13a
-from pytest_ocrbench.metrics.churro_text import current_text, paper_text
-from pytest_ocrbench.metrics.repetition import ends_in_copies
-from pytest_ocrbench.protocols import churro, sard
 from pytest_ocrbench.records import Prediction, Result, Sample
+from pytest_ocrbench.scoring.bleu import sentence_bleu, tokens_13a
+from pytest_ocrbench.stats.aggregate import figure
+from pytest_ocrbench.suites.churro import scorer as churro
+from pytest_ocrbench.suites.churro.repetition import ends_in_copies
+from pytest_ocrbench.suites.churro.text import current_text, paper_text
+from pytest_ocrbench.suites.sard import scorer as sard
 
 CHURRO, SARD = conformance("churro.jsonl"), conformance("sard.jsonl")
 SCORERS = ["churro", "churro-paper"]

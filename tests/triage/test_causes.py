@@ -5,10 +5,10 @@ from rapidfuzz.distance import Levenshtein
 from support import real_data
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, RUSSIAN, misread
 
-from pytest_ocrbench.metrics.causes import EXPLANATIONS, diagnose
-from pytest_ocrbench.metrics.characters import describe_text
-from pytest_ocrbench.metrics.normalize import strip_marks
+from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, diagnose
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.records import FLAGS
+from pytest_ocrbench.scoring.normalize import strip_marks
 
 ROWS = [(f"Item{n}", f"{n * 37 % 91}", f"{n * 613 % 997}.50") for n in range(1, 15)]
 TABLE = " ".join(cell for row in ROWS for cell in row)

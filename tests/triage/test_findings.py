@@ -4,10 +4,10 @@ import pytest
 from triage_runs import benchmark_of, run_of
 from triage_texts import HOSTILE, PROSE
 
-from pytest_ocrbench.gates.blame import error_shares
 from pytest_ocrbench.records import FLAGS, Prediction, Sample
 from pytest_ocrbench.report.findings import blame, findings, percent
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stats.blame import error_shares
 
 LOOP = " and so on" * 30
 

@@ -2,7 +2,7 @@ import json
 
 from triage_texts import HOSTILE
 
-from pytest_ocrbench.datasets.demo import demo_dataset
+from pytest_ocrbench.suites.demo.benchmark import demo_dataset
 
 
 def test_a_looping_page_is_flagged_gated_and_reported(bench, pytester, workers):

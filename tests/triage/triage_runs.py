@@ -2,13 +2,13 @@
 
 from contextlib import contextmanager
 
-from pytest_ocrbench.gates.aggregate import RATES
+from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.metrics.causes import diagnose
-from pytest_ocrbench.protocols import protocol_for
-from pytest_ocrbench.protocols.text import METRICS
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run
+from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.stats.aggregate import RATES
 
 QUIET = [
     "--disable-gpu",
@@ -22,7 +22,7 @@ QUIET = [
 
 def scored(sample, answer):
     prediction = Prediction(answer) if isinstance(answer, str) else answer
-    protocol = protocol_for(sample, prediction)
+    protocol = scorer_for(sample, prediction)
     compared = protocol.prepare(prediction.text, sample.gold)
     measured = protocol.measure(compared)
     cut = prediction.finish_reason == "length"

@@ -11,8 +11,8 @@ from pytest_ocrbench.datasets.base import Format, Transcript
 from pytest_ocrbench.datasets.formats.layout import Block, Line, enclose, numbers, transcript
 from pytest_ocrbench.datasets.formats.markup import Element, local_name, parse_html
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.metrics.normalize import collapse_whitespace
 from pytest_ocrbench.records import Box
+from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 _WORDS = {"ocrx_word", "ocr_word"}
 _LINES = {"ocr_line", "ocrx_line", "inserted_line"}

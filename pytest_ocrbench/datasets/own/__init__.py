@@ -28,7 +28,7 @@ from pytest_ocrbench.datasets.own.names import (
 from pytest_ocrbench.datasets.own.notes import OWN_ANSWER, Notes
 from pytest_ocrbench.datasets.own.splits import Split
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import Progress, Source
+from pytest_ocrbench.datasets.source import DataFiles, Progress
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Page
@@ -183,7 +183,9 @@ class _Reader:
         return Dataset(pages, settings, notes.lines(), fetch, notes.gaps())
 
 
-def _fetch(source: Source, parquet: ParquetSet | None, images: Iterable[ImageRef | None]) -> None:
+def _fetch(
+    source: DataFiles, parquet: ParquetSet | None, images: Iterable[ImageRef | None]
+) -> None:
     wanted = [image for image in images if image]
     if parquet:
         parquet.fetch(wanted)

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 
 from pytest_ocrbench.datasets.own.columns import is_header
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.datasets.tables import column_name, read_rows
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.options import Options
 
 
-def find_manifests(source: Source, tables: Sequence[str], options: Options) -> list[str]:
+def find_manifests(source: DataFiles, tables: Sequence[str], options: Options) -> list[str]:
     found = []
     for name in tables:
         columns = _columns(source, name, options)
@@ -22,7 +22,7 @@ def find_manifests(source: Source, tables: Sequence[str], options: Options) -> l
     return found
 
 
-def refuse_omnidocbench(source: Source, name: str, columns: Collection[str]) -> None:
+def refuse_omnidocbench(source: DataFiles, name: str, columns: Collection[str]) -> None:
     if "layout_dets" in columns:
         raise InputError(
             f"{source.place(name)}: these are OmniDocBench's annotations. "
@@ -30,7 +30,7 @@ def refuse_omnidocbench(source: Source, name: str, columns: Collection[str]) -> 
         )
 
 
-def _columns(source: Source, name: str, options: Options) -> Collection[str]:
+def _columns(source: DataFiles, name: str, options: Options) -> Collection[str]:
     if name.lower().endswith(".parquet"):
         return list(map(column_name, ParquetSet(source).columns(name)))
     path = source.download([name])[0]

@@ -14,7 +14,7 @@ from pytest_ocrbench.datasets.own.names import folder_of, is_image, is_paged, sa
 from pytest_ocrbench.datasets.own.notes import NO_IMAGE, NO_TEXT, Notes
 from pytest_ocrbench.datasets.own.paged import pages_of
 from pytest_ocrbench.datasets.own.pairing import BESIDE, Distance, Images, Match
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Page
 
@@ -73,7 +73,7 @@ class Folder:
 
     def __init__(
         self,
-        source: Source,
+        source: DataFiles,
         names: Sequence[str],
         formats: Mapping[str, Format],
         only: str | None,

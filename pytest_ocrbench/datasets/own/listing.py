@@ -8,18 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_ocrbench.datasets.own.names import is_image, without_suffix
-from pytest_ocrbench.datasets.source import LocalCopy, Source
+from pytest_ocrbench.datasets.source import DataFiles, LocalCopy
 
 _LITTER = re.compile(r"(^|/)(\.|~\$|(__MACOSX|__snapshots__|@eaDir)/)")
 _IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|scans?|png|jpe?g|tiff?)", re.IGNORECASE)
 _AROUND = (("", "."), ("", "_"), ("gt_", "."))
 
 
-def list_files(source: Source) -> list[str]:
+def list_files(source: DataFiles) -> list[str]:
     return [name for name in source.files() if not _LITTER.search(name)]
 
 
-def with_partners(path: Path, names: list[str]) -> tuple[Source, list[str]]:
+def with_partners(path: Path, names: list[str]) -> tuple[DataFiles, list[str]]:
     """Add what lies around one file, or around a folder that has ground truth but no image."""
     folder = path if path.is_dir() else path.parent
     if is_image(path.name) and path.is_file():

@@ -27,7 +27,7 @@ from pytest_ocrbench.datasets.own.notes import NO_TEXT, Notes
 from pytest_ocrbench.datasets.own.paged import pages_of
 from pytest_ocrbench.datasets.own.splits import Split
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, Row, read_rows
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import parse_json
@@ -40,7 +40,7 @@ _SEPARATOR = re.compile("[,;\t|]")
 class Manifests:
     """Reads tables into one list of pages. Ids are relative to the top of `source`."""
 
-    def __init__(self, source: Source, options: Options, split: Split, notes: Notes) -> None:
+    def __init__(self, source: DataFiles, options: Options, split: Split, notes: Notes) -> None:
         self._split = split
         self._source, self._options, self._notes = source, options, notes
         self._top = "" if source.remote else str(source.path(""))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import ImageRef
 
 
-def pages_of(source: Source, image: str) -> list[int]:
+def pages_of(source: DataFiles, image: str) -> list[int]:
     """Return the index of each page, or none for a damaged file, whose samples will say so."""
     from pytest_ocrbench.images import page_indices
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_ocrbench.datasets.own.names import is_image, is_table, loose_tables
 from pytest_ocrbench.datasets.parquet import split_of
-from pytest_ocrbench.datasets.source import Source
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.options import Options
 
@@ -19,7 +19,7 @@ _SPLITS = ("test", "eval", "validation", "valid", "val", "dev", "train")
 class Split:
     """The option `split`, else the hub's default. Without it a local copy is read whole."""
 
-    def __init__(self, source: Source, names: Sequence[str], options: Options) -> None:
+    def __init__(self, source: DataFiles, names: Sequence[str], options: Options) -> None:
         self._options = options
         self._asked = options.text("split").strip().strip("/").lower()
         self._tables = set(loose_tables(names))

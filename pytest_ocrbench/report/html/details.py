@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.errors import OcrbenchError
-from pytest_ocrbench.metrics.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
-from pytest_ocrbench.protocols import protocol_for
 from pytest_ocrbench.records import Result, Sample, Size, Span
 from pytest_ocrbench.report.html.ranking import Entry
+from pytest_ocrbench.scoring import scorer_for
 
 LONGEST_TEXT = 200_000
 _MOST_BOXES = 5000
@@ -50,7 +50,7 @@ def _answer(sample: Sample, result: Result) -> dict[str, Any]:
         "edits": result.causes,
     }
     try:
-        compared = protocol_for(sample, prediction).prepare(prediction.text, sample.gold)
+        compared = scorer_for(sample, prediction).prepare(prediction.text, sample.gold)
     except OcrbenchError as error:  # Such as a run file from a release with more protocols.
         return found | {"unprepared": str(error)}
     if compared.gold is not None and compared.answer is not None:

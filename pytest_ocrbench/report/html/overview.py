@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
-from pytest_ocrbench.gates.aggregate import RATE_NAMES
 from pytest_ocrbench.records import BenchmarkRun, Judgement
 from pytest_ocrbench.report.findings import blame, confusions, findings
 from pytest_ocrbench.report.html.charts import slice_charts, spreads
 from pytest_ocrbench.report.html.ranking import Ranking
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stats.aggregate import RATE_NAMES
 
 
 def link(**state: str) -> str:

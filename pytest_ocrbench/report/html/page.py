@@ -11,16 +11,16 @@ import jinja2
 import regex
 from markupsafe import Markup
 
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.files import replacing
 from pytest_ocrbench.gates.rules import number
-from pytest_ocrbench.metrics.characters import describe_text
 from pytest_ocrbench.records import Run
-from pytest_ocrbench.report.digest import usage_line
 from pytest_ocrbench.report.findings import CAUSES, percent
 from pytest_ocrbench.report.html.overview import Overview, link
 from pytest_ocrbench.report.html.payload import pack
 from pytest_ocrbench.report.html.ranking import rank
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.report.summary import usage_line
 
 _PACKAGE = "pytest_ocrbench.report.html"
 _SCRIPTS = ("data.js", "align.js", "texts.js", "picture.js", "sample.js", "list.js")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pytest_ocrbench.gates.blame import error_shares, regression_shares
 from pytest_ocrbench.records import BenchmarkRun, Metric, Result
 from pytest_ocrbench.report.findings import regressed, sample_causes
+from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
 _URGENCY = {"error": 0, "failed": 1, "xfailed": 2, "passed": 3, "skipped": 4}
 

@@ -1,0 +1,106 @@
+"""What characters are: their names, their scripts, and what is left without marks or format."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+
+from pytest_ocrbench.scoring.normalize import strip_marks
+
+_MARKUP = re.compile(
+    r"</?[A-Za-z][\w:-]{0,30}(?:\s[\w:-]{1,30}=[^<>]{0,200})? ?/?>|```[a-z0-9]{0,9}"
+)
+# "12.50" is not "1250", nor "-3" "3".
+_IDLE_PUNCTUATION = re.compile(r"(?<!\d)[.,:]|[.,:-](?!\d)")
+_IDLE = ("Po", "Pi", "Pf", "Pc", "Cf")
+_MEANINGFUL = ".,:%‰&/\\@§"
+_EAST_ASIAN = ("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
+
+
+class _Table(dict[int, str]):
+    """A table for `str.translate` that fills itself."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self.rule = rule
+
+    def __missing__(self, code: int) -> str:
+        self[code] = self.rule(chr(code))
+        return self[code]
+
+
+def _unformatted(character: str) -> str:
+    kept = []
+    for part in unicodedata.normalize("NFKC", character).casefold():
+        category = unicodedata.category(part)
+        if category == "Pd" or part in "−¬":
+            kept.append("-")
+        elif part in _MEANINGFUL or not (part.isspace() or part in "`|„‚" or category in _IDLE):
+            kept.append(part)
+    return unicodedata.normalize("NFD", "".join(kept))
+
+
+def _bone(character: str) -> str:
+    bare = strip_marks(unicodedata.normalize("NFKC", character)).casefold()
+    return next((part for part in bare if part.isalnum()), " ")
+
+
+def _script(character: str) -> str:
+    bone = _bone(character)
+    name = unicodedata.name(bone, "").partition(" ")[0] if bone.isalpha() else ""
+    return "CJK" if name in _EAST_ASIAN else name
+
+
+_UNMARKED = _Table(strip_marks)
+_UNFORMATTED = _Table(_unformatted)
+_BONES = _Table(_bone)
+_SCRIPTS = _Table(_script)
+
+
+def without_marks(text: str) -> str:
+    return text if text.isascii() else text.translate(_UNMARKED)
+
+
+def without_format(text: str) -> str:
+    """Drop spacing, letter case, markup and the punctuation that is not part of a number."""
+    return _IDLE_PUNCTUATION.sub("", _MARKUP.sub("", text).translate(_UNFORMATTED))
+
+
+def has_markup(text: str) -> bool:
+    return ("<" in text or "`" in text) and _MARKUP.search(text) is not None
+
+
+def bones(text: str) -> str:
+    """Return a text of the same length: bare lower-case letters and digits, all else a space."""
+    return _MARKUP.sub(lambda tag: " " * len(tag[0]), text).translate(_BONES)
+
+
+def letters_by_script(text: str) -> Counter[str]:
+    scripts: Counter[str] = Counter()
+    for character, count in Counter(text).items():
+        if script := _SCRIPTS[ord(character)]:
+            scripts[script] += count
+    return scripts
+
+
+def describe_character(character: str) -> str:
+    """Name a code point: "U+0430 CYRILLIC SMALL LETTER A"."""
+    unnamed = {"Cc": "control", "Co": "private use", "Cs": "lone surrogate"}
+    name = unicodedata.name(character, "") or unnamed.get(
+        unicodedata.category(character), "unassigned"
+    )
+    return f"U+{ord(character):04X} {name}"
+
+
+def describe_text(text: str) -> str:
+    """Word one side of a confusion so that no look-alike or invisible character can hide."""
+    if text in ("", " ", "\n", "\t"):
+        return {"": "nothing", " ": "a space", "\n": "a line break", "\t": "a tab"}[text]
+    if not text.strip(" "):
+        return f"{len(text)} spaces"
+    if text.isascii() and text.isprintable():
+        return f"'{text}'" if '"' in text else f'"{text}"'
+    names = " + ".join(map(describe_character, text))
+    visible = text.isprintable() and not unicodedata.category(text[0]).startswith("M")
+    return f'"{text}" ({names})' if visible else names

@@ -1,0 +1,1 @@
+"""Aggregates, intervals, paired tests and blame. Nothing here knows a limit."""

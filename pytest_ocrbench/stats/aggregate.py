@@ -1,0 +1,180 @@
+"""How samples add up to a benchmark's figures.
+
+Every aggregate is a ratio of two sums over the samples, or a mean of such ratios. A plain mean has
+denominators of 1, a pooled rate has the protocol's counts, and a mean of clusters scales each
+cluster's denominators to a sum of 1. One representation thus serves figures, intervals and blame.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_ocrbench.records import FLAGS, Metric, Part, Result
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+
+EPSILON = 1e-12
+"""Figures this close are equal, so that rounding can't put a mean a hair outside its limit."""
+
+RATES = (
+    Metric("pass_rate", True, "share of samples answered within the sample limits", yes_or_no=True),
+    *(Metric(f"{f}_rate", False, f"share of samples flagged {f}", yes_or_no=True) for f in FLAGS),
+)
+RATE_NAMES = frozenset(metric.name for metric in RATES)
+SAMPLES = Metric("samples", True, "how many samples there are; for limits only", maximum=None)
+
+
+def terms_of(metric: Metric) -> Sequence[Metric]:
+    return metric.terms or (metric,)
+
+
+def applies(metric: Metric, members: Iterable[Mapping[str, str]]) -> bool:
+    """Tell from some samples' slices alone whether they give this metric a figure."""
+    slices = list(members)
+    return all(any(term.covers(one) for one in slices) for term in terms_of(metric))
+
+
+def combine(metric: Metric, ratios: Floats) -> Floats:
+    """Make a metric's figure from its terms' ratios, which lie along the last axis."""
+    if not metric.terms:
+        return ratios[..., 0]
+    rising = np.array([term.higher_is_better for term in metric.terms])
+    combined: Floats = np.where(rising, ratios, 1 - ratios).mean(axis=-1)
+    return combined
+
+
+def totals_by(groups: Rows, values: Floats) -> Floats:
+    """Sum the values within each of the groups, which are numbered from 0."""
+    return np.asarray(np.bincount(groups, values), float)
+
+
+def _parts(term: Metric, result: Result) -> Sequence[float]:
+    """Return a sample's numerator and denominator, and 1 if it has the score at all."""
+    if term.name == "pass_rate":
+        return (result.prediction.error is None and not result.misses), 1, 1
+    if term.name in RATE_NAMES:
+        return (term.name.removesuffix("_rate") in result.flags), 1, 1
+    score = result.scores.get(term.score)
+    if score is None or (term.where and not term.covers(result.sample.slices)):
+        return 0, 0, 0
+    return (*result.counts[term.score], 1) if term.pooled else (score, 1, 1)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """One metric over some samples: a row for each sample, a column for each term."""
+
+    metric: Metric
+    above: Floats
+    below: Floats
+    present: NDArray[np.bool_]
+
+    @property
+    def value(self) -> float:
+        return float(combine(self.metric, self.above.sum(axis=0) / self._totals))
+
+    @property
+    def losses(self) -> Floats:
+        """Each sample's part of the distance between the figure and a perfect one."""
+        lost = np.where(self._rising, self.below - self.above, self.above) / self._totals
+        shares: Floats = lost.mean(axis=1)
+        return shares
+
+    @property
+    def weights(self) -> Floats:
+        """Each sample's part of the denominators."""
+        shares: Floats = (self.below / self._totals).mean(axis=1)
+        return shares
+
+    def drops_since(self, old: Sums) -> Floats:
+        """Each sample's part of how much worse the figure got, over the old denominators."""
+        # Where the answer's length is in the denominator, a longer one dilutes the other samples'
+        # errors. That is charged to the longer answer, so that the others don't seem to improve.
+        old_ratios = old.above.sum(axis=0) / old._totals
+        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / old._totals
+        drops: Floats = np.where(self._rising, -rises, rises).mean(axis=1)
+        return drops
+
+    def growth_since(self, old: Sums) -> float:
+        """By what factor the denominators grew. The drops, divided by this, sum to the change."""
+        return float(self._totals.sum() / old._totals.sum())
+
+    @property
+    def _rising(self) -> NDArray[np.bool_]:
+        return np.array([term.higher_is_better for term in terms_of(self.metric)])
+
+    @property
+    def _totals(self) -> Floats:
+        totals = self.below.sum(axis=0)
+        return np.where(totals > 0, totals, 1.0)  # Blank pages only: their edits, over 1.
+
+
+class Table:
+    """Results as arrays, from which any subset's figures follow quickly."""
+
+    def __init__(
+        self, results: Sequence[Result], stands_for: Mapping[str, float] | None = None
+    ) -> None:
+        """`stands_for` tells, by id, how many times a sample counts, if not once."""
+        self.results = results
+        self._times = np.array([(stands_for or {}).get(r.sample.id, 1.0) for r in results])
+        self.everything: Rows = np.arange(len(results))
+        self._parts: dict[str, Floats] = {}
+        self._codes: dict[str, Rows] = {}
+
+    def codes(self, name: str) -> Rows:
+        """Number the samples by their value of a slice, or by their "page"."""
+        if name not in self._codes:
+            seen: dict[str | None, int] = {}
+            samples = (result.sample for result in self.results)
+            values = (s.page or s.id if name == "page" else s.slices.get(name) for s in samples)
+            self._codes[name] = np.array([seen.setdefault(v, len(seen)) for v in values], np.intp)
+        return self._codes[name]
+
+    @cached_property
+    def slices(self) -> dict[str, dict[str, Rows]]:
+        found: dict[str, dict[str, list[int]]] = {}
+        for row, result in enumerate(self.results):
+            for name, value in result.sample.slices.items():
+                found.setdefault(name, {}).setdefault(value, []).append(row)
+        return {
+            name: {value: np.array(rows, np.intp) for value, rows in sorted(values.items())}
+            for name, values in found.items()
+        }
+
+    def rows(self, part: Part) -> Rows:
+        if part is None:
+            return self.everything
+        return self.slices.get(part[0], {}).get(part[1], self.everything[:0])
+
+    def sums(self, metric: Metric, rows: Rows) -> Sums | None:
+        """Return None where some term has no sample."""
+        parts = np.stack([self._weighted(term, rows) for term in terms_of(metric)], axis=-1)
+        present = parts[:, 2] > 0
+        if not present.any(axis=0).all():
+            return None
+        return Sums(metric, parts[:, 0], parts[:, 1], present)
+
+    def _weighted(self, term: Metric, rows: Rows) -> Floats:
+        key = repr(term)
+        if key not in self._parts:
+            everyone = [_parts(term, result) for result in self.results]
+            self._parts[key] = np.array(everyone, float).reshape(-1, 3) * self._times[:, None]
+        parts = self._parts[key][rows]
+        if term.across is not None and len(rows):
+            _, groups = np.unique(self.codes(term.across)[rows], return_inverse=True)
+            totals = np.bincount(groups, parts[:, 1])[groups]
+            parts[:, :2] /= np.where(totals > 0, totals, np.inf)[:, None]
+        return parts
+
+
+def figure(metric: Metric, results: Sequence[Result]) -> float | None:
+    table = Table(results)
+    sums = table.sums(metric, table.everything)
+    return None if sums is None else sums.value

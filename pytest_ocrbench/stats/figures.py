@@ -1,0 +1,91 @@
+"""A benchmark's figures, overall and by slice, with their intervals and their changes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pytest_ocrbench.records import BenchmarkRun, Estimate, Group, Metric, Part, Result
+from pytest_ocrbench.stats.aggregate import Rows, Sums, Table
+from pytest_ocrbench.stats.bootstrap import Resampling, stratum_of, wilson
+from pytest_ocrbench.stats.difference import LEVEL, Difference
+
+_DRIVER_SHARE = 0.5
+_DRIVER_PAGES = 5  # Among fewer, one page with half the error is nothing to remark on.
+
+
+class Figures:
+    """Computes on demand, and once, for any part of the samples."""
+
+    def __init__(
+        self, metrics: Sequence[Metric], results: Sequence[Result], baseline: Mapping[str, Result]
+    ) -> None:
+        self._metrics = metrics
+        # Sorted, so that neither the order of arrival nor sharding changes a last digit.
+        self._table = Table(sorted(results, key=lambda result: result.sample.id))
+        earlier = [baseline.get(result.sample.id) for result in self._table.results]
+        self._paired = np.array([one is not None for one in earlier], bool)
+        self._old = Table([a or b for a, b in zip(earlier, self._table.results, strict=True)])
+        self._differences: dict[tuple[str, Part], Difference | None] = {}
+
+    def value(self, metric: Metric, part: Part) -> float | None:
+        sums = self._table.sums(metric, self._table.rows(part))
+        return None if sums is None else sums.value
+
+    def difference(self, metric: Metric, part: Part) -> Difference | None:
+        """Return the change on the samples that both runs have, if any has the metric."""
+        if (metric.name, part) not in self._differences:
+            self._differences[metric.name, part] = self._compare(metric, self._table.rows(part))
+        return self._differences[metric.name, part]
+
+    def fill(self, benchmark: BenchmarkRun) -> BenchmarkRun:
+        """Return the benchmark with its `overall` and `slices`."""
+        slices = {
+            name: {value: self._group((name, value)) for value in values}
+            for name, values in self._table.slices.items()
+        }
+        return replace(benchmark, overall=self._group(None), slices=slices)
+
+    def _compare(self, metric: Metric, rows: Rows) -> Difference | None:
+        rows = rows[self._paired[rows]]
+        if not len(rows):
+            return None
+        old, new = self._old.sums(metric, rows), self._table.sums(metric, rows)
+        if old is None or new is None:
+            return None
+        return Difference.between(old, new, self._table.codes("page")[rows])
+
+    def _group(self, part: Part) -> Group:
+        rows = self._table.rows(part)
+        found = [sums for metric in self._metrics if (sums := self._table.sums(metric, rows))]
+        resamplings = {
+            stratum: Resampling(
+                self._table, rows, [s for s in found if stratum_of(s.metric) == stratum]
+            )
+            for stratum in {stratum_of(sums.metric) for sums in found}
+        }
+        figures, changes = {}, {}
+        for sums in found:
+            metric = sums.metric
+            figures[metric.name] = self._estimate(sums, rows, resamplings[stratum_of(metric)])
+            if difference := self.difference(metric, part):
+                changes[metric.name] = difference.change(difference.flips(LEVEL).interval)
+        return Group(len(rows), figures, changes)
+
+    def _estimate(self, sums: Sums, rows: Rows, resampling: Resampling) -> Estimate:
+        value, spread = sums.value, resampling.spread(sums)
+        if sums.metric.yes_or_no:
+            low, high = wilson(value, spread.pages)
+            return Estimate(value, min(value, max(0.0, low)), max(value, min(1.0, high)))
+        if (margin := spread.margin()) is None:
+            return Estimate(value)
+        losses = np.bincount(resampling.pages, sums.losses)
+        driver = None
+        if spread.pages >= _DRIVER_PAGES and losses.max() > _DRIVER_SHARE * losses.sum() > 1e-12:
+            sample = self._table.results[rows[resampling.pages == losses.argmax()][0]].sample
+            driver = sample.page or sample.id
+        ceiling = math.inf if sums.metric.maximum is None else max(value, sums.metric.maximum)
+        return Estimate(value, max(0.0, value - margin), min(ceiling, value + margin), driver)

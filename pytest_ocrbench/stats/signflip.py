@@ -1,0 +1,85 @@
+"""The paired sign-flip test, and the interval that goes with it.
+
+If two runs are equally good, each page's change is as likely to have had the other sign. Flipping
+the signs of some pages gives a total at least as bad as the real one exactly when those pages,
+taken by themselves, did not get worse. So the test's p-value is the share of all sets of pages
+that did not get worse, and the quantiles of those sets' changes are an interval (Hartigan's
+subsample means). A page that gets worse makes no set better, so it can never clear a failure.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_ocrbench.stats.aggregate import EPSILON, Floats, totals_by
+
+_SEED = 0
+_MOST_UNITS = 256
+_FEWEST_SETS, _MOST_SETS = 2**11, 2**16
+_SETS_IN_THE_TAIL = 16
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little").astype(float)
+"""Column N has the eight bits of the byte N."""
+
+
+class SignFlips:
+    def __init__(self, drops: Floats, weights: Floats, level: float) -> None:
+        """`drops` are the pages' parts of the worsening, and `weights` their parts of the figure.
+
+        `level` is the chance of a false alarm on one side.
+        """
+        # Flipping pages in bundles is as valid, and keeps the work from growing with the set.
+        bundles = np.arange(len(drops)) % _MOST_UNITS
+        drops, weights = totals_by(bundles, drops), totals_by(bundles, weights)
+        sets = _sets(len(drops), _how_many(level))
+        self._drops, self._weights = _totals(drops, sets), _totals(weights, sets)
+        self._tail = int(level * len(self._drops))
+
+    @property
+    def chance(self) -> float:
+        """How often two equally good runs would give a drop as large as this."""
+        return float(np.mean(self._drops <= EPSILON))
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The least and the most that the figure got worse by, or None for too few pages."""
+        filled = self._weights > 0
+        # An empty set speaks neither for nor against a change, so it counts in both tails.
+        rank = self._tail - int(np.sum(~filled))
+        if rank < 0:
+            return None
+        changes = np.sort(self._drops[filled] / self._weights[filled])
+        # Rounded, so that gains and losses that cancel don't seem to exclude 0.
+        return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
+
+
+def _how_many(level: float) -> int:
+    count = _FEWEST_SETS
+    while count * level < _SETS_IN_THE_TAIL and count < _MOST_SETS:
+        count *= 2
+    return count
+
+
+@lru_cache(maxsize=32)
+def _sets(units: int, most: int) -> NDArray[np.uint8]:
+    """Return all sets of the units, or a seeded choice. A column is a set, with a bit a unit."""
+    rows = -(-units // 8)
+    if 2**units <= most:
+        numbers = np.arange(2**units)
+        return np.array([numbers >> 8 * row & 255 for row in range(rows)], np.uint8)
+    sets = np.random.default_rng(_SEED).integers(256, size=(rows, most), dtype=np.uint8)
+    sets[:, 0] = 0  # The run as it is, with no sign flipped.
+    return sets
+
+
+def _totals(values: Floats, sets: NDArray[np.uint8]) -> Floats:
+    """Sum the values of each set, looking up eight at a time."""
+    padded = np.zeros(8 * len(sets))
+    padded[: len(values)] = values
+    sums_by_byte = padded.reshape(-1, 8) @ _BITS
+    totals = np.zeros(sets.shape[1])
+    for sums, chosen in zip(sums_by_byte, sets, strict=True):
+        totals += sums.take(chosen)
+    return totals

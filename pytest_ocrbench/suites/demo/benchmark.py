@@ -1,0 +1,32 @@
+"""A small synthetic benchmark that needs no download."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pytest_ocrbench import datasets
+from pytest_ocrbench.datasets.base import Dataset
+from pytest_ocrbench.datasets.own import read_own
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.options import Options
+from pytest_ocrbench.suites.base import Setup
+from pytest_ocrbench.suites.own.benchmark import text_suite
+
+# Stored run files hold the images' paths, so the pages must stay in this folder.
+MANIFEST = Path(datasets.__file__).parent / "demo_pages" / "pages.jsonl"
+
+
+def demo_dataset() -> Dataset:
+    return Dataset(read_own(MANIFEST, Options({"slice_columns": "condition"})).pages)
+
+
+def _read(setup: Setup) -> Dataset:
+    if setup.data is not None:
+        raise InputError(
+            f'"demo" is the built-in benchmark, which has its own pages. '
+            f"Give yours another name: --ocr-data=NAME={setup.data}"
+        )
+    return demo_dataset()
+
+
+BENCHMARK = text_suite(_read, "13 synthetic English pages: clean, blurred, skewed and two-column")

@@ -1,0 +1,1 @@
+"""All that is particular to GutenOCR's grounded tasks."""

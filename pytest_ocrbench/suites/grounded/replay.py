@@ -1,0 +1,85 @@
+"""Scores GutenOCR's own predictions files, which hold their questions and their gold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pytest_ocrbench.datasets.base import Dataset
+from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.records import Page, Prediction, Sample
+from pytest_ocrbench.suites.base import BenchmarkData, Setup
+from pytest_ocrbench.suites.grounded import tasks
+from pytest_ocrbench.suites.grounded.official_csv import Row, read_predictions
+
+
+def replay_benchmark(files: Sequence[Path], dataset: Dataset | None, setup: Setup) -> BenchmarkData:
+    """With the data, boxes are clipped to the image, and a page without an answer is an error."""
+    rows = [row for file in files for row in read_predictions(file)]
+    held = {row.task for row in rows}
+    chosen = tasks.choose_tasks(setup.options, held)
+    if absent := tasks.named_tasks(setup.options) - held:
+        raise setup.options.refuse(
+            "tasks", f"{setup.replay} has no row of {listed(sorted(absent))}."
+        )
+    rows = [row for row in rows if row.task in chosen]
+    unfilled = [row.place for row in rows if "{text}" in row.question]
+    asked = [row for row in rows if "{text}" not in row.question]
+    if not asked:
+        raise InputError(f"{setup.replay}: no row of the chosen tasks can be scored.")
+
+    pages: dict[str, list[Page]] = {}
+    for page in dataset.pages if dataset else ():
+        pages.setdefault(page.id.rpartition("/")[2], []).append(page)
+    samples: dict[str, Sample] = {}
+    answers: dict[str, Prediction] = {}
+    places: dict[str, str] = {}
+    for row in asked:
+        found = _page_of(row, pages, setup) if dataset else None
+        name = found.id if found else row.page
+        sample = tasks.task_sample(row.task, name, row.index, row.gold, row.question, found)
+        if sample.id in samples:
+            raise InputError(
+                f"{row.place}: a second answer to {sample.id}, after {places[sample.id]}. "
+                "Replay one model's files at a time."
+            )
+        samples[sample.id], places[sample.id] = sample, row.place
+        answers[sample.id] = Prediction(row.answer)
+
+    notes = list(dataset.notes) if dataset else [_WITHOUT_DATA]
+    if dataset:
+        for sample in tasks.ask_pages(dataset.pages, held.intersection(chosen), setup)[0]:
+            samples.setdefault(sample.id, sample)
+    if unfilled:
+        notes.append(
+            f"Rows whose question still holds {{text}} are not scored: {listed(unfilled)}."
+        )
+    return BenchmarkData(
+        list(samples.values()),
+        tasks.METRICS,
+        {**tasks.scorer_settings(), "prompt": "replayed"},
+        notes,
+        tasks.left_out(held.intersection(chosen)),
+        answers,
+        gaps=dataset.gaps if dataset else (),
+    )
+
+
+_WITHOUT_DATA = (
+    "Scored against the gold in the CSV. Without --ocr-data, boxes are not clipped to the image, "
+    "and pages that the CSV lacks go unnoticed."
+)
+
+
+def _page_of(row: Row, pages: Mapping[str, Sequence[Page]], setup: Setup) -> Page:
+    match pages.get(row.page, ()):
+        case [page]:
+            return page
+        case []:
+            why = "is not in"
+        case _:
+            why = "is more than once in"
+    raise InputError(
+        f"{row.place}: the page {row.page} {why} {setup.data}. Give the shard that the CSV was "
+        "made from, or leave out --ocr-data."
+    )

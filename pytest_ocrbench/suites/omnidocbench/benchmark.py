@@ -1,0 +1,227 @@
+"""OmniDocBench v1.5 as the GutenOCR paper uses it: span detection, cropped text and formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample, Task
+from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
+from pytest_ocrbench.suites.grounded.prompts import DETECT_LINES
+from pytest_ocrbench.suites.omnidocbench import data
+from pytest_ocrbench.suites.omnidocbench.scorer import NORMALIZATIONS
+from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
+
+MAX_NEW_TOKENS = 4096
+_PROMPTS = {
+    "detection": DETECT_LINES,
+    "text": READ_ALL,
+    "formula": "Transcribe the formula in this image as LaTeX. Answer with the LaTeX only.",
+}
+_ASKS: dict[str, Task] = {"detection": "detect_lines", "text": "text", "formula": "formula"}
+_NO_SPANS = "no page has a text_span in its line_with_spans, so there is nothing to detect"
+_SLICE_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
+    "text": {"background": ("white", "single_colored", "multi_colored")},
+    "formula": {"formula_type": ("print", "handwriting")},
+}
+
+_DETECTION, _TEXT, _FORMULA = ({"task": (task,)} for task in _PROMPTS)
+_CROPS = {"task": ("text", "formula")}
+METRICS = (
+    Metric("recall", True, "text spans found at IoU 0.5; mean of the pages", where=_DETECTION),
+    Metric("text_cer", False, "cer of the text crops", "cer", where=_TEXT),
+    Metric("formula_cer", False, "cer of the formula crops", "cer", where=_FORMULA),
+    Metric("cdm", True, "a close variant of CDM: symbols matched once typeset", where=_FORMULA),
+    Metric(
+        "exp_rate",
+        True,
+        "share of formulas with a cdm of 1",
+        "cdm",
+        True,
+        where=_FORMULA,
+        yes_or_no=True,
+    ),
+    Metric("recall_pooled", True, "found spans over all spans", "recall", True, where=_DETECTION),
+    Metric("cer_page", False, "cer pooled in each page; their mean", "cer", True, "page", _CROPS),
+    Metric("cer_pooled", False, "summed edits over summed lengths", "cer", True, where=_CROPS),
+    Metric("cer", False, "edits over the longer length; mean of the crops", where=_CROPS),
+)
+
+
+def load(setup: Setup) -> BenchmarkData:
+    options = setup.options
+    normalize = options.choice("normalize", NORMALIZATIONS, "toolkit")
+    languages = options.choices("language", [*data.LANGUAGES, "all"], ["english"])
+    english_blocks = options.switch("english_blocks", False)
+    prompts = {t: choose_prompt(options, _PROMPTS[t], f"{t}_prompt_file") for t in _PROMPTS}
+
+    stored = data.read_predictions(setup.replay)
+    answered = {crop.task for page in stored for crop in page.crops if crop.answer is not None}
+    tasks = options.choices("tasks", _PROMPTS, answered or _PROMPTS)
+    if stored and (absent := [task for task in tasks if task not in answered]):
+        raise options.refuse("tasks", f"{setup.replay} has no answer for {', '.join(absent)}.")
+    cdm = _wants_cdm(setup) and "formula" in tasks
+    if cdm:
+        from pytest_ocrbench.suites.omnidocbench.cdm import check_tool_chain
+
+        check_tool_chain()
+
+    copy = _open(setup) if setup.data or not stored else None
+    annotated = {page.id: page for page in (copy.pages if copy else ())}
+    everything = annotated | {page.id: page for page in stored}
+
+    def kept(page: data.AnnotatedPage) -> bool:
+        return "all" in languages or page.language in languages
+
+    pages = list(filter(kept, everything.values()))
+    notes = []
+    # A page without spans has a recall of 1, whatever the boxes.
+    if "detection" in tasks and pages and not any(page.spans for page in pages):
+        if "tasks" in options:
+            raise options.refuse("tasks", f"{_NO_SPANS}. Choose text or formula, or other data.")
+        tasks.remove("detection")
+        notes.append(f"Detection is left out: {_NO_SPANS}.")
+    contexts: dict[str, Mapping[str, object]] = {
+        "detection": {},
+        "text": {"normalize": normalize},
+        "formula": {"normalize": normalize, "cdm": cdm},
+    }
+    samples, answers = [], {}
+    for page in pages:
+        for task, crop in _questions(page, tasks, english_blocks):
+            sample = Sample(
+                f"{page.id}/{task}" + (f"-{crop.index}" if crop else ""),
+                ImageRef(copy.image(page), crop=crop.box if crop else None) if copy else None,
+                crop.gold if crop else [list(box) for box in page.spans],
+                {
+                    "task": task,
+                    "language": page.language,
+                    **page.slices,
+                    **(crop.slices if crop else {}),
+                },
+                f"omnidocbench-{task}",
+                contexts[task],
+                _ASKS[task],
+                prompts[task][0],
+                max_new_tokens=MAX_NEW_TOKENS,
+                page=page.id,
+            )
+            samples.append(sample)
+            if crop and crop.answer is not None:
+                answers[sample.id] = Prediction(crop.answer)
+    if not samples:
+        raise InputError(
+            f"{setup.name}: no page in {', '.join(languages)} has a sample for "
+            f"{', '.join(tasks)}. Try --ocr-option={setup.name}.language=all."
+        )
+
+    if stored and not copy:
+        notes.append(
+            "Scored against the gold in the predictions file. Without --ocr-data, pages that the "
+            "file lacks go unnoticed."
+        )
+    if stored and (empty := sum(not answer.text for answer in answers.values())):
+        notes.append(f"Empty answers, which the toolkit skips, score a cer of 1: {empty:,} here.")
+    if copy and len(copy.pages) != data.V1_5_PAGES:
+        notes.append(
+            f"Not the whole of v1.5, so not comparable with published figures: pages "
+            f"{len(copy.pages):,} (v1.5: {data.V1_5_PAGES:,})."
+        )
+    # A page of the predictions file replaces the data's, and must not hide any of its samples.
+    replaced = [(annotated[page.id], page) for page in stored if page.id in annotated]
+    if retagged := [old.id for old, new in replaced if kept(old) and not kept(new)]:
+        notes.append(f"Left out, as the predictions give another language: {listed(retagged)}.")
+    thinned = [
+        new.id
+        for old, new in replaced
+        if kept(new) and any(_count(new, task) < _count(old, task) for task in tasks)
+    ]
+    left_out = {"task": tuple(task for task in _PROMPTS if task not in tasks)}
+    for task in left_out["task"]:
+        left_out |= _SLICE_VALUES.get(task, {})
+    libraries = [f"{name} {version(name)}" for name in ("json-repair", "pylatexenc")]
+    settings = {
+        **(copy.source.settings if copy else {}),
+        "normalize": normalize,
+        "language": ",".join(languages) + (" (English blocks)" if english_blocks else ""),
+        "prompt": "replayed" if stored else ",".join(prompts[task][1] for task in tasks),
+        # With CDM signed, scores that lack it are never stored or merged beside those that have it.
+        "libraries": ", ".join([*libraries, "CDM"] if cdm else libraries),
+    }
+    return BenchmarkData(
+        samples,
+        METRICS,
+        settings,
+        notes,
+        left_out,
+        answers if stored else None,
+        copy.fetch if copy else None,
+        [f"the predictions lack blocks that the data have on {listed(thinned)}"] if thinned else [],
+    )
+
+
+def _count(page: data.AnnotatedPage, task: str) -> int:
+    return sum(crop.task == task for crop in page.crops)
+
+
+def _wants_cdm(setup: Setup) -> bool:
+    gated = not setup.gated.isdisjoint(("cdm", "exp_rate"))
+    wanted = setup.options.switch("cdm", gated)
+    if gated and not wanted:
+        raise setup.options.refuse(
+            "cdm", "the thresholds have a limit on it. Remove one of the two."
+        )
+    return wanted
+
+
+def _questions(
+    page: data.AnnotatedPage, tasks: Sequence[str], english_blocks: bool
+) -> Iterator[tuple[str, data.Crop | None]]:
+    if "detection" in tasks:
+        yield "detection", None
+    for crop in page.crops:
+        if crop.task in tasks and (crop.english or not english_blocks):
+            yield crop.task, crop
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """The data set, on the hub or here."""
+
+    source: hub.DataFiles
+    pages: Sequence[data.AnnotatedPage]
+    images: PurePosixPath
+
+    def image(self, page: data.AnnotatedPage) -> str:
+        return str(self.source.path(str(self.images / page.image)))
+
+    def fetch(self, samples: Sequence[Sample]) -> None:
+        names = {Path(sample.image.path).name for sample in samples if sample.image}
+        self.source.download(str(self.images / name) for name in sorted(names))
+
+
+def _open(setup: Setup) -> _Copy:
+    source = hub.open_source(setup.data, data.REPO, setup.options, setup.progress, data.V1_5)
+    name = data.find_annotations(source)
+    (path,) = source.download([name])
+    return _Copy(source, data.read_annotations(path), PurePosixPath(name).parent / "images")
+
+
+BENCHMARK = BenchmarkDefinition(
+    "OmniDocBench v1.5: text-span recall, cropped text and cropped formulas",
+    load,
+    METRICS,
+    {
+        "tasks": f"any of {', '.join(_PROMPTS)} (default all)",
+        "language": f"pages to keep: any of {', '.join(data.LANGUAGES)}, or all (default english)",
+        "english_blocks": "on: also drop the crops that are tagged as Chinese or mixed",
+        "normalize": "toolkit (the default), or paper, which is NFKC and collapsed whitespace",
+        "cdm": "on: compute CDM, which needs TeX (default: when the thresholds name it)",
+        **{f"{task}_prompt_file": f"a text file with the prompt for {task}" for task in _PROMPTS},
+        **hub.OPTIONS,
+    },
+)

@@ -1,0 +1,153 @@
+"""OmniDocBench's annotation file, and its predictions files, which are copies with `pred` added."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pytest_ocrbench.datasets.source import DataFiles
+from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.files import parse_json, read_text
+from pytest_ocrbench.records import Box
+
+REPO = "opendatalab/OmniDocBench"
+V1_5 = "91fe284bbfacfa687959ae3eb00846ca852aa907"
+V1_5_PAGES = 1355
+LANGUAGES = ("english", "simplified_chinese", "en_ch_mixed")
+
+_ANNOTATIONS = "omnidocbench.json"
+_NOT_ENGLISH = ("text_simplified_chinese", "text_en_ch_mixed", "equation_ch")
+
+
+@dataclass(frozen=True)
+class Crop:
+    task: str
+    """ "text" or "formula"."""
+    index: int
+    """The block's place in its page's list, from 0."""
+    box: Box
+    gold: str
+    slices: Mapping[str, str]
+    english: bool
+    answer: str | None
+
+
+@dataclass(frozen=True)
+class AnnotatedPage:
+    image: str
+    """The name of the image file."""
+    language: str
+    slices: Mapping[str, str]
+    spans: Sequence[Box]
+    crops: Sequence[Crop]
+
+    @property
+    def id(self) -> str:
+        return PurePosixPath(self.image).stem
+
+
+def find_annotations(source: DataFiles) -> str:
+    """Name the annotation file among the files of a data set."""
+    names = [name for name in source.files() if name.lower().endswith(".json")]
+    names = [name for name in names if PurePosixPath(name).name.lower() == _ANNOTATIONS] or names
+    if len(names) != 1:
+        found = f"there are {listed(names)}" if names else "there is no JSON file"
+        raise InputError(
+            f"{source}: expected one OmniDocBench.json beside images/, but {found}. Name the "
+            "annotation file itself with --ocr-data=omnidocbench=FILE."
+        )
+    return names[0]
+
+
+def read_annotations(path: Path) -> list[AnnotatedPage]:
+    return _pages(read_text(path), path)
+
+
+def read_predictions(path: Path | None) -> list[AnnotatedPage]:
+    """Read `path` if it is one of the toolkit's predictions files. Otherwise return no page."""
+    if path is None or path.suffix.lower() != ".json" or not path.is_file():
+        return []
+    text = read_text(path)
+    if not (text.lstrip().startswith("[") and '"layout_dets"' in text):
+        return []
+    pages = _pages(text, path)
+    if all(crop.answer is None for page in pages for crop in page.crops):
+        raise InputError(f'{path}: no text or formula block has a "pred". Add the answers to them.')
+    return pages
+
+
+def _pages(text: str, path: Path) -> list[AnnotatedPage]:
+    records = parse_json(text, path)
+    if not isinstance(records, list) or not records:
+        raise InputError(
+            f"{path}: expected a JSON array of pages. Check that it is the right file."
+        )
+    pages: dict[str, AnnotatedPage] = {}
+    for number, record in enumerate(records, 1):
+        try:
+            page = _page(record)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"{path}, page {number}: not in OmniDocBench's layout ({cause}). Mend it there."
+            ) from None
+        if pages.setdefault(page.id, page) is not page:
+            raise InputError(f"{path}, page {number}: {page.id} comes twice. Remove one.")
+    return list(pages.values())
+
+
+def _page(record: Mapping[str, Any]) -> AnnotatedPage:
+    # Its width and height are swapped on many pages, so sizes always come from the image.
+    about = record["page_info"]
+    attributes, blocks = about["page_attribute"], record["layout_dets"]
+    language = attributes["language"].strip().lower()
+    return AnnotatedPage(
+        PurePosixPath(about["image_path"].replace("\\", "/")).name,
+        "english" if language == "en" else language,
+        _slices(attributes, data_source="data_source", layout="layout"),
+        [box for block in blocks for box in _text_spans(block)],
+        [crop for index, block in enumerate(blocks) for crop in _crops(index, block)],
+    )
+
+
+def _text_spans(block: Mapping[str, Any]) -> Iterator[Box]:
+    if block.get("ignore"):
+        return
+    for span in block.get("line_with_spans") or ():
+        if span["category_type"] == "text_span" and not span.get("ignore"):
+            yield _box(span["poly"])
+    for child in block.get("merge_list") or ():
+        yield from _text_spans(child)
+
+
+def _crops(index: int, block: Mapping[str, Any]) -> Iterator[Crop]:
+    attributes = block.get("attribute") or {}
+    is_formula = block["category_type"] == "equation_isolated"
+    tags = attributes.get("text_language"), attributes.get("equation_language")
+    english = not any(tag in _NOT_ENGLISH for tag in tags)
+    for task, gold, slices in (
+        ("text", block.get("text"), _slices(attributes, background="text_background")),
+        (
+            "formula",
+            is_formula and block.get("latex"),
+            _slices(attributes, formula_type="formula_type"),
+        ),
+    ):
+        if gold:
+            if not isinstance(gold, str) or not isinstance(block.get("pred"), str | None):
+                raise TypeError(f"block {index + 1} has a text, latex or pred that is no string")
+            yield Crop(task, index, _box(block["poly"]), gold, slices, english, block.get("pred"))
+
+
+def _slices(attributes: Mapping[str, Any], **keys: str) -> dict[str, str]:
+    return {name: str(attributes[key]) for name, key in keys.items() if attributes.get(key)}
+
+
+def _box(poly: Sequence[float]) -> Box:
+    if len(poly) != 8 or not all(map(math.isfinite, poly)):
+        raise ValueError("a poly is not eight numbers")
+    (x1, x2), (y1, y2) = sorted((poly[0], poly[2])), sorted((poly[1], poly[5]))
+    return x1, y1, x2, y2

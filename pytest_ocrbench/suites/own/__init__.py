@@ -1,0 +1,1 @@
+"""Users' own ground truth, and the benchmarks that third parties declare."""
