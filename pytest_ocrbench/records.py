@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 Box = tuple[float, float, float, float]
@@ -126,11 +126,12 @@ class Sample:
     image: ImageRef | None
     """None where stored answers are scored without their data set."""
     gold: Any
-    """A string, or for box tasks a list of boxes or of {"text", "bbox"}. Always plain JSON."""
+    """Any plain JSON that its scorer reads: a string, boxes, records of {"text", "bbox"}, ..."""
     slices: Mapping[str, str] = field(default_factory=dict)
     protocol: str = "text"
+    """The name of its scorer."""
     context: Mapping[str, Any] = field(default_factory=dict)
-    """The protocol's keyword arguments, as plain JSON."""
+    """The scorer's keyword arguments, as plain JSON."""
     task: Task = "text"
     prompt: str = ""
     system: str = ""
@@ -174,6 +175,7 @@ class Metric:
     name: str
     higher_is_better: bool
     about: str = ""
+    _: KW_ONLY
     source: str = ""
     """The per-sample score that it is made from, if that has another name."""
     pooled: bool = False
@@ -319,6 +321,8 @@ class BenchmarkRun:
     census: Sequence[tuple[Mapping[str, str], int]] = ()
     """For a draw: each combination of slice values in the whole benchmark, with its size."""
     snapshots: SnapshotUse = "none"
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """What each flag of a third party's scorer means."""
 
     @property
     def is_draw(self) -> bool:

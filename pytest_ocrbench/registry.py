@@ -1,4 +1,4 @@
-"""Finds models, data formats and benchmarks by name, importing only the one asked for."""
+"""Finds models, formats, benchmarks, scorers and metrics by name, importing each on demand."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ class Registry(Mapping[str, T], Generic[T]):
                 f'A plugin adds the {kind} "{taken[0]}", which is built in. Rename it.'
             )
         self._entries: dict[str, Any] = {**built_in, **outside}
+        self._imported: dict[str, T] = {}
 
     def entry(self, name: str) -> str | T:
         """Return the object or its "module:attribute", without importing anything."""
@@ -36,14 +37,17 @@ class Registry(Mapping[str, T], Generic[T]):
 
     def __getitem__(self, name: str) -> T:
         entry = self.entry(name)
+        if not isinstance(entry, str):
+            return entry
         try:
-            found: T = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+            if name not in self._imported:
+                self._imported[name] = pkgutil.resolve_name(entry)
         except (ImportError, AttributeError) as error:
             raise InputError(
                 f'The {self._kind} "{name}" ({entry}) can\'t be imported: {error}. '
                 "Reinstall the package that provides it."
             ) from None
-        return found
+        return self._imported[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries

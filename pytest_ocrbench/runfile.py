@@ -151,6 +151,7 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
     optional = {
         "pairing": _set_fields(benchmark.pairing),
         "census": benchmark.census,
+        "flags": benchmark.flags,
         "snapshots": benchmark.snapshots != "none" and benchmark.snapshots,
     }
     return {

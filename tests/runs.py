@@ -6,7 +6,7 @@ from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
-from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
 
 
@@ -27,7 +27,7 @@ def languages(**cers):
     ]
 
 
-def run_of(results, metrics=METRICS, model="m", **fields):
+def run_of(results, metrics=Text.METRICS, model="m", **fields):
     planned = {one.sample.id: one.sample.slices for one in results}
     benchmark = BenchmarkRun(
         "pages", {"data": "d"}, [*metrics, *RATES], planned, len(planned), results

@@ -20,6 +20,7 @@ from pytest_ocrbench.diagnosis.characters import (
 )
 from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
 from pytest_ocrbench.records import FLAGS
+from pytest_ocrbench.scoring.base import BOX_FLAGS
 from pytest_ocrbench.scoring.edits import char_edits
 
 MISREAD = "misread"
@@ -36,8 +37,7 @@ EXPLANATIONS = {
     "marks_only": "Edits of accents or vowel marks only, on the right letters.",
     "format_only": "Edits of spacing, letter case, punctuation or markup only.",
     "wrong_script": "Text came out in another writing system than the page's.",
-    "invalid_json": "The answer is not the JSON that the task asks for.",
-    "box_scale": "The boxes would fit after one rescaling: check the coordinates setting.",
+    **BOX_FLAGS,
 }
 
 _STRETCH = 16

@@ -125,7 +125,7 @@ class Loader:
             formats=self._extensions.formats,
             progress=self._progress,
         )
-        benchmark = self._suite(kind).load(setup)
+        benchmark = self._suite(kind).open(setup)
         run = self._whole(name, benchmark)
         if "prompt" in source.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])

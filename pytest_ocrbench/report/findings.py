@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.records import BenchmarkRun, Result
+from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Result
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
@@ -61,7 +61,7 @@ def sample_causes(result: Result, before: Result | None = None) -> dict[str, flo
             return {flag: 1.0}
     edits = Counter(result.causes) - Counter(before.causes if before else ())
     if not edits:
-        return {OTHER if isinstance(result.sample.gold, str) else BOXES: 1.0}
+        return {BOXES if result.sample.task in BOX_TASKS else OTHER: 1.0}
     return {cause: count / edits.total() for cause, count in edits.most_common()}
 
 

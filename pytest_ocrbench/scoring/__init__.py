@@ -1,17 +1,20 @@
-"""Scoring protocols, found by name."""
+"""Scorers, found by name, and the parts that benchmarks share: text, boxes and layout."""
 
 from __future__ import annotations
 
 import inspect
-import pkgutil
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.records import Prediction, Sample
+from pytest_ocrbench.registry import Registry
 from pytest_ocrbench.scoring.base import Scorer
 
-_PROTOCOLS = {
+Scorers = Mapping[str, type[Scorer]]
+
+_BUILT_IN = {
     "text": "scoring.text:Text",
     "churro": "suites.churro.scorer:Churro",
     "churro-paper": "suites.churro.scorer:ChurroPaper",
@@ -25,17 +28,19 @@ _PROTOCOLS = {
 }
 
 
+def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
+    built_in = {name: f"pytest_ocrbench.{home}" for name, home in _BUILT_IN.items()}
+    return Registry("scorer", built_in, added)
+
+
 @cache
-def _find(name: str) -> type[Scorer[Any]]:
-    if name not in _PROTOCOLS:
-        raise InputError(unknown("protocol", name, _PROTOCOLS))
-    found: type[Scorer[Any]] = pkgutil.resolve_name(f"pytest_ocrbench.{_PROTOCOLS[name]}")
-    return found
+def _installed(name: str) -> type[Scorer]:
+    return scorers()[name]
 
 
-def scorer_for(sample: Sample, prediction: Prediction) -> Scorer[Any]:
-    """Set up the protocol that scores this answer to this sample."""
-    kind = _find(sample.protocol)
+def scorer_for(sample: Sample, prediction: Prediction, known: Scorers | None = None) -> Scorer:
+    """Set up the scorer of this answer to this sample."""
+    kind = _installed(sample.protocol) if known is None else known[sample.protocol]
     context = dict(sample.context)
     if kind.USES_BOXES:
         context.update(size=prediction.size or context.get("size"), frame=prediction.frame)
@@ -43,8 +48,8 @@ def scorer_for(sample: Sample, prediction: Prediction) -> Scorer[Any]:
 
 
 def score(protocol: str, prediction: str, gold: Any, **context: Any) -> dict[str, float | None]:
-    """Score one answer against its gold, as a benchmark with this protocol would."""
-    kind = _find(protocol)
+    """Score one answer against its gold, as a benchmark with the scorer of this name would."""
+    kind = _installed(protocol)
     if context:
         accepted = inspect.signature(kind).parameters
         if strange := sorted(context.keys() - accepted.keys()):

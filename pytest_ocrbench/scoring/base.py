@@ -1,13 +1,19 @@
-"""What a protocol is: a way to prepare an answer and its gold, and to measure the two."""
+"""What a scorer is: its metrics, a way to prepare an answer and its gold, and to measure them."""
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
-from pytest_ocrbench.records import Span
+from pytest_ocrbench.records import Metric, Span
+
+BOX_FLAGS = {
+    "invalid_json": "The answer is not the JSON that the task asks for.",
+    "box_scale": "The boxes would fit after one rescaling: check the coordinates setting.",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Compared:
     answer: str | None
     """Both are None for a task without text."""
     boxes: Boxes | None = None
+    parsed: Any = None
+    """Whatever else the scorer's `measure` needs."""
 
 
 @dataclass(frozen=True)
@@ -36,21 +44,27 @@ class Measured:
     counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Numerator and denominator of each score that can be pooled."""
     flags: Sequence[str] = ()
-    """Those that only the protocol can see, such as invalid_json."""
+    """Those that only the scorer can see, such as invalid_json."""
     hint: str = ""
 
 
-C = TypeVar("C", bound=Compared)
-
-
-class Scorer(ABC, Generic[C]):
+class Scorer(ABC):
     """The constructor's keyword arguments are the context that `score` and `Sample` give."""
 
+    METRICS: ClassVar[Sequence[Metric]] = ()
+    """All that `measure` can give, the headline first."""
+    FLAGS: ClassVar[Mapping[str, str]] = {}
+    """The flags that `measure` can give, each with a sentence that explains it."""
     USES_BOXES: ClassVar[bool] = False
     """The constructor also takes `size` and `frame`, as in `Prediction`; either may be None."""
 
     @abstractmethod
-    def prepare(self, prediction: str, gold: Any) -> C: ...
+    def prepare(self, prediction: str, gold: Any) -> Compared: ...
 
     @abstractmethod
-    def measure(self, compared: C) -> Measured: ...
+    def measure(self, compared: Compared) -> Measured: ...
+
+    @classmethod
+    def draft(cls, gold: Any) -> str:
+        """Write the gold as a right answer would be written, for drafted decoding."""
+        return gold if isinstance(gold, str) else json.dumps(gold, ensure_ascii=False)

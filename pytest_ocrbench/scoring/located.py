@@ -1,4 +1,4 @@
-"""Brings an answer's boxes onto the image and matches them, for every protocol with boxes."""
+"""Brings an answer's boxes onto the image and matches them, for every scorer with boxes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The `text` protocol, for the demo and users' own ground truth."""
+"""The `text` scorer, for the demo and users' own ground truth."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, word_edits
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
-METRICS = (
-    Metric("cer", False, "character edits over the gold's length", pooled=True, maximum=None),
-    Metric("wer", False, "word edits over the gold's words", pooled=True, maximum=None),
-    Metric("similarity", True, "1 - edits over the longer length; mean of the samples"),
-)
 
+class Text(Scorer):
+    METRICS = (
+        Metric("cer", False, "character edits over the gold's length", pooled=True, maximum=None),
+        Metric("wer", False, "word edits over the gold's words", pooled=True, maximum=None),
+        Metric("similarity", True, "1 - edits over the longer length; mean of the samples"),
+    )
 
-class Text(Scorer[Compared]):
     def __init__(self, normalize: str | Iterable[str] | None = None) -> None:
         self.steps = pick_steps(normalize, default=("bidi", "nfc", "whitespace"))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Metric, Prediction, Sample
+from pytest_ocrbench.scoring import Scorers
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Setup:
     """The metrics that the thresholds name, for those computed only on demand."""
     formats: Mapping[str, Any] = field(default_factory=dict)
     """Data formats that a conftest.py added."""
+    scorers: Scorers = field(default_factory=dict)
     progress: Callable[[str], None] = lambda line: None
     """Shows one line of status, in place of the one before."""
 
@@ -65,3 +67,6 @@ class BenchmarkDefinition:
     """For `ocrbench list`."""
     options: Mapping[str, str] = field(default_factory=dict)
     """The keys that --ocr-option takes, each with a line of help."""
+
+    def open(self, setup: Setup) -> BenchmarkData:
+        return self.load(setup)

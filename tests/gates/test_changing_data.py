@@ -14,7 +14,7 @@ from pytest_ocrbench.evaluation.scoring import score_sample
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
-from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.suites.churro import scorer as churro
 
 REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }\n'
@@ -35,7 +35,7 @@ def pages(golds=TEXTS, answers=None):
     return [page(str(n), *pair) for n, pair in enumerate(zip(golds, answers or golds, strict=True))]
 
 
-def against(old, new, text=REGRESSION, metrics=METRICS, **fields):
+def against(old, new, text=REGRESSION, metrics=Text.METRICS, **fields):
     run, baseline = run_of(new, metrics, **fields), run_of(old, metrics)
     samples = [one.sample for one in new]
     paired = Baseline(baseline, Path("old.json"), Path()).pair(
@@ -114,7 +114,7 @@ def test_an_old_answer_is_cut_out_as_its_own_prompt_asked():
         context={"tag": "answer"},
     )
     new = page("x", GOLD, protocol="churro-paper")
-    run = against([old], [new], "", metrics=churro.METRICS, settings={"libraries": "newer"})
+    run = against([old], [new], "", metrics=churro.Churro.METRICS, settings={"libraries": "newer"})
     assert change(run, "similarity") == (1, 1)
 
 

@@ -59,7 +59,7 @@ def only(results, name, value):
 )
 def test_churro_aggregates(scorer, key):
     expected = conformance("churro.aggregate.json")[key]
-    headline, pages, *others = churro.METRICS
+    headline, pages, *others = churro.Churro.METRICS
     results = []
     for case in CHURRO:
         slices = case["group"] | {"cluster": "{language}_{document_type}".format(**case["group"])}
@@ -81,7 +81,7 @@ def test_churro_aggregates(scorer, key):
 
 def test_sard_aggregates():
     def figures(results):
-        return {metric.name: figure(metric, results) for metric in sard.METRICS}
+        return {metric.name: figure(metric, results) for metric in sard.Sard.METRICS}
 
     expected = conformance("sard.aggregate.json")
     results = [result(case, "sard", case["group"]) for case in SARD]

@@ -7,7 +7,7 @@ from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run
 from pytest_ocrbench.scoring import scorer_for
-from pytest_ocrbench.scoring.text import METRICS
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
 
 QUIET = [
@@ -33,7 +33,7 @@ def scored(sample, answer):
     )
 
 
-def benchmark_of(name, rows, metrics=METRICS):
+def benchmark_of(name, rows, metrics=Text.METRICS):
     """A row is a sample, its answer and perhaps the baseline's answer."""
     return BenchmarkRun(
         name,

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.errors import OcrbenchError
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
-from pytest_ocrbench.records import Result, Sample, Size, Span
+from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
 from pytest_ocrbench.report.html.ranking import Entry
-from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.scoring import Scorers, scorer_for
+from pytest_ocrbench.scoring.base import Scorer
 
 LONGEST_TEXT = 200_000
 _MOST_BOXES = 5000
 
 
-def detail(entry: Entry) -> dict[str, Any]:
+def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     result, sample = entry.result, entry.result.sample
     size = result.prediction.size or sample.context.get("size")
     return {
         "task": sample.task,
-        "gold": _clipped(sample.gold) if isinstance(sample.gold, str) else None,
+        "gold": None if sample.task in BOX_TASKS else _clipped(Scorer.draft(sample.gold)),
         "prompt": _clipped(sample.prompt),
         "query": sample.query,
         "pointer": size and _pointer(sample, size),
@@ -33,12 +33,12 @@ def detail(entry: Entry) -> dict[str, Any]:
             [describe_text(gold), describe_text(answer), count]
             for gold, answer, count in result.confusions[:6]
         ],
-        "new": _answer(sample, result),
-        "old": entry.before and _answer(sample, entry.before),
+        "new": _answer(sample, result, scorers),
+        "old": entry.before and _answer(sample, entry.before, scorers),
     }
 
 
-def _answer(sample: Sample, result: Result) -> dict[str, Any]:
+def _answer(sample: Sample, result: Result, scorers: Scorers | None) -> dict[str, Any]:
     prediction = result.prediction
     found: dict[str, Any] = {
         "text": _clipped(prediction.text),
@@ -50,8 +50,8 @@ def _answer(sample: Sample, result: Result) -> dict[str, Any]:
         "edits": result.causes,
     }
     try:
-        compared = scorer_for(sample, prediction).prepare(prediction.text, sample.gold)
-    except OcrbenchError as error:  # Such as a run file from a release with more protocols.
+        compared = scorer_for(sample, prediction, scorers).prepare(prediction.text, sample.gold)
+    except Exception as error:  # A third party's scorer may be absent here, or raise anything.
         return found | {"unprepared": str(error)}
     if compared.gold is not None and compared.answer is not None:
         found["normalised"] = [_clipped(compared.gold), _clipped(compared.answer)]

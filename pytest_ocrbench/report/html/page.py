@@ -21,13 +21,14 @@ from pytest_ocrbench.report.html.payload import pack
 from pytest_ocrbench.report.html.ranking import rank
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.summary import usage_line
+from pytest_ocrbench.scoring import Scorers
 
 _PACKAGE = "pytest_ocrbench.report.html"
 _SCRIPTS = ("data.js", "align.js", "texts.js", "picture.js", "sample.js", "list.js")
 _RIGHT_TO_LEFT = regex.compile(r"([\p{bc=R}\p{bc=AL}\p{bc=AN}][\p{bc=R}\p{bc=AL}\p{bc=AN}\p{M} ]*)")
 
 
-def write_report(run: Run, path: Path) -> None:
+def write_report(run: Run, path: Path, scorers: Scorers | None = None) -> None:
     rankings = {name: rank(benchmark) for name, benchmark in run.benchmarks.items()}
     overviews = [
         Overview(benchmark, [j for j in run.gates if j.gate.benchmark == name], rankings[name])
@@ -40,7 +41,7 @@ def write_report(run: Run, path: Path) -> None:
         run=run,
         overviews=sorted(overviews, key=lambda overview: not overview.failed),
         usage=usage_line(run.usage),
-        payload=pack(run, rankings),
+        payload=pack(run, rankings, scorers),
         style=Markup(style),
         script=Markup(script),
         policy=(

@@ -21,6 +21,7 @@ from pytest_ocrbench.report.html.details import detail
 from pytest_ocrbench.report.html.pictures import Picture, embed
 from pytest_ocrbench.report.html.ranking import Entry, Ranking
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.scoring import Scorers
 
 BUDGET = 46_000_000
 """Bytes for rows, texts and images, which leaves room under 50 MB for the rest of the page."""
@@ -37,7 +38,7 @@ class Payload:
     left_out: Sequence[str]
 
 
-def pack(run: Run, rankings: Mapping[str, Ranking]) -> Payload:
+def pack(run: Run, rankings: Mapping[str, Ranking], scorers: Scorers | None) -> Payload:
     places = {name: ranking.places() for name, ranking in rankings.items()}
     everything = sorted(
         ((name, entry) for name, ranking in rankings.items() for entry in ranking.entries),
@@ -55,7 +56,7 @@ def pack(run: Run, rankings: Mapping[str, Ranking]) -> Payload:
 
     chunks = []
     for start in range(0, len(entries), _CHUNK):
-        chunk = _compressed([detail(entry) for entry in entries[start : start + _CHUNK]])
+        chunk = _compressed([detail(entry, scorers) for entry in entries[start : start + _CHUNK]])
         if spent + len(chunk) > BUDGET * (1 - _KEPT_FOR_IMAGES):
             break
         spent += len(chunk)
@@ -72,10 +73,11 @@ def pack(run: Run, rankings: Mapping[str, Ranking]) -> Payload:
         elif ref in embedded:
             row["unreadable"] = embedded[ref]
 
+    own_flags = {flag: why for one in run.benchmarks.values() for flag, why in one.flags.items()}
     index = {
         "rows": rows,
         "chunkSize": _CHUNK,
-        "causes": CAUSES,
+        "causes": CAUSES | own_flags,
         "command": printable(run.command),
         "compared": run.baseline is not None,
         "byRegression": any(ranking.by_regression for ranking in rankings.values()),

@@ -11,7 +11,7 @@ from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import Page, Sample
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.churro.data import LAYOUT, read_outputs, read_split
-from pytest_ocrbench.suites.churro.scorer import METRICS
+from pytest_ocrbench.suites.churro.scorer import Churro
 from pytest_ocrbench.suites.churro.xml_text import forgiving_text, strict_text
 from pytest_ocrbench.suites.prompts import choose_prompt
 
@@ -64,7 +64,7 @@ def load(setup: Setup) -> BenchmarkData:
             )
             for page in dataset.pages
         ],
-        metrics=METRICS,
+        metrics=Churro.METRICS,
         settings={**dataset.settings, "split": split, "scorer": scorer, "prompt": prompt_label},
         notes=notes,
         answers=outputs[1] if outputs else None,
@@ -93,7 +93,7 @@ def _doubts(pages: Sequence[Page], scorer: str) -> list[str]:
 BENCHMARK = BenchmarkDefinition(
     "CHURRO-DS: 1,170 pages of historical print and handwriting in 29 languages",
     load,
-    METRICS,
+    Churro.METRICS,
     {
         "split": "test (the default) or dev",
         "scorer": "churro (the default: upstream's current scorer) or paper",

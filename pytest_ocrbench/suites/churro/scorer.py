@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.bleu import sentence_bleu, tokens_13a
@@ -12,39 +10,38 @@ from pytest_ocrbench.suites.churro.repetition import ends_in_copies
 from pytest_ocrbench.suites.churro.text import current_text, paper_text
 from pytest_ocrbench.suites.churro.xml_text import ROOT
 
-METRICS = (
-    Metric(
-        "similarity",
-        True,
-        "1 - edits over the longer length; mean of the language x document type clusters",
-        across="cluster",
-    ),
-    Metric("page_similarity", True, "the same, as a mean of the pages", source="similarity"),
-    Metric("bleu", True, "BLEU-4 on 13a tokens; mean of the pages"),
-    Metric("repetition", False, "share of answers that end in copies of one block", yes_or_no=True),
-    Metric("is_empty", False, "share of answers in which the scorer finds no text", yes_or_no=True),
-)
 
+class Churro(Scorer):
+    METRICS = (
+        Metric(
+            "similarity",
+            True,
+            "1 - edits over the longer length; mean of the language x document type clusters",
+            across="cluster",
+        ),
+        Metric("page_similarity", True, "the same, as a mean of the pages", source="similarity"),
+        Metric("bleu", True, "BLEU-4 on 13a tokens; mean of the pages"),
+        Metric(
+            "repetition", False, "share of answers that end in copies of one block", yes_or_no=True
+        ),
+        Metric(
+            "is_empty", False, "share of answers in which the scorer finds no text", yes_or_no=True
+        ),
+    )
 
-@dataclass(frozen=True)
-class Transcripts(Compared):
-    hint: str = ""
-
-
-class Churro(Scorer[Transcripts]):
     def __init__(self, language: str = "") -> None:
         self.language = language
 
-    def prepare(self, prediction: str, gold: str) -> Transcripts:
+    def prepare(self, prediction: str, gold: str) -> Compared:
         answer, hint = current_text(prediction, self.language), ""
         if not answer and ROOT in prediction:
             hint = (
                 "The official scorer finds no text in this XML. It reads a document as empty if "
                 "it is cut off, stands in a code fence or has a bare &."
             )
-        return Transcripts(current_text(gold, self.language), answer, hint=hint)
+        return Compared(current_text(gold, self.language), answer, parsed=hint)
 
-    def measure(self, compared: Transcripts) -> Measured:
+    def measure(self, compared: Compared) -> Measured:
         gold, answer = compared.gold or "", compared.answer or ""
         return Measured(
             {
@@ -53,7 +50,7 @@ class Churro(Scorer[Transcripts]):
                 "repetition": float(ends_in_copies(answer)),
                 "is_empty": float(not answer),
             },
-            hint=compared.hint,
+            hint=compared.parsed or "",
         )
 
 
@@ -64,7 +61,7 @@ class ChurroPaper(Churro):
         super().__init__(language)
         self.tag = tag
 
-    def prepare(self, prediction: str, gold: str) -> Transcripts:
+    def prepare(self, prediction: str, gold: str) -> Compared:
         if self.tag and (opener := f"<{self.tag}>") in prediction:
             prediction = prediction.partition(opener)[2].partition(f"</{self.tag}>")[0].strip()
-        return Transcripts(paper_text(gold, self.language), paper_text(prediction, self.language))
+        return Compared(paper_text(gold, self.language), paper_text(prediction, self.language))

@@ -9,31 +9,13 @@ from importlib.metadata import version
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.records import Metric, Prediction, Sample, Task
+from pytest_ocrbench.records import Prediction, Sample, Task
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.fox.data import LANGUAGES, REPO, TASKS, Item, read_fox, read_predictions
+from pytest_ocrbench.suites.fox.scorer import GUTENOCR_METRICS, OFFICIAL_METRICS
 
 MAX_NEW_TOKENS = 4096
-METRICS = {
-    "fox": (
-        Metric("ned_char", False, "the GutenOCR paper's CER: edits over the longer length"),
-        Metric("page_f1", True, "the paper's Page F1", "tok_f1_soft", where={"task": ("page",)}),
-        Metric("tok_f1_soft", True, "F1 of words and numbers, counting near matches"),
-        Metric("tok_precision_soft", True, "its precision"),
-        Metric("tok_recall_soft", True, "its recall"),
-        Metric("tok_f1", True, "F1 of words and numbers, exact matches only"),
-        Metric("tok_precision", True, "its precision"),
-        Metric("tok_recall", True, "its recall"),
-        Metric("tok_ms_jaccard", True, "shared words and numbers over all of them"),
-    ),
-    "fox-official": (
-        Metric("edit_dist", False, "edits over the longer length, nothing normalised"),
-        Metric("f_measure", True, "F1 of the distinct tokens"),
-        Metric("precision", True, "share of the gold's distinct tokens found (Fox's naming)"),
-        Metric("recall", True, "share of the answer's distinct tokens in the gold (Fox's naming)"),
-        Metric("bleu", True, "BLEU-4, with the answer as the reference"),
-    ),
-}
+METRICS = {"fox": GUTENOCR_METRICS, "fox-official": OFFICIAL_METRICS}
 _LIBRARIES = {"fox": ("markdown2", "beautifulsoup4"), "fox-official": ("jieba",)}
 _ASKS: dict[str, Task] = {"page": "text", "region": "region", "line": "point", "color": "color"}
 _SPELLINGS = {"en": "en", "cn": "cn", "zh": "cn", "english": "en", "chinese": "cn"}

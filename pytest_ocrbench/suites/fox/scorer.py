@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
+from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.bleu import sentence_bleu
 from pytest_ocrbench.scoring.edits import edit_share
@@ -14,35 +14,53 @@ from pytest_ocrbench.suites.fox.tokens import official_tokens, soft_matches, wor
 
 _Scores = dict[str, float | None]
 
+GUTENOCR_METRICS = (
+    Metric("ned_char", False, "the GutenOCR paper's CER: edits over the longer length"),
+    Metric("page_f1", True, "the paper's Page F1", source="tok_f1_soft", where={"task": ("page",)}),
+    Metric("tok_f1_soft", True, "F1 of words and numbers, counting near matches"),
+    Metric("tok_precision_soft", True, "its precision"),
+    Metric("tok_recall_soft", True, "its recall"),
+    Metric("tok_f1", True, "F1 of words and numbers, exact matches only"),
+    Metric("tok_precision", True, "its precision"),
+    Metric("tok_recall", True, "its recall"),
+    Metric("tok_ms_jaccard", True, "shared words and numbers over all of them"),
+)
+OFFICIAL_METRICS = (
+    Metric("edit_dist", False, "edits over the longer length, nothing normalised"),
+    Metric("f_measure", True, "F1 of the distinct tokens"),
+    Metric("precision", True, "share of the gold's distinct tokens found (Fox's naming)"),
+    Metric("recall", True, "share of the answer's distinct tokens in the gold (Fox's naming)"),
+    Metric("bleu", True, "BLEU-4, with the answer as the reference"),
+)
 
-@dataclass(frozen=True, kw_only=True)
-class _Pair(Compared):
-    raw: tuple[str, str]
 
-
-class Fox(Scorer[_Pair]):
+class Fox(Scorer):
     """GutenOCR's scorer. With `both`, the other scorer's metrics are added."""
+
+    METRICS = GUTENOCR_METRICS + OFFICIAL_METRICS
 
     def __init__(self, both: bool = False) -> None:
         self._both = both
 
-    def prepare(self, prediction: str, gold: str) -> _Pair:
-        return _Pair(*_cleaned(gold, prediction), raw=(gold, prediction))
+    def prepare(self, prediction: str, gold: str) -> Compared:
+        return Compared(*_cleaned(gold, prediction), parsed=(gold, prediction))
 
-    def measure(self, compared: _Pair) -> Measured:
+    def measure(self, compared: Compared) -> Measured:
         scores = _gutenocr(compared.gold or "", compared.answer or "")
-        return Measured(scores | (_official(*compared.raw) if self._both else {}))
+        return Measured(scores | (_official(*compared.parsed) if self._both else {}))
 
 
 class FoxOfficial(Fox):
     """The Fox authors' scorer, without METEOR. It normalises nothing."""
 
-    def prepare(self, prediction: str, gold: str) -> _Pair:
-        return _Pair(gold, prediction, raw=(gold, prediction))
+    METRICS = OFFICIAL_METRICS + GUTENOCR_METRICS
 
-    def measure(self, compared: _Pair) -> Measured:
-        scores = _official(*compared.raw)
-        return Measured(scores | (_gutenocr(*_cleaned(*compared.raw)) if self._both else {}))
+    def prepare(self, prediction: str, gold: str) -> Compared:
+        return Compared(gold, prediction, parsed=(gold, prediction))
+
+    def measure(self, compared: Compared) -> Measured:
+        scores = _official(*compared.parsed)
+        return Measured(scores | (_gutenocr(*_cleaned(*compared.parsed)) if self._both else {}))
 
 
 def _cleaned(gold: str, prediction: str) -> tuple[str, str]:

@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from pytest_ocrbench.errors import InputError, unknown
-from pytest_ocrbench.records import Span
-from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
+from pytest_ocrbench.records import Metric, Span
+from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.box_answers import read_text_answer
 from pytest_ocrbench.scoring.edits import edit_share, word_edits
 from pytest_ocrbench.scoring.located import Located, Locator
@@ -21,7 +21,20 @@ _OUTPUTS = (*_TEXTS, "box", *_RECORDS)
 _CJK = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff]")
 
 
-class Grounded(Scorer[Compared]):
+class Grounded(Scorer):
+    METRICS = (
+        Metric("cer", False, "character edits over the longer length"),
+        Metric("f1", True, "F1 of the boxes at IoU 0.5"),
+        Metric("precision", True, "share of the answer's boxes that match"),
+        Metric("recall", True, "share of the gold boxes that are matched"),
+        Metric("cer_e2e", False, "CER of all records' texts in reading order"),
+        Metric("mcer", False, "mean CER of the matched records; 1 with no match"),
+        Metric("matched_cer", False, "one CER over the matched records' texts"),
+        Metric("wer", False, "word edits over the longer word count"),
+        Metric("anls", True, "1 - CER, or 0 from a CER of 0.5"),
+        Metric("exact_match", True, "share of answers that equal the gold", yes_or_no=True),
+    )
+    FLAGS = BOX_FLAGS
     USES_BOXES = True
 
     def __init__(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -17,6 +17,7 @@ from pytest_ocrbench.scoring.boxes import clip
 from pytest_ocrbench.scoring.layout import as_records, lay_out, reading_order
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 from pytest_ocrbench.suites.grounded.prompts import choose_wordings, fill
+from pytest_ocrbench.suites.grounded.scorer import Grounded
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ def _answered_as(*outputs: str) -> dict[str, tuple[str, ...]]:
 _TEXT = _answered_as("text", "text2d")
 _RECORDS = _answered_as("lines", "paragraphs", "latex")
 _BOXES = _answered_as("box", "lines", "paragraphs", "latex")
+_GIVEN_BY = {
+    **dict.fromkeys(("cer", "wer", "anls", "exact_match"), _TEXT),
+    **dict.fromkeys(("f1", "precision", "recall"), _BOXES),
+    **dict.fromkeys(("cer_e2e", "mcer", "matched_cer"), _RECORDS),
+}
 METRICS = (
     Metric(
         "composite",
@@ -80,18 +86,7 @@ METRICS = (
             Metric(score, score == "f1", where={"task": (task,)}) for task, score in _TERMS.items()
         ),
     ),
-    Metric("cer", False, "character edits over the longer length", where=_TEXT),
-    Metric("f1", True, "F1 of the boxes at IoU 0.5", where=_BOXES),
-    Metric("precision", True, "share of the answer's boxes that match", where=_BOXES),
-    Metric("recall", True, "share of the gold boxes that are matched", where=_BOXES),
-    Metric("cer_e2e", False, "CER of all records' texts in reading order", where=_RECORDS),
-    Metric("mcer", False, "mean CER of the matched records; 1 with no match", where=_RECORDS),
-    Metric("matched_cer", False, "one CER over the matched records' texts", where=_RECORDS),
-    Metric("wer", False, "word edits over the longer word count", where=_TEXT),
-    Metric("anls", True, "1 - CER, or 0 from a CER of 0.5", where=_TEXT),
-    Metric(
-        "exact_match", True, "share of answers that equal the gold", where=_TEXT, yes_or_no=True
-    ),
+    *(replace(metric, where=_GIVEN_BY[metric.name]) for metric in Grounded.METRICS),
 )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
@@ -13,7 +13,7 @@ from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample, Task
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.grounded.prompts import DETECT_LINES
 from pytest_ocrbench.suites.omnidocbench import data
-from pytest_ocrbench.suites.omnidocbench.scorer import NORMALIZATIONS
+from pytest_ocrbench.suites.omnidocbench.scorer import CDM, CER, NORMALIZATIONS, RECALL
 from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
 
 MAX_NEW_TOKENS = 4096
@@ -31,24 +31,36 @@ _SLICE_VALUES: dict[str, dict[str, tuple[str, ...]]] = {
 
 _DETECTION, _TEXT, _FORMULA = ({"task": (task,)} for task in _PROMPTS)
 _CROPS = {"task": ("text", "formula")}
+_POOLED_CER = replace(CER, source="cer", pooled=True, where=_CROPS)
 METRICS = (
-    Metric("recall", True, "text spans found at IoU 0.5; mean of the pages", where=_DETECTION),
-    Metric("text_cer", False, "cer of the text crops", "cer", where=_TEXT),
-    Metric("formula_cer", False, "cer of the formula crops", "cer", where=_FORMULA),
-    Metric("cdm", True, "a close variant of CDM: symbols matched once typeset", where=_FORMULA),
+    replace(RECALL, where=_DETECTION),
+    replace(CER, name="text_cer", about="cer of the text crops", source="cer", where=_TEXT),
+    replace(
+        CER, name="formula_cer", about="cer of the formula crops", source="cer", where=_FORMULA
+    ),
+    replace(CDM, where=_FORMULA),
     Metric(
         "exp_rate",
         True,
         "share of formulas with a cdm of 1",
-        "cdm",
-        True,
+        source="cdm",
+        pooled=True,
         where=_FORMULA,
         yes_or_no=True,
     ),
-    Metric("recall_pooled", True, "found spans over all spans", "recall", True, where=_DETECTION),
-    Metric("cer_page", False, "cer pooled in each page; their mean", "cer", True, "page", _CROPS),
-    Metric("cer_pooled", False, "summed edits over summed lengths", "cer", True, where=_CROPS),
-    Metric("cer", False, "edits over the longer length; mean of the crops", where=_CROPS),
+    Metric(
+        "recall_pooled",
+        True,
+        "found spans over all spans",
+        source="recall",
+        pooled=True,
+        where=_DETECTION,
+    ),
+    replace(
+        _POOLED_CER, name="cer_page", about="cer pooled in each page; their mean", across="page"
+    ),
+    replace(_POOLED_CER, name="cer_pooled", about="summed edits over summed lengths"),
+    replace(CER, where=_CROPS),
 )
 
 

@@ -13,7 +13,7 @@ from pytest_ocrbench.datasets.own.notes import Notes
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import ImageRef, Page, Sample
 from pytest_ocrbench.scoring.normalize import STEPS
-from pytest_ocrbench.scoring.text import METRICS, Text
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
 
@@ -42,7 +42,7 @@ def text_suite(
             return benchmark
         return replace(benchmark, fetch=lambda samples: fetch(s.image for s in samples))
 
-    return BenchmarkDefinition(about, load, METRICS, {**_OPTIONS, **(options or {})})
+    return BenchmarkDefinition(about, load, Text.METRICS, {**_OPTIONS, **(options or {})})
 
 
 def text_benchmark(
@@ -90,7 +90,7 @@ def _text(dataset: Dataset, setup: Setup, default_prompt: str) -> BenchmarkData:
     ]
     settings = {"scorer": "text", "normalize": ",".join(steps) or "none", "prompt": label}
     return BenchmarkData(
-        samples, METRICS, {**dataset.settings, **settings}, dataset.notes, gaps=dataset.gaps
+        samples, Text.METRICS, {**dataset.settings, **settings}, dataset.notes, gaps=dataset.gaps
     )
 
 

@@ -10,7 +10,7 @@ from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.prompts import choose_prompt
 from pytest_ocrbench.suites.sard.data import LAYOUT, draw
-from pytest_ocrbench.suites.sard.scorer import METRICS
+from pytest_ocrbench.suites.sard.scorer import Sard
 
 REPO = "riotu-lab/SARD"
 PAGES = 200
@@ -46,7 +46,7 @@ def load(setup: Setup) -> BenchmarkData:
             )
             for page in dataset.pages
         ],
-        metrics=METRICS,
+        metrics=Sard.METRICS,
         settings={
             **dataset.settings,
             "pages": str(count),
@@ -63,7 +63,7 @@ def load(setup: Setup) -> BenchmarkData:
 BENCHMARK = BenchmarkDefinition(
     "SARD: a seeded draw of 200 synthetic Arabic book pages for each font",
     load,
-    METRICS,
+    Sard.METRICS,
     {
         "pages": f"how many pages to draw for each font (default: {PAGES})",
         "normalize": "steps that the recipe doesn't take, such as whitespace,arabic-marks",

@@ -13,14 +13,16 @@ from pytest_ocrbench.scoring.bleu import bleu_of_ids
 from pytest_ocrbench.scoring.edits import char_edits, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
-METRICS = (
-    Metric("cer", False, "character edits over the gold's length; mean of the pages", maximum=None),
-    Metric("wer", False, "word edits over the gold's words; mean of the pages", maximum=None),
-    Metric("bleu", True, "sentence BLEU-4 on words; mean of the pages"),
-)
 
+class Sard(Scorer):
+    METRICS = (
+        Metric(
+            "cer", False, "character edits over the gold's length; mean of the pages", maximum=None
+        ),
+        Metric("wer", False, "word edits over the gold's words; mean of the pages", maximum=None),
+        Metric("bleu", True, "sentence BLEU-4 on words; mean of the pages"),
+    )
 
-class Sard(Scorer[Compared]):
     def __init__(self, normalize: str | Iterable[str] | None = None) -> None:
         self.steps = pick_steps(normalize)
 
