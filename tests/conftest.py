@@ -40,21 +40,33 @@ def _environment():
         yield
 
 
+class _Libraries:
+    """pytester forgets the modules that a run imported, but NumPy and torch load only once."""
+
+    def __init__(self, folder):
+        self._folder, self._before, self._imported = str(folder), set(sys.modules), {}
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self):
+        for name in sys.modules.keys() - self._before:
+            if self._folder not in str(vars(sys.modules[name]).get("__file__")):
+                self._imported[name] = sys.modules[name]
+
+    def restore(self):
+        sys.modules.update(self._imported)
+
+
 @pytest.fixture(autouse=True)
-def _kept_modules():
-    """pytester forgets the modules that a test imported, and NumPy and torch load only once."""
-    kept = {}
-    yield kept
-    sys.modules.update(kept)
+def _kept_libraries(tmp_path_factory):
+    libraries = _Libraries(tmp_path_factory.getbasetemp())
+    yield libraries
+    libraries.restore()
 
 
 @pytest.fixture
-def pytester(_kept_modules, pytester):
-    before = set(sys.modules)
+def pytester(_kept_libraries, pytester):
     yield pytester
-    for name in sys.modules.keys() - before:
-        if str(pytester.path) not in str(vars(sys.modules[name]).get("__file__")):
-            _kept_modules[name] = sys.modules[name]
+    _kept_libraries.pytest_unconfigure()
 
 
 @dataclass
@@ -80,16 +92,33 @@ class Finished:
         return {sample["id"]: sample for sample in self.run["benchmarks"][benchmark]["samples"]}
 
 
+def _run_here(pytester, words):
+    """Run pytest in this process, with the import path that `python -m pytest` would have."""
+    libraries = _Libraries(pytester.path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+        patch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
+        try:
+            return pytester.runpytest_inprocess(*words, plugins=[libraries])
+        finally:
+            libraries.restore()
+
+
 @pytest.fixture
 def bench(pytester):
-    """Run pytest as a user would, in its own process and an empty folder."""
+    """Run pytest in an empty folder. Workers and model hosts are real processes.
 
-    def run(*args, to="run.json"):
+    pytest's own is this one, unless a test of signals or imports asks for one `apart`.
+    """
+
+    def run(*args, to="run.json", apart=False):
         path = pytester.path / to
         path.unlink(missing_ok=True)
-        result = pytester.runpytest_subprocess(
-            *_UNUSED_PLUGINS, *map(str, args), f"--ocr-json={path}", timeout=600
-        )
+        words = [*_UNUSED_PLUGINS, *map(str, args), f"--ocr-json={path}"]
+        if apart:
+            result = pytester.runpytest_subprocess(*words, timeout=600)
+        else:
+            result = _run_here(pytester, words)
         finished = Finished(result, json.loads(path.read_text()) if path.exists() else None)
         assert "INTERNALERROR" not in finished.output
         return finished

@@ -101,7 +101,7 @@ def test_a_checkpoint_runs_on_two_replicas_then_from_the_cache_then_from_drafts(
         for library in ("torch", "transformers"):
             (without / f"{library}.py").write_text("raise SystemExit('imported')")
         patch.setenv("PYTHONPATH", str(without))
-        cached = bench(*run)
+        cached = bench(*run, apart=True)
     assert predictions(cached) == predictions(first)
     assert cached.run["usage"]["cache_hits"] == 12
 

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models import choose_model
+from pytest_ocrbench.models.coordinates import frame_of
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.markup import MARKUPS, doctags
+from pytest_ocrbench.models.markup import doctags
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
 
@@ -43,14 +44,16 @@ def test_no_text_is_lost_with_the_tags(lines):
 def test_a_preset_has_valid_options(name):
     options = Options(PRESETS[name].options)
     assert Settings.read(options).draft
-    assert options.text("markup", "doctags") in MARKUPS
+    assert choose_model(name, {}, (), {}).spec.options.values == PRESETS[name].options
     # A limit in a preset would replace each benchmark's own, which only a toy may do.
     assert ("max_new_tokens" in options) == (name == "smolvlm-256m")
 
 
 @pytest.mark.parametrize(
-    ("name", "space"),
-    [("qwen2.5-vl-7b", "resized"), ("qwen3-vl-8b", "0-1000"), ("gutenocr-7b", "pixels")],
+    ("name", "frame"),
+    [("qwen2.5-vl-7b", (616, 784)), ("qwen3-vl-8b", (1000, 1000)), ("gutenocr-7b", (612, 792))],
 )
-def test_a_preset_that_gives_boxes_declares_their_space(name, space):
-    assert convention(Options({"coordinates": PRESETS[name].options["coordinates"]})) == space
+def test_a_preset_that_gives_boxes_has_them_read_in_its_own_space(name, frame):
+    options = choose_model(name, {}, (), {}).spec.options
+    assert "coordinates" in options
+    assert frame_of(options, (612, 792)) == frame

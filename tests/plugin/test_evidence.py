@@ -139,7 +139,11 @@ def test_a_dead_worker_fails_the_gate(bench, site, pytester, restarts):
     done = bench(site.MODEL, site.DATA, test, "-n2", f"--max-worker-restart={restarts}")
     assert (done.ret, done.run["verdict"]) == (1, "fail")
     assert done.gates == {"pages.aggregate.cer": "failed"}
-    assert "incomplete: 7 of 8" in done.output or restarts == "0"
+    reported = len(done.samples("pages"))
+    assert "s03" not in done.samples("pages")
+    assert f"incomplete: {reported} of 8 samples reported" in done.output
+    if restarts != "0":
+        assert reported == 7
 
 
 def test_a_run_without_a_benchmark_replaces_an_old_pass(bench, site, pytester):

@@ -36,7 +36,9 @@ def test_a_dead_host_stops_the_run_and_keeps_its_answers(bench, site, pytester, 
     done = bench(site.MODEL, site.DATA, WEIGHTS, workers)
     assert (done.ret, done.run["verdict"]) == (1, "fail")
     assert "The model host died (exit code 7). Its last output:\n  > about to die" in done.output
-    assert done.result.parseoutcomes().get("errors", 1) <= 2
+    errors = [one for one in done.samples("pages").values() if one["outcome"] == "error"]
+    assert 1 <= len(errors) <= (2 if workers == "-n2" else 1)
+    assert all(one["error"].startswith("The model host died") for one in errors)
     (pytester.path / "mended").touch()
     assert "27 answers from the model, 3 cache hits" in bench(site.MODEL, site.DATA, WEIGHTS).output
 
