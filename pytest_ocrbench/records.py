@@ -49,6 +49,9 @@ FLAGS = (
     "box_scale",
 )
 
+EPSILON = 1e-12
+"""Figures this close are equal, so that rounding can't put a mean a hair outside its limit."""
+
 Part = tuple[str, str] | None
 """A slice and one of its values, or None for all samples."""
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_ocrbench.evaluation.rescoring import rescored
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.records import BenchmarkRun, Run, Sample
@@ -24,12 +25,13 @@ class Baseline:
         benchmark: BenchmarkRun,
         samples: Iterable[Sample],
         model: str,
+        scoring: Scoring | None = None,
         progress: Callable[[str], None] = lambda line: None,
     ) -> BenchmarkRun:
         """`samples` are those that run, which in a shard are not all that are planned."""
         benchmark = with_baseline(benchmark, self.run, self.path)
         old = self.run.benchmarks[benchmark.name]
-        benchmark = rescored(benchmark, samples, old.settings, progress)
+        benchmark = rescored(benchmark, samples, old.settings, scoring or Scoring(), progress)
         lost = self._loses_snapshots(old, benchmark, model)
         return replace(benchmark, pairing=replace(benchmark.pairing, lost_snapshots=lost))
 

@@ -1,12 +1,15 @@
-"""What a test process learns from the one that holds the data and the model."""
+"""Scores one answer and holds it to its limits and its snapshot, in whichever process tests it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from pytest_ocrbench.evaluation.scoring import Scoring
+from pytest_ocrbench.evaluation.snapshots import Expectation
 from pytest_ocrbench.gates.rules import SampleRules
-from pytest_ocrbench.records import Gate, Prediction, Sample
+from pytest_ocrbench.records import Gate, Prediction, Result, Sample
+from pytest_ocrbench.scoring.base import Compared
 
 
 @dataclass(frozen=True)
@@ -18,19 +21,25 @@ class BenchmarkOutline:
     """Slices by id."""
     gates: Sequence[Gate]
     rules: SampleRules
-    snapshot_tolerance: float
     command: str
 
 
 @dataclass(frozen=True)
 class Case:
-    """All that testing one sample takes."""
+    """All that examining one sample takes."""
 
     sample: Sample
     prediction: Prediction
-    needs_snapshot: bool
-    snapshot: str | None
+    snapshot: Expectation | None
     baseline: Mapping[str, float | None] | None
     """The sample's scores in the baseline."""
     fatal: bool
     """The model is gone, so the run should stop here."""
+
+
+def examine(case: Case, rules: SampleRules, scoring: Scoring) -> tuple[Result, Compared]:
+    result, compared = scoring.score(case.sample, case.prediction)
+    is_answered = result.prediction.error is None
+    if case.snapshot and is_answered and (change := case.snapshot.change(result.prediction.text)):
+        result = replace(result, test="failed", failure=change)
+    return rules.judge(result), compared

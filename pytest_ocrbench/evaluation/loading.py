@@ -1,27 +1,41 @@
-"""Loads a benchmark with its options, and binds its thresholds, baseline and snapshots."""
+"""Sets a run up: its model, and each benchmark with its thresholds, baseline and snapshots."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.evaluation.rescoring import truth_of
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.selection import census, draw, shard
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.gates.binding import bind, entries_for
+from pytest_ocrbench.gates.binding import bind, entries_for, unused_tables
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
-from pytest_ocrbench.inference.predictor import Answerer
+from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.inference.predictor import Answerer, Predictor
 from pytest_ocrbench.inference.replay import Replay
+from pytest_ocrbench.models import choose_model, named_models
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BenchmarkRun, Result, Sample
+from pytest_ocrbench.records import (
+    BOX_TASKS,
+    BenchmarkRun,
+    ImageRef,
+    ModelInfo,
+    Prediction,
+    Result,
+    Sample,
+)
 from pytest_ocrbench.runfile import read_run
+from pytest_ocrbench.scoring import scorers
 from pytest_ocrbench.stats.aggregate import RATES
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
@@ -35,9 +49,12 @@ _PROMPT_REPLACED = (
 
 @dataclass
 class BenchmarkState:
-    asked: tuple[str, Mapping[str, str]]
-    """The suite and the options that it was loaded with."""
-    benchmark: BenchmarkData
+    """A benchmark while it runs."""
+
+    kind: str
+    options: Mapping[str, str]
+    data: BenchmarkData
+    scoring: Scoring
     run: BenchmarkRun
     plan: Plan
     samples: Mapping[str, Sample]
@@ -46,59 +63,96 @@ class BenchmarkState:
     results: dict[str, Result] = field(default_factory=dict)
 
 
-class Loader:
+class Evaluation:
+    """A run before its loop: the model, not yet loaded, and the benchmarks asked for so far."""
+
     def __init__(
-        self,
-        settings: Settings,
-        extensions: Extensions,
-        model: str,
-        source: Answerer,
-        progress: Callable[[str], None],
+        self, settings: Settings, extensions: Extensions, progress: Callable[[str], None]
     ) -> None:
-        self._settings, self._extensions, self._progress = settings, extensions, progress
-        self._model, self._source = model, source
-        self.suites = suites(extensions.benchmarks)
+        self.settings, self._extensions, self._progress = settings, extensions, progress
+        choice = choose_model(
+            settings.model, settings.model_options, settings.endpoints, extensions.models
+        )
+        choice = replace(choice, name=settings.name or choice.name)
+        self.cache = Cache(settings.cache) if settings.cache else None
+        if self.cache is not None:
+            self.cache.create()
+        self._suites, self.scorers = suites(extensions.benchmarks), scorers(extensions.scorers)
         path = settings.thresholds
         self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
         path = settings.baseline
         self.baseline = Baseline(read_run(path), path, settings.home) if path else None
-        self.loaded: dict[str, BenchmarkState] = {}
+        self.benchmarks: dict[str, BenchmarkState] = {}
+        self.notes: list[str] = []
+        self.answerer: Answerer = (
+            Replay(choice.spec)
+            if choice.spec.backend == "replay"
+            else Predictor(choice, self.cache, self.scorers, progress)
+        )
+        self.model = ModelInfo(choice.name, self.answerer.fingerprint, settings.model)
 
-    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkState:
-        """Load the suite or own set `kind` as `name`, with a marker's options."""
+    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline:
+        """Load the benchmark or own set `kind` as `name`, with a marker's options."""
         options = self._options(kind, name, marked)
-        if name not in self.loaded:
-            self.loaded[name] = self._load(kind, name, options)
-        if self.loaded[name].asked != (kind, options):
+        if name not in self.benchmarks:
+            self.benchmarks[name] = self._load(kind, name, options)
+        state = self.benchmarks[name]
+        if (state.kind, state.options) != (kind, options):
             raise InputError(
                 f'Two tests run "{name}" with different options. Give one of them another name: '
                 f'@pytest.mark.ocr_benchmark("{kind}", name="{name}-2", ...).'
             )
-        return self.loaded[name]
+        return BenchmarkOutline(
+            name=name,
+            samples={sample.id: sample.slices for sample in state.samples.values()},
+            gates=() if self.settings.shard else state.plan.gates,
+            rules=state.plan.rules.sample,
+            command=self.settings.command,
+        )
 
-    def check_options(self) -> None:
+    def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
+        """Make the last checks, now that all benchmarks are known, and fetch these images."""
+        self._check_options()
+        if self.benchmarks:
+            real = [*self._suites, *self.settings.data, *named_models(self._extensions.models)]
+            self.notes = unused_tables(self.thresholds, self.model.name, self.benchmarks, real)
+        for name, ids in selected.items():
+            state = self.benchmarks[name]
+            needed = [state.samples[sample_id] for sample_id in ids]
+            if isinstance(self.answerer, Replay) and self.settings.report is None:
+                needed = [sample for sample in needed if sample.task in BOX_TASKS]
+            if needed and state.data.fetch:
+                state.data.fetch(needed)
+
+    def predict(self, image: ImageRef, prompt: str) -> Future[Prediction]:
+        """Ask the model about an image of a test's own."""
+        if isinstance(self.answerer, Replay):
+            raise InputError("replay: has no model to ask. Run this test with a real one.")
+        return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
+
+    def _check_options(self) -> None:
         """Refuse an --ocr-option that reached no benchmark and can't be meant for another run."""
-        taken = {key for one in self.loaded.values() for key in self._suite(one.asked[0]).options}
-        names = {*self.suites, *self._settings.data, *self.loaded}
-        for given in self._settings.options:
+        taken = {key for one in self.benchmarks.values() for key in self._suite(one.kind).options}
+        names = {*self._suites, *self.settings.data, *self.benchmarks}
+        for given in self.settings.options:
             name, dot, key = given.rpartition(".")
             if dot and name not in names:
                 raise InputError(f"--ocr-option {given}: {unknown('benchmark', name, names)}")
-            if not dot and self.loaded and key not in taken:
+            if not dot and self.benchmarks and key not in taken:
                 raise InputError(f"--ocr-option: {unknown('option', key, taken)}")
 
     def _suite(self, kind: str) -> BenchmarkDefinition:
-        if kind in self.suites:
-            return self.suites[kind]
-        if kind not in self._settings.data:
-            known = [*self.suites, *self._settings.data]
+        if kind in self._suites:
+            return self._suites[kind]
+        if kind not in self.settings.data:
+            known = [*self._suites, *self.settings.data]
             raise InputError(
                 f"{unknown('benchmark', kind, known)} Your own set needs --ocr-data={kind}=PATH."
             )
         return OWN
 
     def _options(self, kind: str, name: str, marked: Mapping[str, str]) -> dict[str, str]:
-        known, given = self._suite(kind).options, self._settings.options
+        known, given = self._suite(kind).options, self.settings.options
         general = {key: value for key, value in given.items() if key in known}
         named = {
             key.rpartition(".")[2]: value
@@ -111,7 +165,7 @@ class Loader:
         return options
 
     def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
-        settings, source = self._settings, self._source
+        settings, answerer = self.settings, self.answerer
         if name.lower() in RESERVED:
             raise InputError(f'"{name}" is a word of thresholds.toml. Use --ocr-data=NAME=PATH.')
         data = settings.data.get(name, settings.data.get(kind))
@@ -120,36 +174,40 @@ class Loader:
             data=data if isinstance(data, Path) else None,
             options=Options({"repo": data, **options} if isinstance(data, str) else options),
             seed=settings.seed,
-            replay=source.path if isinstance(source, Replay) else None,
-            gated=frozenset(e.key for e in entries_for(self.thresholds, self._model, name)),
+            replay=answerer.path if isinstance(answerer, Replay) else None,
+            gated=frozenset(e.key for e in entries_for(self.thresholds, self.model.name, name)),
             formats=self._extensions.formats,
+            scorers=self.scorers,
             progress=self._progress,
         )
         benchmark = self._suite(kind).open(setup)
         run = self._whole(name, benchmark)
-        if "prompt" in source.options and any(key.endswith("prompt_file") for key in options):
+        if "prompt" in answerer.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
-        snapshots = Snapshots(settings.home, self._model, name)
-        run = replace(run, snapshots=snapshots.use(settings.snapshots, run.planned.keys()))
+        snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
+        run = replace(run, snapshots=snapshots.use(run.planned))
         samples = benchmark.samples
-        if isinstance(source, Replay):
-            source.read(name, run.planned.keys(), benchmark.answers)
+        if isinstance(answerer, Replay):
+            answerer.read(name, run.planned.keys(), benchmark.answers)
         if settings.limit is not None and settings.limit < len(samples):
             samples = draw(samples, settings.limit, settings.seed)
             planned = {sample.id: sample.slices for sample in samples}
             run = replace(run, planned=planned, census=census(benchmark.samples))
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
+        scoring = Scoring(self.scorers)
         if self.baseline is not None:
-            run = self.baseline.pair(run, samples, self._model, self._progress)
-        rules = bind(self.thresholds, self._model, run)
+            run = self.baseline.pair(run, samples, self.model.name, scoring, self._progress)
+        rules = bind(self.thresholds, self.model.name, run)
         return BenchmarkState(
-            (kind, options),
-            benchmark,
-            run,
-            plan_gates(run, rules, compared=self.baseline is not None),
-            {sample.id: sample for sample in samples},
-            snapshots,
+            kind=kind,
+            options=options,
+            data=benchmark,
+            scoring=scoring,
+            run=rules.sample.judge_all(run),
+            plan=plan_gates(run, rules, compared=self.baseline is not None),
+            samples={sample.id: sample for sample in samples},
+            snapshots=snapshots,
         )
 
     def _whole(self, name: str, benchmark: BenchmarkData) -> BenchmarkRun:
@@ -163,10 +221,10 @@ class Loader:
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
             raise InputError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
         settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
-        given = self._source.options.values
+        given = self.answerer.options.values
         if prompts := [(key, given[key]) for key in ("prompt", "system") if key in given]:
             settings["prompt"] = f"{settings.get('prompt', '')}+model@{digest(prompts)[:8]}"
-        decoding = sorted(self._source.decoding.items())
+        decoding = sorted(self.answerer.decoding.items())
         settings["decoding"] = ",".join(f"{key}={value}" for key, value in decoding) or "default"
         return BenchmarkRun(
             name,

@@ -1,220 +1,148 @@
-"""The state of one run: it loads benchmarks, hands out answers and gathers results."""
+"""The one loop: ask the model, examine each answer, gather the results, and give the verdict.
+
+`Loop.run` goes through it in one thread. pytest takes the same steps, but examines in its workers.
+"""
 
 from __future__ import annotations
 
+import queue
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
-from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.evaluation.loading import BenchmarkState, Loader
-from pytest_ocrbench.evaluation.messages import BenchmarkOutline, Case
-from pytest_ocrbench.evaluation.settings import Extensions, Settings
-from pytest_ocrbench.gates.binding import unused_tables
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.evaluation.examining import Case, examine
+from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.verdict import conclude
-from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.ledger import Ledger
-from pytest_ocrbench.inference.predictor import Answerer, Answers, Predictor
-from pytest_ocrbench.inference.replay import Replay
-from pytest_ocrbench.models import choose_model, named_models
-from pytest_ocrbench.records import (
-    BOX_TASKS,
-    BenchmarkRun,
-    ImageRef,
-    Judgement,
-    ModelInfo,
-    Prediction,
-    Result,
-    Run,
-    Sample,
-)
+from pytest_ocrbench.inference.predictor import Answers
+from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run
 
 _WEIGHT = ("skipped", "xfailed", "passed", "failed")
 """Of several tests of one sample, the last here counts: one that passed held it to its limits."""
 
 
-class Session:
-    def __init__(
-        self, settings: Settings, extensions: Extensions, progress: Callable[[str], None]
-    ) -> None:
-        self.settings, self._extensions = settings, extensions
-        choice = choose_model(
-            settings.model, settings.model_options, settings.endpoints, extensions.models
-        )
-        name = settings.name or choice.name
-        self.cache = Cache(settings.cache) if settings.cache else None
-        if self.cache is not None:
-            self.cache.create()
-        self.source: Answerer = (
-            Replay(choice.spec)
-            if choice.spec.backend == "replay"
-            else Predictor(choice, name, self.cache, progress)
-        )
-        self.model = ModelInfo(name, self.source.fingerprint, settings.model)
-        try:
-            self.loader = Loader(settings, extensions, name, self.source, progress)
-        except BaseException:
-            self.source.close()
-            raise
-        self._selected: Mapping[str, Sequence[str]] = {}
+class Loop:
+    def __init__(self, evaluation: Evaluation, selected: Mapping[str, Sequence[str]]) -> None:
+        """`selected` has the ids of the samples to run, by benchmark."""
+        self._evaluation, self._selected = evaluation, selected
+        self._benchmarks, self._answerer = evaluation.benchmarks, evaluation.answerer
         self._answers: dict[str, Answers] = {}
-        self._predictions: dict[tuple[str, str], Prediction] = {}
         self._starting = threading.Lock()
-        self._notes: list[str] = []
         self._assessed: dict[str, BenchmarkRun] = {}
         self._judgements: list[Judgement] = []
 
-    def listing(self, kind: str, name: str, options: Mapping[str, str]) -> BenchmarkOutline:
-        loaded = self.loader.load(kind, name, options)
-        return BenchmarkOutline(
-            name,
-            {sample.id: sample.slices for sample in loaded.samples.values()},
-            () if self.settings.shard else loaded.plan.gates,
-            loaded.plan.rules.sample,
-            loaded.plan.rules.snapshot_tolerance,
-            self.settings.command,
-        )
+    def run(self) -> Run:
+        cases: queue.SimpleQueue[Case] = queue.SimpleQueue()
+        for name, ids in self._selected.items():
+            state = self._benchmarks[name]
+            for sample_id in ids:
+                self.ask(name, sample_id, cases.put)
+                case = cases.get()
+                result, _ = examine(case, state.plan.rules.sample, state.scoring)
+                self.record(name, result)
+                if case.fatal:
+                    return self.finish()
+        self.judge({gate.id for state in self._benchmarks.values() for gate in state.plan.gates})
+        return self.finish()
 
-    def select(self, samples: Mapping[str, Sequence[str]], will_run: bool) -> None:
-        """Make the last checks, now that all benchmarks are known, and fetch the images."""
-        self.loader.check_options()
-        real = [*self.loader.suites, *self.settings.data, *named_models(self._extensions.models)]
-        if self.loader.loaded:
-            thresholds = self.loader.thresholds
-            self._notes = unused_tables(thresholds, self.model.name, self.loader.loaded, real)
-        self._selected = samples
-        for name, ids in samples.items():
-            loaded = self.loader.loaded[name]
-            needed = [loaded.samples[sample_id] for sample_id in ids]
-            if isinstance(self.source, Replay) and self.settings.report is None:
-                needed = [sample for sample in needed if sample.task in BOX_TASKS]
-            if will_run and needed and loaded.benchmark.fetch:
-                loaded.benchmark.fetch(needed)
-
-    def case(self, name: str, sample_id: str, reply: Callable[[Case], None]) -> None:
+    def ask(self, name: str, sample_id: str, reply: Callable[[Case], None]) -> None:
         """Call `reply` once the answer is there. The first call starts the look-ahead."""
         with self._starting:
-            if not self._answers:
-                for other, ids in self._selected.items():
-                    one = self.loader.loaded[other]
-                    samples = [one.samples[i] for i in ids]
-                    self._answers[other] = self.source.start(other, samples, one.run.baseline)
-        loaded = self.loader.loaded[name]
+            self._answers = self._answers or {one: self._start(one) for one in self._selected}
+        state = self._benchmarks[name]
+        old = state.run.baseline.get(sample_id)
 
         def answered(future: Future[Prediction]) -> None:
-            prediction = self._predictions[name, sample_id] = future.result()
-            recorded, mode = loaded.snapshots.recorded.get(sample_id), self.settings.snapshots
-            needed = (
-                loaded.snapshots.exists
-                if mode == "check"
-                else mode == "add" and recorded is not None
+            prediction = future.result()
+            case = Case(
+                sample=state.samples[sample_id],
+                prediction=prediction,
+                snapshot=state.snapshots.expected(sample_id, state.plan.rules.snapshot_tolerance),
+                baseline=old.scores if old else None,
+                fatal=prediction.error is not None and prediction.error == self._answerer.fault,
             )
-            old = loaded.run.baseline.get(sample_id)
-            fatal = prediction.error is not None and prediction.error == self.source.fault
-            sample = loaded.samples[sample_id]
-            reply(Case(sample, prediction, needed, recorded, old.scores if old else None, fatal))
+            reply(case)
 
         self._answers[name](sample_id).add_done_callback(answered)
 
-    def predict(self, image: ImageRef, prompt: str) -> Future[Prediction]:
-        """Ask the model about an image of a test's own."""
-        if isinstance(self.source, Replay):
-            raise InputError("replay: has no model to ask. Run this test with a real one.")
-        return self.source.start("", [Sample("", image, "", prompt=prompt)], {})("")
-
-    def record(self, name: str, sample_id: str, error: str | None, found: dict[str, Any]) -> None:
-        """Keep a sample's scores, and its answer if that is to be its snapshot."""
-        loaded, prediction = self.loader.loaded[name], self._predictions[name, sample_id]
-        if error is not None:
-            prediction = replace(prediction, text="", error=error)
-        result = Result(loaded.samples[sample_id], prediction, **found)
-        earlier = loaded.results.get(sample_id)
+    def record(self, name: str, result: Result) -> None:
+        state, sample_id = self._benchmarks[name], result.sample.id
+        earlier = state.results.get(sample_id)
         if earlier is None or _WEIGHT.index(result.test) > _WEIGHT.index(earlier.test):
-            loaded.results[sample_id] = result
-        mode, snapshots = self.settings.snapshots, loaded.snapshots
-        is_new = sample_id not in snapshots.recorded
-        if error is None and (mode == "update" or (mode == "add" and is_new)):
-            snapshots.update(sample_id, prediction.text, loaded.plan.rules.snapshot_tolerance)
+            # A result from a worker brings its own copy of the sample, gold and all.
+            state.results[sample_id] = replace(result, sample=state.samples[sample_id])
+        state.snapshots.offer(result, state.plan.rules.snapshot_tolerance)
 
     def judge(self, selected: Collection[str]) -> list[Judgement]:
         """Work out the figures, and judge the gates with these ids."""
         self._judgements = []
-        for name, loaded in self.loader.loaded.items():
-            gates = [gate for gate in loaded.plan.gates if gate.id in selected]
-            absent = [s for s in loaded.samples.values() if s.id not in loaded.results]
-            ledger = self._ledger(loaded)
-            stored = ledger.recall(absent) if ledger and gates and absent else []
-            run = replace(loaded.run, results=list(loaded.results.values()))
-            self._assessed[name], judged = assess(run, loaded.plan.rules.sample, gates, stored)
+        for name, state in self._benchmarks.items():
+            gates = [gate for gate in state.plan.gates if gate.id in selected]
+            run = replace(state.run, results=list(state.results.values()))
+            self._assessed[name], judged = assess(run, gates, self._recall(state) if gates else [])
             self._judgements += judged
         return self._judgements
 
-    def finish(self, faults: Sequence[str], gaps: Sequence[str]) -> Run:
+    def finish(self, faults: Sequence[str] = (), gaps: Sequence[str] = ()) -> Run:
         """End the model, store what there is to store, and give the verdict."""
-        self.source.close()
-        if len(self._assessed) < len(self.loader.loaded):
+        evaluation, settings = self._evaluation, self._evaluation.settings
+        self._answerer.close()
+        if len(self._assessed) < len(self._benchmarks):
             self.judge(())
-        faults, notes = [*filter(None, [self.source.fault]), *faults], list(self._notes)
-        for name, loaded in self.loader.loaded.items():
-            if loaded.results and (ledger := self._ledger(loaded)):
-                ledger.record(list(loaded.results.values()))
-            snapshots = loaded.snapshots
+        faults, gaps = [*filter(None, [self._answerer.fault]), *faults], list(gaps)
+        notes = list(evaluation.notes)
+        for name, state in self._benchmarks.items():
+            if state.results and (ledger := self._ledger(state)):
+                ledger.record(list(state.results.values()))
             try:
-                if snapshots.changes:
-                    snapshots.save()
-                    notes.append(
-                        f"Recorded {len(snapshots.changes):,} snapshots in {snapshots.path}."
-                    )
-                elif not snapshots.exists:
-                    notes.append(
-                        f"No snapshots of {name} for {self.model.name}: "
-                        "record them with --snapshot-update."
-                    )
+                notes += state.snapshots.finish()
             except InputError as error:
                 faults.append(str(error))
-        if self.cache is not None and self.cache.trouble:
-            notes.append(f"Not all answers were cached: {self.cache.trouble}")
-        if not self.source.knows_weights:
+            lost = (*state.data.gaps, *state.snapshots.gaps(state.run))
+            gaps += [f"{name}: {gap}" for gap in lost]
+        if evaluation.cache is not None and evaluation.cache.trouble:
+            notes.append(f"Not all answers were cached: {evaluation.cache.trouble}")
+        if not self._answerer.knows_weights:
             notes.append(
                 "Answers were not cached, because the weights are unknown. "
                 "Name them with --ocr-model-option=revision=NAME."
             )
-        thresholds = self.loader.thresholds
-        baseline = self.loader.baseline.run if self.loader.baseline else None
-        lost = [f"{n}: {gap}" for n, one in self.loader.loaded.items() for gap in _lost(one)]
+        thresholds = evaluation.thresholds
+        baseline = evaluation.baseline.run if evaluation.baseline else None
         run = Run(
-            model=self.model,
+            model=evaluation.model,
             benchmarks=self._assessed,
             gates=self._judgements,
             notes=notes,
             faults=faults,
-            gaps=[*gaps, *lost],
+            gaps=gaps,
             baseline=baseline.model if baseline else None,
             baseline_benchmarks=list(baseline.benchmarks) if baseline else [],
-            shard=self.settings.shard,
+            shard=settings.shard,
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
-            usage=self.source.usage,
-            command=self.settings.command,
+            usage=self._answerer.usage,
+            command=settings.command,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
         )
-        plans = {name: loaded.plan for name, loaded in self.loader.loaded.items()}
-        return conclude(run, plans, thresholds)
+        return conclude(run, {name: one.plan for name, one in self._benchmarks.items()}, thresholds)
 
-    def _ledger(self, loaded: BenchmarkState) -> Ledger | None:
-        if self.cache is None or not self.source.knows_weights:
+    def _start(self, name: str) -> Answers:
+        state = self._benchmarks[name]
+        samples = [state.samples[sample_id] for sample_id in self._selected[name]]
+        return self._answerer.start(name, samples, state.run.baseline)
+
+    def _recall(self, state: BenchmarkState) -> list[Result]:
+        """Return the stored results of the samples that didn't run this time."""
+        absent = [sample for sample in state.samples.values() if sample.id not in state.results]
+        if not absent or (ledger := self._ledger(state)) is None:
+            return []
+        return [state.plan.rules.sample.judge(result) for result in ledger.recall(absent)]
+
+    def _ledger(self, state: BenchmarkState) -> Ledger | None:
+        if self._evaluation.cache is None or not self._answerer.knows_weights:
             return None
-        return Ledger(self.cache, self.source, loaded.run.name, loaded.run.settings)
-
-
-def _lost(loaded: BenchmarkState) -> Iterator[str]:
-    """Tell what the data seem to have lost."""
-    yield from loaded.benchmark.gaps
-    if not loaded.run.is_draw and (gone := loaded.snapshots.gone(loaded.run)):
-        yield (
-            f"there are snapshots of samples that are gone: {listed(gone)}. Restore the data, or "
-            "remove them with `ocrbench prune RUN`"
-        )
+        return Ledger(self._evaluation.cache, self._answerer, state.run)

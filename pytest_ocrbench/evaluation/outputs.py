@@ -13,17 +13,18 @@ from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.runfile import write_run
+from pytest_ocrbench.scoring import Scorers
 
 LAST_RUN = "last.json"
 
 
-def write_outputs(run: Run, settings: Settings) -> Run:
+def write_outputs(run: Run, settings: Settings, scorers: Scorers) -> Run:
     """Return the run, failed if a file that was asked for could not be written."""
     if settings.report is not None:
         from pytest_ocrbench.report.html import write_report
 
         try:
-            write_report(run, settings.report)
+            write_report(run, settings.report, scorers)
         except InputError as error:
             run = failed(run, str(error))
     written = None

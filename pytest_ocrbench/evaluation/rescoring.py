@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
-from pytest_ocrbench.evaluation.scoring import score_sample
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
@@ -34,6 +34,7 @@ def rescored(
     benchmark: BenchmarkRun,
     samples: Iterable[Sample],
     old_settings: Mapping[str, str],
+    scoring: Scoring,
     progress: Callable[[str], None] = lambda line: None,
 ) -> BenchmarkRun:
     """Bring the baseline's results for these samples up to date. Unchanged ones cost nothing."""
@@ -48,7 +49,7 @@ def rescored(
         again = replace(old, sample=sample)
         if other_truth or other_scorer or _scored_otherwise(old.sample, sample):
             progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
-            again = _score_again(old, sample)
+            again = _score_again(old, sample, scoring)
         if other_truth and _is_another_page(benchmark, old, again, old_golds):
             replaced.append(sample.id)
             continue
@@ -71,12 +72,12 @@ def _scored_otherwise(old: Sample, new: Sample) -> bool:
     return before != now and digest(before) != digest(now)  # A stored tuple comes back as a list.
 
 
-def _score_again(old: Result, sample: Sample) -> Result:
+def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
     context = dict(sample.context)
     if old.sample.protocol == sample.protocol:
         asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}
         context = _scoring_context(sample) | asked
-    result, _ = score_sample(replace(sample, context=context), old.prediction)
+    result, _ = scoring.score(replace(sample, context=context), old.prediction)
     return replace(result, sample=sample, test=old.test, failure=old.failure)
 
 

@@ -1,4 +1,4 @@
-"""What the user asked for, from the command line and the ini file."""
+"""What the user asked for, through any of the doors."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ SnapshotMode = Literal["check", "update", "add"]
 
 @dataclass(frozen=True)
 class Extensions:
-    """What conftest.py files added."""
+    """What conftest.py files, or the caller of `evaluate`, added by name."""
 
     models: Mapping[str, Any] = field(default_factory=dict)
     formats: Mapping[str, Any] = field(default_factory=dict)
     benchmarks: Mapping[str, Any] = field(default_factory=dict)
+    scorers: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

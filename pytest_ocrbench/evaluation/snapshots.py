@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
 
-from filelock import FileLock
 from syrupy.data import Snapshot, SnapshotCollection
 from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmberFile
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.evaluation.settings import SnapshotMode
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.records import BenchmarkRun, SnapshotUse
+from pytest_ocrbench.records import BenchmarkRun, Result, SnapshotUse
 from pytest_ocrbench.scoring.edits import edit_share
 
 FOLDER = "ocr_snapshots"
@@ -44,17 +44,52 @@ def _id_parts(sample_id: str) -> set[tuple[int, str]]:
     return set(enumerate(reversed(parts)))
 
 
+@dataclass(frozen=True)
+class Expectation:
+    """The snapshot that one answer is held to."""
+
+    text: str | None
+    tolerance: float
+
+    def change(self, answer: str) -> str:
+        """Say how the answer fails this, if it does."""
+        if self.text is None:
+            return "it has no snapshot, though others have. Record it with --snapshot-update"
+        if (distance := edit_share(self.text, answer)) <= self.tolerance:
+            return ""
+        return (
+            f"the answer differs from its snapshot by {distance:.3g} "
+            f"(tolerance {self.tolerance:g}). Accept it with --snapshot-update"
+        )
+
+
 class Snapshots:
-    def __init__(self, home: Path, model: str, benchmark: str) -> None:
+    def __init__(
+        self, home: Path, model: str, benchmark: str, mode: SnapshotMode = "check"
+    ) -> None:
+        self._model, self._benchmark, self._mode = model, benchmark, mode
         self.path = snapshot_path(home, model, benchmark)
         self.exists = self.path.exists()
         self.recorded = self._read()
         self.changes: dict[str, str] = {}
 
-    def use(self, mode: SnapshotMode, ids: Set[str]) -> SnapshotUse:
-        if mode == "update" or (mode == "add" and not ids <= self.recorded.keys()):
+    def use(self, ids: Iterable[str]) -> SnapshotUse:
+        if any(map(self._records, ids)):
             return "recorded"
         return "checked" if self.exists else "none"
+
+    def expected(self, sample_id: str, tolerance: float) -> Expectation | None:
+        if not self.exists or self._records(sample_id):
+            return None
+        return Expectation(self.recorded.get(sample_id), tolerance)
+
+    def offer(self, result: Result, tolerance: float) -> None:
+        """Take an answer as its sample's snapshot, if this run is to record that."""
+        if result.prediction.error is None and self._records(result.sample.id):
+            self.update(result.sample.id, result.prediction.text, tolerance)
+
+    def _records(self, sample_id: str) -> bool:
+        return self._mode == "update" or (self._mode == "add" and sample_id not in self.recorded)
 
     def update(self, sample_id: str, answer: str, tolerance: float) -> None:
         """One that is within the tolerance stays, so that small changes can't add up unseen."""
@@ -76,8 +111,28 @@ class Snapshots:
             if not any(word in left_out for _, word in _id_parts(name) - running)
         ]
 
+    def gaps(self, benchmark: BenchmarkRun) -> list[str]:
+        if benchmark.is_draw or not (gone := self.gone(benchmark)):
+            return []
+        return [
+            f"there are snapshots of samples that are gone: {listed(gone)}. Restore the data, or "
+            "remove them with `ocrbench prune RUN`"
+        ]
+
+    def finish(self) -> list[str]:
+        """Save any changes, and return the run's notes."""
+        if self.changes:
+            self.save()
+            return [f"Recorded {len(self.changes):,} snapshots in {self.path}."]
+        how = "record them with --snapshot-update"
+        return (
+            [] if self.exists else [f"No snapshots of {self._benchmark} for {self._model}: {how}."]
+        )
+
     def save(self, remove: Collection[str] = ()) -> None:
         """Write the changes over what the file holds now, which another run may have added to."""
+        from filelock import FileLock  # Workers import this module, and would pay for asyncio.
+
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # The lock lies elsewhere, so that no stray file is committed with the snapshots.

@@ -65,7 +65,7 @@ def _unmet(benchmark: BenchmarkRun, thresholds: Thresholds, model: str) -> list[
     benchmark = replace(benchmark, baseline={})
     rules = bind(thresholds, model, benchmark)
     gates = plan_gates(benchmark, rules, compared=False).gates
-    benchmark, judgements = assess(benchmark, rules.sample, gates)
+    benchmark, judgements = assess(rules.sample.judge_all(benchmark), gates)
     failed = (result for result in benchmark.results if result.outcome == "failed")
     lost = [part for part in _lost(benchmark) if part in rules.by]
     compared_by = {name for limit in rules.regression.values() for name in limit.by}
@@ -148,7 +148,7 @@ class _Calibrator:
 
     def calibrate(self) -> list[tuple[Kind, str]]:
         limits = self._sample_limits()
-        benchmark, _ = assess(self._benchmark, SampleRules(limits), ())
+        benchmark, _ = assess(SampleRules(limits).judge_all(self._benchmark), ())
         self._known_failures([result for result in benchmark.results if result.misses], limits)
 
         rates = [f"{flag}_rate" for flag in COLLAPSE_FLAGS]

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import logsumexp
 
-from pytest_ocrbench.records import BenchmarkRun
-from pytest_ocrbench.stats.aggregate import EPSILON, Floats
+from pytest_ocrbench.records import EPSILON, BenchmarkRun
+from pytest_ocrbench.stats.aggregate import Floats
 
 _STAKES = np.array([0.1, 0.4, 0.7, 0.95])
 

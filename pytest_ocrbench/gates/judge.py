@@ -10,7 +10,7 @@ from functools import cached_property
 from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
 from pytest_ocrbench.gates.draws import disproves, stands_for
 from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
-from pytest_ocrbench.gates.rules import SampleRules, breach, number
+from pytest_ocrbench.gates.rules import breach, number
 from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Part, Result
 from pytest_ocrbench.stats.aggregate import SAMPLES, Table, totals_by
 from pytest_ocrbench.stats.difference import LEVEL
@@ -18,22 +18,17 @@ from pytest_ocrbench.stats.figures import Figures
 
 
 def assess(
-    benchmark: BenchmarkRun,
-    rules: SampleRules,
-    gates: Sequence[Gate],
-    stored: Sequence[Result] = (),
+    benchmark: BenchmarkRun, gates: Sequence[Gate], stored: Sequence[Result] = ()
 ) -> tuple[BenchmarkRun, list[Judgement]]:
-    """Judge the samples, work out the figures, and judge the gates.
+    """Work out the figures of samples that were held to their limits, and judge the gates.
 
     `stored` are earlier results of samples that didn't run. They count for the gates only.
     """
-    results = sorted(map(rules.judge, benchmark.results), key=lambda result: result.sample.id)
-    baseline = {name: rules.judge(result) for name, result in benchmark.baseline.items()}
-    figures = Figures(benchmark.metrics, results, baseline)
-    benchmark = figures.fill(replace(benchmark, results=results, baseline=baseline))
-    stored = [rules.judge(result) for result in stored]
+    results = sorted(benchmark.results, key=lambda result: result.sample.id)
+    figures = Figures(benchmark.metrics, results, benchmark.baseline)
+    benchmark = figures.fill(replace(benchmark, results=results))
     if stored:
-        figures = Figures(benchmark.metrics, [*results, *stored], baseline)
+        figures = Figures(benchmark.metrics, [*results, *stored], benchmark.baseline)
     judge = Judge(benchmark, figures, stored)
     return benchmark, [judge.judge(gate) for gate in gates]
 

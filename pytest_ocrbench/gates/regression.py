@@ -13,8 +13,7 @@ from scipy.special import bdtr, ndtri, stdtrit
 
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.rules import number
-from pytest_ocrbench.records import Gate, Judgement
-from pytest_ocrbench.stats.aggregate import EPSILON
+from pytest_ocrbench.records import EPSILON, Gate, Judgement
 from pytest_ocrbench.stats.difference import LEVEL, Difference
 
 _COLLAPSE_LEVEL = 0.01

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.records import Metric, Outcome, Result
-from pytest_ocrbench.stats.aggregate import EPSILON
+from pytest_ocrbench.records import EPSILON, BenchmarkRun, Metric, Outcome, Result
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,13 @@ class SampleRules:
         if sample_id in self.known_failures:
             return "a known failure"
         return None if self.blocking else "not blocking"
+
+    def judge_all(self, benchmark: BenchmarkRun) -> BenchmarkRun:
+        """Hold the results that a benchmark already has, and its baseline's, to these limits."""
+        baseline = {name: self.judge(result) for name, result in benchmark.baseline.items()}
+        return replace(
+            benchmark, results=list(map(self.judge, benchmark.results)), baseline=baseline
+        )
 
     def judge(self, result: Result) -> Result:
         misses = _misses(self.limits, result)

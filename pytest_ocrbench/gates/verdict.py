@@ -39,7 +39,7 @@ def rejudge(run: Run, thresholds: Thresholds, real: Collection[str]) -> Run:
     for name, benchmark in run.benchmarks.items():
         rules = bind(thresholds, run.model.name, benchmark)
         plans[name] = plan_gates(benchmark, rules, compared=run.baseline is not None)
-        benchmarks[name], judged = assess(benchmark, rules.sample, plans[name].gates)
+        benchmarks[name], judged = assess(rules.sample.judge_all(benchmark), plans[name].gates)
         judgements += judged
     stored = (thresholds.name, thresholds.text) if thresholds.text else None
     run = replace(run, benchmarks=benchmarks, gates=judgements, notes=notes, thresholds=stored)

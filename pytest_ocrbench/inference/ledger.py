@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.predictor import Answerer
-from pytest_ocrbench.records import Prediction, Result, Sample
+from pytest_ocrbench.records import BenchmarkRun, Prediction, Result, Sample
 
 
 class Ledger:
     """One file for the very same weights, data, settings and release of the scorers."""
 
-    def __init__(
-        self, cache: Cache, source: Answerer, name: str, settings: Mapping[str, str]
-    ) -> None:
-        self._cache, self._source = cache, source
-        key = digest(source.fingerprint, name, dict(settings), version("pytest-ocrbench"))
+    def __init__(self, cache: Cache, answerer: Answerer, benchmark: BenchmarkRun) -> None:
+        self._cache, self._answerer = cache, answerer
+        settings = dict(benchmark.settings)
+        key = digest(answerer.fingerprint, benchmark.name, settings, version("pytest-ocrbench"))
         self._path = cache.folder / "scores" / f"{key[:32]}.json"
 
     def recall(self, samples: Iterable[Sample]) -> list[Result]:
@@ -26,13 +25,13 @@ class Ledger:
         return [
             Result(sample, Prediction(), *entries[sample.id][1:])
             for sample in samples
-            if sample.id in entries and entries[sample.id][0] == self._source.key(sample)
+            if sample.id in entries and entries[sample.id][0] == self._answerer.key(sample)
         ]
 
     def record(self, results: Sequence[Result]) -> None:
         entries = self._cache.read(self._path) or {}
         for result in results:
             entries.pop(result.sample.id, None)
-            if result.prediction.error is None and (key := self._source.key(result.sample)):
+            if result.prediction.error is None and (key := self._answerer.key(result.sample)):
                 entries[result.sample.id] = key, result.scores, result.counts, result.flags
         self._cache.write(self._path, entries)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import threading
 from abc import ABC, abstractmethod
@@ -22,6 +21,7 @@ from pytest_ocrbench.inference.scheduler import Job, Scheduler
 from pytest_ocrbench.models import SHAPING_OPTIONS, Choice, backend
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result, Sample, Task
+from pytest_ocrbench.scoring import Scorers
 
 Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
@@ -65,8 +65,9 @@ def shaping(options: Options) -> dict[str, str]:
 
 class Predictor(Answerer):
     def __init__(
-        self, choice: Choice, name: str, cache: Cache | None, progress: Callable[[str], None]
+        self, choice: Choice, cache: Cache | None, scorers: Scorers, progress: Callable[[str], None]
     ) -> None:
+        self._scorers = scorers
         spec, kind = choice.spec, backend(choice.spec.backend)
         identity = kind.identify(spec, cache.folder if cache else None)
         self.options = options = replace(
@@ -81,7 +82,7 @@ class Predictor(Answerer):
         prompts = [options.values.get(key) for key in ("prompt", "system")]
         self.fingerprint = digest(weights, self.decoding, prompts)[:16]
 
-        self._name, self._cache = name, cache if self.knows_weights else None
+        self._name, self._cache = choice.name, cache if self.knows_weights else None
         able = kind.TASKS or get_args(Task)
         self._tasks = [t for t in options.choices("tasks", get_args(Task), able) if t in able]
         self._asked: dict[Question, str | None] = {}
@@ -91,7 +92,7 @@ class Predictor(Answerer):
         self._feeder = ThreadPoolExecutor(1)
         paths = [*choice.import_paths, str(Path.cwd()), *sys.path]
         around = Surroundings(paths if spec.backend == "python" else ())
-        self._scheduler = Scheduler(replace(spec, options=options), around, name, progress)
+        self._scheduler = Scheduler(replace(spec, options=options), around, choice.name, progress)
 
     def start(
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
@@ -148,8 +149,7 @@ class Predictor(Answerer):
             self._hits += 1
             future.set_result(finished(stored, self.options))
             return
-        gold = sample.gold
-        gold = gold if isinstance(gold, str) else json.dumps(gold, ensure_ascii=False)
+        gold = self._scorers[sample.protocol].draft(sample.gold)
 
         def draft() -> str | None:
             last = earlier and (earlier.prediction.raw or earlier.prediction.text)

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, unknown
-from pytest_ocrbench.evaluation.messages import BenchmarkOutline
+from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.records import Gate
 from pytest_ocrbench.report.plain import printable
@@ -34,7 +34,7 @@ class Scope:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class SampleRef:
-    listing: BenchmarkOutline
+    outline: BenchmarkOutline
     id: str
 
 
@@ -89,7 +89,7 @@ class Benchmarks(pytest.Module):
 class Collection:
     def __init__(self, config: pytest.Config, link: Link, scope: Scope) -> None:
         self._link, self._scope = link, scope
-        self._listings: dict[str, BenchmarkOutline] = {}
+        self._outlines: dict[str, BenchmarkOutline] = {}
         self._collected: set[str] = set()
         self._latest: BenchmarkOutline | None = None
         self._refusal: str | None = None
@@ -120,15 +120,15 @@ class Collection:
         if not marks or self._refusal is not None:
             return
         try:
-            listing = self._link.call("listing", *_arguments(marks, metafunc.definition.nodeid))
+            outline = self._link.call("outline", *_arguments(marks, metafunc.definition.nodeid))
         except OcrbenchError as error:
             self._refusal = str(error)
             return
-        self._latest = listing = self._listings.setdefault(listing.name, listing)
+        self._latest = outline = self._outlines.setdefault(outline.name, outline)
         if "ocr_sample" not in metafunc.fixturenames:
             metafunc.fixturenames.append("ocr_sample")
-        ids = list(listing.samples)
-        references = [SampleRef(listing, sample_id) for sample_id in ids]
+        ids = list(outline.samples)
+        references = [SampleRef(outline, sample_id) for sample_id in ids]
         names = [name if name.isprintable() else ascii(name)[1:-1] for name in ids]
         metafunc.parametrize("ocr_sample", references, ids=names, indirect=True)
 
@@ -142,7 +142,7 @@ class Collection:
             return items
         for item in items:
             if sample := sample_of(item):
-                item.extra_keyword_matches.update(sample.listing.samples[sample.id].values())
+                item.extra_keyword_matches.update(sample.outline.samples[sample.id].values())
                 if not sample.id.isascii():
                     item.extra_keyword_matches.add(sample.id)
         marks = [mark for mark in items[0].own_markers if mark.name not in _NOT_FOR_GATES]
@@ -160,17 +160,17 @@ class Collection:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if sample := sample_of(item):
-            self._collected.add(sample.listing.name)
+            self._collected.add(sample.outline.name)
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         ids, nodes = set(self._scope.samples), self._scope.nodes
         known = {
-            name for listing in self._listings.values() for name in ids & listing.samples.keys()
+            name for outline in self._outlines.values() for name in ids & outline.samples.keys()
         }
         if strange := sorted(ids - known):
-            everything = [name for listing in self._listings.values() for name in listing.samples]
+            everything = [name for outline in self._outlines.values() for name in outline.samples]
             self._refuse(f"--ocr-sample: {unknown('sample', strange[0], everything)}")
         for node in nodes:
             if not any(_under(item, node) for item in items):
@@ -194,7 +194,7 @@ class Collection:
             if isinstance(item, GateItem):
                 gates.append(GateNode(item.gate.id, item.nodeid, item.location))
             elif sample := sample_of(item):
-                samples.setdefault(sample.listing.name, {})[sample.id] = None
+                samples.setdefault(sample.outline.name, {})[sample.id] = None
             elif item.get_closest_marker(_MARKER) and not item.get_closest_marker("skip"):
                 self._refuse(f"{item.nodeid}: put {_MARKER} on a plain test function or its class.")
         selected = {name: list(ids) for name, ids in samples.items()}

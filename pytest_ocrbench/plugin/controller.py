@@ -1,8 +1,7 @@
-"""The hooks of the process that holds the Session: it serves the tests and reports the gates."""
+"""The hooks of the process that holds the loop: it serves the tests and reports the gates."""
 
 from __future__ import annotations
 
-import json
 import traceback
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +11,15 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import OcrbenchError, listed
+from pytest_ocrbench.evaluation.loading import Evaluation
+from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.outputs import write_outputs
-from pytest_ocrbench.evaluation.session import Session
-from pytest_ocrbench.evaluation.settings import Extensions, Settings
+from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.plugin import requires_pass
 from pytest_ocrbench.plugin.collection import GateNode, Scope
-from pytest_ocrbench.plugin.link import Reply, listen
+from pytest_ocrbench.plugin.extensions import extensions
+from pytest_ocrbench.plugin.link import Reply, listen, unpack
 from pytest_ocrbench.plugin.progress import Progress
 from pytest_ocrbench.plugin.summary import Summary
 from pytest_ocrbench.records import Judgement
@@ -46,7 +47,8 @@ class Controller:
         self._slow_calls = ThreadPoolExecutor(1)
         self._summary = Summary()
         config.pluginmanager.register(self._summary, "ocrbench-summary")
-        self._session: Session
+        self._evaluation: Evaluation
+        self._loop: Loop
         self._gates: Sequence[GateNode] | None = None
         self._refusal: str | None = None
         self._other_failures: set[str] = set()
@@ -57,28 +59,20 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        hooks = self._config.hook
-        added = [
-            {name: one for some in hook() for name, one in some.items()}
-            for hook in (
-                hooks.pytest_ocrbench_models,
-                hooks.pytest_ocrbench_formats,
-                hooks.pytest_ocrbench_benchmarks,
-            )
-        ]
         with _usage_errors():
-            self._session = Session(self._settings, Extensions(*added), self._progress.show)
-            self._config.add_cleanup(self._session.source.close)
+            evaluation = Evaluation(self._settings, extensions(self._config), self._progress.show)
+            self._config.add_cleanup(evaluation.answerer.close)
+            self._evaluation, self._loop = evaluation, Loop(evaluation, {})
             if self._scope.only:  # Before any worker starts, so that a mistake shows at once.
                 for name in self._scope.benchmarks:
-                    self._session.loader.load(name, name, {})
+                    evaluation.load(name, name, {})
         self._progress.give_way()
         cache = getattr(self._config, "cache", None)
         if self._config.getoption("lf", False) and cache and cache.get("cache/lastfailed", {}):
             self._gaps.append("--lf ran only what had failed")
 
     def pytest_report_header(self) -> str:
-        model, thresholds = self._session.model, self._settings.thresholds
+        model, thresholds = self._evaluation.model, self._settings.thresholds
         return printable(
             f"ocrbench: {model.name} ({model.spec}), thresholds: {thresholds or 'none found'}"
         )
@@ -95,18 +89,18 @@ class Controller:
         listen(channel, serve)
 
     def serve(self, what: str, arguments: tuple[Any, ...], reply: Reply) -> None:
-        session = self._session
+        evaluation = self._evaluation
         try:
             if what == "case":
-                session.case(arguments[0], arguments[1], reply)
+                self._loop.ask(arguments[0], arguments[1], reply)
             elif what == "predict":
-                session.predict(*arguments).add_done_callback(lambda done: reply(done.result()))
-            elif what == "listing":
-                reply(session.listing(*arguments))
+                evaluation.predict(*arguments).add_done_callback(lambda done: reply(done.result()))
+            elif what == "outline":
+                reply(evaluation.load(*arguments))
             elif what == "select":
                 reply(self._select(*arguments))
             else:
-                reply({"scope": self._scope, "model": session.model}[what])
+                reply({"scope": self._scope, "model": evaluation.model}[what])
         except OcrbenchError as error:
             reply(error)
 
@@ -123,7 +117,8 @@ class Controller:
         self._refusal = self._refusal or refusal
         if self._gates is None and self._refusal is None:
             try:
-                self._session.select(samples, self._will_run)
+                self._evaluation.prepare(samples if self._will_run else {})
+                self._loop = Loop(self._evaluation, samples)
             except OcrbenchError as error:
                 self._refusal = str(error)
             self._gates = gates
@@ -148,10 +143,10 @@ class Controller:
         if report.when == "call" or not report.passed:
             self._progress.give_way(mid_line=True, moving=True)
         if payload is not None and report.outcome != "rerun":  # type: ignore[comparison-overlap]
-            name, sample_id, error, found = json.loads(payload)
-            self._session.record(name, sample_id, error, found)
+            name, result = unpack(payload)
+            self._loop.record(name, result)
             if report.failed:
-                self._summary.failed[report.nodeid] = name, sample_id
+                self._summary.failed[report.nodeid] = name, result.sample.id
         elif report.failed and not hasattr(report, "ocrbench_gate"):
             self._other_failures.add(report.nodeid)
 
@@ -161,7 +156,7 @@ class Controller:
         if self._refusal is not None:  # No item was left to run, and the workers ended in peace.
             raise pytest.UsageError(printable(self._refusal))
         if self._will_run and self._gates:
-            judged = self._session.judge({node.gate for node in self._gates})
+            judged = self._loop.judge({node.gate for node in self._gates})
             by_id = {judgement.gate.id: judgement for judgement in judged}
             for node in self._gates:
                 self._report_gate(node, by_id[node.gate])
@@ -203,7 +198,7 @@ class Controller:
         self._finish(session, exitstatus)
         yield
         run = self._summary.run
-        if run and run.verdict == "fail" and (exitstatus == 0 or self._session.source.fault):
+        if run and run.verdict == "fail" and (exitstatus == 0 or self._evaluation.answerer.fault):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         if self._require_pass and session.exitstatus == 0 and not (run and run.verdict == "pass"):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -221,7 +216,7 @@ class Controller:
             faults.append("pytest itself failed")
         if exitstatus == pytest.ExitCode.INTERRUPTED and not session.testsfailed:
             self._gaps.append("the run was interrupted")
-        run = self._session.finish(faults, self._gaps)
+        run = self._loop.finish(faults, self._gaps)
         if session.testsfailed and run.verdict != "fail":
             run = failed(run, "pytest counted a failure")
-        self._summary.run = write_outputs(run, self._settings)
+        self._summary.run = write_outputs(run, self._settings, self._evaluation.scorers)

@@ -13,3 +13,7 @@ def pytest_ocrbench_formats() -> dict[str, Any]:  # type: ignore[empty-body]
 
 def pytest_ocrbench_benchmarks() -> dict[str, Any]:  # type: ignore[empty-body]
     """Return what `pytest_ocrbench.text_benchmark` makes."""
+
+
+def pytest_ocrbench_scorers() -> dict[str, Any]:  # type: ignore[empty-body]
+    """Return subclasses of `pytest_ocrbench.Scorer`."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from pytest_ocrbench.errors import OcrbenchError
+from pytest_ocrbench.records import Result
 
 Reply = Callable[[Any], None]
 Serve = Callable[[str, tuple[Any, ...], Reply], None]
@@ -15,6 +16,14 @@ Serve = Callable[[str, tuple[Any, ...], Reply], None]
 
 class Link(Protocol):
     def call(self, what: str, *arguments: Any) -> Any: ...
+
+    def pack(self, benchmark: str, result: Result) -> object:
+        """Put a result in a form that can travel on a test's report."""
+
+
+def unpack(packed: Any) -> tuple[str, Result]:
+    name, result = pickle.loads(packed) if isinstance(packed, bytes) else packed
+    return name, result
 
 
 def _unwrap(answer: Any) -> Any:
@@ -32,6 +41,9 @@ class DirectLink:
         self._serve(what, arguments, answers.put)
         return _unwrap(answers.get())
 
+    def pack(self, benchmark: str, result: Result) -> object:
+        return benchmark, result
+
 
 class ChannelLink:
     """Pickles, because execnet aborts the run on a lone surrogate or a NumPy number."""
@@ -47,6 +59,9 @@ class ChannelLink:
             number, answer = pickle.loads(self._channel.receive())
             if number == self._calls:
                 return _unwrap(answer)
+
+    def pack(self, benchmark: str, result: Result) -> object:
+        return pickle.dumps((benchmark, result))
 
 
 def listen(channel: Any, serve: Serve) -> None:

@@ -19,9 +19,6 @@ from pytest_ocrbench.records import FLAGS, Metric, Part, Result
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
-EPSILON = 1e-12
-"""Figures this close are equal, so that rounding can't put a mean a hair outside its limit."""
-
 RATES = (
     Metric("pass_rate", True, "share of samples answered within the sample limits", yes_or_no=True),
     *(Metric(f"{f}_rate", False, f"share of samples flagged {f}", yes_or_no=True) for f in FLAGS),

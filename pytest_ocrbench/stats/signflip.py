@@ -14,7 +14,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_ocrbench.stats.aggregate import EPSILON, Floats, totals_by
+from pytest_ocrbench.records import EPSILON
+from pytest_ocrbench.stats.aggregate import Floats, totals_by
 
 _SEED = 0
 _MOST_UNITS = 256

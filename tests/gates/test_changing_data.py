@@ -10,7 +10,7 @@ from runs import judged, languages, outcomes, run_of
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.comparing import Baseline
-from pytest_ocrbench.evaluation.scoring import score_sample
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
@@ -28,7 +28,7 @@ TEXTS = [
 
 def page(name, gold, answer=None, language="a", **fields):
     sample = Sample(name, fields.pop("image", None), gold, {"language": language}, **fields)
-    return score_sample(sample, Prediction(gold if answer is None else answer))[0]
+    return Scoring().score(sample, Prediction(gold if answer is None else answer))[0]
 
 
 def pages(golds=TEXTS, answers=None):

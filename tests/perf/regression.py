@@ -13,7 +13,7 @@ from harness import make_pages
 from runs import judged, run_of
 from simulation import NOISES, simulate
 
-from pytest_ocrbench.evaluation.scoring import score_sample
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.records import Prediction, Sample
 
 RULE = '[pages.regression]\ncer = { tolerance = 0.01, by = ["source"] }'
@@ -63,7 +63,7 @@ def cost():
 
     def scored(cut):
         texts = (Prediction(row["prediction"][cut:]) for row in answers)
-        return run_of([score_sample(*pair)[0] for pair in zip(samples, texts, strict=True)])
+        return run_of([Scoring().score(*pair)[0] for pair in zip(samples, texts, strict=True)])
 
     old = scored(1)
     started = time.process_time()

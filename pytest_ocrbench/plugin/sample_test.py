@@ -1,0 +1,65 @@
+"""Maps an examined sample to its test's outcome, and that outcome back to the sample's result."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import pytest
+
+from pytest_ocrbench.evaluation.examining import BenchmarkOutline, Case, examine
+from pytest_ocrbench.evaluation.scoring import Scoring
+from pytest_ocrbench.plugin.handles import OcrResult
+from pytest_ocrbench.records import Outcome, Result
+from pytest_ocrbench.report.failure import describe_failure
+from pytest_ocrbench.report.plain import printable
+
+
+class SampleTest:
+    def __init__(self, outline: BenchmarkOutline, case: Case, scoring: Scoring) -> None:
+        self._outline, self._case = outline, case
+        self.benchmark = outline.name
+        self.result, self._compared = examine(case, outline.rules, scoring)
+        self.handle = OcrResult(self.result, self.check)
+        self.was_checked = False
+        self._raised: BaseException | None = None
+
+    def check(self) -> None:
+        self.was_checked = True
+        if self.result.outcome in ("error", "failed"):
+            self._raised = pytest.fail.Exception(self._complaint, pytrace=False)
+            raise self._raised
+
+    def settle(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> Result:
+        """Correct the report where the limits have the last word, and return the final result."""
+        is_ours = call.excinfo is not None and call.excinfo.value is self._raised
+        if is_ours and (crash := getattr(report.longrepr, "reprcrash", None)):
+            crash.message = self._complaint.partition("\n")[0]  # In CI pytest would repeat it all.
+        if self.result.outcome == "error":
+            report.outcome, report.longrepr = "failed", self._complaint
+            vars(report).pop("wasxfail", None)  # No mark excuses an error.
+        elif report.skipped:
+            return self._overruled("xfailed" if hasattr(report, "wasxfail") else "skipped")
+        elif report.failed and not is_ours:
+            why = call.excinfo.exconly() if call.excinfo else str(report.longrepr)
+            return self._overruled("failed", why[:1000])
+        elif self.result.outcome == "xfailed":
+            excuse = self._outline.rules.excuse(self.result.sample.id)
+            report.outcome = "skipped"
+            report.wasxfail = printable(f"{excuse}: {'; '.join(self.result.misses)}")
+        return self.result
+
+    def _overruled(self, outcome: Outcome, failure: str = "") -> Result:
+        return replace(self.result, outcome=outcome, test=outcome, failure=failure)
+
+    @cached_property
+    def _complaint(self) -> str:
+        snapshot = self._case.snapshot
+        return describe_failure(
+            benchmark=self.benchmark,
+            result=self.result,
+            compared=self._compared,
+            snapshot=snapshot.text if snapshot and self.result.failure else None,
+            baseline=self._case.baseline,
+            command=self._outline.command,
+        )
