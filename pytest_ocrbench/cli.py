@@ -29,7 +29,7 @@ from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.runfile import read_run, write_run
-from pytest_ocrbench.stats.aggregate import RATES, SAMPLES
+from pytest_ocrbench.stats.aggregate import COMMON_METRICS, SAMPLES
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
@@ -229,7 +229,8 @@ def _list(arguments: argparse.Namespace) -> None:
         section("  --ocr-option", suite.options)
         _say()
     section(
-        "metrics of every benchmark", {metric.name: metric.about for metric in (*RATES, SAMPLES)}
+        "metrics of every benchmark",
+        {metric.name: metric.about for metric in (*COMMON_METRICS, SAMPLES)},
     )
     about = {name: f"{preset.repo}: {preset.about}" for name, preset in PRESETS.items()}
     section("--ocr-model", {name: about.get(name, "") for name in named_models()})

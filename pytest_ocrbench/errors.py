@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import os
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 REPOSITORY_HINT = "in your clone of pytest-ocrbench"
+_PACKAGE = str(Path(__file__).parent) + os.sep
 
 
 class OcrbenchError(Exception):
@@ -48,3 +52,13 @@ def missing_extra(needed_by: str, extra: str) -> InputError:
         f'{needed_by} needs the "{extra}" extra. Run this {REPOSITORY_HINT}: '
         f'pip install ".[{extra}]"'
     )
+
+
+def explain(error: BaseException) -> str:
+    """Give the error and the innermost place outside this package, in place of a traceback."""
+    if isinstance(error, OcrbenchError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<"))]
+    place = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {str(error)[:2000]}{place}"

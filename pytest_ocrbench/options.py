@@ -19,6 +19,11 @@ def is_secret(key: str) -> bool:
     return re.search(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$", key) is not None
 
 
+def as_text(value: object) -> str:
+    """Write a Python value as it would be typed after KEY=."""
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
 @dataclass(frozen=True)
 class Options:
     values: Mapping[str, str] = field(default_factory=dict)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 Box = tuple[float, float, float, float]
@@ -82,6 +83,10 @@ class ImageRef:
     """Shrink, after cropping, until no side is longer than this."""
     data: bytes | None = field(default=None, repr=False)
     """The bytes themselves, for an image that is in no file. `path` is then only a label."""
+
+    def absolute(self) -> ImageRef:
+        path = self.path if self.data is not None else Path(self.path).absolute()
+        return replace(self, path=str(path))
 
     def __str__(self) -> str:
         places = [self.path]
@@ -192,6 +197,17 @@ class Metric:
     maximum: float | None = 1.0
     yes_or_no: bool = False
     """Each sample scores 0 or 1, which calls for another kind of interval."""
+    kind: Literal["score", "rate", "cost", "user"] = "score"
+    """A scorer's; a share of flagged or passing samples; seconds or tokens; a user's function."""
+    partial: bool = False
+    """It may look at a part of the page alone, so that an unreadable answer can score well."""
+    code: str = ""
+    """A digest of the user's function."""
+
+    @property
+    def is_fraction(self) -> bool:
+        """A perfect score and an empty answer's are 0 and 1, or the other way round."""
+        return self.kind in ("score", "rate")
 
     @property
     def score(self) -> str:
@@ -340,6 +356,11 @@ class BenchmarkRun:
                 sizes[part] += size
         return sizes
 
+    def group(self, part: Part) -> Group:
+        if part is None:
+            return self.overall
+        return self.slices.get(part[0], {}).get(part[1], Group(0, {}))
+
     @property
     def signature(self) -> str:
         return "|".join(f"{key}:{value}" for key, value in self.settings.items())
@@ -354,6 +375,8 @@ class ModelInfo:
     name: str
     fingerprint: str
     spec: str = ""
+    label: str = ""
+    """What people call this checkpoint."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ import msgspec
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, parse_json, read_text, replacing
 from pytest_ocrbench.records import (
+    FLAGS,
     BenchmarkRun,
     Group,
     Judgement,
@@ -207,6 +208,7 @@ def _benchmark(name: str, body: Mapping[str, Any]) -> BenchmarkRun:
         BenchmarkRun,
         body,
         name=name,
+        metrics=[{"kind": _kind(metric), **metric} for metric in body["metrics"]],
         planned={**planned, **body["missing"]},
         total=body["expected"],
         results=results,
@@ -222,6 +224,13 @@ def _benchmark(name: str, body: Mapping[str, Any]) -> BenchmarkRun:
     )
     _check_agreement(benchmark)
     return benchmark
+
+
+def _kind(metric: Mapping[str, Any]) -> str:
+    """Tell the kind of a metric that was stored without one."""
+    name = metric["name"]
+    is_rate = name.endswith("_rate") and name.removesuffix("_rate") in ("pass", *FLAGS)
+    return "rate" if is_rate else "score"
 
 
 def _check_agreement(benchmark: BenchmarkRun) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import Prediction
 
+_COST = re.compile(r"\d{1,12}(\.\d+|,(?!\d{3}$)\d+)?([eE]-\d{1,3})?")  # 1,234 could be either.
 _PLAIN = (".txt", ".md")
 _MARKUP = (".xml", ".alto.xml", ".page.xml", ".alto", ".hocr", ".hocr.html", ".html", ".xhtml")
 
@@ -99,4 +101,17 @@ def _prediction(row: dict[str, Any]) -> Prediction | None:
         return None
     # The answers to box tasks may be stored as JSON itself.
     text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    return Prediction(text, finish_reason=reason if reason and isinstance(reason, str) else None)
+    tokens = _cost(row.get("tokens"))
+    return Prediction(
+        text,
+        finish_reason=reason if reason and isinstance(reason, str) else None,
+        tokens=None if tokens is None else round(tokens),
+        seconds=_cost(row.get("seconds")),
+    )
+
+
+def _cost(cell: Any) -> float | None:
+    """Read seconds or tokens. A spreadsheet may write a decimal comma; other content is no cost."""
+    if isinstance(cell, bool) or not _COST.fullmatch(text := str(cell).strip()):
+        return None
+    return float(text.replace(",", "."))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.snapshots import Expectation
 from pytest_ocrbench.gates.rules import SampleRules
-from pytest_ocrbench.records import Gate, Prediction, Result, Sample
+from pytest_ocrbench.records import Gate, Metric, Prediction, Result, Sample
 from pytest_ocrbench.scoring.base import Compared
 
 
@@ -22,6 +22,8 @@ class BenchmarkOutline:
     gates: Sequence[Gate]
     rules: SampleRules
     command: str
+    metrics: Sequence[Metric]
+    flags: Mapping[str, str]
 
 
 @dataclass(frozen=True)

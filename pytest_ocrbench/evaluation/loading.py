@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
+from pytest_ocrbench.evaluation.metric_list import with_all_metrics
 from pytest_ocrbench.evaluation.rescoring import truth_of
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.selection import census, draw, shard
@@ -21,9 +22,11 @@ from pytest_ocrbench.gates.binding import bind, entries_for, unused_tables
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
 from pytest_ocrbench.inference.cache import Cache
-from pytest_ocrbench.inference.predictor import Answerer, Predictor
+from pytest_ocrbench.inference.hosted import HostedPredictor
+from pytest_ocrbench.inference.live import LivePredictor
+from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.replay import Replay
-from pytest_ocrbench.models import choose_model, named_models
+from pytest_ocrbench.models import Choice, choose_model, named_models
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import (
     BOX_TASKS,
@@ -36,7 +39,7 @@ from pytest_ocrbench.records import (
 )
 from pytest_ocrbench.runfile import read_run
 from pytest_ocrbench.scoring import scorers
-from pytest_ocrbench.stats.aggregate import RATES
+from pytest_ocrbench.scoring.user_metrics import user_metrics
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.own.benchmark import OWN
@@ -70,26 +73,22 @@ class Evaluation:
         self, settings: Settings, extensions: Extensions, progress: Callable[[str], None]
     ) -> None:
         self.settings, self._extensions, self._progress = settings, extensions, progress
-        choice = choose_model(
-            settings.model, settings.model_options, settings.endpoints, extensions.models
-        )
-        choice = replace(choice, name=settings.name or choice.name)
         self.cache = Cache(settings.cache) if settings.cache else None
-        if self.cache is not None:
-            self.cache.create()
         self._suites, self.scorers = suites(extensions.benchmarks), scorers(extensions.scorers)
+        self._functions = user_metrics(extensions.metrics)
         path = settings.thresholds
         self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
         path = settings.baseline
         self.baseline = Baseline(read_run(path), path, settings.home) if path else None
         self.benchmarks: dict[str, BenchmarkState] = {}
         self.notes: list[str] = []
-        self.answerer: Answerer = (
-            Replay(choice.spec)
-            if choice.spec.backend == "replay"
-            else Predictor(choice, self.cache, self.scorers, progress)
-        )
-        self.model = ModelInfo(choice.name, self.answerer.fingerprint, settings.model)
+        choice = self._choice()
+        caches_nothing = settings.live is not None and "revision" not in settings.model_options
+        if self.cache is not None and not caches_nothing:
+            self.cache.create()
+        self.answerer = self._answerer(choice)
+        spec = settings.model or f"live:{choice.spec.target}"
+        self.model = ModelInfo(choice.name, self.answerer.fingerprint, spec, settings.label)
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline:
         """Load the benchmark or own set `kind` as `name`, with a marker's options."""
@@ -108,6 +107,8 @@ class Evaluation:
             gates=() if self.settings.shard else state.plan.gates,
             rules=state.plan.rules.sample,
             command=self.settings.command,
+            metrics=state.run.metrics,
+            flags=state.run.flags,
         )
 
     def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
@@ -129,6 +130,21 @@ class Evaluation:
         if isinstance(self.answerer, Replay):
             raise InputError("replay: has no model to ask. Run this test with a real one.")
         return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
+
+    def _choice(self) -> Choice:
+        settings, added = self.settings, self._extensions.models
+        if settings.live is not None:
+            choice = settings.live.choice(settings.model_options)
+        else:
+            choice = choose_model(settings.model, settings.model_options, settings.endpoints, added)
+        return replace(choice, name=settings.name or choice.name)
+
+    def _answerer(self, choice: Choice) -> Answerer:
+        if self.settings.live is not None:
+            return LivePredictor(self.settings.live, choice, self.cache, self.scorers)
+        if choice.spec.backend == "replay":
+            return Replay(choice.spec)
+        return HostedPredictor(choice, self.cache, self.scorers, self._progress)
 
     def _check_options(self) -> None:
         """Refuse an --ocr-option that reached no benchmark and can't be meant for another run."""
@@ -181,7 +197,10 @@ class Evaluation:
             progress=self._progress,
         )
         benchmark = self._suite(kind).open(setup)
-        run = self._whole(name, benchmark)
+        functions = {n: one for n, one in self._functions.items() if one.scores(kind, name)}
+        scoring = Scoring(self.scorers, functions)
+        scorer_names = {sample.protocol for sample in benchmark.samples}
+        run = with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
         if "prompt" in answerer.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
@@ -195,7 +214,6 @@ class Evaluation:
             run = replace(run, planned=planned, census=census(benchmark.samples))
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
-        scoring = Scoring(self.scorers)
         if self.baseline is not None:
             run = self.baseline.pair(run, samples, self.model.name, scoring, self._progress)
         rules = bind(self.thresholds, self.model.name, run)
@@ -229,7 +247,7 @@ class Evaluation:
         return BenchmarkRun(
             name,
             settings,
-            [*benchmark.metrics, *RATES],
+            benchmark.metrics,
             planned,
             len(samples),
             left_out=benchmark.left_out,

@@ -140,7 +140,8 @@ class Loop:
         absent = [sample for sample in state.samples.values() if sample.id not in state.results]
         if not absent or (ledger := self._ledger(state)) is None:
             return []
-        return [state.plan.rules.sample.judge(result) for result in ledger.recall(absent)]
+        stored = map(state.scoring.with_user_scores, ledger.recall(absent))
+        return [state.plan.rules.sample.judge(one) for one in stored if not one.prediction.error]
 
     def _ledger(self, state: BenchmarkState) -> Ledger | None:
         if self._evaluation.cache is None or not self._answerer.knows_weights:

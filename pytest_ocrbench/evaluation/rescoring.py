@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
-from pytest_ocrbench.evaluation.scoring import Scoring
+from pytest_ocrbench.evaluation.scoring import Scoring, costs_of
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
 from pytest_ocrbench.scoring.edits import edit_share
 
-_NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision")
+_NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics")
 _OF_THE_PROMPT = ("tag",)
 """Keys of a sample's context that tell how it was asked, and so stay with the old answer."""
 _MOST_CORRECTED = 0.5
@@ -33,12 +33,15 @@ def truth_of(sample: Sample) -> str:
 def rescored(
     benchmark: BenchmarkRun,
     samples: Iterable[Sample],
-    old_settings: Mapping[str, str],
+    old_run: BenchmarkRun,
     scoring: Scoring,
     progress: Callable[[str], None] = lambda line: None,
 ) -> BenchmarkRun:
-    """Bring the baseline's results for these samples up to date. Unchanged ones cost nothing."""
-    other_scorer = bool(differing(old_settings, benchmark.settings, _NOT_OF_THE_SCORER))
+    """Bring the baseline's results for these samples up to date. Unchanged ones cost little."""
+    new_scores = _scorers_metrics(benchmark) - _scorers_metrics(old_run)
+    other_scorer = new_scores or differing(old_run.settings, benchmark.settings, _NOT_OF_THE_SCORER)
+    users = [metric.name for metric in benchmark.metrics if metric.kind == "user"]
+    reusable = _unchanged_functions(benchmark, old_run)
     baseline = dict(benchmark.baseline)
     old_golds = Counter(r.sample.gold for r in baseline.values() if isinstance(r.sample.gold, str))
     corrected, replaced = [], []
@@ -46,10 +49,16 @@ def rescored(
         if (old := baseline.pop(sample.id, None)) is None:
             continue
         other_truth = old.sample.gold != sample.gold and truth_of(old.sample) != truth_of(sample)
-        again = replace(old, sample=sample)
+        again = replace(old, sample=sample, scores={**old.scores, **costs_of(old.prediction)})
         if other_truth or other_scorer or _scored_otherwise(old.sample, sample):
             progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
             again = _score_again(old, sample, scoring)
+        else:
+            again = scoring.with_user_scores(again)
+        if absent := [name for name in users if name not in scoring.functions]:
+            same_sample = not other_truth and old.sample.slices == sample.slices
+            kept = {n: old.scores.get(n) if same_sample and n in reusable else None for n in absent}
+            again = replace(again, scores={**again.scores, **kept})
         if other_truth and _is_another_page(benchmark, old, again, old_golds):
             replaced.append(sample.id)
             continue
@@ -59,6 +68,26 @@ def rescored(
             baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)
+
+
+def _scorers_metrics(benchmark: BenchmarkRun) -> set[str]:
+    return {metric.name for metric in benchmark.metrics if metric.kind == "score"}
+
+
+def _unchanged_functions(new: BenchmarkRun, old: BenchmarkRun) -> set[str]:
+    """Name the user's metrics whose old scores may stand, where the function is not at hand."""
+    codes = {metric.name: metric.code for metric in old.metrics}
+    names = {m.name for m in new.metrics if m.kind == "user" and m.code == codes.get(m.name)}
+    for result in new.results if names else ():
+        before = new.baseline.get(result.sample.id)
+        if before and result.prediction.error is None and _is_the_same_case(before, result):
+            # Another score for the same answer shows a change that the digest could not see.
+            names = {name for name in names if before.scores.get(name) == result.scores.get(name)}
+    return names
+
+
+def _is_the_same_case(old: Result, new: Result) -> bool:
+    return (old.prediction.text, old.sample.gold) == (new.prediction.text, new.sample.gold)
 
 
 def _scoring_context(sample: Sample) -> dict[str, Any]:

@@ -2,47 +2,75 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from pytest_ocrbench.diagnosis.causes import diagnose
-from pytest_ocrbench.errors import OcrbenchError
+from pytest_ocrbench.errors import explain
 from pytest_ocrbench.records import FLAGS, Prediction, Result, Sample
-from pytest_ocrbench.scoring import Scorers, scorer_for
-from pytest_ocrbench.scoring.base import Compared, Scorer
+from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
+from pytest_ocrbench.scoring.base import Compared
+from pytest_ocrbench.scoring.declarations import as_declared
+from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
+
+
+def costs_of(prediction: Prediction) -> dict[str, float | None]:
+    return {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
 
 
 @dataclass(frozen=True)
 class Scoring:
-    scorers: Scorers | None = None
-    """None for the built-in and installed ones alone."""
+    scorers: Scorers = field(default_factory=scorers)
+    functions: Mapping[str, UserMetric] = field(default_factory=dict)
 
     def score(self, sample: Sample, prediction: Prediction) -> tuple[Result, Compared]:
         """An answer that can't be scored is an error, with the scores of an empty one."""
+        kind = self.scorers[sample.protocol]
         try:
-            return _score(scorer_for(sample, prediction, self.scorers), sample, prediction)
-        except OcrbenchError as error:
-            empty = replace(prediction, text="", error=f"the answer could not be scored: {error}")
-            return _score(scorer_for(sample, empty, self.scorers), sample, empty)
+            result, compared = self._by_the_scorer(sample, prediction)
+        except Exception as error:
+            why = prediction.error or f"the answer could not be scored: {explain(error)}"
+            empty = replace(prediction, text="", error=why)
+            try:
+                result, compared = self._by_the_scorer(sample, empty)
+            except Exception:
+                nothing = {metric.score: None for metric in kind.METRICS}
+                result, compared = Result(sample, empty, nothing), Compared(None, None)
+        return self.with_user_scores(result), compared
 
+    def with_user_scores(self, result: Result) -> Result:
+        """A function that fails makes the sample an error. Its answer and other scores stay."""
+        if not self.functions:
+            return result
+        scores, prediction = dict(result.scores), result.prediction
+        for name, function in self.functions.items():
+            try:
+                scores[name] = as_score(function(prediction.text, result.sample))
+            except (Exception, SystemExit) as error:
+                scores[name] = None
+                why = prediction.error or f'the metric "{name}" failed: {explain(error)}'
+                prediction = replace(prediction, error=why)
+        return replace(result, scores=scores, prediction=prediction)
 
-def _score(scorer: Scorer, sample: Sample, prediction: Prediction) -> tuple[Result, Compared]:
-    compared = scorer.prepare(prediction.text, sample.gold)
-    measured = scorer.measure(compared)
-    scores = {name: None if v is None else float(v) for name, v in measured.scores.items()}
-    if not all(value is None or math.isfinite(value) for value in scores.values()):
-        raise OcrbenchError(f"its scores are not all numbers: {scores}")
-    truncated = prediction.finish_reason == "length"
-    found = diagnose(compared.gold or "", compared.answer or "", truncated)
-    flags = {*found.flags, *measured.flags}
-    result = Result(
-        sample,
-        prediction,
-        scores,
-        measured.counts,
-        tuple(flag for flag in FLAGS if flag in flags),
-        found.causes,
-        found.confusions,
-        measured.hint,
-    )
-    return result, compared
+    def _by_the_scorer(self, sample: Sample, prediction: Prediction) -> tuple[Result, Compared]:
+        scorer = scorer_for(sample, prediction, self.scorers)
+        compared = scorer.prepare(prediction.text, sample.gold)
+        measured = scorer.measure(compared)
+        if sample.protocol not in BUILT_IN:
+            measured = as_declared(scorer, compared, measured)
+        scores = {name: as_score(value) for name, value in measured.scores.items()}
+        truncated = prediction.finish_reason == "length"
+        found = diagnose(compared.gold or "", compared.answer or "", truncated)
+        raised = {*found.flags, *measured.flags}
+        in_order = dict.fromkeys([*FLAGS, *scorer.FLAGS]) if raised else ()
+        result = Result(
+            sample=sample,
+            prediction=prediction,
+            scores=scores | costs_of(prediction),
+            counts=measured.counts,
+            flags=tuple(flag for flag in in_order if flag in raised),
+            causes=found.causes,
+            confusions=found.confusions,
+            hint=measured.hint,
+        )
+        return result, compared

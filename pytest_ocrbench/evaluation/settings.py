@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from pytest_ocrbench.models.live import LiveModel
 
 SnapshotMode = Literal["check", "update", "add"]
 
@@ -18,6 +21,7 @@ class Extensions:
     formats: Mapping[str, Any] = field(default_factory=dict)
     benchmarks: Mapping[str, Any] = field(default_factory=dict)
     scorers: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,17 @@ class Settings:
     """The folder of the snapshots."""
     thresholds: Path | None
     baseline: Path | None
-    json: Path | None
-    report: Path | None
     cache: Path | None
     limit: int | None
     seed: int
-    shard: tuple[int, int] | None
-    snapshots: SnapshotMode
     command: str
+    json: Path | None = None
+    report: Path | None = None
+    shard: tuple[int, int] | None = None
+    snapshots: SnapshotMode = "check"
+    label: str = ""
+    live: LiveModel | None = None
+    """An object of the caller's, which runs in place of `model`."""
 
     def inputs(self) -> dict[Path, str]:
         """Return the files that the run reads, and so must not write, each with its role."""

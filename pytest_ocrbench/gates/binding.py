@@ -15,7 +15,7 @@ from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_empty
 from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
 from pytest_ocrbench.gates.thresholds import Entry, Thresholds
 from pytest_ocrbench.records import BenchmarkRun, Metric
-from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES
+from pytest_ocrbench.stats.aggregate import SAMPLES
 
 
 def fold(name: str) -> str:
@@ -83,7 +83,7 @@ def _is_slip(typed: str, meant: str) -> bool:
 
 def sample_metrics(benchmark: BenchmarkRun) -> dict[str, Metric]:
     """Return a metric for each score that a single sample can be limited by."""
-    return {m.score: m for m in benchmark.metrics if not m.terms and m.name not in RATE_NAMES}
+    return {m.score: m for m in benchmark.metrics if not m.terms and m.kind != "rate"}
 
 
 def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
@@ -161,8 +161,9 @@ def _as_in_the_baseline(
         if old is None or (value := old.scores.get(score)) is None:
             continue
         metric = sample_metrics(benchmark)[score]
-        loss = loss_of(metric, value)
-        bound = round(loss_of(metric, short_of_empty(loss, loss + MARGIN)), 6)
+        loss, bound = loss_of(metric, value), value
+        if metric.is_fraction:
+            bound = round(loss_of(metric, short_of_empty(loss, loss + MARGIN)), 6)
         origin = f"the baseline, where this known failure had {number(value)}"
         if metric.higher_is_better and limit.min is not None:
             bounds[score] = Limit(origin, min=min(bound, value, limit.min))
@@ -185,6 +186,7 @@ def _match(what: str, given: str, known: Collection[str], origin: str, must: boo
 def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]:
     """Refuse a limit that can't be met, and point out one that can't catch a worse score."""
     place = f"{limit.origin}: {name}"
+    is_error_rate = metric.is_fraction and not metric.higher_is_better
     if table == "regression":
         if limit.tolerance is None:
             raise InputError(f"{place} needs a tolerance, as in {name} = {{ tolerance = 0.01 }}.")
@@ -195,5 +197,5 @@ def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]
     elif (limit.min if metric.higher_is_better else limit.max) is None:
         better, side = ("higher", "min") if metric.higher_is_better else ("lower", "max")
         yield f"{place} can't catch a worse score: {better} is better, so it needs a {side}."
-    elif not metric.higher_is_better and (limit.max or 0) > 1 and table != "known":
+    elif is_error_rate and table != "known" and (limit.max or 0) > 1:
         yield f"{place} allows more than 100%: scores are fractions, so 5% is 0.05."

@@ -17,7 +17,7 @@ from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
 from pytest_ocrbench.gates.thresholds import Thresholds, table_name
 from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
-from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES, terms_of
+from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
 
 _REGRESSION_TOLERANCE = 0.01
 _MOST_SLICE_VALUES = 100
@@ -94,7 +94,8 @@ def _leading(benchmark: BenchmarkRun) -> list[Metric]:
     found = [headline]
     for metric in benchmark.metrics:
         if (
-            metric.name in benchmark.overall.figures.keys() - RATE_NAMES
+            metric.kind == "score"
+            and metric.name in benchmark.overall.figures
             and all(metric.where != other.where for other in found)
             and any(map(metric.covers, rest))
         ):
@@ -196,9 +197,9 @@ class _Calibrator:
         leading = [t.score for name in self._leading for t in terms_of(self._metrics[name])]
         for score in dict.fromkeys([*leading, *limits]):
             results = [r for r in self._benchmark.results if r.scores.get(score) is not None]
-            if not results or score not in self._per_sample:
+            metric = self._per_sample.get(score)
+            if not results or metric is None or not metric.is_fraction:
                 continue
-            metric = self._per_sample[score]
             scores = [result.scores[score] or 0.0 for result in results]
             bounds = [margins.for_samples(metric, scores, score in leading)]
             if spare:  # A new known failure would count against a pass_rate that must stay.
@@ -246,7 +247,11 @@ class _Calibrator:
         old, name, metric = self._rules.sample, result.sample.id, self._per_sample[score]
         if (value := result.scores.get(score)) is None:
             return
-        new = margins.for_one_sample(metric, value)
+        if metric.is_fraction:
+            new = margins.for_one_sample(metric, value)
+        else:  # With no scale to take a margin from: the common limit, or this run's worse score.
+            common = _bound(metric, old.limits[score])
+            new = value if common is None or _weaker(metric, value, common) else common
         own = old.known.get(name, {}).get(score)
         in_force = self._known_bounds.get(name, old.limits).get(score)
         held_to = _bound(metric, in_force) if own is None and old.blocking else None
@@ -265,7 +270,7 @@ class _Calibrator:
     ) -> None:
         for name in dict.fromkeys([*wanted, *starred, *named]):
             metric = self._metrics[name]
-            if metric is not SAMPLES and name not in group.figures:
+            if metric is not SAMPLES and not (metric.is_fraction and name in group.figures):
                 continue
             new = group.count if metric is SAMPLES else margins.for_group(metric, group)
             if name in starred and name not in named:

@@ -32,7 +32,8 @@ def leading_metric(metrics: Sequence[Metric], result: Result) -> Metric | None:
     """Return the first metric, or term of a composite, that this sample has a score for."""
     for metric in metrics:
         for term in terms_of(metric):
-            if result.scores.get(term.score) is not None and term.covers(result.sample.slices):
+            has_it = result.scores.get(term.score) is not None and term.covers(result.sample.slices)
+            if has_it and term.kind == "score":
                 return term
     return None
 

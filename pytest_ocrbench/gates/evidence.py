@@ -35,7 +35,8 @@ def missing_evidence(
         if unseen := safeguards.unseen_collapses():
             yield (
                 "no limit judges these answers, which are empty, looping or mostly wrong: "
-                f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score. If they "
+                f"{listed(unseen)}. Add a [{benchmark.name}.sample] limit on their score, such as "
+                f"{benchmark.headline.score}. If they "
                 f"are excused, bound them in [{benchmark.name}.known] or by an aggregate limit"
             )
         elif len(unseen := safeguards.unseen()) > len(benchmark.results) / 2:
@@ -43,8 +44,10 @@ def missing_evidence(
                 f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
                 f"Add a [{benchmark.name}.aggregate] limit on {benchmark.headline.name}"
             )
+    yield from _limits_on_nothing(benchmark, plan)
     if run.baseline is not None:
         yield from _not_compared(benchmark)
+        yield from _scored_in_one_run(benchmark, plan)
         yield from _lost_with_the_name(run.baseline.name, run.model.name, benchmark, thresholds)
 
 
@@ -62,6 +65,42 @@ def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
         judged = {judgement.gate.id for judgement in run.gates}
         if idle := [gate.id for gate in plan.gates if gate.id not in judged]:
             yield f"{counted(len(idle), 'gate')} not judged: {listed(idle)}. Run them too"
+
+
+def _limits_on_nothing(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
+    """A function that forgets its `return`, or a back end that counts no tokens, must not pass."""
+    for score, limit in plan.rules.sample.limits.items():
+        metrics = [metric for metric in benchmark.metrics if metric.score == score]
+        due = [r for r in benchmark.results if any(m.covers(r.sample.slices) for m in metrics)]
+        if due and all(result.scores.get(score) is None for result in due):
+            yield f"no sample has {score}, so its limit held nothing. Remove it from {limit.origin}"
+    limited = {*plan.rules.sample.limits, *(gate.metric for gate in plan.gates)}
+    answered = [result for result in benchmark.results if result.prediction.error is None]
+    for cost in (m.name for m in benchmark.metrics if m.kind == "cost" and m.name in limited):
+        lacking = [result.sample.id for result in answered if result.scores.get(cost) is None]
+        if 0 < len(lacking) < len(answered):
+            yield f"{cost} is limited, but unknown for {listed(lacking)}. Answer them again"
+
+
+def _scored_in_one_run(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
+    """A sample that drops out of a user's metric or a cost would move its mean unseen."""
+    for metric in benchmark.metrics:
+        if metric.is_fraction or metric.name not in plan.rules.regression:
+            continue
+        uneven = [
+            new.sample.id
+            for new in benchmark.results
+            if (old := benchmark.baseline.get(new.sample.id))
+            and (old.scores.get(metric.name) is None) != (new.scores.get(metric.name) is None)
+        ]
+        if uneven:
+            advice = "Record a baseline with the same back end"
+            if metric.kind == "user":
+                advice = (
+                    "If the function or the ground truth changed, run with --ocr-baseline, which "
+                    "scores the baseline again. A bad answer needs a bad score, not None"
+                )
+            yield f"only one of the two runs has {metric.name} for {listed(uneven)}. {advice}"
 
 
 def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:

@@ -11,7 +11,7 @@ from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
 from pytest_ocrbench.gates.draws import disproves, stands_for
 from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
 from pytest_ocrbench.gates.rules import breach, number
-from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Part, Result
+from pytest_ocrbench.records import EPSILON, BenchmarkRun, Gate, Judgement, Part, Result
 from pytest_ocrbench.stats.aggregate import SAMPLES, Table, totals_by
 from pytest_ocrbench.stats.difference import LEVEL
 from pytest_ocrbench.stats.figures import Figures
@@ -106,7 +106,9 @@ class Judge:
         if bound is not None and (sums := table.sums(metric, rows)):
             pages = table.codes("page")[rows]
             losses, weights = totals_by(pages, sums.losses), totals_by(pages, sums.weights)
-            if disproves(losses, weights, loss_of(metric, bound), LEVEL / gate.family):
+            allowed, level = loss_of(metric, bound), LEVEL / gate.family
+            # The test needs losses of at least 0, which a user's metric may not give.
+            if losses.min() >= -EPSILON and disproves(losses, weights, allowed, level):
                 how = breach(sums.value, gate.min, gate.max)
                 message = (
                     f"{gate.metric}, estimated for the whole set, {how} beyond the draw's noise"

@@ -41,13 +41,6 @@ def breach(value: float, low: float | None, high: float | None) -> str | None:
     return None
 
 
-def stops_nothing(metric: Metric, low: float | None, high: float | None) -> bool:
-    """Tell whether limits let a figure get as bad as that of empty answers."""
-    if metric.higher_is_better:
-        return low is None or low <= 0
-    return high is None or high >= 1
-
-
 @dataclass(frozen=True)
 class SampleRules:
     limits: Mapping[str, Limit] = field(default_factory=dict)

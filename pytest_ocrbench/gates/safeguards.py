@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_ocrbench.gates.binding import sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
 from pytest_ocrbench.gates.plan import Plan
-from pytest_ocrbench.gates.rules import stops_nothing
+from pytest_ocrbench.gates.rules import breach
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part, Result
-from pytest_ocrbench.stats.aggregate import RATE_NAMES, SAMPLES, terms_of
+from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
 
 
 class Safeguards:
     def __init__(self, benchmark: BenchmarkRun, plan: Plan) -> None:
         self._benchmark, self._rules = benchmark, plan.rules.sample
         self._metrics = {metric.name: metric for metric in benchmark.metrics}
-        per_sample = sample_metrics(benchmark)
+        self._per_sample = sample_metrics(benchmark)
         self._limited_scores = [
             score
             for score, limit in self._rules.limits.items()
-            if not stops_nothing(per_sample[score], limit.min, limit.max)
-            and not _counts_one_fault(per_sample[score])
+            if self._stops_a_misreading(self._per_sample[score], limit.min, limit.max)
+            and not _counts_one_fault(self._per_sample[score])
         ]
+        self._limits_a_cost_against_the_baseline = any(
+            self._metrics[name].kind == "cost" for name in plan.rules.regression
+        )
         self._gates = [gate for gate in plan.gates if self._can_fail(gate)]
         self._gates_by_part: dict[Part, list[Gate]] = {}
         for gate in self._gates:
@@ -36,35 +39,37 @@ class Safeguards:
             return True
         if not self._benchmark.results:  # That nothing reported is a gap of its own.
             return bool(self._limited_scores) or self._has_snapshots
-        return any(map(self._holds_by_itself, self._benchmark.results))
+        return any(self._holds_by_itself(r, self._limited_scores) for r in self._benchmark.results)
 
     @property
     def use_the_baseline(self) -> bool:
-        return any(gate.tolerance is not None for gate in self._gates)
+        compares = any(gate.tolerance is not None for gate in self._gates)
+        return compares or self._limits_a_cost_against_the_baseline
 
     def unseen(self) -> list[str]:
         """Name the samples that could be misread unnoticed, and that nobody has excused."""
         return [
             result.sample.id
-            for result in self._left_to_the_gates()
+            for result in self._left_to_the_gates(self._limited_scores)
             if not self._is_excused(result)
             and all(_counts_one_fault(self._metrics[g.metric]) for g in self._gates_over(result))
         ]
 
     def unseen_collapses(self) -> list[str]:
         """Name those of the collapsed samples whose collapse counts against no gate."""
+        whole = [score for score in self._limited_scores if not self._per_sample[score].partial]
         return [
             result.sample.id
-            for result in self._left_to_the_gates()
+            for result in self._left_to_the_gates(whole)
             if is_collapsed(self._benchmark.metrics, result)
             and not self._has_its_own_bound(result)
             and not any(self._notices(gate, result) for gate in self._gates_over(result))
         ]
 
-    def _left_to_the_gates(self) -> Iterator[Result]:
+    def _left_to_the_gates(self, limited: Sequence[str]) -> Iterator[Result]:
         for result in self._benchmark.results:
             let_through = result.outcome in ("passed", "xfailed")
-            if let_through and not self._holds_by_itself(result):
+            if let_through and not self._holds_by_itself(result, limited):
                 yield result
 
     def _is_excused(self, result: Result) -> bool:
@@ -73,7 +78,8 @@ class Safeguards:
     def _has_its_own_bound(self, result: Result) -> bool:
         """Tell whether this is a known failure that fails once it gets worse than was agreed."""
         can_fail = self._rules.blocking and result.test != "xfailed"
-        return can_fail and bool(self._rules.known.get(result.sample.id))
+        bounded = (self._per_sample[score] for score in self._rules.known.get(result.sample.id, ()))
+        return can_fail and any(metric.is_fraction and not metric.partial for metric in bounded)
 
     def _can_fail(self, gate: Gate) -> bool:
         """Tell whether worse answers could fail a gate, short of answers worse than none."""
@@ -81,18 +87,37 @@ class Safeguards:
             return False  # The one ignores the answers, and the other comes with any table at all.
         if gate.metric == "pass_rate" and not self._limited_scores:
             return False
-        if gate.tolerance is not None:
-            return gate.tolerance < 1
-        return not stops_nothing(self._metrics[gate.metric], gate.min, gate.max)
+        metric = self._metrics[gate.metric]
+        if gate.tolerance is None:
+            return self._stops_a_misreading(metric, gate.min, gate.max)
+        if metric.kind == "cost" or (metric.is_fraction and gate.tolerance >= 1):
+            return False
+        change = self._benchmark.group(gate.slice).changes.get(metric.name)
+        if change is None or not metric.higher_is_better:
+            return True
+        # Where the baseline scored 0, as in exact_match on long pages, nothing can score less.
+        return self._stops_a_misreading(metric, change.old - gate.tolerance, None)
 
-    def _holds_by_itself(self, result: Result) -> bool:
+    def _stops_a_misreading(self, metric: Metric, low: float | None, high: float | None) -> bool:
+        """Tell whether limits keep a figure from getting as bad as that of empty answers."""
+        if metric.kind == "cost":
+            return False
+        if not metric.higher_is_better:
+            return high is not None and (high < 1 or not metric.is_fraction)
+        return low is not None and (low > 0 or self._goes_below_zero(metric))
+
+    def _goes_below_zero(self, metric: Metric) -> bool:
+        scores = (result.scores.get(metric.score) or 0 for result in self._benchmark.results)
+        return not metric.is_fraction and any(score < 0 for score in scores)
+
+    def _holds_by_itself(self, result: Result, limited: Sequence[str]) -> bool:
         """Tell whether this sample's own test would fail with a bad answer."""
         if result.test == "xfailed":
             return False
         if self._has_snapshots:
             return True
-        limited = any(result.scores.get(score) is not None for score in self._limited_scores)
-        return limited and not self._rules.excuse(result.sample.id)
+        has_a_limit = any(result.scores.get(score) is not None for score in limited)
+        return has_a_limit and not self._rules.excuse(result.sample.id)
 
     def _gates_over(self, result: Result) -> Iterator[Gate]:
         sample = result.sample
@@ -101,7 +126,7 @@ class Safeguards:
                 if gate.tolerance is not None:
                     covers = sample.id in self._benchmark.baseline  # If only as a collapse.
                 else:
-                    covers = gate.metric in RATE_NAMES or any(
+                    covers = self._metrics[gate.metric].kind == "rate" or any(
                         term.covers(sample.slices) and result.scores.get(term.score) is not None
                         for term in terms_of(self._metrics[gate.metric])
                     )
@@ -114,10 +139,13 @@ class Safeguards:
             return True
         if gate.metric == "pass_rate":
             return bool(collapsed.misses)
-        if gate.metric in RATE_NAMES:
-            return gate.metric.removesuffix("_rate") in collapsed.flags
         metric = self._metrics[gate.metric]
-        return not _counts_one_fault(metric) or bool(collapsed.scores.get(metric.score))
+        if metric.kind == "rate":
+            return gate.metric.removesuffix("_rate") in collapsed.flags
+        score = collapsed.scores.get(metric.score) or 0
+        if metric.partial:
+            return breach(score, gate.min, gate.max) is not None
+        return not _counts_one_fault(metric) or bool(score)
 
 
 def _counts_one_fault(metric: Metric) -> bool:

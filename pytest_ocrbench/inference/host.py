@@ -11,26 +11,16 @@ import pickle
 import queue
 import sys
 import threading
-import time
-import traceback
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import IO
 
-from PIL import ImageFile
-
-from pytest_ocrbench.errors import ModelError, OcrbenchError
-from pytest_ocrbench.images import load_image
-from pytest_ocrbench.inference.questions import Question
+from pytest_ocrbench.errors import ModelError, explain
+from pytest_ocrbench.inference.answering import Prepared, answer_batch, prepare
 from pytest_ocrbench.models import backend
-from pytest_ocrbench.models.base import Model, Request
-from pytest_ocrbench.models.coordinates import GRID, convert_pointers, frame_of
-from pytest_ocrbench.records import Prediction, Size
-
-_PACKAGE = str(Path(__file__).parent.parent) + os.sep
-Prepared = tuple[Request, Size]
+from pytest_ocrbench.models.base import Model
+from pytest_ocrbench.records import Prediction
 
 
 @dataclass(frozen=True)
@@ -39,16 +29,6 @@ class Ready:
     concurrency: int
     wants_drafts: bool
     replicas: Sequence[Mapping[str, str]]
-
-
-def explain(error: BaseException) -> str:
-    """Give the error and the innermost place outside this package, in place of a traceback."""
-    if isinstance(error, OcrbenchError):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<"))]
-    place = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {str(error)[:2000]}{place}"
 
 
 class Host:
@@ -85,30 +65,14 @@ class Host:
         try:
             while True:
                 batch = pickle.load(self._inbox)
-                self._batches.put({t: decoders.submit(self._prepare, q, d) for t, q, d in batch})
+                self._batches.put(
+                    {
+                        ticket: decoders.submit(prepare, self._model, question, draft)
+                        for ticket, question, draft in batch
+                    }
+                )
         finally:
             os._exit(0)
-
-    def _prepare(self, question: Question, draft: str | None) -> Prepared:
-        # Training code often turns this on, and half a file would then pass for a page.
-        ImageFile.LOAD_TRUNCATED_IMAGES = False
-        image = load_image(question.image)
-        frame = frame_of(self._model.spec.options, image.size, self._model.resized)
-        prompt, pointer = question.prompt, None
-        if question.pointers is not None:
-            source = image.size if question.pointers == "pixels" else GRID
-            prompt, pointer = convert_pointers(prompt, source, frame)
-        request = Request(
-            image=image,
-            prompt=prompt,
-            system=question.system,
-            task=question.task,
-            query=question.query,
-            pointer=pointer,
-            max_new_tokens=question.max_new_tokens,
-            draft=draft,
-        )
-        return request, frame
 
     def _serve(self) -> None:
         try:
@@ -120,33 +84,10 @@ class Host:
                     else:
                         ready[ticket] = preparing.result()
                 if ready:
-                    self._answer(ready)
+                    answer_batch(self._model, ready, lambda *answered: self._send(answered))
         except ModelError as error:
             self._send(ModelError(str(error)))
             threading.Event().wait()
-
-    def _answer(self, batch: dict[int, Prepared]) -> None:
-        tickets, waiting = list(batch), dict(batch)
-        # A model may resize an image in place, so the sizes are read before it gets them.
-        sizes = {ticket: request.image.size for ticket, (request, _) in batch.items()}
-        started, why = time.monotonic(), "the model gave no answer"
-        try:
-            for index, answer in self._model.answer([request for request, _ in batch.values()]):
-                ticket = tickets[index]
-                seconds = time.monotonic() - started if answer.seconds is None else answer.seconds
-                frame = batch[ticket][1]
-                answer = replace(answer, size=sizes[ticket], frame=frame, seconds=round(seconds, 4))
-                self._send((ticket, answer))
-                del waiting[ticket]
-        except ModelError:
-            raise
-        except BaseException as error:
-            why = explain(error)
-        for ticket, prepared in waiting.items():
-            if len(batch) > 1:
-                self._answer({ticket: prepared})
-            else:
-                self._send((ticket, Prediction(error=why, size=sizes[ticket], frame=prepared[1])))
 
 
 def main() -> None:

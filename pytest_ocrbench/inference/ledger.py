@@ -16,22 +16,27 @@ class Ledger:
 
     def __init__(self, cache: Cache, answerer: Answerer, benchmark: BenchmarkRun) -> None:
         self._cache, self._answerer = cache, answerer
-        settings = dict(benchmark.settings)
-        key = digest(answerer.fingerprint, benchmark.name, settings, version("pytest-ocrbench"))
+        # A user's function may have changed unseen, so it gets the answers to score again.
+        self._keeps_answers = any(metric.kind == "user" for metric in benchmark.metrics)
+        scoring = dict(benchmark.settings), [metric.name for metric in benchmark.metrics]
+        key = digest(answerer.fingerprint, benchmark.name, scoring, version("pytest-ocrbench"))
         self._path = cache.folder / "scores" / f"{key[:32]}.json"
 
     def recall(self, samples: Iterable[Sample]) -> list[Result]:
         entries = self._cache.read(self._path) or {}
-        return [
-            Result(sample, Prediction(), *entries[sample.id][1:])
-            for sample in samples
-            if sample.id in entries and entries[sample.id][0] == self._answerer.key(sample)
-        ]
+        results = []
+        for sample in samples:
+            if sample.id in entries:
+                key, answer, scores, counts, flags = entries[sample.id]
+                if key == self._answerer.key(sample):
+                    results.append(Result(sample, Prediction(answer), scores, counts, flags))
+        return results
 
     def record(self, results: Sequence[Result]) -> None:
         entries = self._cache.read(self._path) or {}
         for result in results:
             entries.pop(result.sample.id, None)
             if result.prediction.error is None and (key := self._answerer.key(result.sample)):
-                entries[result.sample.id] = key, result.scores, result.counts, result.flags
+                answer = result.prediction.text if self._keeps_answers else ""
+                entries[result.sample.id] = key, answer, result.scores, result.counts, result.flags
         self._cache.write(self._path, entries)

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import sys
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, explain
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_digest, image_stamp
 from pytest_ocrbench.inference.cache import Cache
-from pytest_ocrbench.inference.process import Surroundings
 from pytest_ocrbench.inference.questions import Question, finished, question_for
-from pytest_ocrbench.inference.scheduler import Job, Scheduler
+from pytest_ocrbench.inference.scheduler import Job
 from pytest_ocrbench.models import SHAPING_OPTIONS, Choice, backend
+from pytest_ocrbench.models.base import Identity
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result, Sample, Task
 from pytest_ocrbench.scoring import Scorers
@@ -64,12 +61,13 @@ def shaping(options: Options) -> dict[str, str]:
 
 
 class Predictor(Answerer):
+    """What a hosted and a live model share: their identity, and the cache."""
+
     def __init__(
-        self, choice: Choice, cache: Cache | None, scorers: Scorers, progress: Callable[[str], None]
+        self, choice: Choice, identity: Identity, cache: Cache | None, scorers: Scorers
     ) -> None:
         self._scorers = scorers
         spec, kind = choice.spec, backend(choice.spec.backend)
-        identity = kind.identify(spec, cache.folder if cache else None)
         self.options = options = replace(
             spec.options, values={**spec.options.values, **identity.pinned}
         )
@@ -88,31 +86,6 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits = 0
-        self._closing = threading.Event()
-        self._feeder = ThreadPoolExecutor(1)
-        paths = [*choice.import_paths, str(Path.cwd()), *sys.path]
-        around = Surroundings(paths if spec.backend == "python" else ())
-        self._scheduler = Scheduler(replace(spec, options=options), around, choice.name, progress)
-
-    def start(
-        self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
-    ) -> Answers:
-        futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
-
-        def feed() -> None:
-            self._scheduler.expect(True)
-            for sample in samples:
-                if self._closing.is_set():
-                    return
-                try:
-                    self._ask(sample, earlier.get(sample.id), futures[sample.id])
-                except Exception as error:  # Whatever it is, the test must not wait for ever.
-                    why = str(error) if isinstance(error, InputError) else repr(error)
-                    futures[sample.id].set_result(Prediction(error=why))
-            self._scheduler.expect(False)
-
-        self._feeder.submit(feed)
-        return futures.__getitem__
 
     def key(self, sample: Sample) -> str | None:
         question = question_for(sample, self.options)
@@ -121,20 +94,19 @@ class Predictor(Answerer):
         except InputError:
             return None
 
-    @property
-    def fault(self) -> str | None:
-        return self._scheduler.fault
+    def _job(
+        self, sample: Sample, earlier: Result | None, future: Future[Prediction]
+    ) -> Job | None:
+        """Return what to ask the model, or None once `future` has a stored answer or an error."""
+        try:
+            return self._look_up(sample, earlier, future)
+        except Exception as error:  # Whatever it is, the test must not wait for ever.
+            future.set_result(Prediction(error=explain(error)))
+            return None
 
-    @property
-    def usage(self) -> Mapping[str, float]:
-        return {**self._scheduler.usage, "cache_hits": self._hits}
-
-    def close(self) -> None:
-        self._closing.set()
-        self._feeder.shutdown()
-        self._scheduler.close()
-
-    def _ask(self, sample: Sample, earlier: Result | None, future: Future[Prediction]) -> None:
+    def _look_up(
+        self, sample: Sample, earlier: Result | None, future: Future[Prediction]
+    ) -> Job | None:
         if sample.task not in self._tasks:
             raise InputError(
                 f'{self._name} cannot do the task "{sample.task}" (it can: '
@@ -148,7 +120,7 @@ class Predictor(Answerer):
         if cache and (stored := cache.get(key, self._model_key)):
             self._hits += 1
             future.set_result(finished(stored, self.options))
-            return
+            return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
 
         def draft() -> str | None:
@@ -167,7 +139,7 @@ class Predictor(Answerer):
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
 
-        self._scheduler.add(Job(question, len(gold), draft, deliver))
+        return Job(question, len(gold), draft, deliver)
 
 
 def _key(question: Question) -> str:

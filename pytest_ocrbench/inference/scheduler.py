@@ -21,6 +21,13 @@ from pytest_ocrbench.records import Prediction
 _WINDOW = 4
 """A batch takes the answers nearest in length from this many batches' worth of questions."""
 _TICK = 0.25
+USAGE = ("loads", "answers", "seconds", "tokens", "drafted", "accepted", "sent", "places")
+
+
+def count_answer(usage: dict[str, float], answer: Prediction) -> None:
+    usage["answers"] += 1
+    for key in ("tokens", "drafted", "accepted"):
+        usage[key] += int(getattr(answer, key) or 0)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,9 +62,7 @@ class Scheduler:
         self._started = self._working_since = 0.0
         self._asked = 0
         self.fault: str | None = None
-        self.usage: dict[str, float] = dict.fromkeys(
-            ("loads", "answers", "seconds", "tokens", "drafted", "accepted", "sent", "places"), 0
-        )
+        self.usage: dict[str, float] = dict.fromkeys(USAGE, 0)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -130,9 +135,7 @@ class Scheduler:
         job = next(batch for batch in replica.batches if ticket in batch).pop(ticket)
         replica.batches = [batch for batch in replica.batches if batch]
         self.usage["seconds"] = now - self._working_since
-        self.usage["answers"] += 1
-        for key in ("tokens", "drafted", "accepted"):
-            self.usage[key] += int(getattr(answer, key) or 0)
+        count_answer(self.usage, answer)
         job.deliver(answer)
 
     def _watch(self) -> None:

@@ -108,10 +108,10 @@ def choose_model(
         raise InputError(f"--ocr-endpoint goes with a preset or openai:NAME, not with {given}.")
     if "weights" in values and (colon or name not in PRESETS):
         raise InputError("--ocr-model-option weights goes with a preset. Or use hf:FOLDER alone.")
-    return Choice(name, Spec(kind, target, _options(kind, defaults, values), endpoints), paths)
+    return Choice(name, Spec(kind, target, model_options(kind, defaults, values), endpoints), paths)
 
 
-def _options(kind: str, defaults: Mapping[str, str], values: Mapping[str, str]) -> Options:
+def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, str]) -> Options:
     known = {**COMMON_OPTIONS, **({} if kind == "replay" else backend(kind).OPTIONS)}
     # A python: model's other options are its keyword arguments, which only the host can see.
     if kind != "python" and (strange := sorted(values.keys() - known.keys())):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import re
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,25 @@ from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.scoring.user_metrics import as_score
 
 _LOGIN = re.compile(r"(?i)(api_?key|secret|password)$")
 
 
 def _arguments(spec: Spec) -> dict[str, str]:
     return {key: value for key, value in spec.options.values.items() if key not in COMMON_OPTIONS}
+
+
+def identify_function(spec: Spec) -> Identity:
+    revision = spec.options.text("revision")
+    arguments = _arguments(spec)
+    shown = {key: value for key, value in arguments.items() if not is_secret(key)}
+    # "stop_token" and "sort_key" are never shown, in case they are secret, but shape answers.
+    if revision and (
+        hidden := {k: arguments[k] for k in arguments.keys() - shown if not _LOGIN.search(k)}
+    ):
+        revision += f"+{digest(hidden)}"
+    return Identity(f"{spec.target}@{revision}" if revision else None, shown)
 
 
 class Function(Model):
@@ -33,20 +48,13 @@ class Function(Model):
                 f"--ocr-model=python:{spec.target}: write it as python:MODULE:ATTR, such as "
                 "python:my_ocr:read for the function read in my_ocr.py."
             )
-        revision = spec.options.text("revision")
-        arguments = _arguments(spec)
-        shown = {key: value for key, value in arguments.items() if not is_secret(key)}
-        # "stop_token" and "sort_key" are never shown, in case they are secret, but shape answers.
-        if revision and (
-            hidden := {k: arguments[k] for k in arguments.keys() - shown if not _LOGIN.search(k)}
-        ):
-            revision += f"+{digest(hidden)}"
-        return Identity(f"{spec.target}@{revision}" if revision else None, shown)
+        return identify_function(spec)
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, found: Any = None) -> None:
+        """`found` is the object, where it need not be imported."""
         super().__init__(spec)
         try:
-            found = pkgutil.resolve_name(spec.target)
+            found = pkgutil.resolve_name(spec.target) if found is None else found
         except (ModuleNotFoundError, AttributeError) as error:
             raise InputError(
                 f"python:{spec.target} can't be imported: {error}. Check the name, and that the "
@@ -77,12 +85,19 @@ class Function(Model):
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         if self._predict is None:
-            return enumerate(_prediction(self._read(r.image, r.prompt)) for r in requests)
+            return enumerate(map(self._read_one, requests))
         answers = self._predict(list(requests))
         answers = [answers] if isinstance(answers, str) else list(answers)
         if len(answers) != len(requests):
             raise ValueError(f"predict gave {len(answers)} answers to {len(requests)} requests")
         return enumerate(map(_prediction, answers))
+
+    def _read_one(self, request: Request) -> Prediction:
+        started = time.perf_counter()
+        answer = _prediction(self._read(request.image, request.prompt))
+        if answer.seconds is None:
+            return replace(answer, seconds=time.perf_counter() - started)
+        return answer
 
 
 def _prediction(answer: Any) -> Prediction:
@@ -95,5 +110,6 @@ def _prediction(answer: Any) -> Prediction:
             None if answer.error is None else str(answer.error),
             None if answer.finish_reason is None else str(answer.finish_reason),
             tokens=None if answer.tokens is None else int(answer.tokens),
+            seconds=as_score(answer.seconds),
         )
     return Prediction(error=f"the model returned {type(answer).__name__} in place of a string")

@@ -4,32 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.evaluation import parsing
 from pytest_ocrbench.evaluation.settings import Settings, SnapshotMode
-from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.plugin.collection import NODE, Scope
-from pytest_ocrbench.suites import suites
 
 _INI_FILES = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_RERUN_KEEPS = (
-    "model",
-    "model_option",
-    "name",
-    "endpoint",
-    "benchmark",
-    "data",
-    "option",
-    "thresholds",
-    "seed",
-    "cache",
-)
 
 
 def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
@@ -37,8 +22,8 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
     given = _Given(config)
     # Without an ini file, pytest may take the value of `--ocr-data PATH` for the root directory.
     home = config.rootpath if config.inipath else config.invocation_params.dir
-    ini_data = _data(given.ini_list("data"), config.rootpath)
-    typed_data = _data(given.typed_list("data"), config.invocation_params.dir)
+    ini_data = parsing.data_places(given.ini_list("data"), config.rootpath)
+    typed_data = parsing.data_places(given.typed_list("data"), config.invocation_params.dir)
     no_cache = config.option.ocr_no_cache or (
         config.getini("ocr_no_cache") and config.option.ocr_cache is None
     )
@@ -49,11 +34,11 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         snapshots = "update"
     settings = Settings(
         model=given.text("model") or "",
-        model_options=_pairs("model-option", given.both("model_option")),
+        model_options=parsing.pairs("model-option", given.both("model_option")),
         name=given.text("name"),
         endpoints=given.typed_list("endpoint") or given.ini_list("endpoint"),
         data=ini_data | typed_data,
-        options=_pairs("option", given.both("option")),
+        options=parsing.pairs("option", given.both("option")),
         home=home,
         thresholds=given.path("thresholds") or _usual_thresholds(config),
         baseline=given.path("baseline"),
@@ -71,11 +56,17 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
     has_paths = config.args_source is pytest.Config.ArgsSource.ARGS
     nodes = [arg for arg in config.args if has_paths and arg.startswith(f"{NODE}::")]
     has_paths = has_paths and len(nodes) < len(config.args)
-    benchmarks = [*_names(given.typed_list("benchmark"), settings), *typed_data]
+    benchmarks = [
+        *parsing.benchmark_names(given.typed_list("benchmark"), settings.data),
+        *typed_data,
+    ]
     # The ini file's `ocr_data` alone may just say where the data of marked tests is.
     only = bool(benchmarks or given.ini_list("benchmark")) and not has_paths
     if not benchmarks and not has_paths:
-        benchmarks = [*_names(given.ini_list("benchmark"), settings), *ini_data]
+        benchmarks = [
+            *parsing.benchmark_names(given.ini_list("benchmark"), settings.data),
+            *ini_data,
+        ]
     samples = given.typed_list("sample") or given.ini_list("sample")
     return settings, Scope(list(dict.fromkeys(benchmarks)), only, samples, nodes)
 
@@ -102,13 +93,11 @@ class _Given:
     def path(self, key: str) -> Path | None:
         typed = self._config.getoption(f"ocr_{key}") is not None
         base = self._config.invocation_params.dir if typed else self._config.rootpath
-        return None if (text := self.text(key)) is None else _absolute(base, text)
+        return None if (text := self.text(key)) is None else parsing.absolute(base, text)
 
     def integer(self, key: str, minimum: int) -> int | None:
         text = self.text(key)
-        if text is not None and not (re.fullmatch(r"\d{1,18}", text) and int(text) >= minimum):
-            raise InputError(f"--ocr-{key}={text}: expected a whole number of at least {minimum}.")
-        return None if text is None else int(text)
+        return None if text is None else parsing.whole_number(key, text, minimum)
 
     def _filled(self, key: str, value: str) -> str:
         """An unset variable in a CI script must not switch anything off."""
@@ -141,48 +130,6 @@ def _usual_thresholds(config: pytest.Config) -> Path | None:
     return next(iter(found), None)
 
 
-def _absolute(base: Path, text: str) -> Path:
-    return Path(os.path.normpath(base / Path(text).expanduser()))
-
-
-def _names(given: Iterable[str], settings: Settings) -> list[str]:
-    names = [name.strip() for some in given for name in some.split(",")]
-    return [n.lower() if n not in settings.data and n.lower() in suites() else n for n in names]
-
-
-def _pairs(flag: str, given: Iterable[str]) -> dict[str, str]:
-    pairs = {}
-    for pair in given:
-        key, equals, value = pair.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--ocr-{flag}={pair}: write it as KEY=VALUE.")
-        name, dot, key = key.strip().rpartition(".")
-        pairs[name + dot + key.replace("-", "_")] = value.strip()
-    return pairs
-
-
-def _data(given: Iterable[str], base: Path) -> dict[str, Path | str]:
-    found: dict[str, Path | str] = {}
-    for entry in given:
-        name, equals, text = (part.strip() for part in entry.partition("="))
-        if not equals or os.path.lexists(_absolute(base, entry)):
-            name, text = "", entry
-        if not text:
-            raise InputError(f"--ocr-data={entry}: the path is empty. Write it as NAME=PATH.")
-        place = text.removeprefix("hf:") if text.startswith("hf:") else _absolute(base, text)
-        if not name:
-            name = Path(place).stem if isinstance(place, Path) and place.is_file() else ""
-            name = name or Path(place).name
-            if name in suites():
-                raise InputError(
-                    f'--ocr-data={entry}: "{name}" is a built-in benchmark. For a copy of its data '
-                    f"write --ocr-data={name}={entry}; for your own set, --ocr-data=mine={entry}."
-                )
-        if found.setdefault(name, place) != place:
-            raise InputError(f'Two sets are called "{name}". Name each: --ocr-data=NAME=PATH.')
-    return found
-
-
 def _shard(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -207,16 +154,8 @@ def _check_outputs(settings: Settings) -> None:
 
 
 def _command(config: pytest.Config) -> str:
-    words = ["pytest"]
-    if config.args_source is pytest.Config.ArgsSource.ARGS:
-        files = (arg.partition("::")[0] for arg in config.args)
-        words += [file for file in dict.fromkeys(files) if file != NODE]
-    for key in _RERUN_KEEPS:
-        value = config.getoption(f"ocr_{key}") or ()
-        for one in [value] if isinstance(value, str) else value:
-            # A URL's password and query may be secrets.
-            shown = re.sub(r"(?<=//)[^/]*@|\?.*", "", one) if key == "endpoint" else one
-            if key == "model_option" and is_secret(name := one.partition("=")[0]):
-                shown = f"{name}=..."
-            words.append(f"--ocr-{key.replace('_', '-')}={shown}")
-    return shlex.join(words)
+    has_paths = config.args_source is pytest.Config.ArgsSource.ARGS
+    files = dict.fromkeys(arg.partition("::")[0] for arg in config.args if has_paths)
+    values = {key: config.getoption(f"ocr_{key}") or [] for key in parsing.RERUN_KEEPS}
+    given = {key: [value] if isinstance(value, str) else value for key, value in values.items()}
+    return parsing.rerun_command((file for file in files if file != NODE), given)

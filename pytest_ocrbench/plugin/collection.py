@@ -12,6 +12,7 @@ import pytest
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, unknown
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
+from pytest_ocrbench.options import as_text
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.records import Gate
 from pytest_ocrbench.report.plain import printable
@@ -216,8 +217,4 @@ def _arguments(marks: Sequence[pytest.Mark], place: str) -> tuple[str, str, Mapp
     if len(arguments) != 1 or not isinstance(arguments[0], str):
         raise InputError(f'{place}: write @pytest.mark.{_MARKER}("NAME", key=value, ...).')
     name = str(options.pop("name", arguments[0]))
-    texts = {
-        key: ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-        for key, value in options.items()
-    }
-    return arguments[0], name, texts
+    return arguments[0], name, {key: as_text(value) for key, value in options.items()}

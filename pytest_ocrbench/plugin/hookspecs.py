@@ -1,4 +1,4 @@
-"""Hooks with which the root conftest.py adds models, data formats and benchmarks by name."""
+"""Hooks with which the root conftest.py adds models, formats, benchmarks, scorers and metrics."""
 
 from typing import Any
 
@@ -12,8 +12,12 @@ def pytest_ocrbench_formats() -> dict[str, Any]:  # type: ignore[empty-body]
 
 
 def pytest_ocrbench_benchmarks() -> dict[str, Any]:  # type: ignore[empty-body]
-    """Return what `pytest_ocrbench.text_benchmark` makes."""
+    """Return what `pytest_ocrbench.text_benchmark` or `scored_benchmark` makes."""
 
 
 def pytest_ocrbench_scorers() -> dict[str, Any]:  # type: ignore[empty-body]
     """Return subclasses of `pytest_ocrbench.Scorer`."""
+
+
+def pytest_ocrbench_metrics() -> dict[str, Any]:  # type: ignore[empty-body]
+    """Return functions `(answer, sample) -> float | None` under `@pytest_ocrbench.metric`."""

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import pytest
 
+from pytest_ocrbench.errors import listed
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.plugin.collection import GateItem, sample_of
 from pytest_ocrbench.plugin.extensions import extensions
 from pytest_ocrbench.plugin.handles import OcrModel, OcrResult
 from pytest_ocrbench.plugin.link import Link
-from pytest_ocrbench.plugin.sample_test import SampleTest
-from pytest_ocrbench.scoring import scorers
+from pytest_ocrbench.plugin.sample_test import HOW_TO_GATE, SampleTest
+from pytest_ocrbench.scoring import Scorers, scorers
+from pytest_ocrbench.scoring.user_metrics import UserMetric, user_metrics
 
 _TEST = pytest.StashKey[SampleTest]()
 
@@ -21,7 +23,8 @@ _TEST = pytest.StashKey[SampleTest]()
 class Running:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._scoring: Scoring
+        self._scorers: Scorers
+        self._functions: Mapping[str, UserMetric]
 
     def model(self) -> OcrModel:
         return OcrModel(self._link)
@@ -30,7 +33,8 @@ class Running:
         return self._test(item).handle
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._scoring = Scoring(scorers(extensions(session.config).scorers))
+        added = extensions(session.config)
+        self._scorers, self._functions = scorers(added.scorers), user_metrics(added.metrics)
 
     def _test(self, item: pytest.Item) -> SampleTest:
         """Wait for the answer and examine it, once. An error is raised here, in the set-up."""
@@ -39,7 +43,9 @@ class Running:
                 how = 'mark the test with @pytest.mark.ocr_benchmark("NAME")'
                 pytest.fail(f"ocr_result and ocr_sample need a sample: {how}.", pytrace=False)
             case = self._link.call("case", sample.outline.name, sample.id)
-            item.stash[_TEST] = test = SampleTest(sample.outline, case, self._scoring)
+            functions = {m.name: self._functions[m.name] for m in sample.outline.metrics if m.code}
+            scoring = Scoring(self._scorers, functions)
+            item.stash[_TEST] = test = SampleTest(sample.outline, case, scoring)
             scores = test.result.scores.items()
             item.user_properties += [(name, value) for name, value in scores if value is not None]
             if test.result.flags:
@@ -57,6 +63,9 @@ class Running:
             return (yield)
         test = self._test(item)
         yield
+        if written := test.keep_written_scores():
+            item.user_properties += written.items()
+            item.warn(pytest.PytestWarning(f"No limit can hold {listed(written)}, {HOW_TO_GATE}"))
         if not test.was_checked:  # Leaving out check() must not switch the limits off.
             test.check()
         return None

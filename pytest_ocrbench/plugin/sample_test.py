@@ -13,6 +13,12 @@ from pytest_ocrbench.plugin.handles import OcrResult
 from pytest_ocrbench.records import Outcome, Result
 from pytest_ocrbench.report.failure import describe_failure
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.scoring.user_metrics import as_score, check_name
+
+HOW_TO_GATE = (
+    "which a test wrote to ocr_result.scores. To gate a score of your own, write a function under "
+    "@pytest_ocrbench.metric and return it from pytest_ocrbench_metrics() in conftest.py."
+)
 
 
 class SampleTest:
@@ -29,6 +35,24 @@ class SampleTest:
         if self.result.outcome in ("error", "failed"):
             self._raised = pytest.fail.Exception(self._complaint, pytrace=False)
             raise self._raised
+
+    def keep_written_scores(self) -> dict[str, float | None]:
+        """Store and return what the test added to `ocr_result.scores`. It may change no score."""
+        scores = self.result.scores
+        if self.handle.scores == scores:
+            return {}
+        written = {}
+        for name, value in self.handle.scores.items():
+            if name in scores and value == scores[name]:
+                continue
+            try:
+                check_name(name, [*scores, *(m.name for m in self._outline.metrics)], "A score")
+                written[name] = as_score(value)
+            except (TypeError, ValueError) as error:
+                message = f"The run can't use {name!r}, {HOW_TO_GATE} ({error})"
+                pytest.fail(printable(message), pytrace=False)
+        self.result = replace(self.result, scores={**scores, **written})
+        return written
 
     def settle(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> Result:
         """Correct the report where the limits have the last word, and return the final result."""
@@ -62,4 +86,5 @@ class SampleTest:
             snapshot=snapshot.text if snapshot and self.result.failure else None,
             baseline=self._case.baseline,
             command=self._outline.command,
+            own_flags=self._outline.flags,
         )

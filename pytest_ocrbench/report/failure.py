@@ -19,12 +19,14 @@ def describe_failure(
     snapshot: str | None,
     baseline: Mapping[str, float | None] | None,
     command: str,
+    own_flags: Mapping[str, str],
 ) -> str:
     sample, error = result.sample, result.prediction.error
     complaints = [error] if error is not None else [*result.misses, result.failure]
     lines = [f"{benchmark}/{sample.id}: {complaint}" for complaint in complaints if complaint]
     if error is None:
-        lines += [f"cause: {flag}: {EXPLANATIONS[flag]}" for flag in result.flags]
+        meanings = {**EXPLANATIONS, **own_flags}
+        lines += [f"cause: {flag}: {meanings[flag]}" for flag in result.flags]
         if result.misses and not result.flags and result.causes:
             lines.append("cause: misread characters")
         if result.hint:

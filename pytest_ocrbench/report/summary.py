@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_ocrbench.errors import listed
+from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
 from pytest_ocrbench.report.findings import findings, regressed, sample_causes
-from pytest_ocrbench.stats.aggregate import RATE_NAMES
 from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
 Table = list[list[str]]
@@ -58,7 +57,7 @@ def tables(run: Run, benchmark: BenchmarkRun) -> Iterator[Table]:
     table = [["metric", "value [95% interval]", *["change"] * compared]]
     for metric in benchmark.metrics:
         found = overall.figures.get(metric.name)
-        if found and (metric.name not in RATE_NAMES or metric.name in always or found.value):
+        if found and (metric.kind != "rate" or metric.name in always or found.value):
             cells = [metric.name, _figure(overall, metric), *[_change(overall, metric)] * compared]
             table.append(cells)
     if len(table) > 1:
@@ -81,7 +80,8 @@ def _slice_table(
     for metric in metrics:
         shared = all(metric.name in group.figures for group in groups.values())
         repeats = any(other.score == metric.score for other in metrics if other.name in names)
-        if shared and not (metric.yes_or_no or repeats) and len(names) < _MOST_COLUMNS - compared:
+        is_telling = metric.kind == "score" and not (metric.yes_or_no or repeats)
+        if shared and is_telling and len(names) < _MOST_COLUMNS - compared:
             names.add(metric.name)
     columns = [metric for metric in metrics if metric.name in names]
 
@@ -174,7 +174,7 @@ def moved_table(benchmark: BenchmarkRun, most: int = 5) -> Table | None:
             continue
         for metric in benchmark.metrics:
             before, after = old.scores.get(metric.score), result.scores.get(metric.score)
-            if before is not None and after is not None:
+            if metric.kind == "score" and before is not None and after is not None:
                 worse = before - after if metric.higher_is_better else after - before
                 scores = f"{metric.score} {before:.3f} to {after:.3f}"
                 word = "worse" if worse > 0 else "better"
@@ -195,7 +195,8 @@ def usage_line(usage: Mapping[str, float]) -> str | None:
     parts = [f"{answers:,.0f} answers from the model", f"{hits:,.0f} cache hits"]
     if answers:
         seconds, loads = max(usage["seconds"], 1e-6), usage["loads"]
-        parts.append(f"{loads:.0f} model load{'' if loads == 1 else 's'}")
+        if loads:
+            parts.append(counted(int(loads), "model load"))
         parts.append(f"{answers / seconds:,.2f} pages/s")
         if usage["tokens"]:
             parts.append(f"{usage['tokens'] / seconds:,.1f} tokens/s")

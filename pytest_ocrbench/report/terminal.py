@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from pytest_ocrbench.records import Run
+from pytest_ocrbench.records import ModelInfo, Run
 from pytest_ocrbench.report import summary
 from pytest_ocrbench.report.plain import printable
 
@@ -29,9 +29,13 @@ def _table(table: summary.Table) -> Iterator[Line]:
         yield f"  {text}".rstrip(), "" if number else "bold"
 
 
+def _called(model: ModelInfo) -> str:
+    return f"{model.label or model.name} ({model.fingerprint})"
+
+
 def _lines(run: Run) -> Iterator[Line]:
-    against = f", against {run.baseline.name} ({run.baseline.fingerprint})" if run.baseline else ""
-    yield f"model: {run.model.name} ({run.model.fingerprint}){against}", ""
+    against = f", against {_called(run.baseline)}" if run.baseline else ""
+    yield f"model: {_called(run.model)}{against}", ""
     if usage := summary.usage_line(run.usage):
         yield usage, ""
     for benchmark in run.benchmarks.values():

@@ -14,7 +14,7 @@ from pytest_ocrbench.scoring.base import Scorer
 
 Scorers = Mapping[str, type[Scorer]]
 
-_BUILT_IN = {
+BUILT_IN = {
     "text": "scoring.text:Text",
     "churro": "suites.churro.scorer:Churro",
     "churro-paper": "suites.churro.scorer:ChurroPaper",
@@ -29,7 +29,7 @@ _BUILT_IN = {
 
 
 def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
-    built_in = {name: f"pytest_ocrbench.{home}" for name, home in _BUILT_IN.items()}
+    built_in = {name: f"pytest_ocrbench.{home}" for name, home in BUILT_IN.items()}
     return Registry("scorer", built_in, added)
 
 

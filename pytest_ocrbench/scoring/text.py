@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, word_edits
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
+
+_DIGIT = re.compile(r"\d")
+_NUMBER = re.compile(
+    r"""
+    (?:(?<!\w)-)?       # a minus sign, but not the hyphen of A-3 or 2026-12-26
+    (?:(?<![\w.])\.)?   # the point of .50, but not that of No.5 or of dot leaders
+    \d+(?:[.,٫٬]\d+)*   # digits of any script, with decimal and thousands separators
+    """,
+    re.VERBOSE,
+)
 
 
 class Text(Scorer):
@@ -15,23 +27,48 @@ class Text(Scorer):
         Metric("cer", False, "character edits over the gold's length", pooled=True, maximum=None),
         Metric("wer", False, "word edits over the gold's words", pooled=True, maximum=None),
         Metric("similarity", True, "1 - edits over the longer length; mean of the samples"),
+        Metric("exact_match", True, "share of answers that equal the gold", yes_or_no=True),
+        Metric("numbers", True, "share of the gold's numbers found", pooled=True, partial=True),
+        Metric("word_f1", True, "F1 of the words, in any order; mean of the samples"),
     )
 
     def __init__(self, normalize: str | Iterable[str] | None = None) -> None:
         self.steps = pick_steps(normalize, default=("bidi", "nfc", "whitespace"))
 
     def prepare(self, prediction: str, gold: str) -> Compared:
-        return Compared(apply_steps(gold, self.steps), apply_steps(prediction, self.steps))
+        normalised = apply_steps(gold, self.steps), apply_steps(prediction, self.steps)
+        return Compared(*normalised, parsed=(gold, prediction))
 
     def measure(self, compared: Compared) -> Measured:
         gold, answer = compared.gold or "", compared.answer or ""
-        gold_words = gold.split()
-        edits, wrong_words = char_edits(gold, answer), word_edits(gold_words, answer.split())
-        return Measured(
-            scores={
-                "cer": edits / max(len(gold), 1),
-                "wer": wrong_words / max(len(gold_words), 1),
-                "similarity": 1 - edits / max(len(gold), len(answer), 1),
-            },
-            counts={"cer": (edits, len(gold)), "wer": (wrong_words, len(gold_words))},
-        )
+        gold_words, answer_words = gold.split(), answer.split()
+        edits, wrong_words = char_edits(gold, answer), word_edits(gold_words, answer_words)
+        all_words = len(gold_words) + len(answer_words)
+        counts = {"cer": (edits, len(gold)), "wer": (wrong_words, len(gold_words))}
+        scores: dict[str, float | None] = {
+            "cer": edits / max(len(gold), 1),
+            "wer": wrong_words / max(len(gold_words), 1),
+            "similarity": 1 - edits / max(len(gold), len(answer), 1),
+            "exact_match": float(not edits),
+            "numbers": None,
+            "word_f1": 2 * _shared(gold_words, answer_words) / all_words if all_words else 1.0,
+        }
+        # Numbers are read as they were written: a step such as `punctuation` makes 12.50 1250.
+        raw_gold, raw_answer = compared.parsed
+        if wanted := _numbers(raw_gold):
+            found = _shared(wanted, _numbers(raw_answer))
+            scores["numbers"], counts["numbers"] = found / len(wanted), (found, len(wanted))
+        return Measured(scores, counts)
+
+
+def _numbers(text: str) -> list[str]:
+    if not _DIGIT.search(text):
+        return []
+    return _NUMBER.findall(apply_steps(text, ["bidi"]).replace("−", "-"))
+
+
+def _shared(gold: Sequence[str], answer: Sequence[str]) -> int:
+    """Count the items that both have, each as often as both have it."""
+    wanted, found = Counter(gold), Counter(answer)
+    differing = wanted.items() - found.items()
+    return len(gold) - sum(max(times - found[item], 0) for item, times in differing)

@@ -1,7 +1,7 @@
 """How samples add up to a benchmark's figures.
 
 Every aggregate is a ratio of two sums over the samples, or a mean of such ratios. A plain mean has
-denominators of 1, a pooled rate has the protocol's counts, and a mean of clusters scales each
+denominators of 1, a pooled rate has the scorer's counts, and a mean of clusters scales each
 cluster's denominators to a sum of 1. One representation thus serves figures, intervals and blame.
 """
 
@@ -19,11 +19,20 @@ from pytest_ocrbench.records import FLAGS, Metric, Part, Result
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
-RATES = (
-    Metric("pass_rate", True, "share of samples answered within the sample limits", yes_or_no=True),
-    *(Metric(f"{f}_rate", False, f"share of samples flagged {f}", yes_or_no=True) for f in FLAGS),
+
+def rate_of(flag: str) -> Metric:
+    about = f"share of samples flagged {flag}"
+    return Metric(f"{flag}_rate", False, about, yes_or_no=True, kind="rate")
+
+
+_PASSING = "share of samples answered within the sample limits"
+RATES = (Metric("pass_rate", True, _PASSING, yes_or_no=True, kind="rate"), *map(rate_of, FLAGS))
+COSTS = (
+    Metric("seconds", False, "the model's time for a sample; mean", kind="cost", maximum=None),
+    Metric("tokens", False, "tokens written for a sample; mean", kind="cost", maximum=None),
 )
-RATE_NAMES = frozenset(metric.name for metric in RATES)
+COMMON_METRICS = (*COSTS, *RATES)
+"""Those that every benchmark has."""
 SAMPLES = Metric("samples", True, "how many samples there are; for limits only", maximum=None)
 
 
@@ -55,7 +64,7 @@ def _parts(term: Metric, result: Result) -> Sequence[float]:
     """Return a sample's numerator and denominator, and 1 if it has the score at all."""
     if term.name == "pass_rate":
         return (result.prediction.error is None and not result.misses), 1, 1
-    if term.name in RATE_NAMES:
+    if term.kind == "rate":
         return (term.name.removesuffix("_rate") in result.flags), 1, 1
     score = result.scores.get(term.score)
     if score is None or (term.where and not term.covers(result.sample.slices)):

@@ -87,5 +87,15 @@ class Figures:
         if spread.pages >= _DRIVER_PAGES and losses.max() > _DRIVER_SHARE * losses.sum() > 1e-12:
             sample = self._table.results[rows[resampling.pages == losses.argmax()][0]].sample
             driver = sample.page or sample.id
-        ceiling = math.inf if sums.metric.maximum is None else max(value, sums.metric.maximum)
-        return Estimate(value, max(0.0, value - margin), min(ceiling, value + margin), driver)
+        floor, ceiling = _range(sums)
+        low, high = max(floor, value - margin), min(max(ceiling, value), value + margin)
+        return Estimate(value, low, high, driver if sums.metric.is_fraction else None)
+
+
+def _range(sums: Sums) -> tuple[float, float]:
+    """Return what an interval is cut to. A user's metric declares none, so its scores tell."""
+    if sums.metric.kind != "user":
+        return 0.0, sums.metric.maximum or math.inf
+    if sums.above.min() < 0:
+        return -math.inf, math.inf
+    return 0.0, 1.0 if sums.above.max() <= 1 else math.inf

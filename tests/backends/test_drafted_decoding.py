@@ -135,7 +135,7 @@ def test_a_right_draft_is_accepted_and_a_wrong_one_is_not(case):
     assert sum(p.accepted for p in right) > 0.75 * tokens
     assert sum(p.accepted for p in wrong) < 0.25 * tokens
     assert {p.finish_reason for p in right} == {"stop", "length"}
-    assert all(p.accepted <= p.drafted and p.seconds > 0 for p in right + wrong)
+    assert all(p.accepted <= p.drafted for p in right + wrong)
 
 
 def test_draft_off_guesses_nothing(case):

@@ -15,6 +15,7 @@ import transformers
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
 from pytest_ocrbench.models.hf.loading import load
+from pytest_ocrbench.models.hf.packing import pack_linear_layers
 from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
@@ -80,6 +81,7 @@ def main():
     settings = Settings.read(spec.options)
     plain, processor, _ = load(spec, settings)
     ours = load(spec, settings)[0]
+    pack_linear_layers(ours)
     # A reader guesses from its last answer too, so none may see the same page twice.
     readers = {
         name: Reader(ours, processor, replace(settings, draft=name in GOALS), batch_size=1)

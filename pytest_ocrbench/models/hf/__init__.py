@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pytest_ocrbench.errors import ModelError, missing_extra
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
@@ -36,19 +36,29 @@ class Transformers(Model):
         name, pinned = weights.identify(spec, cache)
         return Identity(name, settings.decoding, pinned)
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(
+        self, spec: Spec, loaded: tuple[Any, Any] | None = None, may_draft: bool = True
+    ) -> None:
+        """`loaded` is a model and its processor that the caller has, ready to decode greedily."""
         super().__init__(spec)
         try:
             from pytest_ocrbench.models.hf.loading import load
+            from pytest_ocrbench.models.hf.loop import is_proven
+            from pytest_ocrbench.models.hf.packing import pack_linear_layers
             from pytest_ocrbench.models.hf.reader import Reader
         except ImportError as error:
             raise ModelError(f"{error}. {missing_extra(spec.target, 'transformers')}") from None
 
         settings = Settings.read(spec.options)
-        model, processor, self.replicas = load(spec, settings)
+        if loaded is None:
+            model, processor, self.replicas = load(spec, settings)
+            if is_proven(model.config):
+                pack_linear_layers(model)
+        else:
+            model, processor = loaded
         usual_batch = 16 if model.device.type == "cuda" else 4
         self.batch_size = spec.options.integer("batch_size", usual_batch)
-        self._reader = Reader(model, processor, settings, self.batch_size)
+        self._reader = Reader(model, processor, settings, self.batch_size, may_draft)
         self.wants_drafts = self._reader.drafting
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:

@@ -35,14 +35,14 @@ def load(spec: Spec, settings: Settings) -> tuple[Any, Any, list[dict[str, str]]
     number = spec.options.integer(_REPLICA, 0, minimum=0)
     try:
         processor = _load_processor(source)
-        _size_images(processor, settings, spec)
+        size_images(processor, settings, spec)
         devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
         model = _load_model(source, settings, devices[number])
         if model.config.model_type in PROVEN and not processor.chat_template:
             raise ValueError("it has no chat template. Save the processor beside the weights.")
         if folder:
             weights.check_unchanged(spec, folder)
-        model.generation_config = _greedy(model, processor.tokenizer)
+        model.generation_config = greedy(model, processor.tokenizer)
     except OcrbenchError:
         raise
     except Exception as error:  # each part of a checkpoint fails with an error of its own
@@ -93,7 +93,7 @@ def _weight_bytes(source: dict[str, Any], settings: Settings) -> int:
     return int(shape.num_parameters() * _dtype(settings, "cuda").itemsize)
 
 
-def _greedy(model: Any, tokenizer: Any) -> Any:
+def greedy(model: Any, tokenizer: Any) -> Any:
     """Keep the checkpoint's token ids, and none of its sampling, penalties or beams."""
     shipped = model.generation_config
     ids = {name: getattr(shipped, name, None) for name in _TOKEN_IDS}
@@ -112,7 +112,7 @@ def counts_pixels(processor: Any) -> bool:
     return type(processor.image_processor).__name__.startswith("Qwen2VL")
 
 
-def _size_images(processor: Any, settings: Settings, spec: Spec) -> None:
+def size_images(processor: Any, settings: Settings, spec: Spec) -> None:
     size = getattr(processor.image_processor, "size", None) or {}
     if counts_pixels(processor):
         keys = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}

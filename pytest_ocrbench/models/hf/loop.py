@@ -14,7 +14,6 @@ from transformers import BatchFeature
 from pytest_ocrbench.models.hf import attention
 from pytest_ocrbench.models.hf.drafts import Drafter
 from pytest_ocrbench.models.hf.jobs import Job, Written
-from pytest_ocrbench.models.hf.packing import pack_linear_layers
 
 PROVEN = {
     "idefics3": "llama",
@@ -77,11 +76,10 @@ class _Row:
 
 
 class Loop:
-    """Takes a model over: its `generate` no longer works."""
+    """Replaces the text decoder's attention. Until that is set back, `generate` doesn't work."""
 
     def __init__(self, model: Any, stops: Collection[int]) -> None:
         model.set_attn_implementation({"text_config": attention.NAME})
-        pack_linear_layers(model)
         self._model, self._stops = model, stops
         self._decoder, self._head = model.get_decoder(), model.get_output_embeddings()
         self._example: Sequence[int] = ()

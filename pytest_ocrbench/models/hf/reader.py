@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -24,12 +23,19 @@ _CHARACTERS_A_TOKEN = 16  # at most, in any draft that is worth tokenizing
 
 
 class Reader:
-    def __init__(self, model: Any, processor: Any, settings: Settings, batch_size: int) -> None:
+    def __init__(
+        self,
+        model: Any,
+        processor: Any,
+        settings: Settings,
+        batch_size: int,
+        may_draft: bool = True,
+    ) -> None:
         self._model, self._processor, self._settings = model, processor, settings
         self._stops = frozenset(model.generation_config.eos_token_id or ())
         text = model.config.get_text_config()
         self._context: int | None = getattr(text, "max_position_embeddings", None)
-        self._loop = Loop(model, self._stops) if is_proven(model.config) else None
+        self._loop = Loop(model, self._stops) if may_draft and is_proven(model.config) else None
         processor.tokenizer.padding_side = "right" if model.config.is_encoder_decoder else "left"
         self._batches = Halving(batch_size)
         self._busy = threading.Lock()
@@ -49,7 +55,6 @@ class Reader:
         return width, height
 
     def _answer_batch(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        start = time.perf_counter()
         for written in self._by_loop(self._loop, requests) if self._loop else self._stock(requests):
             text = self._processor.tokenizer.decode(
                 written.tokens[:-1] if written.stopped else written.tokens,
@@ -62,7 +67,6 @@ class Reader:
                     text,
                     finish_reason="stop" if written.stopped else "length",
                     tokens=len(written.tokens),
-                    seconds=time.perf_counter() - start,
                     drafted=written.drafted,
                     accepted=written.accepted,
                 ),

@@ -11,7 +11,6 @@ from pytest_ocrbench.report.findings import blame, confusions, findings
 from pytest_ocrbench.report.html.charts import slice_charts, spreads
 from pytest_ocrbench.report.html.ranking import Ranking
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.stats.aggregate import RATE_NAMES
 
 
 def link(**state: str) -> str:
@@ -47,7 +46,8 @@ class Overview:
             for metric in benchmark.metrics
             if metric.name in figures
             and (
-                metric.name not in RATE_NAMES - gated - {"pass_rate"}
+                metric.kind != "rate"
+                or metric.name in {*gated, "pass_rate"}
                 or figures[metric.name].value
                 or (metric.name in changes and changes[metric.name].old)
             )

@@ -75,6 +75,7 @@ def rank(benchmark: BenchmarkRun) -> Ranking:
         term
         for metric in (benchmark.headline, *benchmark.metrics)
         for term in metric.terms or (metric,)
+        if metric.kind == "score"
     ]
 
     def entry(result: Result) -> Entry:

@@ -51,7 +51,7 @@ def text_benchmark(
     """Declare a benchmark from a function that gives its pages.
 
     The function is passed the PATH of `--ocr-data=NAME=PATH`, or None. The benchmark has the
-    metrics cer, wer and similarity, and the options normalize, prompt_file and tasks.
+    metrics of the `text` scorer, and the options normalize, prompt_file and tasks.
     """
 
     def read(setup: Setup) -> Dataset:
@@ -75,9 +75,8 @@ def _usable(page: object, benchmark: str) -> Page:
             f"{benchmark}: its function must give Page(id: str, image: ImageRef, text: str), "
             f"but gave {repr(page)[:200]}."
         )
-    path = page.image.path if page.image.data is not None else Path(page.image.path).absolute()
     slices = {name: str(value) for name, value in page.slices.items()}
-    return replace(page, image=replace(page.image, path=str(path)), slices=slices)
+    return replace(page, image=page.image.absolute(), slices=slices)
 
 
 def _text(dataset: Dataset, setup: Setup, default_prompt: str) -> BenchmarkData:

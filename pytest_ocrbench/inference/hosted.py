@@ -1,0 +1,63 @@
+"""Answers from a model that is loaded in host processes, asked far ahead of the tests."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.inference.predictor import Answers, Predictor
+from pytest_ocrbench.inference.process import Surroundings
+from pytest_ocrbench.inference.scheduler import Scheduler
+from pytest_ocrbench.models import Choice, backend
+from pytest_ocrbench.records import Prediction, Result, Sample
+from pytest_ocrbench.scoring import Scorers
+
+
+class HostedPredictor(Predictor):
+    def __init__(
+        self, choice: Choice, cache: Cache | None, scorers: Scorers, progress: Callable[[str], None]
+    ) -> None:
+        spec = choice.spec
+        identity = backend(spec.backend).identify(spec, cache.folder if cache else None)
+        super().__init__(choice, identity, cache, scorers)
+        self._closing = threading.Event()
+        self._feeder = ThreadPoolExecutor(1)
+        paths = [*choice.import_paths, str(Path.cwd()), *sys.path]
+        around = Surroundings(paths if spec.backend == "python" else ())
+        pinned = replace(spec, options=self.options)
+        self._scheduler = Scheduler(pinned, around, choice.name, progress)
+
+    def start(
+        self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
+    ) -> Answers:
+        futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
+
+        def feed() -> None:
+            self._scheduler.expect(True)
+            for sample in samples:
+                if self._closing.is_set():
+                    return
+                if job := self._job(sample, earlier.get(sample.id), futures[sample.id]):
+                    self._scheduler.add(job)
+            self._scheduler.expect(False)
+
+        self._feeder.submit(feed)
+        return futures.__getitem__
+
+    @property
+    def fault(self) -> str | None:
+        return self._scheduler.fault
+
+    @property
+    def usage(self) -> Mapping[str, float]:
+        return {**self._scheduler.usage, "cache_hits": self._hits}
+
+    def close(self) -> None:
+        self._closing.set()
+        self._feeder.shutdown()
+        self._scheduler.close()

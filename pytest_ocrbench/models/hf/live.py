@@ -1,0 +1,73 @@
+"""A transformers model and its processor that the caller has loaded, and may be training."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePath
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel
+from transformers.modeling_utils import unwrap_model
+
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import digest
+from pytest_ocrbench.models.base import Identity, Model, Spec
+from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.hf.loading import greedy, size_images
+from pytest_ocrbench.models.hf.loop import PROVEN
+from pytest_ocrbench.models.hf.settings import Settings
+from pytest_ocrbench.models.live import LiveModel, in_eval_mode
+
+_OF_LOADING = ("device", "dtype", "trust_remote_code")
+
+
+class LivePair(LiveModel):
+    backend = "hf"
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        # Without the wrappers of DDP and torch.compile. PEFT's stays, as it holds the adapter.
+        self._model, self._processor = unwrap_model(model), processor
+        inner = (one for one in self._model.modules() if isinstance(one, PreTrainedModel))
+        self._core: Any = next(inner, None)
+        has_both_parts = all(hasattr(processor, part) for part in ("tokenizer", "image_processor"))
+        if not (self._core and hasattr(self._model, "generate") and has_both_parts):
+            raise InputError(
+                f"evaluate can't run ({type(model).__name__}, {type(processor).__name__}). Give a "
+                "transformers model that can generate, and its processor from AutoProcessor."
+            )
+        if self._core.config.model_type in PROVEN and not processor.chat_template:
+            raise InputError("The processor has no chat template. Load it from the checkpoint.")
+        self.name = PurePath(self._core.name_or_path).name or type(self._core).__name__
+
+    def identify(self, spec: Spec) -> Identity:
+        for key in _OF_LOADING:
+            if key in spec.options:
+                raise spec.options.refuse(key, "the model is already loaded. Leave the option out.")
+        decoding = Settings.read(spec.options).decoding
+        if not (revision := spec.options.text("revision")):
+            return Identity(None, decoding)
+        # Two trainings may both have a "step-200", and the sums of their weights tell them apart.
+        sums = [one.detach().float().sum().item() for one in self._model.parameters()]
+        return Identity(f"{self.name}@{revision}+{digest(sums)}", decoding)
+
+    @contextmanager
+    def borrowed(self, spec: Spec) -> Iterator[Model]:
+        core, processor = self._core, copy.deepcopy(self._processor)
+        size_images(processor, Settings.read(spec.options), spec)
+        with ExitStack() as undo:
+            undo.callback(torch.cuda.empty_cache)
+            undo.enter_context(in_eval_mode(self._model))
+            undo.callback(setattr, core, "generation_config", core.generation_config)
+            core.generation_config = greedy(core, processor.tokenizer)
+            if hasattr(core.base_model, "rope_deltas"):  # Qwen keeps its last positions here.
+                undo.callback(setattr, core.base_model, "rope_deltas", core.base_model.rope_deltas)
+            attention = core.config.get_text_config()
+            undo.callback(
+                setattr, attention, "_attn_implementation", attention._attn_implementation
+            )
+            # Our loop calls the model's parts, and would bypass an adapter's or autocast's wrapper.
+            is_plain = self._model is core and "forward" not in vars(core)
+            yield Transformers(spec, (self._model, processor), may_draft=is_plain)
