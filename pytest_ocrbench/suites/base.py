@@ -10,6 +10,7 @@ from typing import Any
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Metric, Prediction, Sample
 from pytest_ocrbench.scoring import Scorers
+from pytest_ocrbench.suites.official import Official
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class BenchmarkDefinition:
     """For `ocrbench list`."""
     options: Mapping[str, str] = field(default_factory=dict)
     """The keys that --ocr-option takes, each with a line of help."""
+    read_official: Callable[[Path, Setup], Official | None] = lambda path, setup: None
+    """Reads the path after `replay:`, if it holds the benchmark's official predictions."""
 
     def open(self, setup: Setup) -> BenchmarkData:
+        if setup.replay and (official := self.read_official(setup.replay, setup)):
+            return official.replay(setup, self.load)
         return self.load(setup)

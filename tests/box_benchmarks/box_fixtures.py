@@ -28,7 +28,7 @@ PARAGRAPHS = [{"text": "To: Plant managers From: R. Okafor", "box": [72, 510, 18
 
 def load(name, data=None, replay=None, seed=0, gated=(), **options):
     setup = Setup(name, data, Options(options), seed, replay, frozenset(gated))
-    return suites()[name].load(setup)
+    return suites()[name].open(setup)
 
 
 def figures(benchmark, answer=None):

@@ -130,6 +130,13 @@ def test_with_the_data_a_dropped_sample_has_no_answer(tmp_path, data):
     assert list(benchmark.answers) == ["en/line/1"]
 
 
+@pytest.mark.parametrize("image", ["en_1.png", "en_2.png"])
+def test_the_files_gold_counts_and_takes_the_image_of_its_own_page(tmp_path, data, image):
+    file = predictions(tmp_path / "a.json", "line", image=image, label="Theirs")
+    sample = load("fox", data, replay=file).samples[0]
+    assert (sample.gold, sample.image is not None) == ("Theirs", image == "en_1.png")
+
+
 def test_a_folder_of_predictions_must_be_one_models(tmp_path):
     predictions(tmp_path / "a.json", "page")
     (tmp_path / "a_eval.json").write_text('{"ned_char": 0}')

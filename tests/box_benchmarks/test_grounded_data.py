@@ -229,7 +229,10 @@ def test_the_official_csv_is_scored_without_its_data(tmp_path, delimiter):
         *("text", "text2d", "lines", "detect_lines", "detect_paragraphs", "find-0", "region-0")
     ]
     assert found["composite"] == pytest.approx((1 + 5 / 6 + 1 + 1 + 0 + 1) / 6)
-    assert "not scored" in benchmark.notes[1]
+    unnoticed, unclipped, unfilled = benchmark.notes
+    assert "go unnoticed" in unnoticed
+    assert "not clipped" in unclipped
+    assert "not scored" in unfilled
 
 
 def test_with_its_data_the_csv_is_clipped_and_must_be_whole(tmp_path, folder):

@@ -113,7 +113,7 @@ def test_a_block_or_page_without_a_prediction_has_no_answer(tmp_path, data):
     (tmp_path / "p.json").write_text(json.dumps([page]))
     benchmark = load("omnidocbench", data, replay=tmp_path / "p.json")
     assert (len(benchmark.samples), list(benchmark.answers)) == (4, ["a.pdf_1/text-0"])
-    assert "score a cer of 1: 1 here" in benchmark.notes[0]
+    assert "score a cer of 1: 1 here" in benchmark.notes[-1]
 
 
 @pytest.mark.parametrize(

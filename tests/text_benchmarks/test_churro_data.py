@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import hub_standin
@@ -9,9 +10,12 @@ from text_layouts import churro_row, files_in, historical, load, png, write_parq
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
+from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.suites.base import Setup
 from pytest_ocrbench.suites.churro.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.suites.official import Official
 
 
 @pytest.fixture
@@ -117,12 +121,18 @@ def entry(**more):
     return fields | {"document_type": "print"} | more
 
 
+def replay(path, data=None, suite=BENCHMARK, **options):
+    return suite.open(Setup("set", data, Options(options), replay=path))
+
+
 def test_official_outputs_need_no_data_set(tmp_path):
     failed = {"benchmark_error": {"type": "Timeout", "message": "600 s"}}
     entries = [entry(example_id="a", metadata={}), entry(file_name="b"), entry(metadata=failed)]
     (path := tmp_path / "outputs.json").write_text(json.dumps(entries))
-    benchmark = load(BENCHMARK, replay=path)
+    benchmark = replay(path)
     assert [(s.gold, s.image) for s in benchmark.samples] == [("gold", None)] * 3
+    assert "samples that the file lacks go unnoticed" in benchmark.notes[0]
+    assert benchmark.settings["prompt"] == "unknown"
     assert benchmark.answers == {
         "a": Prediction("answer"),
         "b": Prediction("answer"),
@@ -130,23 +140,45 @@ def test_official_outputs_need_no_data_set(tmp_path):
     }
     path.write_text(json.dumps([entry(), entry(main_language=None)]))
     with pytest.raises(InputError, match='entry 2: no text under "main_language"'):
-        load(BENCHMARK, replay=path)
+        replay(path)
 
 
 def test_official_outputs_beside_a_local_copy(copy, tmp_path):
     path = tmp_path / "outputs.json"
     path.write_text(json.dumps([entry(example_id="a/1"), entry(example_id="z")]))
-    benchmark = load(BENCHMARK, copy, replay=path)
+    benchmark = replay(path, copy)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
     assert benchmark.notes[-1].endswith("no such page: z.")
     with pytest.raises(InputError, match="none of its pages is in the dev split"):
-        load(BENCHMARK, copy, replay=path, split="dev")
+        replay(path, copy, split="dev")
+
+
+def test_this_runs_prompt_has_no_bearing_on_official_outputs(copy, tmp_path):
+    (prompt := tmp_path / "official.txt").write_text("Answer in <output> tags.")
+    (path := tmp_path / "outputs.json").write_text(json.dumps([entry(example_id="a/1")]))
+    sample = replay(path, copy, prompt_file=str(prompt), scorer="paper").samples[0]
+    assert (sample.prompt, list(sample.context)) == ("", ["language"])
+    assert sample.gold != "gold"
+
+
+def test_official_answers_without_gold_are_scored_against_the_data(copy, tmp_path, monkeypatch):
+    def answering(name):
+        official = Official({name: Prediction("answer")})
+        return replace(BENCHMARK, read_official=lambda path, setup: official)
+
+    with hub_standin.serving(monkeypatch, tmp_path) as hub:
+        hub.publish(REPO, files_in(copy))
+        benchmark = replay(tmp_path, suite=answering("a/2"))
+    assert (ids(benchmark), list(benchmark.answers)) == (["a/1", "a/2", "b/1"], ["a/2"])
+    assert benchmark.settings["prompt"] == "replayed"
+    with pytest.raises(InputError, match=r"none of its pages .* Name the right split\.$"):
+        replay(tmp_path, copy, answering("z"))
 
 
 @pytest.mark.parametrize("text", ['{"format": 1, "x": "gold_text"}', '[{"id": "a/1"}]'])
 def test_other_stored_answers_are_left_alone(copy, tmp_path, text):
     (path := tmp_path / "run.json").write_text(text)
-    assert load(BENCHMARK, copy, replay=path).answers is None
+    assert replay(path, copy).answers is None
 
 
 def test_one_shard_is_never_the_whole_split(copy, tmp_path):

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import listed
 from pytest_ocrbench.records import Page, Sample
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.churro.data import LAYOUT, read_outputs, read_split
 from pytest_ocrbench.suites.churro.scorer import Churro
 from pytest_ocrbench.suites.churro.xml_text import forgiving_text, strict_text
+from pytest_ocrbench.suites.official import Official
 from pytest_ocrbench.suites.prompts import choose_prompt
 
 REPO = "stanford-oval/churro-dataset"
@@ -28,47 +31,45 @@ PROMPT = (
 
 
 def load(setup: Setup) -> BenchmarkData:
-    split = setup.options.choice("split", ("dev", "test"), "test")
-    scorer = setup.options.choice("scorer", PROTOCOLS, "churro")
     prompt, prompt_label = choose_prompt(setup.options, PROMPT)
-    outputs = read_outputs(setup.replay) if setup.replay else None
-    if outputs and setup.data is None:
-        dataset, table = outputs[0], None
-    else:
-        table = ParquetSet(hub.open_source(setup.data, REPO, setup.options, setup.progress))
-        dataset = read_split(table, split, setup.options)
-    notes = [*dataset.notes, *_doubts(dataset.pages, scorer)]
-    if outputs:
-        prompt, prompt_label = "", "unknown"
-        known = {page.id for page in dataset.pages}
-        if strange := [name for name in outputs[1] if name not in known]:
-            if len(strange) == len(outputs[1]):
-                raise InputError(
-                    f"{setup.replay}: none of its pages is in the {split} split of {setup.data}. "
-                    "Leave out --ocr-data, as the file has its own gold, or name the right split."
-                )
-            notes.append(f"Answers left out, since the data have no such page: {listed(strange)}.")
+    table = ParquetSet(hub.open_source(setup.data, REPO, setup.options, setup.progress))
+    dataset = read_split(table, _split(setup), setup.options)
+    benchmark = _benchmark(dataset, setup, prompt, prompt_label)
+    return replace(benchmark, fetch=lambda samples: table.fetch(s.image for s in samples))
+
+
+def read_official(path: Path, setup: Setup) -> Official | None:
+    if not (outputs := read_outputs(path)):
+        return None
+    dataset, answers = outputs
+    return Official(answers, _benchmark(dataset, setup), gold="data", prompt_label="unknown")
+
+
+def _split(setup: Setup) -> str:
+    return setup.options.choice("split", ("dev", "test"), "test")
+
+
+def _benchmark(dataset: Dataset, setup: Setup, prompt: str = "", label: str = "") -> BenchmarkData:
+    scorer = setup.options.choice("scorer", PROTOCOLS, "churro")
     tag = next((tag for tag in ("answer", "output") if f"<{tag}>" in prompt), "")
     context = {"tag": tag} if tag and scorer == "paper" else {}
     return BenchmarkData(
         samples=[
             Sample(
-                page.id,
-                replace(page.image, max_side=MAX_SIDE) if table else None,
-                page.text,
-                page.slices,
-                PROTOCOLS[scorer],
-                {"language": page.slices["language"], **context},
+                id=page.id,
+                image=replace(page.image, max_side=MAX_SIDE),
+                gold=page.text,
+                slices=page.slices,
+                protocol=PROTOCOLS[scorer],
+                context={"language": page.slices["language"], **context},
                 prompt=prompt,
                 max_new_tokens=MAX_NEW_TOKENS,
             )
             for page in dataset.pages
         ],
         metrics=Churro.METRICS,
-        settings={**dataset.settings, "split": split, "scorer": scorer, "prompt": prompt_label},
-        notes=notes,
-        answers=outputs[1] if outputs else None,
-        fetch=(lambda samples: table.fetch(s.image for s in samples)) if table else None,
+        settings={**dataset.settings, "split": _split(setup), "scorer": scorer, "prompt": label},
+        notes=[*dataset.notes, *_doubts(dataset.pages, scorer)],
         gaps=dataset.gaps,
     )
 
@@ -101,4 +102,5 @@ BENCHMARK = BenchmarkDefinition(
         **hub.OPTIONS,
         **LAYOUT.options,
     },
+    read_official,
 )

@@ -110,10 +110,8 @@ def _records(text: str, place: object) -> list[Any]:
     return records
 
 
-def read_predictions(path: Path | None) -> list[Item]:
+def read_predictions(path: Path) -> list[Item]:
     """Read `path`, or the files in it, where they are Fox's predictions. Otherwise return none."""
-    if path is None:
-        return []
     items: dict[str, Item] = {}
     origins: dict[str, Path] = {}
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
@@ -144,15 +142,13 @@ def _read_answers(records: Sequence[Any], file: Path) -> Iterator[Item]:
                 f'{file}, record {position + 1}: expected the strings "label" and "answer", and '
                 'a whole number as any "sample_id". Mend it there.'
             )
-        page, prompt = (
-            PurePosixPath(str(record.get("image", ""))).stem,
-            record.get("question") or "",
-        )
+        page = PurePosixPath(str(record.get("image", ""))).stem
+        prompt = str(record.get("question") or "")
         if named:
             language, task = named[1], next(task for task in TASKS if TASKS[task] == named[2])
         else:
             language = "cn" if page.startswith("cn") else "en"
-            task = next((task for task in _SHAPES if _SHAPES[task].search(str(prompt))), "page")
+            task = next((task for task in _SHAPES if _SHAPES[task].search(prompt)), "page")
         index = record.get("sample_id", position)
         answer = record.get("answer")
-        yield Item(language, task, index, page, str(prompt), record["label"], answer=answer)
+        yield Item(language, task, index, page, prompt, gold=record["label"], answer=answer)

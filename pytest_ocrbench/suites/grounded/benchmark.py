@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from pytest_ocrbench.datasets import hub, own
 from pytest_ocrbench.datasets.base import Dataset
@@ -13,14 +14,19 @@ from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setu
 from pytest_ocrbench.suites.grounded import tabme
 from pytest_ocrbench.suites.grounded.official_csv import prediction_files
 from pytest_ocrbench.suites.grounded.pages import read_pages
-from pytest_ocrbench.suites.grounded.replay import replay_benchmark
+from pytest_ocrbench.suites.grounded.replay import read_files
 from pytest_ocrbench.suites.grounded.tasks import METRICS, OPTIONS, grounded_benchmark
+from pytest_ocrbench.suites.official import Official
 
 
 def load(setup: Setup) -> BenchmarkData:
-    if files := prediction_files(setup.replay):
-        return replay_benchmark(files, _read(setup) if setup.data else None, setup)
     return grounded_benchmark(_read(setup), setup)
+
+
+def read_official(path: Path, setup: Setup) -> Official | None:
+    if files := prediction_files(path):
+        return read_files(files, _read(setup) if setup.data else None, setup)
+    return None
 
 
 def _read(setup: Setup) -> Dataset:
@@ -61,4 +67,5 @@ BENCHMARK = BenchmarkDefinition(
         "pages": f"use only the first N pages (default: all here, {tabme.HUB_PAGES} from the hub)",
         **own.OPTIONS,
     },
+    read_official,
 )

@@ -44,7 +44,6 @@ class Row:
     """A question with its gold and the model's answer."""
 
     place: str
-    file: Path
     page: str
     task: str
     index: int
@@ -80,10 +79,8 @@ def task_of(family: str, output: str, about: str, place: str) -> str:
     return task
 
 
-def prediction_files(path: Path | None) -> list[Path]:
+def prediction_files(path: Path) -> list[Path]:
     """Return `path`, or the files in it, if they are GutenOCR's predictions."""
-    if path is None:
-        return []
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [file for file in files if file.suffix.lower() in CSV_SUFFIXES and _is_official(file)]
 
@@ -96,14 +93,13 @@ def read_predictions(path: Path) -> list[Row]:
             raise InputError(f"{place}: question_idx is not a whole number. Mend it there.")
         rows.append(
             Row(
-                place,
-                path,
-                PurePosixPath(cells["filename"].strip()).name.removesuffix(".json"),
-                task,
-                int(float(cells["question_idx"])),
-                cells["question"],
-                _gold(task, cells["expected_answer"], place),
-                cells["predicted_answer"],
+                place=place,
+                page=PurePosixPath(cells["filename"].strip()).name.removesuffix(".json"),
+                task=task,
+                index=int(float(cells["question_idx"])),
+                question=cells["question"],
+                gold=_gold(task, cells["expected_answer"], place),
+                answer=cells["predicted_answer"],
             )
         )
     if not rows:

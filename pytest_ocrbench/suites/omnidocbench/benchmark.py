@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,7 @@ from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample, Task
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.grounded.prompts import DETECT_LINES
+from pytest_ocrbench.suites.official import Official
 from pytest_ocrbench.suites.omnidocbench import data
 from pytest_ocrbench.suites.omnidocbench.scorer import CDM, CER, NORMALIZATIONS, RECALL
 from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
@@ -65,115 +66,130 @@ METRICS = (
 
 
 def load(setup: Setup) -> BenchmarkData:
-    options = setup.options
-    normalize = options.choice("normalize", NORMALIZATIONS, "toolkit")
-    languages = options.choices("language", [*data.LANGUAGES, "all"], ["english"])
-    english_blocks = options.switch("english_blocks", False)
-    prompts = {t: choose_prompt(options, _PROMPTS[t], f"{t}_prompt_file") for t in _PROMPTS}
+    choices = _Choices(setup, setup.options.choices("tasks", _PROMPTS, _PROMPTS))
+    copy = _open(setup)
+    return _benchmark(copy.pages, copy, choices, setup)
 
-    stored = data.read_predictions(setup.replay)
-    answered = {crop.task for page in stored for crop in page.crops if crop.answer is not None}
-    tasks = options.choices("tasks", _PROMPTS, answered or _PROMPTS)
-    if stored and (absent := [task for task in tasks if task not in answered]):
-        raise options.refuse("tasks", f"{setup.replay} has no answer for {', '.join(absent)}.")
-    cdm = _wants_cdm(setup) and "formula" in tasks
-    if cdm:
-        from pytest_ocrbench.suites.omnidocbench.cdm import check_tool_chain
 
-        check_tool_chain()
-
-    copy = _open(setup) if setup.data or not stored else None
+def read_official(path: Path, setup: Setup) -> Official | None:
+    if not (stored := data.read_predictions(path)):
+        return None
+    answered = [(page, crop) for page in stored for crop in page.crops if crop.answer is not None]
+    held = {crop.task for _, crop in answered}
+    tasks = setup.options.choices("tasks", _PROMPTS, held)
+    if absent := [task for task in tasks if task not in held]:
+        raise setup.options.refuse("tasks", f"{path} has no answer for {', '.join(absent)}.")
+    choices = _Choices(setup, tasks)
+    copy = _open(setup) if setup.data else None
+    # An id goes by the block's place in its page, so the file's page replaces the data's whole.
     annotated = {page.id: page for page in (copy.pages if copy else ())}
-    everything = annotated | {page.id: page for page in stored}
+    pages = annotated | {page.id: page for page in stored}
+    own = _benchmark(pages.values(), copy, choices, setup)
+    texts = {_id(page, crop.task, crop): crop.answer or "" for page, crop in answered}
+    answers = {s.id: Prediction(texts[s.id]) for s in own.samples if s.id in texts}
 
-    def kept(page: data.AnnotatedPage) -> bool:
-        return "all" in languages or page.language in languages
+    notes, gaps = list(own.notes), []
+    if empty := sum(not answer.text for answer in answers.values()):
+        notes.append(f"Empty answers, which the toolkit skips, score a cer of 1: {empty:,} here.")
+    # That must not hide any of the data's samples.
+    retagged, thinned = [], []
+    for page in stored:
+        theirs = annotated.get(page.id, page)
+        if choices.keeps(theirs) and not choices.keeps(page):
+            retagged.append(page.id)
+        if choices.keeps(page) and any(_count(page, task) < _count(theirs, task) for task in tasks):
+            thinned.append(page.id)
+    if retagged:
+        notes.append(f"Left out, as the predictions give another language: {listed(retagged)}.")
+    if thinned:
+        gaps.append(f"the predictions lack blocks that the data have on {listed(thinned)}")
+    return Official(answers, replace(own, notes=notes, gaps=gaps), gold="file")
 
-    pages = list(filter(kept, everything.values()))
-    notes = []
+
+class _Choices:
+    """The options, which are checked before anything is downloaded."""
+
+    def __init__(self, setup: Setup, tasks: Sequence[str]) -> None:
+        options = setup.options
+        self.tasks = tasks
+        self.normalize = options.choice("normalize", NORMALIZATIONS, "toolkit")
+        self.languages = options.choices("language", [*data.LANGUAGES, "all"], ["english"])
+        self.english_blocks = options.switch("english_blocks", False)
+        self.prompts = {
+            t: choose_prompt(options, _PROMPTS[t], f"{t}_prompt_file") for t in _PROMPTS
+        }
+        self.cdm = _wants_cdm(setup) and "formula" in tasks
+        if self.cdm:
+            from pytest_ocrbench.suites.omnidocbench.cdm import check_tool_chain
+
+            check_tool_chain()
+
+    def keeps(self, page: data.AnnotatedPage) -> bool:
+        return "all" in self.languages or page.slices["language"] in self.languages
+
+
+def _benchmark(
+    pages: Iterable[data.AnnotatedPage], copy: _Copy | None, choices: _Choices, setup: Setup
+) -> BenchmarkData:
+    pages, tasks, notes = list(filter(choices.keeps, pages)), list(choices.tasks), []
     # A page without spans has a recall of 1, whatever the boxes.
     if "detection" in tasks and pages and not any(page.spans for page in pages):
-        if "tasks" in options:
-            raise options.refuse("tasks", f"{_NO_SPANS}. Choose text or formula, or other data.")
+        if "tasks" in setup.options:
+            raise setup.options.refuse(
+                "tasks", f"{_NO_SPANS}. Choose text or formula, or other data."
+            )
         tasks.remove("detection")
         notes.append(f"Detection is left out: {_NO_SPANS}.")
     contexts: dict[str, Mapping[str, object]] = {
         "detection": {},
-        "text": {"normalize": normalize},
-        "formula": {"normalize": normalize, "cdm": cdm},
+        "text": {"normalize": choices.normalize},
+        "formula": {"normalize": choices.normalize, "cdm": choices.cdm},
     }
-    samples, answers = [], {}
-    for page in pages:
-        for task, crop in _questions(page, tasks, english_blocks):
-            sample = Sample(
-                f"{page.id}/{task}" + (f"-{crop.index}" if crop else ""),
-                ImageRef(copy.image(page), crop=crop.box if crop else None) if copy else None,
-                crop.gold if crop else [list(box) for box in page.spans],
-                {
-                    "task": task,
-                    "language": page.language,
-                    **page.slices,
-                    **(crop.slices if crop else {}),
-                },
-                f"omnidocbench-{task}",
-                contexts[task],
-                _ASKS[task],
-                prompts[task][0],
-                max_new_tokens=MAX_NEW_TOKENS,
-                page=page.id,
-            )
-            samples.append(sample)
-            if crop and crop.answer is not None:
-                answers[sample.id] = Prediction(crop.answer)
+    samples = [
+        Sample(
+            id=_id(page, task, crop),
+            image=ImageRef(copy.image(page), crop=crop.box if crop else None) if copy else None,
+            gold=crop.gold if crop else [list(box) for box in page.spans],
+            slices={"task": task, **page.slices, **(crop.slices if crop else {})},
+            protocol=f"omnidocbench-{task}",
+            context=contexts[task],
+            task=_ASKS[task],
+            prompt=choices.prompts[task][0],
+            max_new_tokens=MAX_NEW_TOKENS,
+            page=page.id,
+        )
+        for page in pages
+        for task, crop in _questions(page, tasks, choices.english_blocks)
+    ]
     if not samples:
         raise InputError(
-            f"{setup.name}: no page in {', '.join(languages)} has a sample for "
+            f"{setup.name}: no page in {', '.join(choices.languages)} has a sample for "
             f"{', '.join(tasks)}. Try --ocr-option={setup.name}.language=all."
         )
-
-    if stored and not copy:
-        notes.append(
-            "Scored against the gold in the predictions file. Without --ocr-data, pages that the "
-            "file lacks go unnoticed."
-        )
-    if stored and (empty := sum(not answer.text for answer in answers.values())):
-        notes.append(f"Empty answers, which the toolkit skips, score a cer of 1: {empty:,} here.")
     if copy and len(copy.pages) != data.V1_5_PAGES:
         notes.append(
             f"Not the whole of v1.5, so not comparable with published figures: pages "
             f"{len(copy.pages):,} (v1.5: {data.V1_5_PAGES:,})."
         )
-    # A page of the predictions file replaces the data's, and must not hide any of its samples.
-    replaced = [(annotated[page.id], page) for page in stored if page.id in annotated]
-    if retagged := [old.id for old, new in replaced if kept(old) and not kept(new)]:
-        notes.append(f"Left out, as the predictions give another language: {listed(retagged)}.")
-    thinned = [
-        new.id
-        for old, new in replaced
-        if kept(new) and any(_count(new, task) < _count(old, task) for task in tasks)
-    ]
     left_out = {"task": tuple(task for task in _PROMPTS if task not in tasks)}
     for task in left_out["task"]:
         left_out |= _SLICE_VALUES.get(task, {})
     libraries = [f"{name} {version(name)}" for name in ("json-repair", "pylatexenc")]
+    blocks = " (English blocks)" if choices.english_blocks else ""
     settings = {
         **(copy.source.settings if copy else {}),
-        "normalize": normalize,
-        "language": ",".join(languages) + (" (English blocks)" if english_blocks else ""),
-        "prompt": "replayed" if stored else ",".join(prompts[task][1] for task in tasks),
+        "normalize": choices.normalize,
+        "language": ",".join(choices.languages) + blocks,
+        "prompt": ",".join(choices.prompts[task][1] for task in tasks),
         # With CDM signed, scores that lack it are never stored or merged beside those that have it.
-        "libraries": ", ".join([*libraries, "CDM"] if cdm else libraries),
+        "libraries": ", ".join([*libraries, "CDM"] if choices.cdm else libraries),
     }
-    return BenchmarkData(
-        samples,
-        METRICS,
-        settings,
-        notes,
-        left_out,
-        answers if stored else None,
-        copy.fetch if copy else None,
-        [f"the predictions lack blocks that the data have on {listed(thinned)}"] if thinned else [],
-    )
+    fetch = copy.fetch if copy else None
+    return BenchmarkData(samples, METRICS, settings, notes, left_out, fetch=fetch)
+
+
+def _id(page: data.AnnotatedPage, task: str, crop: data.Crop | None) -> str:
+    return f"{page.id}/{task}" + (f"-{crop.index}" if crop else "")
 
 
 def _count(page: data.AnnotatedPage, task: str) -> int:
@@ -236,4 +252,5 @@ BENCHMARK = BenchmarkDefinition(
         **{f"{task}_prompt_file": f"a text file with the prompt for {task}" for task in _PROMPTS},
         **hub.OPTIONS,
     },
+    read_official,
 )

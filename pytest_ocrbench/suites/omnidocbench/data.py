@@ -39,7 +39,6 @@ class Crop:
 class AnnotatedPage:
     image: str
     """The name of the image file."""
-    language: str
     slices: Mapping[str, str]
     spans: Sequence[Box]
     crops: Sequence[Crop]
@@ -66,9 +65,9 @@ def read_annotations(path: Path) -> list[AnnotatedPage]:
     return _pages(read_text(path), path)
 
 
-def read_predictions(path: Path | None) -> list[AnnotatedPage]:
+def read_predictions(path: Path) -> list[AnnotatedPage]:
     """Read `path` if it is one of the toolkit's predictions files. Otherwise return no page."""
-    if path is None or path.suffix.lower() != ".json" or not path.is_file():
+    if path.suffix.lower() != ".json" or not path.is_file():
         return []
     text = read_text(path)
     if not (text.lstrip().startswith("[") and '"layout_dets"' in text):
@@ -104,12 +103,12 @@ def _page(record: Mapping[str, Any]) -> AnnotatedPage:
     about = record["page_info"]
     attributes, blocks = about["page_attribute"], record["layout_dets"]
     language = attributes["language"].strip().lower()
+    slices = _slices(attributes, data_source="data_source", layout="layout")
     return AnnotatedPage(
-        PurePosixPath(about["image_path"].replace("\\", "/")).name,
-        "english" if language == "en" else language,
-        _slices(attributes, data_source="data_source", layout="layout"),
-        [box for block in blocks for box in _text_spans(block)],
-        [crop for index, block in enumerate(blocks) for crop in _crops(index, block)],
+        image=PurePosixPath(about["image_path"].replace("\\", "/")).name,
+        slices={"language": "english" if language == "en" else language, **slices},
+        spans=[box for block in blocks for box in _text_spans(block)],
+        crops=[crop for index, block in enumerate(blocks) for crop in _crops(index, block)],
     )
 
 
