@@ -1,9 +1,10 @@
-"""Which column of a benchmark's table plays which part, and ids that tell its rows apart."""
+"""Which column of a table plays which part, and ids that tell its rows apart."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pytest_ocrbench.datasets.tables import column_name
@@ -15,9 +16,12 @@ from pytest_ocrbench.records import Page
 @dataclass(frozen=True)
 class Layout:
     benchmark: str
+    """Empty for a user's own manifest, which may go by any name."""
     names: Mapping[str, Sequence[str]]
     """For each part, the names that its column is known by, the likeliest first."""
     optional: Collection[str] = ()
+    guesses: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Names to try after those, spelled without separators. Only one of them may occur."""
 
     @property
     def options(self) -> dict[str, str]:
@@ -26,38 +30,54 @@ class Layout:
             for part, names in self.names.items()
         }
 
-    def knows(self, column: str) -> bool:
-        return any(column_name(column) in names for names in self.names.values())
+    def knows(self, options: Options, columns: Collection[str]) -> bool:
+        return any(self.candidates(part, columns, options) for part in self.names)
 
-    def match(self, columns: Iterable[str], options: Options, place: object) -> dict[str, str]:
+    def candidates(self, part: str, columns: Collection[str], options: Options) -> list[str]:
+        key = f"{part}_column"
+        spellings = {column_name(name): name for name in columns} | {name: name for name in columns}
+        named = [options.text(key), column_name(options.text(key))]
+        for name in named if key in options else self.names[part]:
+            if name in spellings:
+                return [spellings[name]]
+        guesses = () if key in options else self.guesses.get(part, ())
+        return [name for name in columns if re.sub("[_-]", "", name) in guesses]
+
+    def find(self, part: str, columns: Collection[str], options: Options, place: object) -> str:
+        key, found = f"{part}_column", self.candidates(part, columns, options)
+        if len(found) == 1:
+            return found[0]
+        shown = listed((f'"{name[:40]}"' for name in found or columns), 30)
+        if key in options:
+            why = unknown("column", options.text(key), columns)
+            raise options.refuse(key, f"{why} The columns of {place} are: {shown}.")
+        wanted = " or ".join(f'"{name}"' for name in self.names[part])
+        cause = (
+            f"any of {shown} could be the {part}" if found else f"no column {wanted} among {shown}"
+        )
+        raise InputError(f"{place}: {cause}. Name the right one with {self._flag(part)}.")
+
+    def match(self, columns: Collection[str], options: Options, place: object) -> dict[str, str]:
         """Return the column of each part. An optional part without one is left out."""
-        found = list(columns)
-        spellings = {column_name(name): name for name in found} | {name: name for name in found}
-        shown = listed((name[:40] for name in found), 30)
-        matched = {}
-        for part, known in self.names.items():
-            key = f"{part}_column"
-            names = [options.text(key), column_name(options.text(key))] if key in options else known
-            if (name := next((name for name in names if name in spellings), None)) is not None:
-                matched[part] = spellings[name]
-            elif key in options:
-                why = unknown("column", options.text(key), found)
-                raise options.refuse(key, f"{why} The columns of {place} are: {shown}.")
-            elif part not in self.optional:
-                raise InputError(
-                    f"{place}: no column {' or '.join(known)}. The columns are: {shown}. "
-                    f"Name the right one with --ocr-option={self.benchmark}.{key}=NAME."
-                )
-        return matched
+        return {
+            part: self.find(part, columns, options, place)
+            for part in self.names
+            if part not in self.optional
+            or f"{part}_column" in options
+            or self.candidates(part, columns, options)
+        }
 
     def text(self, value: Any, part: str, place: object) -> str:
         if isinstance(value, str):
             return value
         raise InputError(
             f"{place}: the {part} is {'missing' if value is None else type(value).__name__}, where "
-            f"text is expected. Mend it, or name another column with "
-            f"--ocr-option={self.benchmark}.{part}_column=NAME."
+            f"text is expected. Mend it, or name another column with {self._flag(part)}."
         )
+
+    def _flag(self, part: str) -> str:
+        prefix = f"{self.benchmark}." if self.benchmark else ""
+        return f"--ocr-option={prefix}{part}_column=NAME"
 
 
 def with_unique_ids(pages: Iterable[Page]) -> tuple[list[Page], list[str]]:

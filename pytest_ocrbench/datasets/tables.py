@@ -6,7 +6,7 @@ import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
 from itertools import islice
@@ -89,7 +89,8 @@ def _record(value: object, path: Path, place: str) -> Row:
 def _csv_rows(path: Path, is_header: Callable[[Collection[str]], bool]) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     with closing(_lines(path)) as lines:
-        skipped, separator, names = _find_header(list(islice(lines, _TITLE_ROWS)), is_header)
+        top = list(islice(lines, _TITLE_ROWS))
+    skipped, separator, names = find_header(top, is_header)
     _refuse_twins([name for name in names if name], f"{path}, line {skipped}")
     while names and not names[-1]:
         names.pop()
@@ -116,19 +117,28 @@ def _csv_rows(path: Path, is_header: Callable[[Collection[str]], bool]) -> Itera
             ) from None
 
 
-def _find_header(
-    lines: list[str], is_header: Callable[[Collection[str]], bool]
+def find_header(
+    lines: Iterable[str], is_header: Callable[[Collection[str]], bool]
 ) -> tuple[int, str, list[str]]:
-    """Return its line, separator and names. Failing that, the first row's, for the message."""
-    tried = [
-        (number, separator, [column_name(cell) for cell in cells])
-        for number, line in enumerate(lines, 1)
-        for separator in _SEPARATORS
-        for cells in csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True)
-    ]
-    found = [each for each in tried if is_header(each[2])]
-    first = [each for each in found or tried if any(each[2][1:])] or tried or [(0, ",", [])]
-    return max((each for each in first if each[0] == first[0][0]), key=lambda each: len(each[2]))
+    """Return its line, from 1, its separator and its names. No line below it is read.
+
+    Failing that, return those of the first row with several cells, for the caller's message.
+    """
+    first_line = first_row = None
+    for number, line in enumerate(lines, 1):
+        readings = {separator: _names(line, separator) for separator in _SEPARATORS}
+        for separator, names in sorted(readings.items(), key=lambda pair: -len(pair[1])):
+            first_line = first_line or (number, separator, names)
+            if any(names[1:]):
+                if is_header(names):
+                    return number, separator, names
+                first_row = first_row or (number, separator, names)
+    return first_row or first_line or (0, ",", [])
+
+
+def _names(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[:65536]], delimiter=separator, skipinitialspace=True))
+    return [column_name(cell) for cell in cells]
 
 
 def _repeats(cells: list[str], names: list[str]) -> bool:

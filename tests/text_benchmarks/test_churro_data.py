@@ -75,7 +75,9 @@ def test_the_older_schema_and_loose_spelling(tmp_path):
 
 def test_a_strange_layout_names_the_columns_and_the_option(tmp_path):
     write_parquet(tmp_path / "a.parquet", [churro_row("x")], 2, {"cleaned_transcription": "xml"})
-    with pytest.raises(InputError, match=r"are: image, example_id, xml, .*churro.text_column=NAME"):
+    with pytest.raises(
+        InputError, match=r'"image", "example_id", "xml", .*churro.text_column=NAME'
+    ):
         load(BENCHMARK, tmp_path)
     with pytest.raises(InputError, match='Did you mean "xml"'):
         load(BENCHMARK, tmp_path, text_column="xmll")

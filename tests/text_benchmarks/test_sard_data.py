@@ -95,7 +95,7 @@ def test_each_row_starts_in_exactly_one_block(golds, block, order, quoting):
     rows = [SARD_COLUMNS, *(sard_row("Amiri", n, gold) for n, gold in enumerate(golds))]
     csv.writer(text, quoting=quoting).writerows([row[i] for i in order] for row in rows)
     stream = io.BytesIO(data := text.getvalue().encode())
-    header = read_header(stream, "file", sard.LAYOUT.knows)
+    header = read_header(stream, "file", lambda names: "chunk" in names)
     reader = Reader(stream, header, {"text": "chunk", "image": "image_base64"})
     whole = list(reader.whole("file"))
     assert [record.values["text"] for record in whole] == golds
@@ -211,12 +211,18 @@ def test_a_file_saved_another_way_gives_the_same_pages(tmp_path):
     assert drawn(load(BENCHMARK, messy)) == drawn(load(BENCHMARK, clean))
 
 
+def test_a_header_of_named_columns_only_is_found_under_a_title(tmp_path):
+    path = write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0)], ["a", "Gold", "c", "Scan"])
+    path.write_bytes(b"SARD, a sample\n" + path.read_bytes())
+    assert len(load(BENCHMARK, path, text_column="Gold", image_column="scan").samples) == 1
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
         (
             lambda data: data.replace(b"chunk", b"gt"),
-            r"are: image_name, gt, .*sard.text_column=NAME",
+            r'among "image_name", "gt", .*sard.text_column=NAME',
         ),
         (lambda data: data[:-140], "row 2 under the header: "),
         (lambda data: data.replace(b"iVBOR", b"a.png"), "row 1 under the header: the image is not"),

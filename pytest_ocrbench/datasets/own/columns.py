@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_ocrbench.datasets.columns import Layout
 from pytest_ocrbench.datasets.own.notes import Notes
 from pytest_ocrbench.datasets.tables import column_name
-from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.options import Options
 
 MAX_SLICE_VALUES = 100
 MAX_SLICE_LENGTH = 80
 _FEW = 12
 
-# Each list is spelled without separators. Its first name wins; of the others, only one may occur.
-_NAMES = {
-    "image": ("image", "filename", "imagepath", "imagefile", "filepath", "file", "path", "img"),
-    "text": ("text", "groundtruth", "gt", "transcription", "transcript", "reference", "label"),
-}
+_LAYOUT = Layout(
+    benchmark="",
+    names={"id": ("id",), "image": ("image",), "text": ("text",)},
+    guesses={
+        "image": ("image", "filename", "imagepath", "imagefile", "filepath", "file", "path", "img"),
+        "text": ("text", "groundtruth", "gt", "transcription", "transcript", "reference", "label"),
+    },
+)
 _VAGUE = {"label", "reference"}
 _NOT_SLICES = {"", "lines", "paragraphs"}
 _NO_SLICES = "No slices (--ocr-option slice_columns=A,B chooses), too long or varied values in"
@@ -36,42 +38,17 @@ class Columns:
 
 
 def is_header(names: Collection[str], options: Options) -> bool:
-    return all(_candidates(role, names, options) for role in _NAMES) or (
-        "lines" in names and bool(_candidates("image", names, options))
-    )
+    has_text = "lines" in names or _LAYOUT.candidates("text", names, options)
+    return bool(has_text and _LAYOUT.candidates("image", names, options))
 
 
 def find_columns(names: Collection[str], options: Options, place: str) -> Columns:
-    id_column = column_name(options.text("id_column", "id"))
-    if "id_column" in options and id_column not in names:
-        raise options.refuse("id_column", f"{place}: " + unknown("column", id_column, names))
-    image = _find("image", names, options, place)
-    texts = set(_candidates("text", names, options)) - _VAGUE
+    id_column = _LAYOUT.find("id", names, options, place) if "id_column" in options else "id"
+    image = _LAYOUT.find("image", names, options, place)
+    texts = set(_LAYOUT.candidates("text", names, options)) - _VAGUE
     if "lines" in names and "text_column" not in options and not texts:
         return Columns(image, None, id_column)
-    return Columns(image, _find("text", names, options, place), id_column)
-
-
-def _candidates(role: str, names: Collection[str], options: Options) -> list[str]:
-    if f"{role}_column" in options:
-        return [name for name in names if name == column_name(options.text(f"{role}_column"))]
-    if role in names:
-        return [role]
-    return [name for name in names if re.sub("[_-]", "", name) in _NAMES[role]]
-
-
-def _find(role: str, names: Collection[str], options: Options, place: str) -> str:
-    key, found = f"{role}_column", _candidates(role, names, options)
-    if len(found) == 1:
-        return found[0]
-    if key in options:
-        raise options.refuse(key, f"{place}: " + unknown("column", options.text(key), names))
-    shown = listed((f'"{name[:40]}"' for name in found or names), 12)
-    cause = f"any of {shown} could be the {role}" if found else f'no column "{role}" among {shown}'
-    raise InputError(
-        f"{place}: {cause}. A manifest's header has the columns image and text; "
-        f"name another with --ocr-option {key}=NAME."
-    )
+    return Columns(image, _LAYOUT.find("text", names, options, place), id_column)
 
 
 class Slicer:

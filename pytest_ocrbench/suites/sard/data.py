@@ -11,7 +11,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -223,7 +223,7 @@ class _Draw:
 
     def _read_header(self, file: str) -> Header:
         with self.source.open(file, keep=True, buffer=4096) as stream:
-            return read_header(stream, self.source.place(file), LAYOUT.knows)
+            return read_header(stream, self.source.place(file), partial(LAYOUT.knows, self.options))
 
     def _header(self, file: str) -> tuple[Header, dict[str, str]]:
         header = self._read_header(file)

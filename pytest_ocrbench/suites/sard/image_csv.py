@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
 
+from pytest_ocrbench.datasets.tables import find_header
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE
 
@@ -37,25 +38,28 @@ class _BadRow(Exception):
     """The message is the cause."""
 
 
-def read_header(stream: IO[bytes], place: str, known: Callable[[str], bool]) -> Header:
-    """Take the first line with a `known` column, else the widest: a title above does no harm."""
-    lines: list[Header] = []
-    while len(lines) < 10 and len(line := stream.readline(_MAX_HEADER)) < _MAX_HEADER:
-        if b"\0" in line:
-            raise InputError(f"{place}: not a text file in UTF-8. Save it as UTF-8 CSV.")
-        text = line.decode("utf-8-sig", errors="replace").strip("\r\n")
-        if text.startswith("version https://git-lfs"):
-            raise InputError(f"{place}: only a pointer to the data. Run `git lfs pull`.")
-        if "\r" in text:
-            raise InputError(f"{place}: lines end in a bare CR. Save it with LF or CRLF.")
-        separator = max(",;\t", key=text.count)
-        columns = next(csv.reader([text], delimiter=separator), [])
-        lines.append(Header(columns, separator, stream.tell()))
-        if len(columns) > 1 and any(map(known, columns)):
-            return lines[-1]
-    if not any(header.columns for header in lines):
+def read_header(
+    stream: IO[bytes], place: str, is_header: Callable[[Collection[str]], bool]
+) -> Header:
+    read: list[tuple[str, int]] = []
+
+    def lines() -> Iterator[str]:
+        while len(read) < 10 and len(line := stream.readline(_MAX_HEADER)) < _MAX_HEADER:
+            if b"\0" in line:
+                raise InputError(f"{place}: not a text file in UTF-8. Save it as UTF-8 CSV.")
+            text = line.decode("utf-8-sig", errors="replace").strip("\r\n")
+            if text.startswith("version https://git-lfs"):
+                raise InputError(f"{place}: only a pointer to the data. Run `git lfs pull`.")
+            if "\r" in text:
+                raise InputError(f"{place}: lines end in a bare CR. Save it with LF or CRLF.")
+            read.append((text, stream.tell()))
+            yield text
+
+    number, separator, _ = find_header(lines(), is_header)
+    if not any(text for text, _ in read):
         raise InputError(f"{place}: no header of columns at its top. Check that it is a CSV file.")
-    return max(lines, key=lambda header: sum(map(bool, header.columns)))
+    text, end = read[number - 1]
+    return Header(next(csv.reader([text], delimiter=separator)), separator, end)
 
 
 class Reader:
