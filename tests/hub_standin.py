@@ -45,6 +45,8 @@ class Hub(ThreadingHTTPServer):
         self.down = False
         """The network fails now."""
         self.ranges = True
+        self.describes = True
+        """It answers HEAD, which the client's own download needs."""
 
     def publish(self, repo, files):
         """Make a commit with just these files the head of main, and return it."""
@@ -93,6 +95,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(401, "GatedRepo")
         if name not in files:
             return self.refuse(404, "EntryNotFound")
+        if self.command == "HEAD":
+            etag = hashlib.sha256(files[name]).hexdigest()
+            return self.reply(200, files[name], {"X-Repo-Commit": commit, "ETag": f'"{etag}"'})
         if verb == "blob":
             return self.send_file(name, files[name])
         headers = {
@@ -100,6 +105,9 @@ class Handler(BaseHTTPRequestHandler):
             "X-Repo-Commit": commit,
         }
         return self.reply(302, b"", headers)
+
+    def do_HEAD(self):
+        return self.do_GET() if self.server.describes else self.reply(405, b"")
 
     def list_files(self, files, url):
         start = int(parse_qs(url.query).get("cursor", ["0"])[0])
@@ -129,7 +137,8 @@ class Handler(BaseHTTPRequestHandler):
         for key, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(key, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
 
 def describe(name, data):

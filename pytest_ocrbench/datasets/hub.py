@@ -12,6 +12,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,8 +22,6 @@ from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_bytes, read_text
 from pytest_ocrbench.options import Options
 
-__all__ = ["OPTIONS", "DataFiles", "LocalCopy", "Repository", "open_source"]
-
 OPTIONS = {
     "repo": "the data set's id on the Hugging Face hub",
     "revision": "a commit, tag or branch of it",
@@ -30,6 +29,8 @@ OPTIONS = {
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _PIECE = 16 * MEGABYTE
+_MOST_TO_LOSE = 256 * MEGABYTE
+"""The client starts a file again in each process, so larger ones are read in pieces."""
 _PAUSES = (0.2, 1.0)
 
 
@@ -142,7 +143,6 @@ class Repository(DataFiles):
         return [path for _, path in paths]
 
     def _download(self, name: str) -> None:
-        # hf_hub_download starts again from the first byte in each new process.
         from filelock import FileLock
 
         size, target = self._size(name), self.path(name)
@@ -152,6 +152,8 @@ class Repository(DataFiles):
             with FileLock(f"{part}.lock"):
                 if target.is_file():
                     return
+                if _PIECE < size <= _MOST_TO_LOSE and not part.exists():
+                    self._try_client(name, part)
                 with part.open("a+b") as stream:
                     while (have := stream.tell()) < size:
                         if size > _PIECE:
@@ -164,6 +166,17 @@ class Repository(DataFiles):
                     raise InputError(f"{self.place(name)}: the download is damaged. Run again.")
                 target.parent.mkdir(parents=True, exist_ok=True)
                 part.replace(target)
+
+    def _try_client(self, name: str, part: Path) -> None:
+        """The client brings Xet. Where it fails, reading in pieces works or says why not."""
+        from huggingface_hub import hf_hub_download
+
+        self.progress(f"{self}: downloading {name}")
+        with suppress(Exception):  # Xet's faults have no class of their own.
+            whole = hf_hub_download(
+                self.repo, name, repo_type="dataset", revision=self.commit, local_dir=part.parent
+            )
+            Path(whole).replace(part)
 
     def open(self, name: str, keep: bool = False, buffer: int = 0) -> IO[bytes]:
         if (whole := self.path(name)).is_file():

@@ -11,8 +11,9 @@ import pytest
 from huggingface_hub import constants
 
 from pytest_ocrbench.datasets import hub as hub_module
-from pytest_ocrbench.datasets.hub import LocalCopy, Repository, open_source
+from pytest_ocrbench.datasets.hub import Repository, open_source
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
+from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import read_image_bytes
 from pytest_ocrbench.options import Options
@@ -62,6 +63,7 @@ def test_a_pinned_revision_is_not_asked_of_another_repository(hub):
 
 def test_a_broken_download_goes_on_where_it_stopped(hub, monkeypatch):
     monkeypatch.setattr(hub_module, "_PIECE", 1000)
+    monkeypatch.setattr(hub_module, "_MOST_TO_LOSE", 5000)
     hub.publish("lab/set", {"big": NOISE})
     hub.budget = 4000
     with pytest.raises(InputError, match=r"can't reach http://127.* Check the network"):
@@ -72,7 +74,23 @@ def test_a_broken_download_goes_on_where_it_stopped(hub, monkeypatch):
     assert hub.bytes_served() == len(NOISE)
 
 
-def test_a_damaged_download_is_not_kept(hub):
+@pytest.mark.parametrize(("describes", "requests"), [(True, 1), (False, 10)])
+def test_the_client_fetches_a_middling_file_where_it_can(hub, monkeypatch, describes, requests):
+    monkeypatch.setattr(hub_module, "_PIECE", 1000)
+    hub.publish("lab/set", {"a/big": NOISE, "other": NOISE})
+    hub.describes = describes
+    expected = Repository("lab/set").path("a/big")
+    assert Repository("lab/set").download(["a/big"]) == [expected]
+    assert (expected.read_bytes(), len(hub.served)) == (NOISE, requests)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert Repository("lab/set").download(["a/big"]) == [expected]
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
+        Repository("lab/set").download(["other"])
+
+
+@pytest.mark.parametrize("piece", [2, 1000], ids=["by the client", "in one request"])
+def test_a_damaged_download_is_not_kept(hub, monkeypatch, piece):
+    monkeypatch.setattr(hub_module, "_PIECE", piece)
     commit = hub.publish("lab/set", {"a": b"good"})
     repository = Repository("lab/set")
     repository.files()

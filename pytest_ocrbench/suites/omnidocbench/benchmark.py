@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
 from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample, Task
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
@@ -220,7 +221,7 @@ def _questions(
 class _Copy:
     """The data set, on the hub or here."""
 
-    source: hub.DataFiles
+    source: DataFiles
     pages: Sequence[data.AnnotatedPage]
     images: PurePosixPath
 
