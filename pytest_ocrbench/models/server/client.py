@@ -58,7 +58,7 @@ class Client:
         tried: set[Endpoint] = set()
         rounds, answers_before = 0, self._answers
         while True:
-            answers = self._answers
+            answers_before_try = self._answers
             with self._endpoints.use(tried) as endpoint:
                 if self._fatal:
                     raise ModelError(self._fatal)
@@ -76,9 +76,12 @@ class Client:
             if rounds < self._retries:
                 time.sleep(random.uniform(0.75, 1) * pause_after(rounds + 1))
             # Under a rate limit that lets other requests through, this one's turn will come.
-            rounds += not (throttled and self._answers > answers)
+            if throttled and self._answers > answers_before_try:
+                continue
+            rounds += 1
             if rounds > self._retries:
-                self._lost += self._answers == answers_before
+                if self._answers == answers_before:
+                    self._lost += 1
                 return self._give_up(f"{why} (try {rounds} of {rounds})")
 
     def _send(self, endpoint: Endpoint, body: dict[str, Any]) -> Prediction:
