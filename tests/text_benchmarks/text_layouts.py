@@ -16,7 +16,7 @@ SARD_COLUMNS = ("image_name", "chunk", "font_name", "image_base64")
 
 
 def load(suite, data=None, seed=0, replay=None, **options):
-    return suite.load(Setup("set", data, Options(options), seed, replay))
+    return suite.open(Setup("set", data, Options(options), seed, replay))
 
 
 def png(image=None):
