@@ -20,6 +20,8 @@ from pytest_ocrbench.records import (
     BenchmarkRun,
     Group,
     Judgement,
+    Metric,
+    ModelInfo,
     Prediction,
     Result,
     Run,
@@ -91,9 +93,13 @@ def _build(kind: type[T], source: Mapping[str, Any], **given: Any) -> T:
 
 def _pieces(run: Run) -> Iterator[str]:
     """Write a sample a line, so that memory holds no second copy and files can be compared."""
-    head: dict[str, Any] = {"format": FORMAT, "verdict": run.verdict, "model": asdict(run.model)}
+    head: dict[str, Any] = {
+        "format": FORMAT,
+        "verdict": run.verdict,
+        "model": _model_json(run.model),
+    }
     head |= _set_fields(run, "model", "benchmarks", "gates")
-    head["baseline"] = run.baseline and asdict(run.baseline)
+    head["baseline"] = run.baseline and _model_json(run.baseline)
     yield f'{_encode(head)[:-1]},\n"gates":['
     yield ",".join(f"\n{_encode(_gate_json(judgement))}" for judgement in run.gates)
     yield '],\n"benchmarks":{'
@@ -109,6 +115,16 @@ def _pieces(run: Run) -> Iterator[str]:
             yield f"{',' * bool(row)}\n{_encode(entry)}"
         yield "]}"
     yield "}}\n"
+
+
+def _model_json(model: ModelInfo) -> dict[str, Any]:
+    return {key: value for key, value in asdict(model).items() if value or key != "label"}
+
+
+def _metric_json(metric: Metric) -> dict[str, Any]:
+    entry = asdict(metric) | {"terms": list(map(_metric_json, metric.terms))}
+    implied = {"kind": _kind(entry), "partial": False, "code": ""}
+    return {key: value for key, value in entry.items() if (key, value) not in implied.items()}
 
 
 def _gate_json(judgement: Judgement) -> dict[str, Any]:
@@ -164,7 +180,7 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         "intervals": {"aggregate": intervals(benchmark.overall), "slices": by_slice(intervals)},
         "changes": {"aggregate": changes(benchmark.overall), "slices": by_slice(changes)},
         "settings": benchmark.settings,
-        "metrics": [asdict(metric) for metric in benchmark.metrics],
+        "metrics": list(map(_metric_json, benchmark.metrics)),
         "left_out": benchmark.left_out,
         "notes": benchmark.notes,
         "missing": {name: one for name, one in benchmark.planned.items() if name not in scored},
@@ -227,7 +243,7 @@ def _benchmark(name: str, body: Mapping[str, Any]) -> BenchmarkRun:
 
 
 def _kind(metric: Mapping[str, Any]) -> str:
-    """Tell the kind of a metric that was stored without one."""
+    """Tell the kind of a metric that is stored without one."""
     name = metric["name"]
     is_rate = name.endswith("_rate") and name.removesuffix("_rate") in ("pass", *FLAGS)
     return "rate" if is_rate else "score"

@@ -107,6 +107,13 @@ def junit(path):
     return totals, {case.get("name"): case for case in suite.iter("testcase")}
 
 
+def untimed(stored):
+    """Return a part of a run file without its seconds, which no two runs share."""
+    if isinstance(stored, dict):
+        return {key: untimed(value) for key, value in stored.items() if key != "seconds"}
+    return list(map(untimed, stored)) if isinstance(stored, list) else stored
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -49,3 +50,9 @@ def conformance(name):
     if name.endswith(".json"):
         return json.loads(text)
     return [json.loads(line) for line in text.split("\n") if line]
+
+
+def blocks(page, language):
+    """Return a doc page's examples in one language."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)

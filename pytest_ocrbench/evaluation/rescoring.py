@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.scoring import Scoring, costs_of
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
@@ -102,6 +103,11 @@ def _scored_otherwise(old: Sample, new: Sample) -> bool:
 
 
 def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
+    if sample.protocol not in scoring.scorers:
+        raise InputError(
+            f"The baseline's answer to {sample.id} must be scored again, which needs the scorer "
+            f'"{sample.protocol}". Install it, or run pytest with --ocr-baseline.'
+        )
     context = dict(sample.context)
     if old.sample.protocol == sample.protocol:
         asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}

@@ -2,7 +2,7 @@ import shlex
 import sys
 
 import pytest
-from fakes import BAD, GOLD, TYPO, junit
+from fakes import BAD, GOLD, TYPO, junit, untimed
 
 GATED = """
 [pages.sample]
@@ -73,9 +73,7 @@ def test_workers_change_no_score_verdict_or_total(bench, site, pytester):
             "pages.by.language.Arabic.cer": "passed",
             "pages.by.language.German.cer": "failed",
         }
-        for sample in done.samples("pages").values():
-            del sample["seconds" if "seconds" in sample else "id"]
-    assert runs[0].run["benchmarks"] == runs[1].run["benchmarks"]
+    assert untimed(runs[0].run["benchmarks"]) == untimed(runs[1].run["benchmarks"])
     assert len(site.calls("load")) == 2
     (totals, cases), (other, _) = (junit(pytester.path / f"{n}.xml") for n in ("-n0", "-n2"))
     assert totals == other == {"tests": 11, "failures": 3, "errors": 1, "skipped": 0}

@@ -6,14 +6,9 @@ import shlex
 
 import pytest
 from fakes import draw
-from support import ROOT, need_module
+from support import ROOT, blocks, need_module
 
 import pytest_ocrbench
-
-
-def blocks(page, language):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 @pytest.fixture
@@ -49,7 +44,7 @@ def test_extending_through_entry_points(bench, pytester):
 
 
 def test_scoring_without_pytest_and_the_stable_names():
-    exec(blocks("docs/extending.md", "python")[1])
+    exec(blocks("docs/extending.md", "python")[2])
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     for name in pytest_ocrbench.__all__:
         assert getattr(pytest_ocrbench, name)

@@ -10,7 +10,7 @@ from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own.checks import check_pages
 from pytest_ocrbench.datasets.own.notes import Notes
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, OcrbenchError, explain
 from pytest_ocrbench.records import ImageRef, Page, Sample
 from pytest_ocrbench.scoring.normalize import STEPS
 from pytest_ocrbench.scoring.text import Text
@@ -55,13 +55,24 @@ def text_benchmark(
     """
 
     def read(setup: Setup) -> Dataset:
-        pages, notes = [_usable(page, setup.name) for page in load_pages(setup.data)], Notes()
+        pages = [_usable(page, setup.name) for page in call_loader(load_pages, setup)]
+        notes = Notes()
         if not pages:
             raise InputError(f"{setup.name}: its function gave no page. Check its data.")
         check_pages(pages, setup.name, notes)
         return Dataset(pages, notes=notes.lines())
 
     return text_suite(read, about, prompt=prompt)
+
+
+def call_loader(load: Callable[[Path | None], Iterable[object]], setup: Setup) -> list[object]:
+    try:
+        return list(load(setup.data))
+    except OcrbenchError:
+        raise
+    except Exception as error:
+        step = f" It was given no path: add --ocr-data={setup.name}=PATH." if not setup.data else ""
+        raise InputError(f"{setup.name}: its function failed: {explain(error)}.{step}") from error
 
 
 def _usable(page: object, benchmark: str) -> Page:

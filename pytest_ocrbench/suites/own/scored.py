@@ -15,6 +15,7 @@ from pytest_ocrbench.scoring.code_digest import code_digest
 from pytest_ocrbench.scoring.declarations import check_scorer
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
+from pytest_ocrbench.suites.own.benchmark import call_loader
 from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
 
 
@@ -35,7 +36,7 @@ def scored_benchmark(
         kind = setup.scorers[scorer]
         check_scorer(scorer, kind, [metric.name for metric in COMMON_METRICS])
         usual_prompt, label = choose_prompt(setup.options, prompt)
-        samples = [_usable(sample, setup.name) for sample in load_samples(setup.data)]
+        samples = [_usable(one, setup.name) for one in call_loader(load_samples, setup)]
         if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):
             label += f"+data@{digest(own_prompts)[:8]}"
         version = scorer if scorer in BUILT_IN else f"{scorer}@{code_digest(kind)}"

@@ -1,4 +1,5 @@
 import unicodedata
+from collections import Counter
 
 import jiwer
 import pytest
@@ -23,7 +24,46 @@ WORDS = st.lists(st.text("abcé字ب", min_size=1, max_size=4), min_size=1).map(
     ],
 )
 def test_known_scores(answer, gold, expected):
-    assert tuple(score("text", answer, gold).values()) == expected
+    scores = score("text", answer, gold)
+    assert (scores["cer"], scores["wer"], scores["similarity"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "expected"),
+    [
+        ("TOTAL 12.50", "total RM12.50", 1),
+        ("TOTAL 1250", "TOTAL 12.50", 0),
+        ("12.5 12,50 112.50 12.500", "12.50", 0),
+        ("3 then 1, and 2.", "1 2 3", 1),
+        ("9.50", "9.50 9.50", 0.5),
+        ("rounding 0.02", "rounding -0.02", 0),
+        ("−0.02", "-0.02", 1),
+        ("50", ".50", 0),
+        ("No. 5 ... 7", "No.5 ...7", 1),
+        ("26 12 2025", "26-12-2026", 2 / 3),
+        ("\u200f١٢٫٥٠ 3", "١٢٫٥٠ ٣", 0.5),
+        ("102", "10²", 0),
+        ("", "7", 0),
+        ("7", "seven", None),
+    ],
+)
+@pytest.mark.parametrize("normalize", ["", "none", "punctuation,case,nfkc,marks"])
+def test_numbers_are_exact_under_any_normalisation(answer, gold, expected, normalize):
+    assert score("text", answer, gold, normalize=normalize)["numbers"] == expected
+
+
+@given(WORDS, WORDS)
+def test_word_f1_is_the_f1_of_the_bags(answer, gold):
+    found, wanted = Counter(answer.split()), Counter(gold.split())
+    f1 = 2 * (found & wanted).total() / (found.total() + wanted.total())
+    assert score("text", answer, gold)["word_f1"] == f1
+    assert score("text", " ".join(reversed(gold.split())), gold)["word_f1"] == 1
+
+
+def test_exact_match_is_of_the_normalised_texts():
+    assert score("text", "a  b\n", "a b")["exact_match"] == 1
+    assert score("text", "A b", "a b")["exact_match"] == 0
+    assert score("text", "A b", "a b", normalize="case")["exact_match"] == 1
 
 
 def test_named_steps_add_to_the_default_ones_or_replace_them():
@@ -55,8 +95,10 @@ def test_it_agrees_with_jiwer(answer, gold):
 def test_bounds_and_identity(answer, gold):
     scores = score("text", answer, gold)
     assert 0 <= scores["similarity"] <= 1
-    assert min(scores.values()) >= 0
-    assert score("text", gold, gold) == {"cer": 0, "wer": 0, "similarity": 1}
+    assert min(value for value in scores.values() if value is not None) >= 0
+    perfect = score("text", gold, gold)
+    assert perfect.pop("numbers") in (1, None)
+    assert perfect == {"cer": 0, "wer": 0, "similarity": 1, "exact_match": 1, "word_f1": 1}
 
 
 @given(st.lists(st.text("\u0651\u064e\u0301\u0323\u0344\u0f73\uff9e…", min_size=33) | st.text()))

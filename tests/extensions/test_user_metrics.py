@@ -1,0 +1,277 @@
+"""A user's function as a metric: through pytest, the command and stored runs."""
+
+import json
+import re
+import shutil
+
+import pytest
+from fakes import BAD, GOLD, TYPO, junit
+from support import blocks, need_tesseract, real_data
+
+WEIGHTS = "--ocr-model-option=revision=v1"
+CER = "[pages.aggregate]\ncer.max = 0.9\n"
+CONFTEST = """
+from pathlib import Path
+from pytest_ocrbench import metric
+
+WORD = {word!r}
+
+@metric(higher_is_better={higher})
+def {name}(answer, sample):
+    return {body}
+
+def pytest_ocrbench_metrics():
+    return {{"{name}": {name}}}
+"""
+
+
+@pytest.fixture
+def define(pytester, monkeypatch):
+    """Write a conftest.py with one metric. By default it asks whether the answer has "quick"."""
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Two versions may share size and time.
+
+    def write(body="WORD in answer", higher=True, name="has_word", word="quick"):
+        pytester.makeconftest(CONFTEST.format(body=body, higher=higher, name=name, word=word))
+
+    write()
+    return write
+
+
+@pytest.mark.usefixtures("define")
+def test_it_has_limits_slices_junit_and_a_place_in_the_report(bench, site, pytester, workers):
+    site.pages(4, s01=TYPO).thresholds(
+        "[pages.sample]\nhas_word.min = 1\n[pages.aggregate]\nhas_word.min = 0.75\n"
+        '[pages.by.language."*"]\nhas_word.min = 0.9'
+    )
+    done = bench(site.MODEL, site.DATA, workers, "--ocr-report=r.html", "--junitxml=j.xml")
+    assert done.gates == {
+        "pages.aggregate.has_word": "passed",
+        "pages.by.language.Arabic.has_word": "passed",
+        "pages.by.language.German.has_word": "failed",
+    }
+    assert "pages/s01: has_word 0.000 is below the minimum 1" in done.output
+    assert done.run["benchmarks"]["pages"]["intervals"]["aggregate"]["has_word"]["high"] == 1
+    case = junit(pytester.path / "j.xml")[1]["test_pages[s00]"]
+    assert {p.get("name"): p.get("value") for p in case.iter("property")}["has_word"] == "1.0"
+    assert "has_word by slice" in (pytester.path / "r.html").read_text()
+
+
+@pytest.mark.usefixtures("define")
+def test_shards_merge_and_runs_compare_without_the_function(bench, site, pytester, ocrbench):
+    site.pages(12).thresholds(CER + "[pages.regression]\nhas_word.tolerance = 0.05")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    site.pages(12, **{f"s0{number}": TYPO for number in range(8)})
+    for shard in (1, 2):
+        bench(site.REPLAY, site.DATA, f"--ocr-shard={shard}/2", to=f"{shard}.json")
+    (pytester.path / "conftest.py").unlink()
+    assert ocrbench("merge", "1.json", "2.json", "-o", "new.json")[0] == 0
+    code, output = ocrbench("compare", "old.json", "new.json")
+    assert (code, "has_word went from 1.000 to 0.333" in output) == (1, True)
+    assert ocrbench("compare", "old.json", "old.json", "--require-pass")[0] == 0
+
+
+@pytest.mark.parametrize("change", ["body", "constant", "a file that it reads"])
+def test_changed_code_never_reuses_old_scores(bench, site, pytester, ocrbench, define, change):
+    """The old function finds half of the pages wrong, and the new one none of them."""
+    half = {"s00": TYPO, "s01": TYPO, "s02": TYPO}
+    site.pages(**half).thresholds(
+        CER + "has_word.min = 0.1\n[pages.regression]\nhas_word.tolerance = 0"
+    )
+    (word := pytester.path / "word.txt").write_text("quick")
+    if change == "a file that it reads":
+        define("Path('word.txt').read_text() in answer")
+    command = site.MODEL, site.DATA, WEIGHTS
+    assert bench(*command, to="old.json").run["gates"][1]["value"] == 0.5
+    word.write_text("fox")
+    if change != "a file that it reads":
+        define(**({"body": "'fox' in answer"} if change == "body" else {"word": "fox"}))
+
+    from_stored = bench(*command, "-k", "gate")
+    assert from_stored.run["gates"][1]["value"] == (1 if change.startswith("a file") else None)
+    compared = bench(*command, "--ocr-baseline=old.json")
+    change_found = compared.run["benchmarks"]["pages"]["changes"]["aggregate"]["has_word"]
+    assert (compared.run["verdict"], change_found["old"]) == ("pass", 1)
+    code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
+    assert (code, "only one of the two runs has has_word" in output) == (1, True)
+
+
+def test_shards_of_different_code_do_not_merge(bench, site, ocrbench, define):
+    bench(site.pages().REPLAY, site.DATA, "--ocr-shard=1/2", to="1.json")
+    define(word="fox")
+    bench(site.REPLAY, site.DATA, "--ocr-shard=2/2", to="2.json")
+    code, output = ocrbench("merge", "1.json", "2.json", "-o", "run.json")
+    assert (code, "pages's metrics (has_word@" in output) == (4, True)
+
+
+@pytest.mark.usefixtures("define")
+def test_compare_does_not_hold_old_scores_against_mended_gold(bench, site, ocrbench):
+    site.pages().thresholds("[pages.regression]\nhas_word.tolerance = 0")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    assert bench(site.edit("s00", text=TYPO).REPLAY, site.DATA).ret == 0
+    code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
+    assert (code, "has has_word for s00." in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("1 / 0", "ZeroDivisionError: division by zero (at "),
+        ("float('nan')", "it gave nan"),
+        ("float('-inf')", "it gave -inf"),
+        ("'1'", "it gave '1'"),
+        ("__import__('sys').exit(0)", "SystemExit"),
+    ],
+)
+def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
+    define(f"{fault} if sample.id == 's01' else 1")
+    site.pages(3).thresholds(CER + "[pages.sample]\nblocking = false")
+    done = bench(site.REPLAY, site.DATA, "-n2" if fault == "1 / 0" else "-n0")
+    done.result.assert_outcomes(passed=3, errors=1)
+    broken = done.samples("pages")["s01"]
+    assert (done.run["verdict"], broken["prediction"], broken["scores"]["cer"]) == ("fail", GOLD, 0)
+    assert broken["error"].startswith('the metric "has_word" failed')
+    assert words in broken["error"]
+
+
+@pytest.mark.parametrize(
+    ("body", "higher", "thresholds", "answer", "verdict"),
+    [
+        ("WORD in answer", True, "[pages.sample]\nhas_word.min = 1", GOLD, "pass"),
+        ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0.5", "", "pass"),
+        ("len(answer)", False, "[pages.sample]\nhas_word.max = 60", GOLD, "pass"),
+        ("-len(answer)", True, "[pages.aggregate]\nhas_word.min = -60", GOLD, "pass"),
+        # Nothing could fail these.
+        ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0", GOLD, "incomplete"),
+        ("None", True, CER + "[pages.sample]\nhas_word.min = 1", GOLD, "incomplete"),
+        ("None", True, CER + "has_word.min = 1", GOLD, "fail"),
+        ("1", True, "[pages.aggregate]\nseconds.max = 0.9", GOLD, "incomplete"),
+        ("1", True, CER + "[pages.sample]\ntokens.max = 5", GOLD, "incomplete"),
+        # A blank or looping page meets these.
+        ("'x' in answer", False, "[pages.sample]\nhas_word.max = 1", "", "incomplete"),
+        ("len(answer)", False, "[pages.aggregate]\nhas_word.max = 60", "", "incomplete"),
+        ("WORD in answer", True, "[pages.sample]\nhas_word.min = 1", "quick " * 40, "incomplete"),
+        ("1 if answer else None", True, "[pages.aggregate]\nhas_word.min = 1", "", "incomplete"),
+    ],
+)
+def test_what_counts_as_evidence(bench, site, define, body, higher, thresholds, answer, verdict):
+    define(body, higher)
+    done = bench(site.pages(4, s01=answer).thresholds(thresholds).MODEL, site.DATA)
+    assert done.run["verdict"] == verdict, done.run.get("reasons")
+    assert "more than 100%" not in done.output
+    for name, ends in done.run["benchmarks"]["pages"]["intervals"]["aggregate"].items():
+        assert ends["low"] <= done.run["benchmarks"]["pages"]["aggregate"][name] <= ends["high"]
+
+
+def test_a_sample_that_drops_out_of_a_compared_metric_is_no_pass(bench, site, define):
+    define("1 if WORD in answer else None")
+    site.pages().thresholds("[pages.regression]\nhas_word.tolerance = 0")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    done = bench(site.pages(s01=TYPO).REPLAY, site.DATA, "--ocr-baseline=old.json")
+    assert done.run["verdict"] == "incomplete"
+
+
+def test_a_regression_gate_on_a_score_of_0_is_no_evidence(bench, site):
+    site.pages(2, s00=TYPO, s01=TYPO).thresholds("[pages.regression]\nexact_match.tolerance = 0")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    done = bench(site.pages(2, s00=BAD, s01=BAD).REPLAY, site.DATA, "--ocr-baseline=old.json")
+    assert done.run["verdict"] == "incomplete"
+
+
+def test_accepting_keeps_limits_of_another_scale_and_holds_known_failures_to_them(
+    bench, site, ocrbench, define
+):
+    define("len(answer)", higher=False)
+    mine = "has_word = { max = 58 }\nseconds = { max = 30 }\n"
+    site.pages(8, s01=BAD).thresholds(f"[pages.sample]\n{mine}[pages.aggregate]\n{mine}")
+    bench(site.MODEL, site.DATA)
+    assert ocrbench("accept", "run.json")[0] == 0
+    assert (site.path / "thresholds.toml").read_text().count(mine) == 2
+    weekly = site.MODEL, site.DATA, "--ocr-baseline=baseline.json"
+    assert bench(*weekly).run["verdict"] == "pass"
+    site.pages(8, s01=BAD.replace(" ", "  "))
+    done = bench(*weekly)
+    assert done.samples("pages")["s01"]["outcome"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("cer", "that name is taken"),
+        ("Seconds", "is taken"),
+        ("count", "is taken"),
+        ("é", "letters"),
+    ],
+)
+def test_a_name_that_would_clash_is_refused(bench, site, define, name, words):
+    define(name=name)
+    done = bench(site.pages().REPLAY, site.DATA)
+    assert (done.ret, words in done.output) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("returned", "words"),
+    [("{'mine': len}", "@metric(higher_is_better=True)"), ("[len]", "must return a dict")],
+)
+def test_a_hook_that_returns_something_else_is_a_usage_error(
+    bench, site, pytester, returned, words
+):
+    pytester.makeconftest(f"def pytest_ocrbench_metrics(): return {returned}")
+    done = bench(site.pages().REPLAY, site.DATA, "-n2")
+    assert (done.ret, words in done.output) == (4, True)
+
+
+def test_an_entry_point_scores_the_benchmarks_that_it_names(bench, site, pytester, workers):
+    source = CONFTEST.format(body="1", higher="True, benchmarks='pages'", name="one", word="")
+    pytester.makepyfile(their_metrics=source)
+    installed = pytester.mkdir("theirs-1.dist-info")
+    (installed / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (installed / "entry_points.txt").write_text(
+        "[pytest_ocrbench.metrics]\none = their_metrics:one"
+    )
+    done = bench(
+        site.pages(2).REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", workers, apart=True
+    )
+    figures = {name: one["aggregate"].get("one") for name, one in done.run["benchmarks"].items()}
+    assert figures == {"pages": 1, "more": None}
+
+
+@pytest.mark.parametrize(("name", "code"), [("mine", 0), ("cer", 1), ("loop_rate", 1)])
+def test_writing_a_score_is_never_silent(bench, site, pytester, workers, name, code):
+    pytester.makepyfile(
+        test_own=f"""
+        import pytest
+
+        @pytest.mark.ocr_benchmark("pages")
+        def test_pages(ocr_result):
+            ocr_result.check()
+            ocr_result.scores["{name}"] = 0.5
+        """
+    )
+    done = bench(site.pages(1).thresholds(CER).REPLAY, site.DATA, "test_own.py", workers)
+    assert (done.ret, "pytest_ocrbench_metrics()" in done.output) == (code, True)
+    assert (done.samples("pages")["s00"]["scores"].get(name) == 0.5) == (name == "mine")
+
+
+def test_changed_prices_fail_numbers_and_the_docs_metric_on_real_receipts(bench, pytester):
+    need_tesseract("eng")
+    for part in ("img", "box"):
+        shutil.copytree(real_data("sroie-receipts") / "data" / part, "receipts", dirs_exist_ok=True)
+    pytester.makeconftest(blocks("docs/metrics.md", "python")[0])
+    (pytester.path / "thresholds.toml").write_text(blocks("docs/metrics.md", "toml")[0])
+    common = "--ocr-data=receipts", "--ocr-option=normalize=case", "-n2"
+    read = bench("--ocr-model=tesseract", "--ocr-model-option=psm=4", *common)
+    assert read.run["verdict"] == "pass", read.output
+
+    def raised(text):
+        return re.sub(r"(\d+)(\.\d\d)", lambda price: f"{int(price[1]) + 1}{price[2]}", text)
+
+    rows = (
+        {"id": i, "prediction": raised(s["prediction"])}
+        for i, s in read.samples("receipts").items()
+    )
+    (pytester.path / "dearer.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert bench("--ocr-model=replay:dearer.jsonl", *common).gates == {
+        "receipts.aggregate.cer": "passed",
+        "receipts.aggregate.numbers": "failed",
+        "receipts.aggregate.prices": "failed",
+    }
