@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from pytest_ocrbench.diagnosis.characters import (
     without_marks,
 )
 from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
+from pytest_ocrbench.diagnosis.sections import LONG, section_edits, sections
 from pytest_ocrbench.records import FLAGS
 from pytest_ocrbench.scoring.base import BOX_FLAGS
 from pytest_ocrbench.scoring.edits import char_edits
@@ -61,12 +62,24 @@ class Diagnosis:
     confusions: tuple[tuple[str, str, int], ...] = ()
 
 
-def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
-    """Explain the difference between two normalised texts."""
-    flags = {"truncated"} if truncated else set()
+def diagnose(gold: str, answer: str, truncated: bool, *, edits: int | None = None) -> Diagnosis:
+    """Explain the difference between two normalised texts.
+
+    `edits` is their Levenshtein distance, if known: nothing else here takes quadratic time.
+    """
     if gold == answer:
-        return Diagnosis(tuple(flags))
-    edits = char_edits(gold, answer)
+        return Diagnosis(("truncated",) if truncated else ())
+    if edits is None:
+        edits = char_edits(gold, answer)
+    if min(len(gold), len(answer)) <= LONG:
+        return _explain(gold, answer, truncated, edits)
+    # What undoing a fault saves must be counted in the same way before and after.
+    found = _explain(gold, answer, truncated, section_edits(gold, answer))
+    return replace(found, causes=_reduced_to(edits, found.causes))
+
+
+def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
+    flags = {"truncated"} if truncated else set()
     if gold.strip() and not answer.strip():
         return _diagnosis(flags | {"empty"}, {"empty": edits})
 
@@ -81,7 +94,7 @@ def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
     faults = mended.faults
     if mended.found < 0.3 and _refuses(gold, answer):
         return _diagnosis(flags | {"refusal"} | faults.keys() & {"loop"}, {"refusal": edits})
-    left = char_edits(mended.gold, mended.answer)
+    left = section_edits(mended.gold, mended.answer)
     if not {"loop", "truncated"} & faults.keys():
         moved = _moved_words(gold, answer, edits)
         if moved >= max(least, edits / 2) and edits - moved < left:
@@ -116,6 +129,14 @@ def _diagnosis(
     )
 
 
+def _reduced_to(edits: int, causes: Mapping[str, int]) -> dict[str, int]:
+    """Take the edits that sections counted too many off the largest causes."""
+    reduced = Counter(causes)
+    for cause, count in reduced.most_common():
+        reduced[cause] -= min(reduced.total() - edits, count)
+    return dict((+reduced).most_common())
+
+
 def _named(causes: Counter[str]) -> set[str]:
     """Marks and format may explain some edits of any page, but flag it only if they explain all."""
     named = {cause for cause, count in causes.items() if count}
@@ -140,9 +161,10 @@ def _confirmed(faults: Counter[str], saved: int, least: int) -> Counter[str]:
 
 def _refuses(gold: str, answer: str) -> bool:
     phrase = _REFUSAL.search(without_marks(answer[:160])) or _REFUSAL.search(answer[:160])
-    if phrase is None or bones(phrase[0]) in bones(gold):
+    # A long text says "I cannot" somewhere, so only its opening can account for the phrase.
+    if phrase is None or bones(phrase[0]) in bones(gold[:2000] if len(gold) > LONG else gold):
         return False
-    return 2 * char_edits(gold[:160], answer[:160]) > len(answer[:160])
+    return 2 * section_edits(gold[:160], answer[:160]) > len(answer[:160])
 
 
 def _swaps(gold: str, answer: str, edits: int) -> tuple[Counter[tuple[str, str]], int]:
@@ -150,8 +172,7 @@ def _swaps(gold: str, answer: str, edits: int) -> tuple[Counter[tuple[str, str]]
     swaps: list[tuple[str, str]] = []
     widest = cluster = 0
     start = end = answer_start = answer_end = -9
-    operations: list[Any] = Levenshtein.editops(gold, answer, score_hint=edits).as_list()
-    for kind, i, j in [*operations, ("end", len(gold) + 9, 0)]:
+    for kind, i, j in [*_operations(gold, answer, edits), ("end", len(gold) + 9, 0)]:
         if i != end or j != answer_end:
             size, answer_size = end - start, answer_end - answer_start
             if 1 < size == answer_size <= 3:
@@ -164,6 +185,16 @@ def _swaps(gold: str, answer: str, edits: int) -> tuple[Counter[tuple[str, str]]
         end, answer_end = i + (kind != "insert"), j + (kind != "delete")
         cluster += 1
     return Counter(swaps), widest
+
+
+def _operations(gold: str, answer: str, edits: int) -> list[tuple[str, int, int]]:
+    found = []
+    parts = sections(gold, answer)
+    hint = edits // len(parts)
+    for left, right in parts:
+        operations: Any = Levenshtein.editops(gold[left], answer[right], score_hint=hint)
+        found += [(kind, left.start + i, right.start + j) for kind, i, j in operations.as_list()]
+    return found
 
 
 @lru_cache(maxsize=4096)
@@ -184,8 +215,8 @@ def _small_causes(
     left = edits
     if swaps is None or has_markup(answer) or has_markup(gold) or _worth_folding(swaps, edits):
         plain_gold, plain_answer = without_format(gold), without_format(answer)
-        bare = char_edits(without_marks(plain_gold), without_marks(plain_answer))
-        unmarked = min(char_edits(without_marks(gold), without_marks(answer)), edits)
+        bare = section_edits(without_marks(plain_gold), without_marks(plain_answer))
+        unmarked = min(section_edits(without_marks(gold), without_marks(answer)), edits)
         marks = 0 if plain_gold == plain_answer else max(edits - unmarked, int(not bare))
         for cause, count in (("marks_only", marks), ("format_only", edits - marks - bare)):
             if count > 0 and (not bare or count >= max(least / 2, edits / 3)):
@@ -219,7 +250,7 @@ def _moved_words(gold: str, answer: str, edits: int) -> int:
     unpaid = edits - sum((len(word) + 1) * abs(count) for word, count in before.items())
     if unpaid <= 0:
         return 0
-    spacing = edits - char_edits(" ".join(gold.split()), " ".join(answer.split()))
+    spacing = edits - section_edits(" ".join(gold.split()), " ".join(answer.split()))
     return unpaid - max(spacing, 0)
 
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 from rapidfuzz.distance import Prefix
 
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.diagnosis.loops import Repeats, filler_loops
+from pytest_ocrbench.diagnosis.loops import Repeats, filler_loops, loops_on_long_page
 from pytest_ocrbench.diagnosis.passages import Passage, pair_passages
-from pytest_ocrbench.scoring.edits import char_edits
+from pytest_ocrbench.diagnosis.sections import LONG, section_edits
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
             flag, enough = ("loop", 1) if missing else (flag, enough)
         elif hole.last and truncated and missing:
             flag, enough = "truncated", 1
-        else:
+        elif hole.at_a_move or long - short >= least or len(gold) <= LONG:
+            # On a long page, single dropped and added letters would outweigh a stretch.
             lacking += hole.gold_letters - hole.answer_letters
             if hole.at_a_move and (pooled if missing else -pooled) < 2 * least:
                 continue
@@ -110,7 +111,7 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
     answer = "".join(piece for _, piece in sorted(pieces))
     if any(hole.at_a_move for hole in holes):
         ordered = "".join(piece for _, piece in pieces)
-        if (saved := char_edits(gold, answer) - char_edits(gold, ordered)) >= least:
+        if (saved := section_edits(gold, answer) - section_edits(gold, ordered)) >= least:
             answer, faults.sizes["reading_order"] = ordered, saved
     if faults.sizes["reading_order"]:
         _credit_unpaired_moves(faults, lacking, least)
@@ -126,7 +127,7 @@ def _cut_down(text: str, other: str, share: float) -> tuple[str, str]:
     keep = len(other) if abs(len(other) - keep) <= 8 and len(other) < len(text) else keep
     cut = len(text) - keep
     heads = {0, keep, min(Prefix.similarity(text, other), keep)}
-    head = min(sorted(heads), key=lambda n: char_edits(text[:n] + text[n + cut :], other))
+    head = min(sorted(heads), key=lambda n: section_edits(text[:n] + text[n + cut :], other))
     return text[:head] + text[head + cut :], text[head : head + cut]
 
 
@@ -141,8 +142,12 @@ def _holes(gold: _Text, answer: _Text, passages: list[Passage]) -> list[_Hole]:
     holes = []
     for passage, next_in_gold in pairwise([*passages, end]):
         following = next_in_answer[passage]
-        loops = repeats.within(passage.answer_end, following.answer)
-        kept = _between(loops, passage.answer_end, following.answer)
+        stretch = passage.answer_end, following.answer
+        if len(gold.text) > LONG:
+            loops = loops_on_long_page(gold.skeleton, answer.skeleton, passage.gold_end, *stretch)
+        else:
+            loops = repeats.within(*stretch)
+        kept = _between(loops, *stretch)
         holes.append(
             _Hole(
                 gold=gold.cut(passage.gold_end, next_in_gold.gold),

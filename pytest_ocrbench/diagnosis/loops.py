@@ -9,6 +9,7 @@ from functools import cached_property
 _GRAM = 8
 _SHORTEST = 24
 _SHORTEST_COUNTING = 150
+_NEARBY = 1000
 _REPEATED_RUN = re.compile(rb"\x01(?:\x00{0,12}\x01)*+")
 _DIGIT = re.compile(r"\d")
 _FILLER = re.compile(" {30,}")
@@ -56,6 +57,22 @@ class Repeats:
             if (size := len(run[0]) + _GRAM - 1) >= shortest
             and 1.9 * len(set(grams[run.start() : run.end()])) <= size
         ]
+
+
+def loops_on_long_page(
+    gold: str, answer: str, gold_at: int, start: int, end: int
+) -> list[tuple[int, int]]:
+    """Judge a stretch of the answer by the text around it, which in the gold lies at `gold_at`.
+
+    All of a long gold has a common phrase so often that it would account for any loop of it.
+    """
+    if end - start < _SHORTEST:
+        return []
+    reach = max(2 * (end - start), _NEARBY)
+    first = max(start - reach, 0)
+    nearby_gold = gold[max(gold_at - reach, 0) : gold_at + end - start + reach]
+    loops = Repeats(nearby_gold, answer[first : end + reach]).within(start - first, end - first)
+    return [(first + loop_start, first + loop_end) for loop_start, loop_end in loops]
 
 
 def filler_loops(gold_bones: str, answer_bones: str, truncated: bool) -> list[tuple[int, int]]:

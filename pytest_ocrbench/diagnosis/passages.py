@@ -8,9 +8,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
+
+from pytest_ocrbench.diagnosis.sections import sections
 
 _SURE = 14  # so many matching letters are no coincidence
 _SEED = 5
@@ -57,23 +60,30 @@ def pair_passages(gold: str, answer: str) -> list[Passage]:
 def _in_place(gold: str, answer: str) -> list[Passage]:
     """Return the runs of close matches in the alignment, where they are too long to be chance."""
     runs: list[tuple[Passage, int]] = []
-    for block in Levenshtein.editops(gold, answer, score_hint=32).as_matching_blocks():
-        if block.size < _RESYNC:
-            continue
-        i, j, matched = block.a, block.b, block.size
+    for block in _matching_blocks(gold, answer):
+        i, j, matched = block.gold, block.answer, block.gold_end - block.gold
         if runs:
             last, before = runs[-1]
             skipped, answer_skipped = i - last.gold_end, j - last.answer_end
             if skipped <= 2 * _REACH and abs(skipped - answer_skipped) <= _DRIFT:
                 i, j, matched = last.gold, last.answer, matched + before
                 runs.pop()
-        runs.append((Passage(i, block.a + block.size, j, block.b + block.size), matched))
+        runs.append((Passage(i, block.gold_end, j, block.answer_end), matched))
     ends = len(gold), len(answer)
     return [
         run
         for run, matched in runs
         if matched >= _SURE or run.gold == run.answer == 0 or (run.gold_end, run.answer_end) == ends
     ]
+
+
+def _matching_blocks(gold: str, answer: str) -> Iterator[Passage]:
+    for left, right in sections(gold, answer):
+        operations = Levenshtein.editops(gold[left], answer[right], score_hint=32)
+        for block in operations.as_matching_blocks():
+            if block.size >= _RESYNC:
+                i, j = left.start + block.a, right.start + block.b
+                yield Passage(i, i + block.size, j, j + block.size)
 
 
 def _take(taken: bytearray, passage: Passage) -> None:

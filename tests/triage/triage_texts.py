@@ -2,6 +2,8 @@
 
 import random
 
+import regex
+
 PROSE = (
     "The harbour master kept two ledgers, one for the ships that came in and one for those that "
     "were merely expected. In wet years the second grew thicker than the first. His daughter, who "
@@ -46,3 +48,13 @@ def page(length, seed=0):
     """Shuffled words of the prose."""
     draw, words = random.Random(seed), (PROSE + " " + OTHER).split()
     return " ".join(draw.choices(words, k=length // 4))[:length].strip()
+
+
+def book(length, like=PROSE, seed=0):
+    """Invented words in the script of `like`, some common and most rare, spaced if it is."""
+    draw = random.Random(0)
+    letters = [letter for letter in regex.findall(r"\X", like.lower()) if letter[0].isalpha()]
+    space, longest = (" ", 8) if " " in like else ("", 2)
+    words = ["".join(draw.choices(letters, k=2 + n % longest)) for n in range(20_000)]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    return space.join(random.Random(seed).choices(words, weights, k=length // 2))[:length].strip()
