@@ -8,10 +8,9 @@ from PIL import Image
 from support import need_module, need_program
 from triage_runs import benchmark_of, chromium, run_of
 from triage_texts import ARABIC, CHINESE, HOSTILE, OTHER, PROSE, misread
-from triage_texts import page as page_of
 
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Prediction, Run, Sample
-from pytest_ocrbench.report.html import payload, pictures, write_report
+from pytest_ocrbench.report.html import details, payload, pictures, write_report
 from pytest_ocrbench.runfile import read_run, write_run
 
 THRESHOLDS = """
@@ -303,9 +302,14 @@ def test_lined_up_texts_lose_nothing_and_split_no_grapheme(visit, report):
         for _ in range(300)
     ]
     pairs += [[t, misread(t, 0.1), misread(t, 0.4)] for t in (PROSE, ARABIC, CHINESE)]
+    cases = [
+        [gold, old, answer, details._lengths(gold, old), details._lengths(gold, answer)]
+        for gold, old, answer in pairs
+    ]
     faults = visit(report).evaluate(
-        """(cases) => cases.filter(([gold, old, answer]) => {
-          const node = comparison(gold, [["baseline", old], ["new", answer]], "lines", 12);
+        """(cases) => cases.filter(([gold, old, answer, oldLengths, lengths]) => {
+          const answers = [["baseline", old, oldLengths], ["new", answer, lengths]];
+          const node = comparison(gold, answers, "lines", 12);
           const both = (label) => (label === "gold" ? "" : ", .both");
           const read = (label) => [...node.querySelectorAll(`.${label}, .same .text${both(label)}`)]
             .map((text) => text.textContent.replaceAll("↵", "")).join("");
@@ -314,24 +318,31 @@ def test_lined_up_texts_lose_nothing_and_split_no_grapheme(visit, report):
           const lost = read("gold") !== gold || read("baseline") !== old || read("new") !== answer;
           return split || lost;
         })""",
-        pairs,
+        cases,
     )
     assert faults == []
 
 
-def test_a_gold_in_capitals_still_lines_up(visit, report):
-    places = visit(report).evaluate("differences('SUB TOTAL 65.20 CASH', 'Sub Total 65.20 Cash')")
-    assert places == [[1, 3, 1, 3], [5, 9, 5, 9], [17, 20, 17, 20]]
+def test_marks_stay_in_place_after_characters_that_javascript_counts_twice(visit, tmp_path):
+    gold = "😀𝔸 \ud800 cat\n𠀀𠀁 dog 😀 bird"
+    old, new = gold.replace("dog", "dig"), gold.replace("𠀁", "𠀂").replace("😀 bird", "bard")
+    rows = [(Sample("wide", None, gold), new, old)]
+    write_report(run_of(benchmark_of("scans", rows)), tmp_path / "wide.html")
+    page = visit(tmp_path / "wide.html", "#sample=wide")
+    for form in ("normalised", "raw"):
+        page.click(f"#form [value={form}]")
+        assert page.locator(".gold del").all_text_contents() == ["𠀁", "😀 ", "i"]
+        assert page.locator(".baseline ins").all_text_contents() == ["i"]
+        assert page.locator(".new ins").all_text_contents() == ["𠀂", "a"]
 
 
-def test_very_long_texts_are_still_lined_up(visit, report):
-    gold = page_of(60_000)
-    answer = misread(gold[:20_000] + gold[25_000:], 0.01)
-    marked = visit(report).evaluate(
-        "([a, b]) => differences(a, b).reduce((sum, place) => sum + sizeOf(place), 0)",
-        [gold, answer],
-    )
-    assert 5000 < marked < 6500
+def test_clipped_texts_are_lined_up_as_they_are_shown(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(details, "LONGEST_TEXT", 300)
+    rows = [(Sample("long", None, PROSE), PROSE.replace("wet", "wot").replace("salt", "silt"))]
+    write_report(run_of(benchmark_of("scans", rows)), tmp_path / "long.html")
+    page = visit(tmp_path / "long.html", "#sample=long")
+    assert page.locator("#texts :is(del, ins)").all_text_contents() == ["e", "o"]
+    assert "leaves out" in page.inner_text("#texts")
 
 
 def test_a_stored_run_gives_the_same_list(visit, run, report, tmp_path):

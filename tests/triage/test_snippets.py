@@ -1,16 +1,13 @@
-import unicodedata
 from xml.etree import ElementTree
 
 from hypothesis import given
 from hypothesis import strategies as st
-from triage_texts import ARABIC, HOSTILE, PROSE, misread
+from triage_texts import ARABIC, HOSTILE, OTHER, PROSE, book, misread
 
-from pytest_ocrbench.report.alignment import differences
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.snippets import compact_diff
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
-WORDS = st.text("ab \n\u0301\u064eب港", max_size=60)
 
 
 def test_printable_shows_what_a_terminal_would_obey():
@@ -72,14 +69,7 @@ def test_any_difference_gives_safe_single_lines(gold, answer):
     assert all(printable(line) == line and "\n" not in line for line in lines)
 
 
-@given(WORDS, WORDS)
-def test_differences_turn_the_gold_into_the_answer_and_split_no_grapheme(gold, answer):
-    rebuilt, at = "", 0
-    for place in differences(gold, answer):
-        rebuilt += gold[at : place.gold] + answer[place.answer : place.answer_end]
-        at = place.gold_end
-        for text, cuts in ((gold, place[:2]), (answer, place[2:])):
-            for cut in cuts:
-                if 0 < cut < len(text) and text[cut - 1] != "\n":
-                    assert not unicodedata.combining(text[cut])
-    assert rebuilt + gold[at:] == answer
+def test_the_worst_place_of_a_long_page_is_found_at_its_end():
+    gold = book(120_000)
+    lines = compact_diff(gold + " " + OTHER, misread(gold, 0.02), places=1)
+    assert "before spring.]" in lines[1]

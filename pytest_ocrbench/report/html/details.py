@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
+from pytest_ocrbench.report.alignment import differences
 from pytest_ocrbench.report.html.ranking import Entry
 from pytest_ocrbench.scoring import Scorers, scorer_for
 from pytest_ocrbench.scoring.base import Scorer
 
 LONGEST_TEXT = 200_000
 _MOST_BOXES = 5000
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     result, sample = entry.result, entry.result.sample
     size = result.prediction.size or sample.context.get("size")
+    gold = None if sample.task in BOX_TASKS else _clipped(Scorer.draft(sample.gold))
+    new = _answer(sample, result, scorers)
+    old = _answer(sample, entry.before, scorers) if entry.before else None
+    for answer in filter(None, (new, old)):
+        answer["differences"] = _differences(gold, new, answer)
     return {
         "task": sample.task,
-        "gold": None if sample.task in BOX_TASKS else _clipped(Scorer.draft(sample.gold)),
+        "gold": gold,
         "prompt": _clipped(sample.prompt),
         "query": sample.query,
         "pointer": size and _pointer(sample, size),
@@ -30,11 +40,11 @@ def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
         "reasons": [_clipped(text) for text in (*result.misses, result.failure) if text],
         "hint": result.hint,
         "confusions": [
-            [describe_text(gold), describe_text(answer), count]
-            for gold, answer, count in result.confusions[:6]
+            [describe_text(written), describe_text(read), count]
+            for written, read, count in result.confusions[:6]
         ],
-        "new": _answer(sample, result, scorers),
-        "old": entry.before and _answer(sample, entry.before, scorers),
+        "new": new,
+        "old": old,
     }
 
 
@@ -63,6 +73,37 @@ def _answer(sample: Sample, result: Result, scorers: Scorers | None) -> dict[str
             "pairs": [[int(gold), int(answer)] for gold, answer in boxes.pairs],
         }
     return found
+
+
+def _differences(
+    gold: str | None, new: dict[str, Any], answer: dict[str, Any]
+) -> dict[str, list[int]]:
+    """Line an answer up with the gold in both forms. The scored gold is the new answer's."""
+    found = {}
+    if gold is not None:
+        found["raw"] = _lengths(gold, answer["text"])
+    if "normalised" in new:
+        scored = answer["normalised"][1] if "normalised" in answer else answer["text"]
+        found["normalised"] = _lengths(new["normalised"][0], scored)
+    return found
+
+
+@lru_cache(maxsize=4)
+def _lengths(gold: str, answer: str) -> list[int]:
+    """Return three lengths a difference: the match before it, its gold and its answer.
+
+    They are in JavaScript's units, of which a character beyond U+FFFF has two.
+    """
+    wide_gold, wide_answer = ([m.start() for m in _TWO_UNITS.finditer(t)] for t in (gold, answer))
+    lengths: list[int] = []
+    at = 0
+    for i, i_end, j, j_end in differences(gold, answer):
+        if wide_gold or wide_answer:
+            i, i_end = i + bisect_left(wide_gold, i), i_end + bisect_left(wide_gold, i_end)
+            j, j_end = j + bisect_left(wide_answer, j), j_end + bisect_left(wide_answer, j_end)
+        lengths += i - at, i_end - i, j_end - j
+        at = i_end
+    return lengths
 
 
 def _spans(spans: Sequence[Span]) -> list[list[Any]]:

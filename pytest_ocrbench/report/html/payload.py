@@ -26,7 +26,7 @@ from pytest_ocrbench.scoring import Scorers
 BUDGET = 46_000_000
 """Bytes for rows, texts and images, which leaves room under 50 MB for the rest of the page."""
 _FOR_ROWS = 0.2
-_KEPT_FOR_IMAGES = 0.35
+_KEPT_FOR_IMAGES = 0.3
 _CHUNK = 40
 
 

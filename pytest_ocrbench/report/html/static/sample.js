@@ -68,13 +68,15 @@ function showTexts() {
   const answers = [
     ["baseline", detail.old],
     [detail.old ? "new" : "answer", detail.new],
-  ];
-  const texts = (pick) =>
-    answers.filter(([, one]) => one).map(([label, one]) => [label, pick(one)]);
+  ].filter(([, one]) => one);
   const scored = choice.form === "normalised" && detail.new.normalised;
   const gold = scored ? scored[0] : detail.gold;
   const width = Math.max(30, (target.clientWidth - 90) / 9.5);
-  const given = texts((one) => (scored ? (one.normalised?.[1] ?? one.text) : one.text));
+  const given = answers.map(([label, one]) =>
+    scored
+      ? [label, one.normalised?.[1] ?? one.text, one.differences.normalised]
+      : [label, one.text, one.differences.raw],
+  );
   target.className = columns ? "columns" : "";
   target.replaceChildren(
     gold == null ? unmarked(given) : comparison(gold, given, layout, columns ? Infinity : width),

@@ -1,8 +1,10 @@
 // Shows the gold and the answers with their differences marked.
+// A difference, or place, is [gold start, gold end, answer start, answer end].
 
 const UNSAFE = /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\p{Cs}])/u;
 const UNSEEN = /((?![\t\n ])[\p{C}\p{Z}])/u;
 const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/gu;
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}]/u;
 const LONGEST_MARK = 1400;
 
 // Text nodes, with code points in place of the characters that would hide or reorder text.
@@ -24,9 +26,8 @@ function mark(tag, text) {
   if (text.length <= LONGEST_MARK) {
     return element(tag, "", visible(text.length < 9 ? text.replaceAll("\n", "↵\n") : text, UNSEEN));
   }
-  const head = graphemes(text.slice(0, LONGEST_MARK / 2))
-    .slice(0, -1)
-    .join("");
+  const grapheme = new Intl.Segmenter().segment(text).containing(LONGEST_MARK / 2);
+  const head = text.slice(0, grapheme.index);
   const more = element("button", "", `${thousands(text.length - head.length)} more characters`);
   const node = element(tag, "", visible(head, UNSEEN), more);
   more.dir = "ltr";
@@ -73,6 +74,20 @@ function* breaks(gold, width) {
   }
 }
 
+// The answer's position for one in the gold, or null inside a stretch that was read otherwise.
+function counterpart(places, position) {
+  let [low, high] = [0, places.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (places[middle][0] < position) low = middle + 1;
+    else high = middle;
+  }
+  if (!low) return position;
+  const [, goldEnd, answerStart, answerEnd] = places[low - 1];
+  if (position >= goldEnd) return answerEnd + position - goldEnd;
+  return answerEnd - answerStart < 4 ? answerEnd : null;
+}
+
 function lineByLine(gold, answers, width) {
   const sides = [gold, ...answers];
   const cuts = [sides.map(() => 0)];
@@ -103,10 +118,22 @@ function block(label, node) {
   return element("div", "", element("h3", "", label), node);
 }
 
-// `answers` are [label, text]. The gold's marks are those of the last, the new answer.
+// The file has three lengths for each difference: the match before it, its gold and its answer.
+function placesOf(lengths) {
+  const places = [];
+  let [gold, answer] = [0, 0];
+  for (let n = 0; n < lengths.length; n += 3) {
+    const [goldStart, answerStart] = [gold + lengths[n], answer + lengths[n]];
+    [gold, answer] = [goldStart + lengths[n + 1], answerStart + lengths[n + 2]];
+    places.push([goldStart, gold, answerStart, answer]);
+  }
+  return places;
+}
+
+// An answer is [label, text, lengths]. The gold's marks are those of the last, the new answer.
 function comparison(goldText, answerTexts, layout, width) {
-  const answers = answerTexts.map(([label, text]) => {
-    const places = differences(goldText, text);
+  const answers = answerTexts.map(([label, text, lengths]) => {
+    const places = placesOf(lengths);
     return side(
       label,
       text,
