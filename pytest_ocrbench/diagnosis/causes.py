@@ -62,15 +62,14 @@ class Diagnosis:
     confusions: tuple[tuple[str, str, int], ...] = ()
 
 
-def diagnose(gold: str, answer: str, truncated: bool, *, edits: int | None = None) -> Diagnosis:
+def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
     """Explain the difference between two normalised texts.
 
-    `edits` is their Levenshtein distance, if known: nothing else here takes quadratic time.
+    Only their distance takes quadratic time, and the scorer has mostly just paid for that.
     """
     if gold == answer:
         return Diagnosis(("truncated",) if truncated else ())
-    if edits is None:
-        edits = char_edits(gold, answer)
+    edits = char_edits(gold, answer)
     if min(len(gold), len(answer)) <= LONG:
         return _explain(gold, answer, truncated, edits)
     # What undoing a fault saves must be counted in the same way before and after.

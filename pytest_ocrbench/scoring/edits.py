@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
@@ -10,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 _HINT = 32
 
 
+@lru_cache(maxsize=1)  # Finding causes asks for the distance that the scorer has just had.
 def char_edits(a: str, b: str) -> int:
     return Levenshtein.distance(a, b, score_hint=_HINT)
 

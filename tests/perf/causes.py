@@ -32,9 +32,9 @@ CASES = {
 }
 
 
-def timed(function, *arguments, **keywords):
+def timed(function, *arguments):
     start = time.process_time()
-    result = function(*arguments, **keywords)
+    result = function(*arguments)
     return time.process_time() - start, result
 
 
@@ -43,8 +43,8 @@ def measure(name, length):
     script, spoil = CASES[name]
     gold = book(length, script)
     answer = spoil(gold)
-    distance, edits = timed(char_edits, gold, answer)
-    causes, found = timed(diagnose, gold, answer, False, edits=edits)
+    distance, _ = timed(char_edits, gold, answer)
+    causes, found = timed(diagnose, gold, answer, False)
     text, _ = timed(compact_diff, gold, answer)
     return distance, causes, text, found.flags
 

@@ -1,6 +1,7 @@
 """What the plugin itself costs: python tests/perf/harness.py [overhead|scale|batching]...
 
-overhead  10,000 replayed pages, beside a bare parametrized pytest file that computes their CER
+overhead  10,000 replayed pages, beside a bare parametrized pytest file that computes their CER,
+          and through evaluate()
 scale     10,000 and 100,000 pages, a tenth of them failing
 batching  a fake model that takes 0.5 s for a batch of up to 64, without -n and with -n 8
 """
@@ -56,14 +57,22 @@ def pytest_runtest_logfinish():
 def pytest_terminal_summary():
     open("last.log", "w").write(str(last))
 """
+EVALUATE = """
+from pytest_ocrbench import evaluate
+
+run = evaluate("replay:answers.jsonl", "pages.jsonl")
+run.save("run.json")  # as pytest keeps its last run
+assert run.verdict == "pass"
+"""
 REPLAY = ["--ocr-model=replay:answers.jsonl", "--ocr-data=pages.jsonl"]
 
 
 def make_pages(folder, count, length=2000, failing=0.0):
-    """Write pages of random words. 2% of an answer's characters are wrong, or 15% if it fails."""
+    """Write pages of words and prices. 2% of an answer's characters are wrong, or 15% to fail."""
     rng = random.Random(0)
     letters = "abcdefghijklmnopqrstuvwxyz"
     words = ["".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(5000)]
+    words += [f"{rng.uniform(0, 100):.2f}" for _ in range(250)]
     Image.new("L", (8, 8)).save(folder / "page.png")
     with (folder / "pages.jsonl").open("w") as pages, (folder / "answers.jsonl").open("w") as out:
         for number in range(count):
@@ -81,8 +90,12 @@ def make_pages(folder, count, length=2000, failing=0.0):
 def pytest_cost(folder, *arguments, expected=0):
     """Return the CPU seconds and the peak memory, in MB, of a pytest run."""
     unused = ["-pno:hypothesispytest", "-pno:anyio", "-pno:huggingface_hub"]
+    return python_cost(folder, "-m", "pytest", *unused, *arguments, expected=expected)
+
+
+def python_cost(folder, *arguments, expected=0):
     with (folder / "output.txt").open("w") as output:
-        command = [sys.executable, "-m", "pytest", *unused, *arguments]
+        command = [sys.executable, *arguments]
         run = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         _, status, usage = os.wait4(run.pid, 0)
     code = os.waitstatus_to_exitcode(status)
@@ -98,6 +111,8 @@ def overhead(folder):
         bare, _ = pytest_cost(folder, "test_bare.py")
         ours, memory = pytest_cost(folder, *REPLAY)
         print(f"bare {bare:.1f} s, ocrbench {ours:.1f} s and {memory:.0f} MB: {ours / bare:.2f}x")
+        direct, _ = python_cost(folder, "-c", EVALUATE)
+        print(f"evaluate {direct:.1f} s: {direct / ours:.2f}x the plugin")
 
 
 def scale(folder):

@@ -22,7 +22,7 @@ GOLD = BOOKS["latin"]
 
 def diagnosed(gold, answer, truncated=False):
     edits = char_edits(gold, answer)
-    found = diagnose(gold, answer, truncated, edits=edits)
+    found = diagnose(gold, answer, truncated)
     assert sum(found.causes.values()) == edits
     assert all(count > 0 for count in found.causes.values())
     return found
