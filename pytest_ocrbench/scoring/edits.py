@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import LCSseq, Levenshtein
 
 # The hint only picks the algorithm: a band that widens as needed, much faster on similar pages.
 _HINT = 32
@@ -19,11 +20,17 @@ def char_edits(a: str, b: str) -> int:
 def word_ids(a: Sequence[str], b: Sequence[str]) -> tuple[list[int], list[int]]:
     """Number the words of two texts alike. rapidfuzz would compare hashes, which can collide."""
     ids: dict[str, int] = {}
-    return [ids.setdefault(w, len(ids)) for w in a], [ids.setdefault(w, len(ids)) for w in b]
+    unused = count()
+    return list(map(ids.setdefault, a, unused)), list(map(ids.setdefault, b, unused))
 
 
-def word_edits(a: Sequence[str], b: Sequence[str]) -> int:
-    return Levenshtein.distance(*word_ids(a, b), score_hint=_HINT)
+def id_edits(a: Sequence[int], b: Sequence[int]) -> int:
+    return Levenshtein.distance(a, b, score_hint=_HINT)
+
+
+def shared_ids(a: Sequence[int], b: Sequence[int]) -> int:
+    """Count what two bags have in common. Once both are sorted, that is a common subsequence."""
+    return LCSseq.similarity(sorted(a), sorted(b))
 
 
 def edit_share(a: str, b: str) -> float:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import filterfalse
 
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import char_edits, word_edits
+from pytest_ocrbench.scoring.edits import char_edits, id_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
-_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(
     r"""
     (?:(?<!\w)-)?       # a minus sign, but not the hyphen of A-3 or 2026-12-26
@@ -41,8 +40,8 @@ class Text(Scorer):
 
     def measure(self, compared: Compared) -> Measured:
         gold, answer = compared.gold or "", compared.answer or ""
-        gold_words, answer_words = gold.split(), answer.split()
-        edits, wrong_words = char_edits(gold, answer), word_edits(gold_words, answer_words)
+        gold_words, answer_words = word_ids(gold.split(), answer.split())
+        edits, wrong_words = char_edits(gold, answer), id_edits(gold_words, answer_words)
         all_words = len(gold_words) + len(answer_words)
         counts = {"cer": (edits, len(gold)), "wer": (wrong_words, len(gold_words))}
         scores: dict[str, float | None] = {
@@ -51,24 +50,17 @@ class Text(Scorer):
             "similarity": 1 - edits / max(len(gold), len(answer), 1),
             "exact_match": float(not edits),
             "numbers": None,
-            "word_f1": 2 * _shared(gold_words, answer_words) / all_words if all_words else 1.0,
+            "word_f1": 2 * shared_ids(gold_words, answer_words) / all_words if all_words else 1.0,
         }
         # Numbers are read as they were written: a step such as `punctuation` makes 12.50 1250.
         raw_gold, raw_answer = compared.parsed
         if wanted := _numbers(raw_gold):
-            found = _shared(wanted, _numbers(raw_answer))
+            found = shared_ids(*word_ids(wanted, _numbers(raw_answer)))
             scores["numbers"], counts["numbers"] = found / len(wanted), (found, len(wanted))
         return Measured(scores, counts)
 
 
 def _numbers(text: str) -> list[str]:
-    if not _DIGIT.search(text):
-        return []
-    return _NUMBER.findall(apply_steps(text, ["bidi"]).replace("−", "-"))
-
-
-def _shared(gold: Sequence[str], answer: Sequence[str]) -> int:
-    """Count the items that both have, each as often as both have it."""
-    wanted, found = Counter(gold), Counter(answer)
-    differing = wanted.items() - found.items()
-    return len(gold) - sum(max(times - found[item], 0) for item, times in differing)
+    # Most words are letters alone, and dropping them first saves the pattern most of its work.
+    rest = " ".join(filterfalse(str.isalpha, text.split()))
+    return _NUMBER.findall(apply_steps(rest, ["bidi"]).replace("−", "-"))

@@ -21,6 +21,7 @@ from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
 from pytest_ocrbench.report.html import write_report
 from pytest_ocrbench.scoring import score
+from pytest_ocrbench.scoring.edits import char_edits
 
 THRESHOLDS = '[scans.sample]\ncer = { max = 0.1 }\n[scans.by.shelf."*"]\ncer = { max = 0.1 }'
 
@@ -28,6 +29,7 @@ THRESHOLDS = '[scans.sample]\ncer = { max = 0.1 }\n[scans.by.shelf."*"]\ncer = {
 def cpu_ms(call, times):
     start = time.process_time()
     for _ in range(times):
+        char_edits.cache_clear()
         call()
     return (time.process_time() - start) / times * 1000
 

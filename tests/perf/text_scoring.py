@@ -9,6 +9,7 @@ from nltk.translate.bleu_score import sentence_bleu
 from rapidfuzz.distance import Levenshtein
 
 from pytest_ocrbench import score
+from pytest_ocrbench.scoring.edits import char_edits
 
 LETTERS = "ابتثجحخدذرزسشصضطظعغفقكلمنهويءأإآةى"
 XML = "<HistoricalDocument><Page><Body>"
@@ -22,6 +23,7 @@ LOOPS = [
 def seconds(work, repeats):
     times = []
     for _ in range(repeats):
+        char_edits.cache_clear()
         start = time.process_time()
         work()
         times.append(time.process_time() - start)

@@ -11,7 +11,7 @@ from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.records import Metric, Span
 from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.box_answers import read_text_answer
-from pytest_ocrbench.scoring.edits import edit_share, word_edits
+from pytest_ocrbench.scoring.edits import edit_share, id_edits, word_ids
 from pytest_ocrbench.scoring.located import Located, Locator
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
@@ -90,11 +90,11 @@ def _joined(spans: Iterable[Span]) -> str:
 
 def _text_scores(gold: str, answer: str) -> dict[str, float | None]:
     cer = edit_share(gold, answer)
-    wanted, found = gold.split(), answer.split()
+    wanted, found = word_ids(gold.split(), answer.split())
     unspaced = all(" " not in text and _CJK.search(text) for text in (gold, answer))
     return {
         "cer": cer,
-        "wer": None if unspaced else word_edits(wanted, found) / max(len(wanted), len(found), 1),
+        "wer": None if unspaced else id_edits(wanted, found) / max(len(wanted), len(found), 1),
         "anls": 1 - cer if cer < 0.5 else 0.0,
         "exact_match": float(gold == answer),
     }

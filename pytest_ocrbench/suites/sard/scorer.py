@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rapidfuzz.distance import Levenshtein
-
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.bleu import bleu_of_ids
-from pytest_ocrbench.scoring.edits import char_edits, word_ids
+from pytest_ocrbench.scoring.edits import char_edits, id_edits, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
 
@@ -35,7 +33,7 @@ class Sard(Scorer):
         if not gold_words:
             raise InputError("sard: the gold has no words, so it has no error rate. Leave it out.")
         edits = char_edits(gold, answer)
-        wrong_words = Levenshtein.distance(gold_words, answer_words, score_hint=32)
+        wrong_words = id_edits(gold_words, answer_words)
         return Measured(
             scores={
                 "cer": edits / len(gold),
