@@ -174,6 +174,8 @@ class Prediction:
     served: str | None = None
     """The model's name, as a server reported it."""
     cached: bool = False
+    own_time: bool = False
+    """`seconds` is this page's share. Stored answers without this may hold their whole batch's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import Prediction
 
-_COST = re.compile(r"\d{1,12}(\.\d+|,(?!\d{3}$)\d+)?([eE]-\d{1,3})?")  # 1,234 could be either.
+_IN_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
 _PLAIN = (".txt", ".md")
 _MARKUP = (".xml", ".alto.xml", ".page.xml", ".alto", ".hocr", ".hocr.html", ".html", ".xhtml")
 
@@ -101,17 +101,23 @@ def _prediction(row: dict[str, Any]) -> Prediction | None:
         return None
     # The answers to box tasks may be stored as JSON itself.
     text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-    tokens = _cost(row.get("tokens"))
+    tokens, seconds = _cost(row.get("tokens"), is_count=True), _cost(row.get("seconds"))
     return Prediction(
         text,
         finish_reason=reason if reason and isinstance(reason, str) else None,
         tokens=None if tokens is None else round(tokens),
-        seconds=_cost(row.get("seconds")),
+        seconds=seconds,
+        own_time=seconds is not None,
     )
 
 
-def _cost(cell: Any) -> float | None:
-    """Read seconds or tokens. A spreadsheet may write a decimal comma; other content is no cost."""
-    if isinstance(cell, bool) or not _COST.fullmatch(text := str(cell).strip()):
+def _cost(cell: Any, is_count: bool = False) -> float | None:
+    """Read seconds or tokens as a spreadsheet writes them. Other content is no cost."""
+    text = str(cell).strip()
+    if is_count and _IN_THOUSANDS.fullmatch(text):
+        text = re.sub(r"\D", "", text)
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
         return None
-    return float(text.replace(",", "."))
+    return value if 0 <= value < 1e15 else None

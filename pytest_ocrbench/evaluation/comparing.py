@@ -31,7 +31,7 @@ class Baseline:
         """`samples` are those that run, which in a shard are not all that are planned."""
         benchmark = with_baseline(benchmark, self.run, self.path)
         old = self.run.benchmarks[benchmark.name]
-        benchmark = rescored(benchmark, samples, old, scoring or Scoring(), progress)
+        benchmark = rescored(benchmark, samples, old, scoring, progress)
         lost = self._loses_snapshots(old, benchmark, model)
         return replace(benchmark, pairing=replace(benchmark.pairing, lost_snapshots=lost))
 

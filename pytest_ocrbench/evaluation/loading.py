@@ -8,7 +8,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_ocrbench.errors import InputError, listed, unknown
+from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.evaluation.catalogue import Catalogue
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.evaluation.metric_list import with_all_metrics
@@ -40,9 +41,7 @@ from pytest_ocrbench.records import (
 from pytest_ocrbench.runfile import read_run
 from pytest_ocrbench.scoring import scorers
 from pytest_ocrbench.scoring.user_metrics import user_metrics
-from pytest_ocrbench.suites import suites
-from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
-from pytest_ocrbench.suites.own.benchmark import OWN
+from pytest_ocrbench.suites.base import BenchmarkData, Setup
 
 _PROMPT_REPLACED = (
     "For plain text, the model's own prompt option replaced the prompt file. "
@@ -74,7 +73,8 @@ class Evaluation:
     ) -> None:
         self.settings, self._extensions, self._progress = settings, extensions, progress
         self.cache = Cache(settings.cache) if settings.cache else None
-        self._suites, self.scorers = suites(extensions.benchmarks), scorers(extensions.scorers)
+        self._catalogue = Catalogue(settings, extensions.benchmarks)
+        self.scorers = scorers(extensions.scorers)
         self._functions = user_metrics(extensions.metrics)
         path = settings.thresholds
         self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
@@ -92,7 +92,7 @@ class Evaluation:
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline:
         """Load the benchmark or own set `kind` as `name`, with a marker's options."""
-        options = self._options(kind, name, marked)
+        options = self._catalogue.options(kind, name, marked)
         if name not in self.benchmarks:
             self.benchmarks[name] = self._load(kind, name, options)
         state = self.benchmarks[name]
@@ -113,9 +113,9 @@ class Evaluation:
 
     def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
         """Make the last checks, now that all benchmarks are known, and fetch these images."""
-        self._check_options()
+        self._catalogue.check_options({name: one.kind for name, one in self.benchmarks.items()})
         if self.benchmarks:
-            real = [*self._suites, *self.settings.data, *named_models(self._extensions.models)]
+            real = [*self._catalogue.names, *named_models(self._extensions.models)]
             self.notes = unused_tables(self.thresholds, self.model.name, self.benchmarks, real)
         for name, ids in selected.items():
             state = self.benchmarks[name]
@@ -146,40 +146,6 @@ class Evaluation:
             return Replay(choice.spec)
         return HostedPredictor(choice, self.cache, self.scorers, self._progress)
 
-    def _check_options(self) -> None:
-        """Refuse an --ocr-option that reached no benchmark and can't be meant for another run."""
-        taken = {key for one in self.benchmarks.values() for key in self._suite(one.kind).options}
-        names = {*self._suites, *self.settings.data, *self.benchmarks}
-        for given in self.settings.options:
-            name, dot, key = given.rpartition(".")
-            if dot and name not in names:
-                raise InputError(f"--ocr-option {given}: {unknown('benchmark', name, names)}")
-            if not dot and self.benchmarks and key not in taken:
-                raise InputError(f"--ocr-option: {unknown('option', key, taken)}")
-
-    def _suite(self, kind: str) -> BenchmarkDefinition:
-        if kind in self._suites:
-            return self._suites[kind]
-        if kind not in self.settings.data:
-            known = [*self._suites, *self.settings.data]
-            raise InputError(
-                f"{unknown('benchmark', kind, known)} Your own set needs --ocr-data={kind}=PATH."
-            )
-        return OWN
-
-    def _options(self, kind: str, name: str, marked: Mapping[str, str]) -> dict[str, str]:
-        known, given = self._suite(kind).options, self.settings.options
-        general = {key: value for key, value in given.items() if key in known}
-        named = {
-            key.rpartition(".")[2]: value
-            for key, value in given.items()
-            if key.rpartition(".")[0] == name
-        }
-        options = {**marked, **general, **named}
-        if strange := sorted(options.keys() - known.keys()):
-            raise InputError(f"{name}: {unknown('option', strange[0], known)}")
-        return options
-
     def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
         settings, answerer = self.settings, self.answerer
         if name.lower() in RESERVED:
@@ -196,7 +162,7 @@ class Evaluation:
             scorers=self.scorers,
             progress=self._progress,
         )
-        benchmark = self._suite(kind).open(setup)
+        benchmark = self._catalogue.definition(kind).open(setup)
         functions = {n: one for n, one in self._functions.items() if one.scores(kind, name)}
         scoring = Scoring(self.scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}

@@ -14,6 +14,7 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
+from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share
 
 _NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics")
@@ -35,12 +36,20 @@ def rescored(
     benchmark: BenchmarkRun,
     samples: Iterable[Sample],
     old_run: BenchmarkRun,
-    scoring: Scoring,
+    running: Scoring | None,
     progress: Callable[[str], None] = lambda line: None,
 ) -> BenchmarkRun:
-    """Bring the baseline's results for these samples up to date. Unchanged ones cost little."""
+    """Bring the baseline's results for these samples up to date. Unchanged ones cost little.
+
+    `running` is None for a stored run, whose user's functions and scorers are not at hand.
+    """
+    scoring = running or Scoring()
     new_scores = _scorers_metrics(benchmark) - _scorers_metrics(old_run)
     other_scorer = new_scores or differing(old_run.settings, benchmark.settings, _NOT_OF_THE_SCORER)
+    # A third party's scorer may have changed in a way that its digest doesn't show.
+    doubt_theirs = running is not None or any(
+        _changed_unseen(benchmark, m.score) for m in benchmark.metrics if m.kind == "score"
+    )
     users = [metric.name for metric in benchmark.metrics if metric.kind == "user"]
     reusable = _unchanged_functions(benchmark, old_run)
     baseline = dict(benchmark.baseline)
@@ -51,7 +60,13 @@ def rescored(
             continue
         other_truth = old.sample.gold != sample.gold and truth_of(old.sample) != truth_of(sample)
         again = replace(old, sample=sample, scores={**old.scores, **costs_of(old.prediction)})
-        if other_truth or other_scorer or _scored_otherwise(old.sample, sample):
+        may_have_changed = doubt_theirs and sample.protocol not in BUILT_IN
+        if other_truth or other_scorer or may_have_changed or _scored_otherwise(old.sample, sample):
+            if running is None and sample.protocol not in BUILT_IN:
+                raise InputError(
+                    f"The baseline's answer to {sample.id} must be scored again, which needs the "
+                    f'scorer "{sample.protocol}". Run pytest with --ocr-baseline.'
+                )
             progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
             again = _score_again(old, sample, scoring)
         else:
@@ -79,15 +94,21 @@ def _unchanged_functions(new: BenchmarkRun, old: BenchmarkRun) -> set[str]:
     """Name the user's metrics whose old scores may stand, where the function is not at hand."""
     codes = {metric.name: metric.code for metric in old.metrics}
     names = {m.name for m in new.metrics if m.kind == "user" and m.code == codes.get(m.name)}
-    for result in new.results if names else ():
-        before = new.baseline.get(result.sample.id)
-        if before and result.prediction.error is None and _is_the_same_case(before, result):
-            # Another score for the same answer shows a change that the digest could not see.
-            names = {name for name in names if before.scores.get(name) == result.scores.get(name)}
-    return names
+    return {name for name in names if not _changed_unseen(new, name)}
+
+
+def _changed_unseen(benchmark: BenchmarkRun, score: str) -> bool:
+    """Another score for the same answer shows a change of code that its digest could not see."""
+    return any(
+        old.scores.get(score) != new.scores.get(score)
+        for new in benchmark.results
+        if (old := benchmark.baseline.get(new.sample.id)) and _is_the_same_case(old, new)
+    )
 
 
 def _is_the_same_case(old: Result, new: Result) -> bool:
+    if new.prediction.error is not None or old.sample.slices != new.sample.slices:
+        return False
     return (old.prediction.text, old.sample.gold) == (new.prediction.text, new.sample.gold)
 
 
@@ -103,11 +124,6 @@ def _scored_otherwise(old: Sample, new: Sample) -> bool:
 
 
 def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
-    if sample.protocol not in scoring.scorers:
-        raise InputError(
-            f"The baseline's answer to {sample.id} must be scored again, which needs the scorer "
-            f'"{sample.protocol}". Install it, or run pytest with --ocr-baseline.'
-        )
     context = dict(sample.context)
     if old.sample.protocol == sample.protocol:
         asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}

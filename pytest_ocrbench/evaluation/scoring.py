@@ -15,7 +15,8 @@ from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
 
 
 def costs_of(prediction: Prediction) -> dict[str, float | None]:
-    return {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
+    seconds = prediction.seconds if prediction.own_time else None
+    return {"seconds": as_score(seconds), "tokens": as_score(prediction.tokens)}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Scoring:
         compared = scorer.prepare(prediction.text, sample.gold)
         measured = scorer.measure(compared)
         if sample.protocol not in BUILT_IN:
-            measured = as_declared(scorer, compared, measured)
+            measured = as_declared(scorer, measured)
         scores = {name: as_score(value) for name, value in measured.scores.items()}
         truncated = prediction.finish_reason == "length"
         found = diagnose(compared.gold or "", compared.answer or "", truncated)

@@ -10,6 +10,7 @@ from pytest_ocrbench.gates.plan import Plan
 from pytest_ocrbench.gates.safeguards import Safeguards
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import BenchmarkRun, Run
+from pytest_ocrbench.scoring import BUILT_IN
 
 _ACCEPT = "`ocrbench accept RUN`"
 
@@ -79,23 +80,25 @@ def _limits_on_nothing(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
     for cost in (m.name for m in benchmark.metrics if m.kind == "cost" and m.name in limited):
         lacking = [result.sample.id for result in answered if result.scores.get(cost) is None]
         if 0 < len(lacking) < len(answered):
-            yield f"{cost} is limited, but unknown for {listed(lacking)}. Answer them again"
+            yield f"{cost} is limited, but unknown for {listed(lacking)}. Run with --ocr-no-cache"
 
 
 def _scored_in_one_run(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
     """A sample that drops out of a user's metric or a cost would move its mean unseen."""
+    is_third_partys = any(result.sample.protocol not in BUILT_IN for result in benchmark.results)
     for metric in benchmark.metrics:
-        if metric.is_fraction or metric.name not in plan.rules.regression:
+        is_ours = metric.is_fraction and not is_third_partys
+        if is_ours or metric.name not in plan.rules.regression:
             continue
         uneven = [
             new.sample.id
             for new in benchmark.results
             if (old := benchmark.baseline.get(new.sample.id))
-            and (old.scores.get(metric.name) is None) != (new.scores.get(metric.name) is None)
+            and (old.scores.get(metric.score) is None) != (new.scores.get(metric.score) is None)
         ]
         if uneven:
-            advice = "Record a baseline with the same back end"
-            if metric.kind == "user":
+            advice = "Record a baseline with the same back end, and with --ocr-no-cache"
+            if metric.kind != "cost":
                 advice = (
                     "If the function or the ground truth changed, run with --ocr-baseline, which "
                     "scores the baseline again. A bad answer needs a bad score, not None"

@@ -96,7 +96,7 @@ class Safeguards:
         if change is None or not metric.higher_is_better:
             return True
         # Where the baseline scored 0, as in exact_match on long pages, nothing can score less.
-        return self._stops_a_misreading(metric, change.old - gate.tolerance, None)
+        return change.old > gate.tolerance or min(self._scores(metric), default=0) < 0
 
     def _stops_a_misreading(self, metric: Metric, low: float | None, high: float | None) -> bool:
         """Tell whether limits keep a figure from getting as bad as that of empty answers."""
@@ -104,11 +104,14 @@ class Safeguards:
             return False
         if not metric.higher_is_better:
             return high is not None and (high < 1 or not metric.is_fraction)
-        return low is not None and (low > 0 or self._goes_below_zero(metric))
+        if low is None or low > 0 or metric.is_fraction:
+            return low is not None and low > 0
+        # A user's metric may count down from 0, or run on both sides of it.
+        scores = self._scores(metric) or [0]
+        return min(scores) < 0 or (low < 0 and max(scores) == 0)
 
-    def _goes_below_zero(self, metric: Metric) -> bool:
-        scores = (result.scores.get(metric.score) or 0 for result in self._benchmark.results)
-        return not metric.is_fraction and any(score < 0 for score in scores)
+    def _scores(self, metric: Metric) -> list[float]:
+        return [result.scores.get(metric.score) or 0 for result in self._benchmark.results]
 
     def _holds_by_itself(self, result: Result, limited: Sequence[str]) -> bool:
         """Tell whether this sample's own test would fail with a bad answer."""

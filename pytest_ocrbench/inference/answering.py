@@ -62,7 +62,8 @@ def answer_batch(
             seconds = round(share if answer.seconds is None else answer.seconds, 4)
             ticket = tickets[index]
             _, frame = waiting.pop(ticket)
-            deliver(ticket, replace(answer, size=sizes[ticket], frame=frame, seconds=seconds))
+            timed = replace(answer, seconds=seconds, own_time=True)
+            deliver(ticket, replace(timed, size=sizes[ticket], frame=frame))
             last = time.perf_counter()
     except stops:
         raise

@@ -22,7 +22,7 @@ from pytest_ocrbench.records import Prediction
 
 FORMAT = 1
 _OURS = re.compile(r"[0-9a-f]{32}\.json|\.[0-9a-f]{32}\.tmp")
-_KEPT = ("text", "finish_reason", "size", "frame", "tokens", "seconds", "served")
+_KEPT = ("text", "finish_reason", "size", "frame", "tokens", "seconds", "served", "own_time")
 
 
 class Cache:
@@ -45,7 +45,7 @@ class Cache:
         with suppress(OSError):
             os.utime(path)  # Trimming takes the least recently used.
         extents = {key: stored[key] and tuple(stored[key]) for key in ("size", "frame")}
-        kept: dict[str, Any] = {key: stored[key] for key in _KEPT} | extents
+        kept: dict[str, Any] = {key: stored[key] for key in _KEPT if key in stored} | extents
         return Prediction(**kept, cached=True)
 
     def put(self, question: str, model: str, prediction: Prediction) -> None:

@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from PIL import ImageFile
 
-from pytest_ocrbench.errors import ModelError, explain
+from pytest_ocrbench.errors import InputError, ModelError, explain
 from pytest_ocrbench.inference.answering import answer_batch, prepare
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.predictor import Answers, Predictor
@@ -31,7 +32,10 @@ class LivePredictor(Predictor):
     def __init__(
         self, live: LiveModel, choice: Choice, cache: Cache | None, scorers: Scorers
     ) -> None:
-        super().__init__(choice, live.identify(choice.spec), cache, scorers)
+        identity = live.identify(choice.spec)
+        if identity.weights is not None and choice.name != live.name:
+            identity = replace(identity, weights=f"{identity.weights} as {choice.name}")
+        super().__init__(choice, identity, cache, scorers)
         self._live, self._spec = live, choice.spec
         self._borrowed = ExitStack()
         self._model: Model | None = None
@@ -47,7 +51,9 @@ class LivePredictor(Predictor):
 
         def answer(sample_id: str) -> Future[Prediction]:
             while not futures[sample_id].done() and (first := next(waiting, None)):
-                model = self._model = self._model or self._borrow()
+                if (model := self._borrow()) is None:
+                    first.deliver(Prediction(error=self._fault))
+                    continue
                 size = self.options.integer("batch_size", model.batch_size)
                 self._answer(model, [first, *islice(waiting, max(size, 1) - 1)])
                 self._usage["places"] += max(size, 1)
@@ -66,9 +72,16 @@ class LivePredictor(Predictor):
     def close(self) -> None:
         self._borrowed.close()
 
-    def _borrow(self) -> Model:
-        self._borrowed.enter_context(_process_as_it_was())
-        return self._borrowed.enter_context(self._live.borrowed(self._spec))
+    def _borrow(self) -> Model | None:
+        if self._model is None and self._fault is None:
+            self._borrowed.enter_context(_process_as_it_was())
+            try:
+                self._model = self._borrowed.enter_context(self._live.borrowed(self._spec))
+            except InputError:
+                raise
+            except Exception as error:
+                self._fault = f"The model could not be loaded: {explain(error)}"
+        return self._model
 
     def _answer(self, model: Model, jobs: Sequence[Job]) -> None:
         started, open_jobs = time.perf_counter(), set(jobs)

@@ -104,6 +104,8 @@ def _prediction(answer: Any) -> Prediction:
     if isinstance(answer, str):
         return Prediction(str(answer))
     if isinstance(answer, Prediction) and isinstance(answer.text, str):
+        if (answer.seconds or 0) < 0 or (answer.tokens or 0) < 0:
+            return Prediction(error="the model reported seconds or tokens below 0")
         # Only plain values leave this process: NumPy's numbers are not JSON.
         return Prediction(
             str(answer.text),

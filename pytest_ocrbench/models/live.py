@@ -6,12 +6,19 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import Choice, model_options
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.function import Function, identify_function
+from pytest_ocrbench.scoring.code_digest import source_digest
+
+_ADAPTER_STATE = ("_disable_adapters", "_active_adapter", "scaling")
 
 
 class LiveModel(ABC):
@@ -36,20 +43,48 @@ class LiveFunction(LiveModel):
     backend = "python"
 
     def __init__(self, found: Any, name: str = "") -> None:
-        self._found = found
-        named = found if hasattr(found, "__qualname__") else type(found)
-        self.name = name or f"{named.__module__}:{named.__qualname__}"
+        """`name` is that of the SPEC which named the object, if one did."""
+        self._found, self._has_a_spec = found, bool(name)
+        inner = found.func if isinstance(found, partial) else found
+        self._code = inner if hasattr(inner, "__qualname__") else type(inner)
+        self.name = name or f"{self._code.__module__}:{self._code.__qualname__}"
 
     def identify(self, spec: Spec) -> Identity:
-        return identify_function(spec)
+        identity = identify_function(spec)
+        if identity.weights is None or self._has_a_spec:
+            return identity
+        # Two lambdas have one name, as have two partials of a function and two objects of a class.
+        found, marks = self._found, [source_digest(self._code)]
+        if isinstance(found, partial):
+            marks += map(_mark, [*found.args, *found.keywords, *found.keywords.values()])
+        else:
+            marks.append(_mark(getattr(found, "__self__", found)))
+        return replace(identity, weights=f"{identity.weights}+{digest(marks)}")
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:
-        torch = sys.modules.get("torch")
         with ExitStack() as stack:
-            if torch and isinstance(self._found, torch.nn.Module):
+            if _is_torch_module(self._found):
                 stack.enter_context(in_eval_mode(self._found))
             yield Function(spec, self._found)
+
+
+def _is_torch_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
+
+
+def _mark(value: Any) -> str:
+    if _is_torch_module(value):
+        return weights_mark(value)
+    return repr(value) if isinstance(value, str | int | float | PurePath) else type(value).__name__
+
+
+def weights_mark(model: Any) -> str:
+    """Tell apart two trainings that both have a "step-200", and an adapter that is on or off."""
+    sums = [weight.detach().float().sum().item() for weight in model.parameters()]
+    layers = (layer for layer in model.modules() if hasattr(type(layer), "set_adapter"))
+    adapters = [[vars(layer).get(key) for key in _ADAPTER_STATE] for layer in layers]
+    return digest(sums, repr(adapters))
 
 
 def live_model(given: Any) -> LiveModel:

@@ -37,6 +37,10 @@ class Compared:
     parsed: Any = None
     """Whatever else the scorer's `measure` needs."""
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.gold, str | None) and isinstance(self.answer, str | None)):
+            raise TypeError("a Compared holds two texts. Put anything else in its `parsed`")
+
 
 @dataclass(frozen=True)
 class Measured:

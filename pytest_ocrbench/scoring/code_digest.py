@@ -56,7 +56,9 @@ class _Walk:
             yield from (value.func, value.args, value.keywords)
         elif inspect.ismethod(value):
             yield from (value.__func__, value.__self__)
-        elif hasattr(value, "__wrapped__") and not inspect.isfunction(value):
+        elif isinstance(value, property):
+            yield value.fget
+        elif _is_wrapper(value):
             yield value.__wrapped__
         elif isinstance(value, ModuleType | type) or inspect.isroutine(value):
             yield from self._code(value)
@@ -79,7 +81,9 @@ class _Walk:
             yield from (value.__globals__[name] for name in sorted(set(named)))
         elif isinstance(value, type):
             yield from value.__bases__
-            yield from (part for name, part in vars(value).items() if inspect.isfunction(part))
+            yield from _members(value)
+        elif isinstance(value, ModuleType):
+            yield from _members(value)
 
     def _library_of(self, value: Any) -> str | None:
         """Name the library that a function, class or module is from, if it is not the user's."""
@@ -93,6 +97,24 @@ class _Walk:
         if top != self._home and str(getattr(package, "__file__", "")).startswith(_LIBRARIES):
             return f"{top} {getattr(package, '__version__', '')}"
         return None
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Tell such as a staticmethod or a cached function, without waking a lazy object."""
+    wraps = inspect.getattr_static(value, "__wrapped__", None) is not None
+    return wraps and not (inspect.isfunction(value) or isinstance(value, type))
+
+
+def _members(holder: Any) -> Iterator[Any]:
+    for name, member in vars(holder).items():
+        is_pythons = name.startswith(("__", "_abc_", "@"))  # "@" is of pytest's rewritten asserts.
+        if not is_pythons or inspect.isfunction(member):
+            yield member
+
+
+def source_digest(code: Any) -> str:
+    """Digest a function's or class's own text alone, which no call of it can change."""
+    return digest(repr(_source(code)))[:8]
 
 
 def _source(value: Any) -> Any:

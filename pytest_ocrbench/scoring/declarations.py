@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.records import FLAGS, Metric
-from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
+from pytest_ocrbench.scoring.base import Measured, Scorer
 from pytest_ocrbench.scoring.user_metrics import as_score, check_name
 
 
@@ -28,6 +28,10 @@ def check_scorer(name: str, kind: Any, taken: Collection[str]) -> None:
     for metric in metrics:
         check_name(metric.name, names, f"{what}: a metric")
         names.append(metric.name)
+        if not (isinstance(metric.higher_is_better, bool) and isinstance(metric.about, str)):
+            raise InputError(
+                f"{what}: write Metric(name: str, higher_is_better: bool, about: str)."
+            )
         if metric.maximum != 1 and (metric.higher_is_better or metric.maximum is not None):
             raise InputError(
                 f"{what}: {metric.name} must be a fraction, from 0 to 1. An error rate that can "
@@ -35,16 +39,18 @@ def check_scorer(name: str, kind: Any, taken: Collection[str]) -> None:
             )
 
 
-def as_declared(scorer: Scorer, compared: Compared, measured: Measured) -> Measured:
+def as_declared(scorer: Scorer, measured: Measured) -> Measured:
     """Return the measures as plain floats, one for each metric. Raises ValueError."""
-    if not all(isinstance(text, str | None) for text in (compared.gold, compared.answer)):
-        raise ValueError("a Compared holds two texts. Put anything else in its `parsed`")
     metrics = {metric.score: metric for metric in scorer.METRICS}
     if strange := sorted(measured.scores.keys() - metrics.keys()):
         raise ValueError(f"METRICS has no such score: {unknown('metric', strange[0], metrics)}")
     if strange := sorted(set(measured.flags) - {*scorer.FLAGS, *FLAGS}):
         raise ValueError(f"FLAGS has no such flag: {unknown('flag', strange[0], scorer.FLAGS)}")
-    scores = {name: as_score(measured.scores.get(name)) for name in metrics}
+    if absent := [name for name in metrics if name not in measured.scores]:
+        raise ValueError(f"it gave no {absent[0]}. Give a bad answer a bad score")
+    scores = {name: as_score(measured.scores[name]) for name in metrics}
+    if scores[headline := scorer.METRICS[0].score] is None:
+        raise ValueError(f"{headline} is the headline, so it can't be None")
     counts = {}
     for metric in scorer.METRICS:
         if (score := scores[metric.score]) is None:

@@ -11,11 +11,15 @@ from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, id_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
+_SIGNS = str.maketrans("−–－．", "---.")
 _NUMBER = re.compile(
     r"""
-    (?:(?<!\w)-)?       # a minus sign, but not the hyphen of A-3 or 2026-12-26
-    (?:(?<![\w.])\.)?   # the point of .50, but not that of No.5 or of dot leaders
-    \d+(?:[.,٫٬]\d+)*   # digits of any script, with decimal and thousands separators
+    (?:(?<![^\W\u3040-\u9fff])(-)[$€£¥₹]?)?  # a minus sign, but not the hyphen of A-3 or 12-26
+    (
+        (?:(?<![\w.])\.)?                    # the point of .50, but not of No.5 or of dot leaders
+        \d+(?:[.,٫٬]\d+)*                    # digits of any script, with their separators
+    )
+    (?:(?<=[.,]\d\d)(-)(?![\w-]))?           # a till's minus sign, as in 9.50-
     """,
     re.VERBOSE,
 )
@@ -63,4 +67,6 @@ class Text(Scorer):
 def _numbers(text: str) -> list[str]:
     # Most words are letters alone, and dropping them first saves the pattern most of its work.
     rest = " ".join(filterfalse(str.isalpha, text.split()))
-    return _NUMBER.findall(apply_steps(rest, ["bidi"]).replace("−", "-"))
+    if not rest.isascii():
+        rest = apply_steps(rest, ["bidi"]).translate(_SIGNS)
+    return [(before or after) + digits for before, digits, after in _NUMBER.findall(rest)]

@@ -57,7 +57,9 @@ def metric(
     if misplaced or not isinstance(higher_is_better, bool):
         raise InputError(f"A metric must say which way is better. {_HOW}")
     names = [benchmarks] if isinstance(benchmarks, str) else benchmarks
-    return lambda function: UserMetric(function, higher_is_better, about, names)
+    if not isinstance(names, list | tuple | set | None):
+        raise InputError(f"@metric(benchmarks={benchmarks!r:.60}): give a name or a list of names.")
+    return lambda function: UserMetric(function, higher_is_better, str(about), names)
 
 
 def user_metrics(added: Mapping[str, Any] | None = None) -> dict[str, UserMetric]:

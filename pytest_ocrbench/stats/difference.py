@@ -63,10 +63,11 @@ class Difference:
 
         Noise moves pages both ways alike, so those that got better show its size, and a page that
         gets worse can't add to it. One imagined gain keeps a few quiet pages from proving there
-        is none.
+        is none, where the metric has a scale to imagine it on.
         """
         gains = np.minimum(self.drops, 0)
-        variance = 2 * float(gains @ gains) + (_IMAGINED_GAIN / self.pages) ** 2
+        imagined = _IMAGINED_GAIN if self.metric.is_fraction else 0.0
+        variance = 2 * float(gains @ gains) + (imagined / self.pages) ** 2
         return math.sqrt(variance * self.pages / pages)
 
     def flips(self, level: float) -> SignFlips:

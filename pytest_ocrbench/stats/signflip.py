@@ -51,7 +51,7 @@ class SignFlips:
         rank = self._tail - int(np.sum(~filled))
         if rank < 0:
             return None
-        changes = np.sort(self._drops[filled] / self._weights[filled])
+        changes = np.partition(self._drops[filled] / self._weights[filled], [rank, -1 - rank])
         # Rounded, so that gains and losses that cancel don't seem to exclude 0.
         return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
 

@@ -11,12 +11,20 @@ PATTERN = re.compile("a+")
 WORDS = {"one", "two", "three", "four"}
 UNUSED = 1
 
+KEYS = 7
+
 class Weights:
+    KEYS = KEYS
+
     def __init__(self, size):
         self.size = size
 
     def apply(self):
-        return self.size * FACTOR
+        return self.size * self.factor() + self.KEYS
+
+    @staticmethod
+    def factor():
+        return FACTOR
 
 FACTOR = 2
 weights = Weights(3)
@@ -38,6 +46,7 @@ CHANGES = [
     ('"four"', '"five"'),
     ("FACTOR = 2", "FACTOR = 22"),
     ("Weights(3)", "Weights(33)"),
+    ("KEYS = 7", "KEYS = 77"),
     ("+ 4", "+ 44"),
     ("margin=5", "margin=55"),
     ("make(6)", "make(66)"),
@@ -48,7 +57,8 @@ CHANGES = [
 def digest_of(folder, old="", new="", hash_seed="0"):
     folder.mkdir()
     (folder / "mine.py").write_text(SOURCE.replace(old, new))
-    (folder / "helpers.py").write_text("def clean(text): return text.strip()".replace(old, new))
+    (folder / "helpers.py").write_text("from deeper import clean")
+    (folder / "deeper.py").write_text("def clean(text): return text.strip()".replace(old, new))
     script = (
         "import mine, pytest_ocrbench.scoring.code_digest as c; print(c.code_digest(mine.function))"
     )

@@ -1,12 +1,15 @@
 """The metrics seconds and tokens."""
 
+import shutil
 import time
 
 import pytest
 from backend_support import noise, spec
 from fakes import GOLD
+from support import ROOT
 
 from pytest_ocrbench import Request
+from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.inference.answering import answer_batch
 from pytest_ocrbench.models.function import Function
 
@@ -48,6 +51,22 @@ def test_a_table_of_answers_may_have_costs(bench, site, pytester, second, verdic
     table = f"id;prediction;Seconds\ns00;{GOLD};1\ns01;{GOLD};{second}\n"
     (pytester.path / "answers.csv").write_text(table)
     assert bench("--ocr-model=replay:answers.csv", site.DATA).run["verdict"] == verdict
+
+
+@pytest.mark.parametrize("cell", ["1200", "1200.0", '"1,200"', "1.200", "1 200", "1.2E+03"])
+def test_tokens_as_spreadsheets_write_them(tmp_path, cell):
+    (tmp_path / "answers.csv").write_text(f"id,prediction,tokens\na,text,{cell}\n")
+    assert read_answers(tmp_path / "answers.csv", ["a"])["a"].tokens == 1200
+
+
+def test_stored_times_of_whole_batches_are_not_compared_with_a_pages_share(bench, site):
+    shutil.copy(ROOT / "tests/stored/format-1/stored.json", site.path)
+    site.pages(4).thresholds(
+        "[pages.aggregate]\ncer.max = 0\n[pages.regression]\nseconds.tolerance = 9"
+    )
+    done = bench(site.MODEL, site.DATA, "--ocr-baseline=stored.json")
+    assert done.gates["pages.regression.seconds"] == "inconclusive"
+    assert done.run["verdict"] == "incomplete"
 
 
 def test_the_pages_of_a_batch_share_its_time(monkeypatch):

@@ -68,11 +68,24 @@ def test_its_runs_open_without_the_scorer(bench, receipts, pytester, ocrbench):
     assert (code, 'needs the scorer "fields"' in output) == (4, True)
 
 
+@pytest.mark.usefixtures("receipts")
+def test_a_change_that_no_digest_sees_never_meets_old_scores(bench, pytester, ocrbench):
+    pytester.makeconftest(EXAMPLE.replace("/ len(gold)", "/ int(open('divisor').read())"))
+    (pytester.path / "divisor").write_text("6")
+    bench(*RUN, to="old.json")
+    (pytester.path / "divisor").write_text("3")
+    change = bench(*RUN, "--ocr-baseline=old.json").run["benchmarks"]["keys"]["changes"]
+    assert change["aggregate"]["fields"]["old"] == 1
+    assert ocrbench("compare", "old.json", "run.json")[0] == 4
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "code", "words"),
     [
         ('{"fields": len', '{"feilds": len', 1, 'Did you mean "fields"?'),
         ('flags = [] if "total" in right else ["wrong_total"]', 'flags = ["total"]', 1, "FLAGS"),
+        ('{"fields": len(right) / len(gold)}', "{}", 1, "it gave no fields"),
+        ("len(right) / len(gold)", "None", 1, "is the headline"),
         ("len(right) /", "100 * len(right) /", 1, "must be a fraction"),
         ("len(right) /", "float('nan') /", 1, "it gave nan"),
         ("gold, found = compared.parsed", "1 / 0", 1, "ZeroDivisionError"),

@@ -140,7 +140,9 @@ def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
         ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0.5", "", "pass"),
         ("len(answer)", False, "[pages.sample]\nhas_word.max = 60", GOLD, "pass"),
         ("-len(answer)", True, "[pages.aggregate]\nhas_word.min = -60", GOLD, "pass"),
+        ("-answer.count('#')", True, "[pages.aggregate]\nhas_word.min = -1", GOLD, "pass"),
         # Nothing could fail these.
+        ("1", True, "[pages.aggregate]\nhas_word.min = -1", GOLD, "incomplete"),
         ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0", GOLD, "incomplete"),
         ("None", True, CER + "[pages.sample]\nhas_word.min = 1", GOLD, "incomplete"),
         ("None", True, CER + "has_word.min = 1", GOLD, "fail"),
@@ -168,6 +170,16 @@ def test_a_sample_that_drops_out_of_a_compared_metric_is_no_pass(bench, site, de
     bench(site.REPLAY, site.DATA, to="old.json")
     done = bench(site.pages(s01=TYPO).REPLAY, site.DATA, "--ocr-baseline=old.json")
     assert done.run["verdict"] == "incomplete"
+
+
+@pytest.mark.parametrize("scale", [0.001, 1, 100])
+def test_a_metrics_scale_does_not_change_the_verdict(bench, site, define, scale):
+    define(f"{scale} * (1 if WORD in answer else 0.5)")
+    line = f'has_word = {{ tolerance = {0.06 * scale}, by = ["language"] }}'
+    site.pages(20).thresholds(f"[pages.regression]\n{line}")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    site.pages(20, s01=TYPO, s03=TYPO)
+    assert bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json").run["verdict"] == "incomplete"
 
 
 def test_a_regression_gate_on_a_score_of_0_is_no_evidence(bench, site):

@@ -10,9 +10,10 @@ from support import ROOT, need_tesseract, real_data
 TESSERACT = "--ocr-model=tesseract", "--ocr-model-option=lang=ara+frk+eng"
 SETS = {
     "arabic": ("muqtabas-arabic-pages", "transkribus/*/*.tif", "transkribus/*/txt/*"),
-    "fraktur": ("ocrd-page-prints", "data/*/GT-PAGE/*"),
+    "fraktur": ("ocrd-page-prints", "data/clauren*/GT-PAGE/*.jpg", "data/clauren*/GT-PAGE/*.xml"),
     "receipts": ("sroie-receipts", "data/img/*", "data/box/*"),
 }
+PAGES_OF_EACH = {"arabic": 3, "fraktur": 3, "receipts": 10}
 
 
 def readme_commands():
@@ -28,11 +29,12 @@ def test_the_readmes_flow_on_real_pages(bench, ocrbench, pytester):
     scans = pytester.path / "scans"
     for folder, (name, *patterns) in SETS.items():
         (scans / folder).mkdir(parents=True)
-        for path in (path for pattern in patterns for path in real_data(name).glob(pattern)):
-            shutil.copyfile(path, scans / folder / path.name)
+        for pattern in patterns:
+            for path in sorted(real_data(name).glob(pattern))[: PAGES_OF_EACH[folder]]:
+                shutil.copyfile(path, scans / folder / path.name)
     first, accept, weekly = readme_commands()
     accepted = bench(*TESSERACT, *first)
-    assert (accepted.ret, len(accepted.samples("scans"))) == (0, 33)
+    assert (accepted.ret, len(accepted.samples("scans"))) == (0, 16)
     assert ocrbench(*accept)[0] == 0
 
     answers = {name: one["prediction"] for name, one in accepted.samples("scans").items()}

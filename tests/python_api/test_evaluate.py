@@ -7,6 +7,7 @@ import sys
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -142,6 +143,23 @@ def test_a_live_model_is_cached_only_under_a_revision(site):
     assert answer(model_options={"revision": "step-2"}) == BAD
 
 
+def test_other_functions_do_not_share_the_answers_of_one_revision(site):
+    def say(text, image, prompt):
+        return text
+
+    def answer(model, **more):
+        return evaluate(model, DATA, model_options={"revision": "1"}, **more).rows()[0]["answer"]
+
+    def saying(text):
+        return lambda image, prompt: text
+
+    site.pages(1)
+    assert answer(lambda image, prompt: "a") == "a"
+    assert answer(lambda image, prompt: "b") == "b"
+    assert [answer(partial(say, text)) for text in "cd"] == ["c", "d"]
+    assert [answer(saying(text), name=text) for text in "ef"] == ["e", "f"]
+
+
 def test_a_spec_of_an_imported_module_scores_the_weights_that_it_has_now(site, monkeypatch):
     site.pages(1)
     trained = types.SimpleNamespace(read=lambda image, prompt: "trained")
@@ -183,6 +201,13 @@ def test_a_model_that_cannot_load_is_a_failed_run(site):
     run = evaluate("python:absent:read", DATA)
     assert (run.verdict, "No module named 'absent'" in run.reasons[0]) == ("fail", True)
 
+    class Broken:
+        def __init__(self):
+            raise RuntimeError("no weights")
+
+    run = evaluate(Broken, DATA)
+    assert (run.verdict, "no weights" in run.reasons[0]) == ("fail", True)
+
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
@@ -194,6 +219,7 @@ def test_a_model_that_cannot_load_is_a_failed_run(site):
         ({"data": "absent/"}, "absent"),
         ({"data": 7}, "expected a name or path"),
         ({"benchmarks": "dmeo"}, 'Did you mean "demo"'),
+        ({"benchmarks": {"mine": len}}, "Give what text_benchmark"),
         ({"thresholds": "absent.toml"}, "absent.toml: can't be read"),
         ({"thresholds": ""}, "thresholds=''"),
         ({"baseline": ""}, "baseline=''"),

@@ -1,10 +1,12 @@
 """A transformers model that is being trained, evaluated in place."""
 
 import copy
+import functools
+import importlib.util
 
 import pytest
 from backend_support import DEVICE, noise
-from support import blocks, need_module
+from support import absent, blocks, need_module
 
 from pytest_ocrbench import OcrbenchError, evaluate
 
@@ -111,23 +113,80 @@ def test_the_pair_is_left_as_it_was_found(load, architecture, interrupted):
     assert torch.equal(model.eval().generate(**inputs, do_sample=False, max_new_tokens=5), expected)
 
 
-def test_a_pair_answers_as_its_checkpoint_does_also_under_a_wrapped_forward(load):
-    from backend_support import answers as ask
-    from backend_support import spec
-
-    from pytest_ocrbench.models.base import Request
-    from pytest_ocrbench.models.hf import Transformers
-    from pytest_ocrbench.suites.prompts import READ_ALL
-
+def test_a_pair_answers_as_its_own_generate_does_also_under_a_wrapped_forward(load):
     model, processor = load()
-    stored = Transformers(spec("hf", "qwen2_5_vl", device=DEVICE, dtype="float32"))
-    requests = [Request(noise(seed=seed), READ_ALL, **SHORT) for seed in range(3)]
-    expected = [answer.text for answer in ask(stored, requests)]
+    expected = own_answers(model, processor)
     plain = evaluate((model.train(), processor), "scans", model_options=SHORT)
     model.forward = model.forward  # As accelerate does for mixed precision.
     wrapped = evaluate((model, processor), "scans", model_options=SHORT)
     assert answers(plain) == answers(wrapped) == expected
     assert ["draft tokens" in str(run) for run in (plain, wrapped)] == [True, False]
+
+
+def own_answers(model, processor):
+    """Return what the model's own greedy `generate` makes of the three pages."""
+    from pytest_ocrbench.suites.prompts import READ_ALL
+
+    found = []
+    for seed in range(3):
+        parts = [{"type": "image", "image": noise(seed=seed)}, {"type": "text", "text": READ_ALL}]
+        inputs = processor.apply_chat_template(
+            [{"role": "user", "content": parts}],
+            add_generation_prompt=True,
+            tokenize=True,
+            return_dict=True,
+            return_tensors="pt",
+        ).to(DEVICE)
+        tokens = model.generate(**inputs, do_sample=False, repetition_penalty=1.0, **SHORT)
+        found.append(processor.decode(tokens[0, inputs["input_ids"].shape[1] :], True))
+    return found
+
+
+def test_a_subclass_keeps_its_forward_and_the_callers_autocast_applies(load):
+    import torch
+
+    model, processor = load()
+    under_autocast = set()
+
+    class Contrary(type(model)):
+        @functools.wraps(type(model).forward)
+        def forward(self, *arguments, **keywords):
+            under_autocast.add(torch.is_autocast_enabled(self.device.type))
+            output = super().forward(*arguments, **keywords)
+            output.logits = -output.logits
+            return output
+
+    model.__class__ = Contrary
+    run = evaluate((model, processor), "scans", model_options=SHORT)
+    assert (answers(run), under_autocast) == (own_answers(model, processor), {False})
+    with torch.autocast(model.device.type, torch.bfloat16):
+        answers(evaluate((model, processor), "scans", model_options=SHORT))
+    assert under_autocast == {False, True}
+
+
+def test_a_peft_adapter_is_greedy_and_its_answers_are_not_its_bases(load):
+    if not importlib.util.find_spec("peft"):
+        absent("peft is not installed")
+    import peft
+    from transformers import GenerationConfig
+
+    base, processor = load()
+    lora = peft.LoraConfig(
+        task_type="CAUSAL_LM", target_modules=["v_proj"], init_lora_weights=False
+    )
+    model = peft.get_peft_model(base, lora).eval()
+    sampling = GenerationConfig(do_sample=True, eos_token_id=processor.tokenizer.eos_token_id)
+    model.generation_config = sampling
+
+    def run():
+        options = SHORT | {"revision": "step-1"}
+        return answers(evaluate((model, processor), "scans", model_options=options))
+
+    adapted = run()
+    assert model.generation_config is sampling
+    assert adapted == own_answers(model, processor)
+    with model.disable_adapter():
+        assert run() == own_answers(model, processor) != adapted
 
 
 def test_two_trainings_do_not_share_the_answers_of_one_revision(load):

@@ -13,13 +13,12 @@ from transformers import PreTrainedModel
 from transformers.modeling_utils import unwrap_model
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import digest
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.hf import Transformers
 from pytest_ocrbench.models.hf.loading import greedy, size_images
 from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.live import LiveModel, in_eval_mode
+from pytest_ocrbench.models.live import LiveModel, in_eval_mode, weights_mark
 
 _OF_LOADING = ("device", "dtype", "trust_remote_code")
 
@@ -49,9 +48,7 @@ class LivePair(LiveModel):
         decoding = Settings.read(spec.options).decoding
         if not (revision := spec.options.text("revision")):
             return Identity(None, decoding)
-        # Two trainings may both have a "step-200", and the sums of their weights tell them apart.
-        sums = [one.detach().float().sum().item() for one in self._model.parameters()]
-        return Identity(f"{self.name}@{revision}+{digest(sums)}", decoding)
+        return Identity(f"{self.name}@{revision}+{weights_mark(self._model)}", decoding)
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:
@@ -60,14 +57,22 @@ class LivePair(LiveModel):
         with ExitStack() as undo:
             undo.callback(torch.cuda.empty_cache)
             undo.enter_context(in_eval_mode(self._model))
-            undo.callback(setattr, core, "generation_config", core.generation_config)
-            core.generation_config = greedy(core, processor.tokenizer)
+            settings = greedy(self._model, processor.tokenizer)
+            for holder in {core, self._model}:  # PEFT's wrapper may have settings of its own.
+                if "generation_config" in vars(holder):
+                    undo.callback(setattr, holder, "generation_config", holder.generation_config)
+                    holder.generation_config = settings
             if hasattr(core.base_model, "rope_deltas"):  # Qwen keeps its last positions here.
                 undo.callback(setattr, core.base_model, "rope_deltas", core.base_model.rope_deltas)
             attention = core.config.get_text_config()
             undo.callback(
                 setattr, attention, "_attn_implementation", attention._attn_implementation
             )
-            # Our loop calls the model's parts, and would bypass an adapter's or autocast's wrapper.
-            is_plain = self._model is core and "forward" not in vars(core)
-            yield Transformers(spec, (self._model, processor), may_draft=is_plain)
+            yield Transformers(spec, (self._model, processor), may_draft=self._is_plain())
+
+    def _is_plain(self) -> bool:
+        """Our loop calls the model's parts, so it would bypass what anyone added to the whole."""
+        core = self._core
+        is_stock = self._model is core and type(core).__module__.startswith("transformers.")
+        is_hooked = "forward" in vars(core) or core._forward_hooks or core._forward_pre_hooks
+        return is_stock and not is_hooked

@@ -33,6 +33,14 @@ class _Watcher:
         return torch.tensor(done, device=input_ids.device)
 
 
+def _autocast_of_this_thread() -> Any:
+    """Return a decorator that brings it along, as each thread has its own."""
+    for device in ("cuda", "cpu"):
+        if torch.is_autocast_enabled(device):
+            return torch.autocast(device, torch.get_autocast_dtype(device), cache_enabled=False)
+    return lambda function: function
+
+
 def generate(
     model: Any, inputs: Any, limits: Sequence[int], stops: Collection[int]
 ) -> Iterator[Written]:
@@ -40,7 +48,7 @@ def generate(
     watcher = _Watcher(limits, stops)
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(
-            model.generate,
+            _autocast_of_this_thread()(model.generate),
             **inputs.to(model.device, model.dtype),
             max_new_tokens=max(limits),
             stopping_criteria=[watcher],
