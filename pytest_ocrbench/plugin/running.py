@@ -78,10 +78,19 @@ class Running:
         report = yield
         if test is None or (call.when == "setup" and report.passed):
             return report
-        if call.when != "teardown":
+        if call.when == "teardown":
+            del item.stash[_TEST]
+        else:
             report.ocrbench = self._link.pack(test.benchmark, test.settle(report, call))  # type: ignore[attr-defined]
-        del item.stash[_TEST]
         return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        yield
+        if (test := item.stash.get(_TEST, None)) and (lost := test.written_scores()):
+            item.warn(
+                pytest.PytestWarning(f"The run lacks {listed(map(str, lost))}, {HOW_TO_GATE}")
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import pytest
 
@@ -36,22 +37,25 @@ class SampleTest:
             self._raised = pytest.fail.Exception(self._complaint, pytrace=False)
             raise self._raised
 
-    def keep_written_scores(self) -> dict[str, float | None]:
-        """Store and return what the test added to `ocr_result.scores`. It may change no score."""
-        scores = self.result.scores
-        if self.handle.scores == scores:
+    def written_scores(self) -> dict[str, Any]:
+        """Return what `ocr_result.scores` has that the result doesn't."""
+        ours, theirs = self.result.scores, self.handle.scores
+        if theirs == ours:
             return {}
-        written = {}
-        for name, value in self.handle.scores.items():
-            if name in scores and value == scores[name]:
-                continue
+        return {name: v for name, v in theirs.items() if name not in ours or v != ours[name]}
+
+    def keep_written_scores(self) -> dict[str, float | None]:
+        """Store and return the scores that the test added. It may change none."""
+        scores, written = self.result.scores, self.written_scores()
+        for name, value in written.items():
             try:
                 check_name(name, [*scores, *(m.name for m in self._outline.metrics)], "A score")
                 written[name] = as_score(value)
             except (TypeError, ValueError) as error:
                 message = f"The run can't use {name!r}, {HOW_TO_GATE} ({error})"
                 pytest.fail(printable(message), pytrace=False)
-        self.result = replace(self.result, scores={**scores, **written})
+        if written:
+            self.result = replace(self.result, scores={**scores, **written})
         return written
 
     def settle(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> Result:

@@ -264,6 +264,20 @@ def test_writing_a_score_is_never_silent(bench, site, pytester, workers, name, c
     assert (done.samples("pages")["s00"]["scores"].get(name) == 0.5) == (name == "mine")
 
 
+def test_a_score_that_a_fixture_writes_after_the_test_is_pointed_out(bench, site, pytester):
+    pytester.makeconftest(
+        """
+        import pytest
+
+        @pytest.fixture(autouse=True)
+        def late(ocr_result):
+            yield
+            ocr_result.scores["mine"] = 1
+        """
+    )
+    assert "The run lacks mine" in bench(site.pages(1).REPLAY, site.DATA).output
+
+
 def test_changed_prices_fail_numbers_and_the_docs_metric_on_real_receipts(bench, pytester):
     need_tesseract("eng")
     for part in ("img", "box"):

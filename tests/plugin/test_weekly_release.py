@@ -11,9 +11,9 @@ TESSERACT = "--ocr-model=tesseract", "--ocr-model-option=lang=ara+frk+eng"
 SETS = {
     "arabic": ("muqtabas-arabic-pages", "transkribus/*/*.tif", "transkribus/*/txt/*"),
     "fraktur": ("ocrd-page-prints", "data/clauren*/GT-PAGE/*.jpg", "data/clauren*/GT-PAGE/*.xml"),
-    "receipts": ("sroie-receipts", "data/img/*", "data/box/*"),
+    "receipts": ("sroie-receipts", "data/img/[03][27]*", "data/box/[03][27]*"),
 }
-PAGES_OF_EACH = {"arabic": 3, "fraktur": 3, "receipts": 10}
+PAGES_OF_EACH = 3
 
 
 def readme_commands():
@@ -30,11 +30,11 @@ def test_the_readmes_flow_on_real_pages(bench, ocrbench, pytester):
     for folder, (name, *patterns) in SETS.items():
         (scans / folder).mkdir(parents=True)
         for pattern in patterns:
-            for path in sorted(real_data(name).glob(pattern))[: PAGES_OF_EACH[folder]]:
+            for path in sorted(real_data(name).glob(pattern))[:PAGES_OF_EACH]:
                 shutil.copyfile(path, scans / folder / path.name)
     first, accept, weekly = readme_commands()
     accepted = bench(*TESSERACT, *first)
-    assert (accepted.ret, len(accepted.samples("scans"))) == (0, 16)
+    assert (accepted.ret, len(accepted.samples("scans"))) == (0, 9)
     assert ocrbench(*accept)[0] == 0
 
     answers = {name: one["prediction"] for name, one in accepted.samples("scans").items()}

@@ -1,11 +1,13 @@
 """Causes of pages that are too long to be aligned whole."""
 
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
+from rapidfuzz.distance import Levenshtein
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, book, misread, page
 
-from pytest_ocrbench.diagnosis import causes, sections
+from pytest_ocrbench.diagnosis import sections
 from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.scoring.edits import char_edits
 from pytest_ocrbench.scoring.normalize import strip_marks
@@ -117,11 +119,17 @@ def test_sections_cover_both_texts_and_have_a_short_side(answer):
         assert 0 <= min(i_end - i, j_end - j) <= 4000
 
 
-def test_the_exact_distance_is_computed_only_if_it_is_not_given(monkeypatch):
+def test_the_scorers_exact_distance_is_not_computed_again(monkeypatch):
     answer = misread(GOLD[9000:] + GOLD[:9000], 0.02)
-    expected = diagnose(GOLD, answer, False)
-    monkeypatch.setattr(causes, "char_edits", None)
-    assert diagnosed(GOLD, answer) == expected
+    edits, lengths = char_edits(GOLD, answer), []
+
+    def distance(a, b, **hints):
+        lengths.append(min(len(a), len(b)))
+        return Levenshtein.distance(a, b, **hints)
+
+    monkeypatch.setattr("pytest_ocrbench.scoring.edits.Levenshtein", Mock(distance=distance))
+    assert sum(diagnose(GOLD, answer, False).causes.values()) == edits
+    assert 0 < max(lengths) < len(GOLD) / 4
 
 
 @pytest.mark.parametrize("seed", range(3))
