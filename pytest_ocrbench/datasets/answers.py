@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +17,8 @@ from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import Prediction
 
-_IN_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
+_IN_THOUSANDS = re.compile(r"\d{1,3}(?P<separator>[,.'’\s])\d{3}(\1\d{3})*([,.]\d+)?")
+_THREE_DECIMALS = re.compile(r"\d+[,.]\d{3}")
 _PLAIN = (".txt", ".md")
 _MARKUP = (".xml", ".alto.xml", ".page.xml", ".alto", ".hocr", ".hocr.html", ".html", ".xhtml")
 
@@ -113,9 +115,11 @@ def _prediction(row: dict[str, Any]) -> Prediction | None:
 
 def _cost(cell: Any, is_count: bool = False) -> float | None:
     """Read seconds or tokens as a spreadsheet writes them. Other content is no cost."""
-    text = str(cell).strip()
-    if is_count and _IN_THOUSANDS.fullmatch(text):
-        text = re.sub(r"\D", "", text)
+    text = unicodedata.normalize("NFKC", str(cell)).strip()
+    grouped = _IN_THOUSANDS.fullmatch(text)
+    # 1,200 is 1200 tokens, but 1.2 seconds.
+    if grouped and (is_count or not _THREE_DECIMALS.fullmatch(text)):
+        text = text.replace(grouped["separator"], "")
     try:
         value = float(text.replace(",", "."))
     except ValueError:

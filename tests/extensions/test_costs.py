@@ -59,6 +59,14 @@ def test_tokens_as_spreadsheets_write_them(tmp_path, cell):
     assert read_answers(tmp_path / "answers.csv", ["a"])["a"].tokens == 1200
 
 
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\u202f234,50", "1'234.5", "１２３４．５"])
+def test_seconds_as_spreadsheets_write_them(tmp_path, cell):
+    table = f"id;prediction;seconds\nslow;text;{cell}\nquick;text;1,250\n"
+    (tmp_path / "answers.csv").write_text(table)
+    answers = read_answers(tmp_path / "answers.csv", ["slow", "quick"])
+    assert (answers["slow"].seconds, answers["quick"].seconds) == (1234.5, 1.25)
+
+
 def test_stored_times_of_whole_batches_are_not_compared_with_a_pages_share(bench, site):
     shutil.copy(ROOT / "tests/stored/format-1/stored.json", site.path)
     site.pages(4).thresholds(
