@@ -30,7 +30,7 @@ from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.runfile import read_run, write_run
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, SAMPLES
-from pytest_ocrbench.suites import suites
+from pytest_ocrbench.suites import base, suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
@@ -232,6 +232,7 @@ def _list(arguments: argparse.Namespace) -> None:
         "metrics of every benchmark",
         {metric.name: metric.about for metric in (*COMMON_METRICS, SAMPLES)},
     )
+    section("--ocr-option of every benchmark", base.COMMON_OPTIONS)
     about = {name: f"{preset.repo}: {preset.about}" for name, preset in PRESETS.items()}
     section("--ocr-model", {name: about.get(name, "") for name in named_models()})
     section("--ocr-model-option for any model", COMMON_OPTIONS)

@@ -46,6 +46,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def quoted(text: str, beside: str = "", most: int = 60) -> str:
+    """Put a text in quotes. Of a long one, show where it first differs from the one `beside` it."""
+    start = 0
+    if len(text) > most:
+        alike = next((n for n, a in enumerate(text) if a != beside[n : n + 1]), len(text))
+        start = max(0, min(alike - most // 3, len(text) - most))
+    shown = "…" * (start > 0) + text[start : start + most] + "…" * (start + most < len(text))
+    return '"' + shown.replace("\n", "\\n") + '"'
+
+
+def misread(gold: str, answer: str) -> str:
+    return f"{quoted(gold, answer)} was read as {quoted(answer, gold)}"
+
+
 def missing_extra(needed_by: str, extra: str) -> InputError:
     """Build the error for an optional dependency that isn't installed."""
     return InputError(

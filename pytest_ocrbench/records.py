@@ -30,6 +30,9 @@ Task = Literal[
     "formula",  # LaTeX of a cropped formula
 ]
 
+Form = Literal["text", "markdown", "markdown-body"]
+"""What a model's own markup is converted to. A body has no running header or footer."""
+
 BOX_TASKS = frozenset(
     ("lines", "paragraphs", "latex", "detect_lines", "detect_paragraphs", "detect_math", "find")
 )
@@ -150,6 +153,9 @@ class Sample:
     max_new_tokens: int | None = None
     page: str | None = None
     """Shared by the samples of one page, which the statistics resample together."""
+    form: Form = "text"
+    checks: Sequence[Mapping[str, Any]] = ()
+    """The user's rules for this page, which give it the score `checks`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +182,8 @@ class Prediction:
     cached: bool = False
     own_time: bool = False
     """`seconds` is this page's share. Stored answers without this may hold their whole batch's."""
+    repeats: Sequence[str] = ()
+    """Further answers to the same question, in official predictions that vote."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -242,6 +250,10 @@ class Result:
     """What its test made of it apart from the limits: the snapshot, a user's marks and asserts."""
     failure: str = ""
     """Why `test` failed."""
+    details: Sequence[str] = ()
+    """The cells, formulas and headings that are wrong, in words."""
+    broken: Mapping[str, str] = field(default_factory=dict)
+    """Why each check failed that did, by its id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -343,7 +355,9 @@ class BenchmarkRun:
     """For a draw: each combination of slice values in the whole benchmark, with its size."""
     snapshots: SnapshotUse = "none"
     flags: Mapping[str, str] = field(default_factory=dict)
-    """What each flag of a third party's scorer means."""
+    """What the flags mean that only its scorers have."""
+    unscored: Mapping[str, str] = field(default_factory=dict)
+    """The metrics that this machine could not compute, each with the reason and the next step."""
 
     @property
     def is_draw(self) -> bool:

@@ -169,6 +169,7 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         "pairing": _set_fields(benchmark.pairing),
         "census": benchmark.census,
         "flags": benchmark.flags,
+        "unscored": benchmark.unscored,
         "snapshots": benchmark.snapshots != "none" and benchmark.snapshots,
     }
     return {

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.suites import suites
-from pytest_ocrbench.suites.base import BenchmarkDefinition
+from pytest_ocrbench.suites.base import COMMON_OPTIONS, BenchmarkDefinition
 from pytest_ocrbench.suites.own.benchmark import OWN
 
 
@@ -29,9 +29,12 @@ class Catalogue:
             )
         return found
 
+    def _keys(self, kind: str) -> dict[str, str]:
+        return {**self.definition(kind).options, **COMMON_OPTIONS}
+
     def options(self, kind: str, name: str, marked: Mapping[str, str]) -> dict[str, str]:
         """NAME.KEY wins over KEY, and that over a marker's option."""
-        known = self.definition(kind).options
+        known = self._keys(kind)
         general = {key: value for key, value in self._given.items() if key in known}
         named = {
             key.rpartition(".")[2]: value
@@ -48,7 +51,7 @@ class Catalogue:
 
         `running` has the kind of each benchmark of this run, by its name.
         """
-        taken = {key for kind in running.values() for key in self.definition(kind).options}
+        taken = {key for kind in running.values() for key in self._keys(kind)}
         names = {*self.names, *running}
         for given in self._given:
             name, dot, key = given.rpartition(".")

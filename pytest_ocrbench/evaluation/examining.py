@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_ocrbench.evaluation.scoring import Scoring
@@ -35,6 +35,8 @@ class Case:
     snapshot: Expectation | None
     baseline: Mapping[str, float | None] | None
     """The sample's scores in the baseline."""
+    broken_before: Collection[str] | None
+    """The ids of the checks that the baseline's answer broke."""
     fatal: bool
     """The model is gone, so the run should stop here."""
 

@@ -218,4 +218,5 @@ class Evaluation:
             len(samples),
             left_out=benchmark.left_out,
             notes=benchmark.notes,
+            unscored=benchmark.unscored,
         )

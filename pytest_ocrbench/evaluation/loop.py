@@ -63,6 +63,7 @@ class Loop:
                 prediction=prediction,
                 snapshot=state.snapshots.expected(sample_id, state.plan.rules.snapshot_tolerance),
                 baseline=old.scores if old else None,
+                broken_before=list(old.broken) if old else None,
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,
             )
             reply(case)

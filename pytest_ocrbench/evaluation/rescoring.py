@@ -13,6 +13,7 @@ from pytest_ocrbench.evaluation.scoring import Scoring, costs_of
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of, lost_half
+from pytest_ocrbench.models.markup import converted_again
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share
@@ -25,11 +26,11 @@ _CLEARLY_LESS = 0.7
 
 
 def truth_of(sample: Sample) -> str:
-    """Digest what a sample is scored against: its gold, and the slices that the scorer reads."""
+    """Digest what a sample is scored against: its gold, checks, and slices that a scorer reads."""
     # Git on Windows changes line ends, which must not make the same data look different.
     gold = sample.gold.replace("\r\n", "\n") if isinstance(sample.gold, str) else sample.gold
     read = sorted(pair for pair in sample.slices.items() if pair[0] in sample.context)
-    return digest(sample.id, gold, *read)
+    return digest(sample.id, gold, *read, *sample.checks)
 
 
 def rescored(
@@ -117,7 +118,7 @@ def _scoring_context(sample: Sample) -> dict[str, Any]:
 
 
 def _scored_otherwise(old: Sample, new: Sample) -> bool:
-    if old.protocol != new.protocol:
+    if (old.protocol, old.form, list(old.checks)) != (new.protocol, new.form, list(new.checks)):
         return True
     before, now = _scoring_context(old), _scoring_context(new)
     return before != now and digest(before) != digest(now)  # A stored tuple comes back as a list.
@@ -128,7 +129,10 @@ def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
     if old.sample.protocol == sample.protocol:
         asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}
         context = _scoring_context(sample) | asked
-    result, _ = scoring.score(replace(sample, context=context), old.prediction)
+    prediction = old.prediction
+    if old.sample.form != sample.form:
+        prediction = converted_again(prediction, sample.form)
+    result, _ = scoring.score(replace(sample, context=context), prediction)
     return replace(result, sample=sample, test=old.test, failure=old.failure)
 
 

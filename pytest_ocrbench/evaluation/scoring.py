@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.diagnosis.causes import diagnose
+from pytest_ocrbench.diagnosis.documents import explain_faults
 from pytest_ocrbench.errors import explain
 from pytest_ocrbench.records import FLAGS, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
@@ -17,6 +17,11 @@ from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
 def costs_of(prediction: Prediction) -> dict[str, float | None]:
     seconds = prediction.seconds if prediction.own_time else None
     return {"seconds": as_score(seconds), "tokens": as_score(prediction.tokens)}
+
+
+def _first(details: Sequence[str], most: int = 20) -> tuple[str, ...]:
+    rest = len(details) - most
+    return (*details[:most], f"and {rest:,} more") if rest > 1 else tuple(details)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Scoring:
             result, compared = self._by_the_scorer(sample, prediction)
         except Exception as error:
             why = prediction.error or f"the answer could not be scored: {explain(error)}"
-            empty = replace(prediction, text="", error=why)
+            empty = replace(prediction, text="", repeats=(), error=why)
             try:
                 result, compared = self._by_the_scorer(sample, empty)
             except Exception:
@@ -59,10 +64,14 @@ class Scoring:
         measured = scorer.measure(compared)
         if sample.protocol not in BUILT_IN:
             measured = as_declared(scorer, measured)
+        if sample.checks:
+            from pytest_ocrbench.scoring.checks.scorer import with_checks
+
+            has_text = compared.gold is not None
+            measured = with_checks(measured, sample.checks, prediction.text, has_text)
         scores = {name: as_score(value) for name, value in measured.scores.items()}
-        truncated = prediction.finish_reason == "length"
-        found = diagnose(compared.gold or "", compared.answer or "", truncated)
-        raised = {*found.flags, *measured.flags}
+        found = explain_faults(compared, measured, prediction.finish_reason == "length")
+        raised = set(found.flags)
         in_order = dict.fromkeys([*FLAGS, *scorer.FLAGS]) if raised else ()
         result = Result(
             sample=sample,
@@ -73,5 +82,7 @@ class Scoring:
             causes=found.causes,
             confusions=found.confusions,
             hint=measured.hint,
+            details=_first(measured.details),
+            broken=measured.broken,
         )
         return result, compared

@@ -45,6 +45,11 @@ def missing_evidence(
                 f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
                 f"Add a [{benchmark.name}.aggregate] limit on {benchmark.headline.name}"
             )
+        if unseen := safeguards.unseen_checks():
+            yield (
+                f"no limit judges the checks that broke on {listed(unseen)}. Add checks = "
+                f"{{ min = 1 }} to [{benchmark.name}.sample], or an aggregate limit on checks"
+            )
     yield from _limits_on_nothing(benchmark, plan)
     if run.baseline is not None:
         yield from _not_compared(benchmark)
@@ -56,6 +61,9 @@ def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
     scored, drawn = len(benchmark.results), len(benchmark.planned)
     if benchmark.is_draw:
         yield f"a draw of {drawn:,} of {benchmark.total:,} samples. Leave out --ocr-limit to pass"
+    for why in dict.fromkeys(benchmark.unscored.values()):
+        lacking = [name for name, reason in benchmark.unscored.items() if reason == why]
+        yield f"there is no {listed(lacking)}, as {why}"
     if skipped := sum(result.outcome == "skipped" for result in benchmark.results):
         yield f"{counted(skipped, 'sample')} skipped. Run them too"
     if waived := [gate.id for gate in plan.waived]:

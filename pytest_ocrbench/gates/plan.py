@@ -68,6 +68,7 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
     if compared and rules.regression:
         table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
         gates += [*_in_families(list(regression())), gate("regression", None, COLLAPSED, table)]
+    gates = [one for one in gates if one.metric not in benchmark.unscored]  # That is a gap too.
     notes = list(rules.notes)
     starred = {
         (name, m) for (name, value), table in rules.by.items() if value == "*" for m in table

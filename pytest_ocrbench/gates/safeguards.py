@@ -66,6 +66,20 @@ class Safeguards:
             and not any(self._notices(gate, result) for gate in self._gates_over(result))
         ]
 
+    def unseen_checks(self) -> list[str]:
+        """Name the samples that broke a user's check with no limit there to count it."""
+        is_limited = "checks" in self._limited_scores
+        if is_limited and self._rules.blocking:
+            return []
+        counting = ("checks", "pass_rate") if is_limited else ("checks",)
+        return [
+            result.sample.id
+            for result in self._benchmark.results
+            if result.sample.checks
+            and result.broken
+            and not any(gate.metric in counting for gate in self._gates_over(result))
+        ]
+
     def _left_to_the_gates(self, limited: Sequence[str]) -> Iterator[Result]:
         for result in self._benchmark.results:
             let_through = result.outcome in ("passed", "xfailed")

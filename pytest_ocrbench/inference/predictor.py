@@ -119,7 +119,7 @@ class Predictor(Answerer):
             key = self._asked[question] = _key(question)
         if cache and (stored := cache.get(key, self._model_key)):
             self._hits += 1
-            future.set_result(finished(stored, self.options))
+            future.set_result(finished(stored, self.options, sample.form))
             return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
 
@@ -129,7 +129,7 @@ class Predictor(Answerer):
 
         def deliver(prediction: Prediction) -> None:
             try:
-                answer = finished(prediction, self.options)
+                answer = finished(prediction, self.options, sample.form)
                 # The host reads the image up to hours after it was hashed.
                 if cache and image_stamp(question.image) != before:
                     self._asked[question] = None

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pytest_ocrbench.models.markup import MARKUPS
+from pytest_ocrbench.models.markup import MARKUPS, converted_again
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
+from pytest_ocrbench.records import Form, ImageRef, Prediction, Sample, Task
 
 LONGEST_ANSWER = 2_000_000
 """Characters. Edit distance is quadratic at worst, and no token limit allows as many."""
@@ -40,16 +40,19 @@ def question_for(sample: Sample, options: Options) -> Question:
     )
 
 
-def finished(prediction: Prediction, options: Options) -> Prediction:
+def finished(prediction: Prediction, options: Options, form: Form = "text") -> Prediction:
     """Return an answer as it is scored: empty after an error, and out of the model's markup."""
-    if len(prediction.text) > LONGEST_ANSWER:
+    if (length := max(map(len, (prediction.text, *prediction.repeats)))) > LONGEST_ANSWER:
         error = (
-            f"the answer has {len(prediction.text):,} characters, over the limit of "
+            f"the answer has {length:,} characters, over the limit of "
             f"{LONGEST_ANSWER:,}. Set the model's max_new_tokens"
         )
-        return replace(prediction, text="", error=error)
+        return replace(prediction, text="", repeats=(), error=error)
     if prediction.error is not None:
         return replace(prediction, text="", error=prediction.error or "the model failed")
     if (markup := options.choice("markup", MARKUPS, "")) and prediction.raw is None:
-        return replace(prediction, text=MARKUPS[markup](prediction.text), raw=prediction.text)
-    return prediction
+        convert = MARKUPS[markup]
+        repeats = tuple(convert(text, form) for text in prediction.repeats)
+        text = convert(prediction.text, form)
+        return replace(prediction, text=text, raw=prediction.text, repeats=repeats)
+    return converted_again(prediction, form)

@@ -65,7 +65,8 @@ class Replay(Answerer):
             future: Future[Prediction] = Future()
             stored = self._answers[benchmark].get(sample_id)
             stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
-            future.set_result(finished(self._placed(by_id[sample_id], stored), self.options))
+            sample = by_id[sample_id]
+            future.set_result(finished(self._placed(sample, stored), self.options, sample.form))
             return future
 
         return answer

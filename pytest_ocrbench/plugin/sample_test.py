@@ -89,6 +89,7 @@ class SampleTest:
             compared=self._compared,
             snapshot=snapshot.text if snapshot and self.result.failure else None,
             baseline=self._case.baseline,
+            broken_before=self._case.broken_before,
             command=self._outline.command,
             own_flags=self._outline.flags,
         )

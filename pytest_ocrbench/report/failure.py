@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.records import Result
+from pytest_ocrbench.report.findings import broken_checks
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.snippets import compact_diff
 from pytest_ocrbench.scoring.base import Compared
+
+_MOST_CHECKS = 30
 
 
 def describe_failure(
@@ -18,6 +21,7 @@ def describe_failure(
     compared: Compared,
     snapshot: str | None,
     baseline: Mapping[str, float | None] | None,
+    broken_before: Collection[str] | None,
     command: str,
     own_flags: Mapping[str, str],
 ) -> str:
@@ -35,7 +39,8 @@ def describe_failure(
             known = (f"{name} {value:.3f}" for name, value in baseline.items() if value is not None)
             lines.append(f"in the baseline: {', '.join(known)}")
         if result.misses:
-            lines += _differences(compared)
+            lines += broken_checks(result, broken_before, _MOST_CHECKS)
+            lines += [*result.details, *_differences(compared)]
         if snapshot is not None:
             lines += compact_diff(snapshot, result.prediction.text, labels=("snapshot", "answer"))
     if sample.image is not None:

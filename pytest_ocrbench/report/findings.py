@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Result
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stats.blame import error_shares, regression_shares
@@ -36,6 +37,9 @@ _PHRASES = {
     "wrong_script": "the wrong script on {n} {pages}",
     "invalid_json": "{n} {pages} with invalid JSON",
     "box_scale": "{n} {pages} with boxes at the wrong scale",
+    "table": "the tables of {n} {pages}",
+    "formula": "the formulas of {n} {pages}",
+    "heading": "the headings of {n} {pages}",
     MISREAD: "misread characters on {n} {pages}",
     NO_ANSWER: "{n} {pages} without an answer",
     BOXES: "missed or spurious boxes on {n} {pages}",
@@ -131,11 +135,42 @@ def findings(benchmark: BenchmarkRun) -> list[str]:
         sentences += [tell(one, "what got worse") for one in main_causes(worse, True)[:1]]
     hints = Counter(r.hint for r in benchmark.results if r.hint and "box_scale" in r.flags)
     sentences += [f"{hint.rstrip('.')}." for hint, _ in hints.most_common(1)]
+    sentences += _changed_checks(benchmark)
     sentences += _worst_slice(benchmark, shares, subject, noun)
     if swaps := [swap for swap in confusions(benchmark, regression)[:3] if swap[2] > 1]:
         title = "Confusions that grew most" if regression else "Commonest confusions"
         sentences.append(f"{title}: {'; '.join(_confusion(*swap) for swap in swaps)}.")
     return [printable(sentence).replace("\n", "\\n") for sentence in sentences]
+
+
+def broken_checks(result: Result, before: Collection[str] | None, most: int) -> list[str]:
+    """Give a line for each, those first that the baseline's answer did not break."""
+    is_new = {name: before is not None and name not in before for name in result.broken}
+    lines = [
+        f"check {name} {'newly fails' if is_new[name] else 'fails'}: {result.broken[name]}"
+        for name in sorted(is_new, key=lambda name: not is_new[name])
+    ]
+    return (
+        lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more checks"]
+    )
+
+
+def _changed_checks(benchmark: BenchmarkRun) -> list[str]:
+    failing, mended = [], 0
+    for new in benchmark.results:
+        old = benchmark.baseline.get(new.sample.id)
+        if old and new.prediction.error is None:
+            failing += [
+                f"{name} ({new.sample.id})" for name in new.broken if name not in old.broken
+            ]
+            mended += len(old.broken.keys() - new.broken.keys())
+    if not failing:
+        return []
+    fail = "fails" if len(failing) == 1 else "fail"
+    return [
+        f"{counted(len(failing), 'check')} newly {fail}, against {mended:,} mended: "
+        f"{listed(failing, 10)}."
+    ]
 
 
 def _confusion(gold: str, answer: str, count: int) -> str:

@@ -1,4 +1,4 @@
-"""Scorers, found by name, and the parts that benchmarks share: text, boxes and layout."""
+"""Scorers, found by name, and the parts that benchmarks share: text, boxes, documents."""
 
 from __future__ import annotations
 
@@ -25,12 +25,21 @@ BUILT_IN = {
     "omnidocbench-text": "suites.omnidocbench.scorer:CroppedText",
     "omnidocbench-formula": "suites.omnidocbench.scorer:CroppedFormula",
     "omnidocbench-detection": "suites.omnidocbench.scorer:SpanDetection",
+    "omnidocbench-page": "suites.omnidocbench.e2e.scorer:WholePage",
+    "omnidocbench-table": "suites.omnidocbench.e2e.teds:Teds",
+    "olmocr-page": "suites.olmocr.scorer:PageOfTests",
+    "olmocr-test": "suites.olmocr.scorer:OneTest",
+    "markdown-page": "scoring.markdown.scorer:Markdown",
+    "checks-only": "scoring.checks.scorer:Untranscribed",
 }
+SHORT_NAMES = {"markdown": "markdown-page", "teds": "omnidocbench-table", "olmocr": "olmocr-test"}
+"""A plugin's scorer may have one of these, so samples go by the long name."""
 
 
 def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
     built_in = {name: f"pytest_ocrbench.{home}" for name, home in BUILT_IN.items()}
-    return Registry("scorer", built_in, added)
+    short = {name: built_in[long] for name, long in SHORT_NAMES.items()}
+    return Registry("scorer", built_in, added, short)
 
 
 @cache
@@ -44,6 +53,8 @@ def scorer_for(sample: Sample, prediction: Prediction, known: Scorers | None = N
     context = dict(sample.context)
     if kind.USES_BOXES:
         context.update(size=prediction.size or context.get("size"), frame=prediction.frame)
+    if kind.USES_REPEATS:
+        context.update(repeats=prediction.repeats)
     return kind(**context)
 
 

@@ -6,13 +6,21 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pytest_ocrbench.records import Metric, Span
+
+if TYPE_CHECKING:
+    from pytest_ocrbench.scoring.tables.differences import TablePair
 
 BOX_FLAGS = {
     "invalid_json": "The answer is not the JSON that the task asks for.",
     "box_scale": "The boxes would fit after one rescaling: check the coordinates setting.",
+}
+PART_FLAGS = {
+    "table": "A table is missing or invented, or its cells differ.",
+    "formula": "A formula is missing or invented, or typesets differently.",
+    "heading": "A heading is missing, invented or misread.",
 }
 
 
@@ -36,6 +44,8 @@ class Compared:
     boxes: Boxes | None = None
     parsed: Any = None
     """Whatever else the scorer's `measure` needs."""
+    tables: Sequence[TablePair] = ()
+    """For the report to show side by side. Only the built-in scorers give any."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gold, str | None) and isinstance(self.answer, str | None)):
@@ -51,6 +61,15 @@ class Measured:
     """Those that only the scorer can see, such as invalid_json."""
     hint: str = ""
 
+    # The rest is read from the built-in scorers only.
+    causes: Mapping[str, int] = field(default_factory=dict)
+    """Faults that a comparison of the texts can't name, each weighed in edits."""
+    unexplained: str | None = None
+    """The answer with those faults mended, for that comparison."""
+    details: Sequence[str] = ()
+    broken: Mapping[str, str] = field(default_factory=dict)
+    """Both as in `Result`."""
+
 
 class Scorer(ABC):
     """The constructor's keyword arguments are the context that `score` and `Sample` give."""
@@ -61,6 +80,8 @@ class Scorer(ABC):
     """The flags that `measure` can give, each with a sentence that explains it."""
     USES_BOXES: ClassVar[bool] = False
     """The constructor also takes `size` and `frame`, as in `Prediction`; either may be None."""
+    USES_REPEATS: ClassVar[bool] = False
+    """The constructor also takes `repeats`, as in `Prediction`."""
 
     @abstractmethod
     def prepare(self, prediction: str, gold: Any) -> Compared: ...

@@ -8,9 +8,14 @@ from pytest_ocrbench.registry import Registry
 from pytest_ocrbench.suites.base import BenchmarkDefinition
 
 _BUILT_IN = ("demo", "churro", "sard", "grounded", "fox", "omnidocbench")
+_YIELDING = {
+    "omnidocbench-e2e": "omnidocbench.e2e.benchmark:BENCHMARK",
+    "olmocr": "olmocr.benchmark:BENCHMARK",
+    "demo-markdown": "demo.benchmark:IN_MARKDOWN",
+}
 
 
 def suites(added: Mapping[str, BenchmarkDefinition] | None = None) -> Registry[BenchmarkDefinition]:
-    return Registry(
-        "benchmark", {name: f"{__name__}.{name}.benchmark:BENCHMARK" for name in _BUILT_IN}, added
-    )
+    built_in = {name: f"{__name__}.{name}.benchmark:BENCHMARK" for name in _BUILT_IN}
+    yielding = {name: f"{__name__}.{home}" for name, home in _YIELDING.items()}
+    return Registry("benchmark", built_in, added, yielding)

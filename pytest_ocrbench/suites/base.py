@@ -12,6 +12,8 @@ from pytest_ocrbench.records import Metric, Prediction, Sample
 from pytest_ocrbench.scoring import Scorers
 from pytest_ocrbench.suites.official import Official
 
+COMMON_OPTIONS = {"checks": "a file of facts about the pages, which gives the metric checks"}
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -56,6 +58,10 @@ class BenchmarkData:
     """Downloads the images of the samples that will run. Called once, before the model loads."""
     gaps: Sequence[str] = ()
     """What the data should have and doesn't, which keeps the verdict from being "pass"."""
+    unscored: Mapping[str, str] = field(default_factory=dict)
+    """As in `BenchmarkRun`."""
+    untranscribed: Sequence[Sample] = ()
+    """Pages without ground truth. Those that a check names become samples."""
 
 
 @dataclass(frozen=True)
@@ -73,5 +79,11 @@ class BenchmarkDefinition:
 
     def open(self, setup: Setup) -> BenchmarkData:
         if setup.replay and (official := self.read_official(setup.replay, setup)):
-            return official.replay(setup, self.load)
-        return self.load(setup)
+            benchmark = official.replay(setup, self.load)
+        else:
+            benchmark = self.load(setup)
+        if "checks" not in setup.options:
+            return benchmark
+        from pytest_ocrbench.suites.checked import with_checks_file
+
+        return with_checks_file(benchmark, setup)

@@ -8,6 +8,11 @@ from pytest_ocrbench.files import MEGABYTE, digest, read_text
 from pytest_ocrbench.options import Options
 
 READ_ALL = "Transcribe all the text in this image, in reading order. Answer with the text only."
+READ_MARKDOWN = (
+    "Transcribe this page as Markdown, in reading order. Mark headings with #, write tables as "
+    "HTML, and write formulas as LaTeX: \\( \\) within a line, \\[ \\] on their own. "
+    "Answer with the Markdown only."
+)
 
 
 def choose_prompt(options: Options, default: str, key: str = "prompt_file") -> tuple[str, str]:

@@ -20,10 +20,14 @@ def unix_lines(text: str) -> str:
 
 def read_plain(path: Path) -> str:
     """Read a text file, without the line ends that editors put after the last line."""
+    return read_verbatim(path).rstrip("\n")
+
+
+def read_verbatim(path: Path) -> str:
     text = read_text(path, MAX_TEXT_BYTES)
     if "\0" in text:
         raise InputError(f"{path}: the file holds NUL bytes, so it is not text. Save it as UTF-8.")
-    return unix_lines(text).rstrip("\n")
+    return unix_lines(text)
 
 
 def read(path: Path) -> list[Transcript]:

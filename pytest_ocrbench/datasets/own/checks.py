@@ -16,11 +16,11 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
 def check_pages(pages: Sequence[Page], place: str, notes: Notes) -> None:
-    if not pages:
+    if not pages and not notes.untranscribed:
         raise InputError(
             " ".join([f"{place}: no image with ground truth was found.", *notes.lines()])
-            + " Give a folder that holds both the images and their ground truth (text, PAGE, ALTO, "
-            "hOCR or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet."
+            + " Give a folder that holds both the images and their ground truth (text, Markdown, "
+            "PAGE, ALTO, hOCR or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet."
         )
     seen: dict[str, Page] = {}
     for page in pages:

@@ -10,15 +10,20 @@ from dataclasses import dataclass
 
 from pytest_ocrbench.datasets.base import Format, Transcript
 from pytest_ocrbench.datasets.formats import identify, read_as, stem_of
-from pytest_ocrbench.datasets.own.names import folder_of, is_image, is_paged, sample_id
+from pytest_ocrbench.datasets.own.names import (
+    folder_of,
+    is_image,
+    is_paged,
+    is_paperwork,
+    sample_id,
+)
 from pytest_ocrbench.datasets.own.notes import NO_IMAGE, NO_TEXT, Notes
-from pytest_ocrbench.datasets.own.paged import pages_of
+from pytest_ocrbench.datasets.own.paged import bare_pages, pages_of
 from pytest_ocrbench.datasets.own.pairing import BESIDE, Distance, Images, Match
 from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Page
 
-_PAPERWORK = {"readme", "license", "licence", "copying", "notice", "changelog", "requirements"}
 _LONE_BOXES = "Read as ICDAR boxes among plain texts (--ocr-option truth=text chooses):"
 _MARKED = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
 
@@ -89,8 +94,10 @@ class Folder:
             for name in names
             if not is_image(name) and any(stem_of(name, kind) for kind in formats.values())
         ]
-        self.kinds: Counter[str] = Counter()
-        """How many pages were read from each format."""
+        self.kinds: dict[str, str] = {}
+        """The format that each page was read from, by its id."""
+        self.paired: set[str] = set()
+        """The images that have a file."""
         self.files: dict[str, str] = {}
         """The files that were used, each with the id of one of its pages."""
 
@@ -102,10 +109,13 @@ class Folder:
             rivals[self._image_of(truth.file, truth.match)].append(truth)
 
         self._note_lone_box_files([truth for found in rivals.values() for truth in found])
+        self.paired = set(rivals)
         pages: list[Page] = []
         for image in self._image_names:
             if image in rivals:
                 pages += self._pages(image, self._choose(image, rivals[image]))
+            elif name_unpaired_images and self._notes.keeps_untranscribed:
+                self._notes.untranscribed += bare_pages(self._source, image)
             elif name_unpaired_images:
                 kind = f"{self._only} " if self._only else ""
                 self._notes.add(f"Left out, no {kind}ground truth for", "image", image)
@@ -151,7 +161,7 @@ class Folder:
                 yield truth
             elif truth.fault and truth.kind != "text":
                 raise truth.fault
-            elif posixpath.basename(truth.file).lower().partition(".")[0] not in _PAPERWORK:
+            elif not is_paperwork(truth.file):
                 self._notes.add(NO_IMAGE, "file", truth.file)
 
     def _note_lone_box_files(self, truths: Sequence[_Truth]) -> None:
@@ -235,19 +245,19 @@ class Folder:
 
         for number, index in enumerate(indices, 1):
             name = sample_id(image, number if len(indices) > 1 else None)
+            ref = ImageRef(str(self._source.path(image)), page=index if len(indices) > 1 else None)
+            slices = {"folder": folder_of(image)}
             if number not in numbered:
-                self._notes.add("Left out, no ground truth for", "page", name)
+                self._notes.no_truth("Left out, no ground truth for", Page(name, ref, "", slices))
                 continue
             truth, page = numbered[number]
             if page.text is None:
-                self._notes.add(NO_TEXT, "page", name)
+                self._notes.no_truth(NO_TEXT, Page(name, ref, "", slices))
                 continue
             if page.warning:
                 self._notes.add(f"{page.warning[0].upper()}{page.warning[1:]}, on", "page", name)
-            self.kinds[truth.kind] += 1
+            self.kinds[name] = truth.kind
             self.files[truth.file] = name
-            ref = ImageRef(str(self._source.path(image)), page=index if len(indices) > 1 else None)
-            slices = {"folder": folder_of(image)}
             yield Page(name, ref, page.text, slices, page.lines, page.paragraphs, size=page.size)
 
     def _mismatch(self, image: str, count: int, truth: _Truth) -> InputError:

@@ -45,7 +45,7 @@ class Manifests:
         self._source, self._options, self._notes = source, options, notes
         self._top = "" if source.remote else str(source.path(""))
         self._real = os.path.realpath(self._top)
-        self._slicer = Slicer(options)
+        self._slicer, self._keeps_all = Slicer(options), notes.keeps_untranscribed
         self._places: dict[str, tuple[str, str]] = {}
         self._page_indices = cache(partial(pages_of, source))
         self.parquet = ParquetSet(source)
@@ -69,6 +69,10 @@ class Manifests:
                 del slices[name]
             if by_folder:
                 slices["folder"] = folder
+        for page in self._notes.untranscribed:
+            slices = page.slices
+            for name in slices.keys() - chosen:
+                del slices[name]
         return [page for page, _ in found]
 
     def _read_table(self, file: str, ids: Sequence[str] | None) -> Iterator[tuple[Page, str]]:
@@ -126,7 +130,8 @@ class Manifests:
         else:
             raise _BadCell(f'the row has no "{columns.text}". Give it one, "" for a blank page.')
         if text is None:
-            self._notes.add(NO_TEXT, "page", name)
+            bare = Page(name, ref, "", self._slicer.take(row, used) if self._keeps_all else {})
+            self._notes.no_truth(NO_TEXT, bare)
             return None
         if "\n" in text and file.lower().endswith(CSV_SUFFIXES):
             self._refuse_swallowed_rows(text, base)

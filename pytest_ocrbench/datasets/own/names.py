@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES
@@ -15,6 +16,17 @@ IMAGE_SUFFIXES = (
     # These can't be decoded. Known as images, they get an error instead of being passed over.
     *(".heic", ".heif", ".jxl", ".djvu"),
 )
+_PAPERWORK = {"readme", "license", "licence", "copying", "notice", "changelog", "requirements"}
+_PAPERWORK_IN_MARKDOWN = re.compile(
+    r"((read_?me|licen[cs]e)([._ -].*)?|contributing|code_of_conduct|security|sources?|citation"
+    r"|authors|credits|data_?sheet|data_?set_?card|notes|todo|history|changes)\.(md|markdown)"
+)
+
+
+def is_paperwork(name: str) -> bool:
+    """Tell a file that is about the data set, and so is no page's even if it has no image."""
+    base = posixpath.basename(name).lower()
+    return base.partition(".")[0] in _PAPERWORK or bool(_PAPERWORK_IN_MARKDOWN.fullmatch(base))
 
 
 def is_image(name: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_ocrbench.errors import listed
+from pytest_ocrbench.records import Page
 
 NO_TEXT = "Left out, no transcription on"
 NO_IMAGE = "Left out, no image for"
@@ -15,8 +16,17 @@ _NAMED = 20
 
 
 class Notes:
-    def __init__(self) -> None:
+    def __init__(self, keeps_untranscribed: bool = False) -> None:
         self._names: dict[tuple[str, str], list[str]] = {}
+        self.keeps_untranscribed = keeps_untranscribed
+        self.untranscribed: list[Page] = []
+
+    def no_truth(self, cause: str, page: Page) -> None:
+        """Keep a page without ground truth for the checks, if there are any, or else note it."""
+        if self.keeps_untranscribed:
+            self.untranscribed.append(page)
+        else:
+            self.add(cause, "page", page.id)
 
     def add(self, cause: str, noun: str, name: str) -> None:
         """Have a line read "<cause> 2 <noun>s: <name>, <name>."."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from pytest_ocrbench.datasets.own.names import is_paged, without_suffix
 
-_TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
+TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
 _OCROPUS_MARK = re.compile(r"\.(bin|nrm|raw)$")
 _NUMBERED = re.compile(r"(.+?)[ ._-](?:p|page)?[ ._-]?(\d{1,6})", re.IGNORECASE)
 
@@ -65,7 +65,7 @@ class Images:
 
     def find(self, folder: str, stem: str | None, named: str | None) -> Match | None:
         """Look beside the file, then at the path that it names, then for the nearest namesake."""
-        stems = list(dict.fromkeys([stem, _TRUTH_MARK.sub("", stem)])) if stem else []
+        stems = list(dict.fromkeys([stem, TRUTH_MARK.sub("", stem)])) if stem else []
         named = posixpath.normpath(named.replace("\\", "/")) if named else ""
         base = posixpath.basename(named)
 

@@ -1,4 +1,4 @@
-"""A small synthetic benchmark that needs no download."""
+"""Small synthetic benchmarks that need no download."""
 
 from __future__ import annotations
 
@@ -9,24 +9,38 @@ from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own import read_own
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.scoring.markdown.metrics import METRICS
 from pytest_ocrbench.suites.base import Setup
 from pytest_ocrbench.suites.own.benchmark import text_suite
 
 # Stored run files hold the images' paths, so the pages must stay in this folder.
 MANIFEST = Path(datasets.__file__).parent / "demo_pages" / "pages.jsonl"
+DOCUMENTS = Path(__file__).parent / "documents"
 
 
 def demo_dataset() -> Dataset:
     return Dataset(read_own(MANIFEST, Options({"slice_columns": "condition"})).pages)
 
 
-def _read(setup: Setup) -> Dataset:
+def _refuse_data(setup: Setup) -> None:
     if setup.data is not None:
         raise InputError(
-            f'"demo" is the built-in benchmark, which has its own pages. '
+            f'"{setup.name}" is the built-in benchmark, which has its own pages. '
             f"Give yours another name: --ocr-data=NAME={setup.data}"
         )
+
+
+def _read(setup: Setup) -> Dataset:
+    _refuse_data(setup)
     return demo_dataset()
 
 
+def _read_documents(setup: Setup) -> Dataset:
+    _refuse_data(setup)
+    return read_own(DOCUMENTS, Options())
+
+
 BENCHMARK = text_suite(_read, "13 synthetic English pages: clean, blurred, skewed and two-column")
+IN_MARKDOWN = text_suite(
+    _read_documents, "4 synthetic pages with headings, tables and formulas", metrics=METRICS
+)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pytest_ocrbench.datasets import hub
-from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample, Task
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.grounded.prompts import DETECT_LINES
 from pytest_ocrbench.suites.official import Official
 from pytest_ocrbench.suites.omnidocbench import data
+from pytest_ocrbench.suites.omnidocbench.copies import Copy, open_copy, wants_cdm
 from pytest_ocrbench.suites.omnidocbench.scorer import CDM, CER, NORMALIZATIONS, RECALL
 from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
 
@@ -68,7 +68,7 @@ METRICS = (
 
 def load(setup: Setup) -> BenchmarkData:
     choices = _Choices(setup, setup.options.choices("tasks", _PROMPTS, _PROMPTS))
-    copy = _open(setup)
+    copy = open_copy(setup)
     return _benchmark(copy.pages, copy, choices, setup)
 
 
@@ -81,7 +81,7 @@ def read_official(path: Path, setup: Setup) -> Official | None:
     if absent := [task for task in tasks if task not in held]:
         raise setup.options.refuse("tasks", f"{path} has no answer for {', '.join(absent)}.")
     choices = _Choices(setup, tasks)
-    copy = _open(setup) if setup.data else None
+    copy = open_copy(setup) if setup.data else None
     # An id goes by the block's place in its page, so the file's page replaces the data's whole.
     annotated = {page.id: page for page in (copy.pages if copy else ())}
     pages = annotated | {page.id: page for page in stored}
@@ -119,7 +119,7 @@ class _Choices:
         self.prompts = {
             t: choose_prompt(options, _PROMPTS[t], f"{t}_prompt_file") for t in _PROMPTS
         }
-        self.cdm = _wants_cdm(setup) and "formula" in tasks
+        self.cdm = wants_cdm(setup, ("cdm", "exp_rate")) and "formula" in tasks
         if self.cdm:
             from pytest_ocrbench.suites.omnidocbench.cdm import check_tool_chain
 
@@ -130,7 +130,7 @@ class _Choices:
 
 
 def _benchmark(
-    pages: Iterable[data.AnnotatedPage], copy: _Copy | None, choices: _Choices, setup: Setup
+    pages: Iterable[data.AnnotatedPage], copy: Copy | None, choices: _Choices, setup: Setup
 ) -> BenchmarkData:
     pages, tasks, notes = list(filter(choices.keeps, pages)), list(choices.tasks), []
     # A page without spans has a recall of 1, whatever the boxes.
@@ -167,11 +167,7 @@ def _benchmark(
             f"{setup.name}: no page in {', '.join(choices.languages)} has a sample for "
             f"{', '.join(tasks)}. Try --ocr-option={setup.name}.language=all."
         )
-    if copy and len(copy.pages) != data.V1_5_PAGES:
-        notes.append(
-            f"Not the whole of v1.5, so not comparable with published figures: pages "
-            f"{len(copy.pages):,} (v1.5: {data.V1_5_PAGES:,})."
-        )
+    notes += copy.notes() if copy else ()
     left_out = {"task": tuple(task for task in _PROMPTS if task not in tasks)}
     for task in left_out["task"]:
         left_out |= _SLICE_VALUES.get(task, {})
@@ -197,16 +193,6 @@ def _count(page: data.AnnotatedPage, task: str) -> int:
     return sum(crop.task == task for crop in page.crops)
 
 
-def _wants_cdm(setup: Setup) -> bool:
-    gated = not setup.gated.isdisjoint(("cdm", "exp_rate"))
-    wanted = setup.options.switch("cdm", gated)
-    if gated and not wanted:
-        raise setup.options.refuse(
-            "cdm", "the thresholds have a limit on it. Remove one of the two."
-        )
-    return wanted
-
-
 def _questions(
     page: data.AnnotatedPage, tasks: Sequence[str], english_blocks: bool
 ) -> Iterator[tuple[str, data.Crop | None]]:
@@ -215,29 +201,6 @@ def _questions(
     for crop in page.crops:
         if crop.task in tasks and (crop.english or not english_blocks):
             yield crop.task, crop
-
-
-@dataclass(frozen=True)
-class _Copy:
-    """The data set, on the hub or here."""
-
-    source: DataFiles
-    pages: Sequence[data.AnnotatedPage]
-    images: PurePosixPath
-
-    def image(self, page: data.AnnotatedPage) -> str:
-        return str(self.source.path(str(self.images / page.image)))
-
-    def fetch(self, samples: Sequence[Sample]) -> None:
-        names = {Path(sample.image.path).name for sample in samples if sample.image}
-        self.source.download(str(self.images / name) for name in sorted(names))
-
-
-def _open(setup: Setup) -> _Copy:
-    source = hub.open_source(setup.data, data.REPO, setup.options, setup.progress, data.V1_5)
-    name = data.find_annotations(source)
-    (path,) = source.download([name])
-    return _Copy(source, data.read_annotations(path), PurePosixPath(name).parent / "images")
 
 
 BENCHMARK = BenchmarkDefinition(

@@ -12,6 +12,7 @@ from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import parse_json, read_text
 from pytest_ocrbench.records import Box
+from pytest_ocrbench.suites.omnidocbench.e2e.gold import trimmed
 
 REPO = "opendatalab/OmniDocBench"
 V1_5 = "91fe284bbfacfa687959ae3eb00846ca852aa907"
@@ -42,13 +43,17 @@ class AnnotatedPage:
     slices: Mapping[str, str]
     spans: Sequence[Box]
     crops: Sequence[Crop]
+    annotation: Mapping[str, Any]
+    """What the end-to-end task reads of it."""
+    issues: Sequence[str]
+    """Such as "watermark"."""
 
     @property
     def id(self) -> str:
         return PurePosixPath(self.image).stem
 
 
-def find_annotations(source: DataFiles) -> str:
+def find_annotations(source: DataFiles, benchmark: str) -> str:
     """Name the annotation file among the files of a data set."""
     names = [name for name in source.files() if name.lower().endswith(".json")]
     names = [name for name in names if PurePosixPath(name).name.lower() == _ANNOTATIONS] or names
@@ -56,7 +61,7 @@ def find_annotations(source: DataFiles) -> str:
         found = f"there are {listed(names)}" if names else "there is no JSON file"
         raise InputError(
             f"{source}: expected one OmniDocBench.json beside images/, but {found}. Name the "
-            "annotation file itself with --ocr-data=omnidocbench=FILE."
+            f"annotation file itself with --ocr-data={benchmark}=FILE."
         )
     return names[0]
 
@@ -109,7 +114,14 @@ def _page(record: Mapping[str, Any]) -> AnnotatedPage:
         slices={"language": "english" if language == "en" else language, **slices},
         spans=[box for block in blocks for box in _text_spans(block)],
         crops=[crop for index, block in enumerate(blocks) for crop in _crops(index, block)],
+        annotation=trimmed(record),
+        issues=[one for one in attributes.get("special_issue") or () if _is_an_issue(one)],
     )
+
+
+def _is_an_issue(name: str) -> bool:
+    """The toolkit makes no slice of those that are about a table."""
+    return name != "None" and "table" not in name
 
 
 def _text_spans(block: Mapping[str, Any]) -> Iterator[Box]:

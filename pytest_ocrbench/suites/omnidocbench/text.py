@@ -29,7 +29,16 @@ _LONGEST_INLINE = 5000
 
 def normalize_text(text: str) -> str:
     """Turn inline formulas into Unicode, and keep only word characters."""
-    text = _INLINE.sub(_inline_to_unicode, text)
+    return _word_characters(_INLINE.sub(_inline_to_unicode, text))
+
+
+def formula_as_text(latex: str) -> str:
+    """Turn a whole formula into Unicode, and keep only word characters."""
+    converted = _convert(latex)
+    return _word_characters(latex if converted is None else converted)
+
+
+def _word_characters(text: str) -> str:
     for piece in _BREAKS:
         text = text.replace(piece, "")
     return re.sub(r"\W+", "", text)

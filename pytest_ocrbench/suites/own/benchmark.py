@@ -1,8 +1,8 @@
-"""Users' own ground truth, and the benchmarks that third parties declare, scored as text."""
+"""Users' own ground truth, and the benchmarks that third parties declare."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +11,16 @@ from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own.checks import check_pages
 from pytest_ocrbench.datasets.own.notes import Notes
 from pytest_ocrbench.errors import InputError, OcrbenchError, explain
-from pytest_ocrbench.records import ImageRef, Page, Sample
+from pytest_ocrbench.records import Form, ImageRef, Metric, Page, Sample
+from pytest_ocrbench.scoring.markdown.metrics import DOCUMENT_METRICS
 from pytest_ocrbench.scoring.normalize import STEPS
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
-from pytest_ocrbench.suites.prompts import READ_ALL, choose_prompt
+from pytest_ocrbench.suites.prompts import READ_ALL, READ_MARKDOWN, choose_prompt
 
+_PROTOCOLS = {"text": "text", "markdown": "markdown-page"}
 _OPTIONS = {
+    "scorer": "text, or markdown for tables, formulas and headings (the default for .md files)",
     "normalize": f"more steps before scoring: {', '.join(STEPS)}; none drops the default ones",
     "prompt_file": "a file with the prompt; with tasks, wordings in GutenOCR's tasks.csv layout",
     "tasks": "run these grounded tasks on the ground truth's boxes, such as composite or lines",
@@ -29,6 +32,7 @@ def text_suite(
     about: str,
     options: Mapping[str, str] | None = None,
     prompt: str = READ_ALL,
+    metrics: Sequence[Metric] = Text.METRICS,
 ) -> BenchmarkDefinition:
     """Declare a benchmark that reads whole pages, or with `tasks` runs the grounded tasks."""
 
@@ -37,12 +41,14 @@ def text_suite(
         if "tasks" in setup.options:
             benchmark = _grounded(dataset, setup)
         else:
-            benchmark = _text(dataset, setup, prompt)
+            benchmark = _whole_pages(dataset, setup, prompt)
+        if not dataset.has_images:
+            return replace(benchmark, samples=[replace(s, image=None) for s in benchmark.samples])
         if (fetch := dataset.fetch) is None:
             return benchmark
         return replace(benchmark, fetch=lambda samples: fetch(s.image for s in samples))
 
-    return BenchmarkDefinition(about, load, Text.METRICS, {**_OPTIONS, **(options or {})})
+    return BenchmarkDefinition(about, load, metrics, {**_OPTIONS, **(options or {})})
 
 
 def text_benchmark(
@@ -90,17 +96,50 @@ def _usable(page: object, benchmark: str) -> Page:
     return replace(page, image=page.image.absolute(), slices=slices)
 
 
-def _text(dataset: Dataset, setup: Setup, default_prompt: str) -> BenchmarkData:
+def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkData:
+    """Unless the option says otherwise, a page's scorer follows from its ground truth."""
     steps = Text(setup.options.text("normalize")).steps
-    prompt, label = choose_prompt(setup.options, default_prompt)
     context = {"normalize": ",".join(["none", *steps])} if steps != Text().steps else {}
-    samples = [
-        Sample(page.id, page.image, page.text, page.slices, context=context, prompt=prompt)
+    chosen = setup.options.choice("scorer", _PROTOCOLS, "")
+    scorers: dict[str, Form] = {
+        page.id: "markdown"
+        if chosen == "markdown" or (not chosen and page.id in dataset.in_markdown)
+        else "text"
         for page in dataset.pages
-    ]
-    settings = {"scorer": "text", "normalize": ",".join(steps) or "none", "prompt": label}
+    }
+    # Pages without a transcription are asked as the others are.
+    usual: Form = "text" if chosen == "text" or "text" in scorers.values() else "markdown"
+    used = sorted({usual, *scorers.values()})
+    defaults = {
+        "text": text_prompt,
+        "markdown": READ_MARKDOWN if text_prompt == READ_ALL else text_prompt,
+    }
+    prompts = {form: choose_prompt(setup.options, defaults[form]) for form in used}
+
+    def sample(page: Page, form: Form) -> Sample:
+        protocol, prompt = _PROTOCOLS[form], prompts[form][0]
+        return Sample(
+            page.id, page.image, page.text, page.slices, protocol, context, prompt=prompt, form=form
+        )
+
+    metrics = {
+        m.name: m for form in reversed(used) for m in setup.scorers[_PROTOCOLS[form]].METRICS
+    }
+    settings = {
+        "scorer": ",".join(used),
+        "normalize": ",".join(steps) or "none",
+        "prompt": ",".join(dict.fromkeys(label for _, label in prompts.values())),
+    }
     return BenchmarkData(
-        samples, Text.METRICS, {**dataset.settings, **settings}, dataset.notes, gaps=dataset.gaps
+        samples=[sample(page, scorers[page.id]) for page in dataset.pages],
+        metrics=list(metrics.values()) if dataset.pages else [],
+        settings={**dataset.settings, **settings},
+        notes=dataset.notes,
+        gaps=dataset.gaps,
+        untranscribed=[
+            replace(sample(page, usual), gold=None, protocol="checks-only", context={})
+            for page in dataset.untranscribed
+        ],
     )
 
 
@@ -108,8 +147,9 @@ def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
     from pytest_ocrbench.datasets.own.frames import fit_boxes
     from pytest_ocrbench.suites.grounded.tasks import grounded_benchmark
 
-    if "normalize" in setup.options:
-        raise setup.options.refuse("normalize", "the grounded tasks have their own. Drop one.")
+    for key in ("normalize", "scorer"):
+        if key in setup.options:
+            raise setup.options.refuse(key, "the grounded tasks have their own. Drop one.")
     return grounded_benchmark(fit_boxes(dataset), setup)
 
 
@@ -119,4 +159,5 @@ OWN = text_suite(
     ),
     "your own images and ground truth",
     own.OPTIONS,
+    metrics=[*Text.METRICS, *DOCUMENT_METRICS],
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import ImageRef, Sample
-from pytest_ocrbench.scoring import BUILT_IN
+from pytest_ocrbench.scoring import BUILT_IN, SHORT_NAMES
 from pytest_ocrbench.scoring.code_digest import code_digest
 from pytest_ocrbench.scoring.declarations import check_scorer
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS
@@ -39,9 +39,13 @@ def scored_benchmark(
         samples = [_usable(one, setup.name) for one in call_loader(load_samples, setup)]
         if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):
             label += f"+data@{digest(own_prompts)[:8]}"
-        version = scorer if scorer in BUILT_IN else f"{scorer}@{code_digest(kind)}"
+        long_name = SHORT_NAMES.get(scorer, scorer)
+        protocol = long_name if kind is setup.scorers[long_name] else scorer
+        version = scorer if protocol in BUILT_IN else f"{scorer}@{code_digest(kind)}"
         return BenchmarkData(
-            samples=[replace(s, protocol=scorer, prompt=s.prompt or usual_prompt) for s in samples],
+            samples=[
+                replace(s, protocol=protocol, prompt=s.prompt or usual_prompt) for s in samples
+            ],
             metrics=kind.METRICS,
             settings={"scorer": version, "prompt": label},
         )

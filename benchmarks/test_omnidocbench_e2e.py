@@ -1,0 +1,8 @@
+"""OmniDocBench v1.5 end to end: whole pages as Markdown. See docs/omnidocbench-e2e.md."""
+
+import pytest
+
+
+@pytest.mark.ocr_benchmark("omnidocbench-e2e")
+def test_omnidocbench_e2e(ocr_result):
+    ocr_result.check()

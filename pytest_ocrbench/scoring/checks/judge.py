@@ -1,0 +1,181 @@
+"""Holds an answer to checks by olmOCR-Bench's rules, and says what is wrong where one breaks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process
+
+from pytest_ocrbench.errors import listed, quoted
+from pytest_ocrbench.scoring.checks.rules import RELATIONS, Check
+from pytest_ocrbench.scoring.checks.tables import Grid, html_tables, markdown_tables
+from pytest_ocrbench.scoring.checks.text import least_ratio, nearest, normalised, start_of
+from pytest_ocrbench.scoring.delimiters import cut_out, delimited
+
+_ONLY_MISREAD = 0.75
+_DELIMITERS = (("\\(", "\\)"), ("\\[", "\\]"), ("$$", "$$"), ("$", "$"))
+_IMAGE = re.compile(r"!\[(?:.*?\]\(.*?\)|(?P<unclosed>.*))")
+_DISALLOWED = re.compile(
+    "[\u4e00-\u9fff\u3040-\u30ff\U0001f300-\U0001f64f\U0001f680-\U0001f6ff\U0001f1e0-\U0001f1ff]"
+)
+
+
+class Broken(NamedTuple):
+    cause: str
+    """A flag, or "misread"."""
+    why: str
+
+
+class Judge:
+    """One answer. The methods without an underscore are what a stricter judge replaces."""
+
+    def __init__(self, answer: str) -> None:
+        self.answer = answer
+
+    def broken(self, check: Check) -> Broken | None:
+        judge: Callable[[Check], Broken | None] = getattr(self, f"_{check.type}")
+        return judge(check)
+
+    def holds(self, text: str, page: str, max_diffs: int) -> bool:
+        return fuzz.partial_ratio(text, page) / 100 >= least_ratio(text, max_diffs)
+
+    def is_cell(self, text: str, cell: str, max_diffs: int) -> bool:
+        return fuzz.ratio(text, cell) / 100 >= max(0.5, least_ratio(text, max_diffs))
+
+    def has_formula(self, math: str, candidates: list[str]) -> bool:
+        return math in candidates
+
+    def ending(self) -> str:
+        """Return the text whose end is searched for repeats."""
+        return re.sub(r"\s+", " ", self.answer)
+
+    @cached_property
+    def _page(self) -> str:
+        return normalised(self.answer)
+
+    def _window(self, check: Check) -> tuple[str, str]:
+        """Return the check's text, and the part of the page that it is about."""
+        text, page = normalised(check.text), self._page
+        if not check.case_sensitive:
+            text, page = text.lower(), page.lower()
+        if check.first_n or check.last_n:
+            page = page[: check.first_n] + (page[-check.last_n :] if check.last_n else "")
+        return text, page
+
+    def _present(self, check: Check) -> Broken | None:
+        text, page = self._window(check)
+        return None if self.holds(text, page, check.max_diffs) else _missing(text, page)
+
+    def _absent(self, check: Check) -> Broken | None:
+        text, page = self._window(check)
+        if not self.holds(text, page, check.max_diffs):
+            return None
+        found = nearest(text, page)[0]
+        there = "it" if found == text else quoted(found)
+        return Broken("insertion", f"{quoted(text)} should be absent, but the answer has {there}")
+
+    def _order(self, check: Check) -> Broken | None:
+        before, after = normalised(check.before), normalised(check.after)
+        if (first := start_of(before, self._page, check.max_diffs)) is None:
+            return _missing(before, self._page)
+        if (last := start_of(after, self._page, check.max_diffs, last=True)) is None:
+            return _missing(after, self._page)
+        if first < last:
+            return None
+        return Broken("reading_order", f"{quoted(before)} should come before {quoted(after)}")
+
+    @cached_property
+    def _html_grids(self) -> list[Grid]:
+        return list(map(Grid, html_tables(self.answer)))
+
+    @cached_property
+    def _markdown_grids(self) -> list[Grid]:
+        return list(map(Grid, markdown_tables(self.answer)))
+
+    def _table(self, check: Check) -> Broken | None:
+        def fitting(wanted: str) -> Callable[[str], bool]:
+            text = normalised(wanted)
+            return cache(lambda cell: self.is_cell(text, cell, check.max_diffs))
+
+        grids = self._html_grids + ([] if check.ignore_markdown_tables else self._markdown_grids)
+        relations = {
+            name: fitting(getattr(check, name)) for name in RELATIONS if getattr(check, name)
+        }
+        is_the_cell, why = fitting(check.cell), ""
+        for grid in grids:
+            found = [number for number, cell in enumerate(grid.cells) if is_the_cell(cell.text)]
+            for name, fits in relations.items():
+                if found and not (left := grid.having(found, name, fits)):
+                    why = why or _wrong_neighbour(check, name, grid, found[0])
+                found = found and left
+            if found:
+                return None
+        if not grids:
+            return Broken("table", f"the answer has no table, so no cell {quoted(check.cell)}")
+        texts = [cell.text for grid in grids for cell in grid.cells]
+        return Broken("table", why or f"no cell is {_with_nearest(check.cell, texts)}")
+
+    def _math(self, check: Check) -> Broken | None:
+        candidates, rest = [], self.answer
+        for opening, closing in _DELIMITERS[: 2 if check.ignore_dollar_delimited else None]:
+            found = list(delimited(rest, {opening: closing}, least=1))
+            candidates += [one.body.strip() for one in found]
+            rest = cut_out(rest, found)
+        candidates = list(dict.fromkeys(candidates))
+        if self.has_formula(check.math, candidates):
+            return None
+        if not candidates:
+            return Broken(
+                "formula", f"the answer marks no formula, so none is {quoted(check.math)}"
+            )
+        return Broken("formula", f"no formula is {_with_nearest(check.math, candidates)}")
+
+    def _baseline(self, check: Check) -> Broken | None:
+        answer = self.answer
+        if check.max_length is not None:
+            if check.max_length_skips_image_alt_tags:
+                answer = _IMAGE.sub(
+                    lambda image: "" if image["unclosed"] is None else image[0], answer
+                )
+            if (letters := sum(map(str.isalnum, answer))) <= check.max_length:
+                return None
+            why = f"the answer has {letters:,} letters and digits, over {check.max_length:,}"
+            return Broken("insertion", why)
+        if not any(map(str.isalnum, answer)):
+            return Broken("empty", "the answer has no letter or digit")
+        ending, times = self.ending(), check.max_repeats + 1
+        for size in range(1, 6):
+            if size * times <= len(ending) and ending.endswith(ending[-size:] * times):
+                why = (
+                    f"the answer ends with {quoted(ending[-size:])} over {check.max_repeats} times"
+                )
+                return Broken("loop", why)
+        if check.check_disallowed_characters and (found := _DISALLOWED.search(answer)):
+            there = quoted(answer[found.start() :], most=20)
+            return Broken("wrong_script", f"the answer has Chinese, Japanese or an emoji: {there}")
+        return None
+
+
+def _missing(text: str, page: str) -> Broken:
+    found, alike = nearest(text, page)
+    why = f"{quoted(text, found)} is missing"
+    if found.strip():
+        why += f"; the nearest text is {quoted(found, text)}"
+    return Broken("misread" if alike >= _ONLY_MISREAD else "omission", why)
+
+
+def _with_nearest(wanted: str, texts: list[str]) -> str:
+    if not (best := process.extractOne(wanted, texts, scorer=fuzz.ratio)):
+        return quoted(wanted)
+    return f"{quoted(wanted, best[0])}; the nearest is {quoted(best[0], wanted)}"
+
+
+def _wrong_neighbour(check: Check, relation: str, grid: Grid, number: int) -> str:
+    found = listed((quoted(grid.cells[other].text) for other in grid.related(number, relation)), 3)
+    wanted = quoted(getattr(check, relation))
+    return (
+        f"the cell {quoted(check.cell)} should have {relation} {wanted}, but has {found or 'none'}"
+    )

@@ -1,0 +1,67 @@
+"""The score `checks`: beside any other scorer's, or alone for a page without a transcription."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_ocrbench.records import Metric
+from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
+from pytest_ocrbench.scoring.checks.judge import Broken
+from pytest_ocrbench.scoring.checks.rules import Check, as_check
+from pytest_ocrbench.scoring.checks.strict import StrictJudge
+from pytest_ocrbench.scoring.runaway import runs_away
+
+CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, partial=True)
+CHECK_FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}
+
+
+class Untranscribed(Scorer):
+    """Has nothing to compare. `with_checks` adds all that there is to say."""
+
+    METRICS = (CHECKS,)
+    FLAGS = CHECK_FLAGS
+
+    def prepare(self, prediction: str, gold: Any) -> Compared:
+        return Compared(None, None)
+
+    def measure(self, compared: Compared) -> Measured:
+        return Measured({})
+
+    @classmethod
+    def draft(cls, gold: Any) -> str:
+        return ""
+
+
+def with_checks(
+    measured: Measured, rules: Sequence[Mapping[str, Any]], answer: str, has_text: bool
+) -> Measured:
+    """Where the page `has_text` to compare, its flags and causes come from that."""
+    judge = StrictJudge(answer)
+    checked = summed_up([(check, judge.broken(check)) for check in map(as_check, rules)], answer)
+    if not has_text:
+        measured = replace(measured, flags=checked.flags, causes=checked.causes)
+    return replace(
+        measured,
+        scores={**measured.scores, **checked.scores},
+        counts={**measured.counts, **checked.counts},
+        broken=checked.broken,
+    )
+
+
+def summed_up(verdicts: Sequence[tuple[Check, Broken | None]], answer: str) -> Measured:
+    broken = [(check, fault) for check, fault in verdicts if fault]
+    held = len(verdicts) - len(broken)
+    causes = Counter(fault.cause for _, fault in broken)
+    may_be_blank = any(check.max_length is not None for check, _ in verdicts)
+    if not (answer.strip() or may_be_blank):
+        causes = Counter(empty=len(broken))
+    return Measured(
+        scores={CHECKS.name: held / len(verdicts) if verdicts else None},
+        counts={CHECKS.name: (held, len(verdicts))},
+        flags=[*causes, *["loop"] * runs_away(answer)],
+        causes=+causes,
+        broken={check.id: f"{check.type}: {fault.why}" for check, fault in broken},
+    )

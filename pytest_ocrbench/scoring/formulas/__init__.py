@@ -1,0 +1,1 @@
+"""Formulas as they are typeset, whatever the LaTeX that wrote them."""

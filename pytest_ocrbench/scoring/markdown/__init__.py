@@ -1,0 +1,1 @@
+"""Pages written in Markdown, HTML or both: reading them, and the `markdown` scorer."""

@@ -1,0 +1,190 @@
+"""Takes formulas and HTML or LaTeX tables out of a page, and leaves a numbered mark for each.
+
+Markdown knows none of them, and would read their stars, bars and backslashes as its own.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+
+from pytest_ocrbench.scoring.delimiters import Closers
+from pytest_ocrbench.scoring.tables.html import Written, read_html
+from pytest_ocrbench.scoring.tables.latex import ENVIRONMENTS, read_latex
+
+Lifted = str | Written
+"""The LaTeX of a formula, or a table."""
+
+MARK = re.compile("\ufdd0(\\d+)\ufdd1")  # Unicode reserves these for a program's own use.
+
+_MATH_ENVIRONMENTS = r"(?:equation|align|aligned|alignat|gather|gathered|multline|eqnarray|array"
+_MATH_ENVIRONMENTS += r"|displaymath|math|split|cases|[pbvBV]?matrix)\*?"
+_OPENING = re.compile(
+    r"(?P<fence>^[ \t]*+(?P<ticks>`{3,}+|~{3,}+)[ \t]*+(?P<language>[^`\s]*+)[^`\n]*+$)"
+    r"|(?P<code>(?<!`)(?P<tick>`{1,2})[^`\n]++(?P=tick)(?!`))"
+    r"|(?P<comment><!--)"
+    r"|(?P<html>(?i:<table)(?:\s[^<>]*+)?>)"
+    r"|(?P<mathml><math(?:\s[^<>]*+)?>)"
+    rf"|(?P<latex>\\begin\{{{ENVIRONMENTS}\}})"
+    rf"|(?P<environment>\\begin\{{{_MATH_ENVIRONMENTS}\}})"
+    r"|(?P<float>\\(?:begin|end)\{(?:table\*?|center)\}(?:\[[!a-zA-Z]+\])?|\\centering\b"
+    r"|\\label\{[^{}]*+\})"
+    r"|(?P<title>\\(?P<level>title|(?:sub)*section|caption)\*?\{(?P<words>(?:[^{}]|\{[^{}]*+\})*+)\})"
+    r"|(?P<math>\$\$|\$|\\\[|\\\()|\\[\\$`<]",
+    re.MULTILINE,
+)
+_CLOSINGS = {"$$": "$$", "$": "$", "\\[": "\\]", "\\(": "\\)"}
+_LONGEST_INLINE = 2000
+_SIGNS_OF_MATH = re.compile(r"\\[a-zA-Z]|[\^=]|(?<!\\)_")
+_PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,}\s+[^\W\d_]{2,}|^[\d.,]+[kKmM]?\s*[-–/,]$")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_TEX_OF_MATHML = re.compile(r'alttext="([^"]*)"|x-tex">([^<]*)')
+_MATHML_TAG = re.compile(r"</?(?:m[a-z]+|semantics)(?:\s[^<>]*+)?>")
+
+
+class Lifter:
+    def __init__(self) -> None:
+        self.lifted: list[Lifted] = []
+
+    def lift(self, source: str) -> str:
+        return _Scan(source, self).run()
+
+    def mark(self, lifted: Lifted) -> str:
+        self.lifted.append(lifted)
+        return f"\ufdd0{len(self.lifted) - 1}\ufdd1"
+
+
+class _Scan:
+    """Each step returns what to write and where to go on, or None to leave the opening as text."""
+
+    def __init__(self, source: str, lifter: Lifter) -> None:
+        self._source, self._lifter = source, lifter
+        self._closers = Closers(source)
+
+    def run(self) -> str:
+        pieces: list[str] = []
+        at = 0
+        while opening := _OPENING.search(self._source, at):
+            written, end = self._step(opening) or (opening[0], opening.end())
+            pieces += self._source[at : opening.start()], written
+            at = end
+        return "".join(pieces) + self._source[at:]
+
+    def _step(self, opening: re.Match[str]) -> tuple[str, int] | None:
+        match opening.lastgroup:
+            case "fence":
+                return self._fence(opening)
+            case "comment":
+                end = self._closers.find("-->", opening.end())
+                return None if end < 0 else ("", end + len("-->"))
+            case "html" | "latex" as syntax:
+                table = (read_html if syntax == "html" else read_latex)(
+                    self._source, opening.start()
+                )
+                return f"\n\n{self._lifter.mark(table)}\n\n", max(table.end, opening.end())
+            case "float":
+                return "", opening.end()
+            case "title":
+                hashes = "" if opening["level"] == "caption" else "# "
+                words = " ".join(self._lifter.lift(opening["words"]).split())
+                return f"\n\n{hashes}{words}\n\n", opening.end()
+            case "mathml":
+                return self._mathml(opening)
+            case "environment":
+                closing = opening[0].replace("begin", "end")
+                if (end := self._closers.find(closing, opening.end())) > 0:
+                    return self._formula(self._source[opening.start() : end], end + len(closing))
+            case "math":
+                return self._math(opening)
+        return None
+
+    def _formula(self, latex: str, end: int, alone: bool = True) -> tuple[str, int]:
+        mark = self._lifter.mark(latex)
+        return mark + " " * (alone and self._source[end : end + 1].isalnum()), end
+
+    def _fence(self, opening: re.Match[str]) -> tuple[str, int]:
+        """Code stays for the Markdown parser. A fence around a table or a formula goes."""
+        closing = re.compile(rf"^[ \t]*+{opening['ticks']}[`~]*+[ \t]*+$", re.MULTILINE)
+        closed = closing.search(self._source, opening.end() + 1)
+        last, end = closed.span() if closed else (len(self._source),) * 2
+        body, language = self._source[opening.end() : last].strip(), opening["language"].lower()
+        is_latex = language in ("latex", "tex")
+        is_bare_formula = is_latex and not _OPENING.search(body) and not _BLANK_LINE.search(body)
+        if language == "math" or is_bare_formula:
+            return self._formula(body, end)
+        looks_like_markup = body.startswith(("|", "<table", "\\begin{", "$$", "\\["))
+        holds_a_table = language == "html" and "<table" in body
+        if (
+            is_latex
+            or holds_a_table
+            or language in ("markdown", "md")
+            or (not language and (looks_like_markup or not closed))
+        ):
+            unfenced = body.replace("```", "")  # So that fences can't nest without end.
+            return f"\n{self._lifter.lift(unfenced.replace('~~~', ''))}\n", end
+        return self._source[opening.start() : end], end
+
+    def _mathml(self, opening: re.Match[str]) -> tuple[str, int] | None:
+        if (end := self._closers.find("</math>", opening.end())) < 0:
+            return None
+        given = _TEX_OF_MATHML.search(self._source, opening.start(), end)
+        body = _MATHML_TAG.sub("", self._source[opening.end() : end])
+        latex = given[given.lastindex or 0] if given else body
+        return self._formula(html.unescape(latex), end + len("</math>"), "block" in opening[0])
+
+    def _math(self, opening: re.Match[str]) -> tuple[str, int] | None:
+        source, closing = self._source, _CLOSINGS[opening[0]]
+        last = self._closers.find(closing, opening.end())
+        while last > 0 and closing == "$" and source[last - 1] == "\\":
+            last = self._closers.find(closing, last + 1)
+        is_inline = opening[0] in ("$", "\\(")
+        if last < 0 or (is_inline and last - opening.end() > _LONGEST_INLINE):
+            return None
+        next_opening = self._closers.find(opening[0], opening.end()) if "\\" in closing else -1
+        if 0 < next_opening < last and source[next_opening - 1] != "\\":
+            return None
+        body, end = source[opening.end() : last], last + len(closing)
+        if not body.strip() or self._crosses_cells(opening.start(), body):
+            return None
+        if _BLANK_LINE.search(body.strip()) and (is_inline or _PROSE.search(body)):
+            return None
+        if closing == "$" and _is_money(body, source[end : end + 1]):
+            return None
+        if closing == "\\]" and not self._is_display(opening.start(), body, end):
+            return None
+        if "\\begin{tabular" in body:
+            return self._lifter.lift(body), end
+        return self._formula(html.unescape(body) if ";" in body else body, end, not is_inline)
+
+    def _crosses_cells(self, start: int, body: str) -> bool:
+        """Tell the bars of a pipe table from those of |x| and P(a|b)."""
+        if "|" not in body:
+            return False
+        line = self._source[max(0, start - _LONGEST_INLINE) : start].rpartition("\n")[2]
+        if not (line.lstrip().startswith("|") or " | " in line):
+            return False
+        bars = body.replace("\\|", "").count("|")
+        if not bars:
+            return False
+        could_be_math = (bars % 2 == 0 or re.search(r"[({]", body)) and re.search(
+            "[a-z]", body, re.I
+        )
+        return "\n" in body or not could_be_math or (" | " in body and "\\" not in body)
+
+    def _is_display(self, start: int, body: str, end: int) -> bool:
+        """Converters also write \\[1\\] for a plain [1]."""
+        if _SIGNS_OF_MATH.search(body):
+            return True
+        is_alone = self._source[start - 1 : start] in "\n" and self._source[end : end + 1] in "\n"
+        return not _PROSE.search(body) and (
+            body != body.strip() or bool(re.search("[+<>/]", body)) or (is_alone and body.isalpha())
+        )
+
+
+def _is_money(body: str, following: str) -> bool:
+    """Tell "$5 or $6" from a formula. This is Pandoc's rule, but $ x^2 $ may be padded."""
+    if following.isdigit() and not body.startswith(("\\", "^", "_")):
+        return True
+    if _SIGNS_OF_MATH.search(body):
+        return body[0].isdigit() and body[-1].isspace()
+    return body[0].isspace() != body[-1].isspace() or _PROSE.search(body) is not None

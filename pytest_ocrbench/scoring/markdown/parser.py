@@ -1,0 +1,200 @@
+"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.token import Token
+
+from pytest_ocrbench.scoring.formulas.symbols import script
+from pytest_ocrbench.scoring.formulas.typeset import formulas_in
+from pytest_ocrbench.scoring.markdown.document import Document, Piece, text_of
+from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifter
+from pytest_ocrbench.scoring.markdown.pipes import pipe_table
+from pytest_ocrbench.scoring.markdown.wrapping import unwrapped
+from pytest_ocrbench.scoring.tables.grid import Cell, as_drawn
+from pytest_ocrbench.scoring.tables.html import Written
+
+_TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
+_HEADINGS = {f"h{level}" for level in range(1, 7)}
+_BLOCKS = {
+    "p",
+    "div",
+    "ul",
+    "ol",
+    "li",
+    "hr",
+    "pre",
+    "blockquote",
+    "center",
+    "figure",
+    "figcaption",
+}
+_BLOCKS |= {"html", "body", "section", "article", "main", "header", "footer", "dl", "dt", "dd"}
+_STYLES = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "code", "del", "ins", "mark"}
+_STYLES |= {"small", "big", "strike", "img", "tt", "cite", "abbr"}
+_SCRIPTS = {"sup": "^", "sub": "_"}
+_MARKUP = re.compile(r"[\\`*_~\[<&$\ufdd0]")
+_TIMES = re.compile(r"(?<=\d)\*(?=\d)")
+_STRAY_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
+_BULLET = re.compile(r"^[ \t]*+[•◦▪▫‣⁃·∙●○■□➢►\uf0a7\uf0b7]", re.MULTILINE)
+_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u00ad][ \t]*+\n[ \t]*+(?=[^\W\d_A-Z])")
+_BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
+_DEEPEST = 50
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable("strikethrough")
+    # Indentation is padding, "[1]: Smith" is a footnote, and HTML may have Markdown right below it.
+    parser.disable(["code", "reference", "html_block"])
+    parser.block.ruler.before("fence", "pipes", pipe_table, {"alt": ["paragraph"]})
+    parser.block.ruler.before("pipes", "too_deep", _too_deep)
+    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    return parser
+
+
+def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    """markdown-it drops what is nested past its limit, so that becomes a paragraph before."""
+    return state.level >= _DEEPEST - 5 and paragraph(state, first, last, silent)
+
+
+def parse(source: str, most: int | None = None) -> Document:
+    """Of a page with more than `most` characters, the rest is taken for plain text."""
+    source = unwrapped(source)
+    builder = _Builder(Lifter())
+    builder.read(source[:most])
+    if most is not None and len(source) > most:
+        builder.pieces.append(source[most:])
+    return Document(builder.pieces, builder.headings, builder.blocks)
+
+
+class _Builder:
+    def __init__(self, lifter: Lifter) -> None:
+        self._lifter = lifter
+        self.pieces: list[Piece] = []
+        self.headings: list[str] = []
+        self.blocks = 0
+        self._text: list[str] = []
+        """Of the block that is being read, with the marks of what was lifted."""
+        self._in_heading = False
+        self._number = ""
+        """Of the list item whose text is yet to come."""
+        self._counters: list[int | None] = []
+        """For each open HTML list, its next number."""
+        self._script: tuple[str, int] | None = None
+        """The sign of the open sup or sub, and where in `_text` it began."""
+
+    def read(self, source: str) -> None:
+        for token in _markdown().parse(self._lifted(source)):
+            if token.type == "inline":
+                self._inline(token.children or ())
+                continue
+            self._end_block()
+            if token.type.startswith("heading"):
+                self._in_heading = token.nesting > 0
+            elif token.type == "list_item_open" and token.info:
+                self._number += f"{token.info}. "
+            elif token.type == "fence":
+                self._add_block([MARK.sub("", token.content)])
+            elif token.type == "pipe_table":
+                self._add_block([self.table([list(map(Cell, r)) for r in token.meta["rows"]])])
+            elif token.type == "list_item_close" and self._number:
+                self._add_block([""])
+        self._end_block()
+
+    def table(self, rows: Sequence[Sequence[Cell]]) -> Piece:
+        read = cache(self._cell_text)
+        table = as_drawn([[cell._replace(text=read(cell.text)) for cell in row] for row in rows])
+        return table if table.cells else ""
+
+    def _lifted(self, source: str) -> str:
+        return _TIMES.sub(r"\\*", self._lifter.lift(source))
+
+    def _cell_text(self, source: str) -> str:
+        if _MARKUP.search(source):
+            inner = _Builder(self._lifter)
+            (token,) = _markdown().parseInline(self._lifted(source.strip()))
+            inner._inline(token.children or ())
+            inner._end_block()
+            source = "".join(map(text_of, inner.pieces))
+        return " ".join(_tidied(source).split())
+
+    def _inline(self, tokens: Sequence[Token]) -> None:
+        for token in tokens:
+            if token.type in ("text", "text_special", "code_inline"):
+                self._text.append(token.content)
+            elif token.type.endswith("break"):
+                self._text.append("\n")
+            elif token.type == "html_inline":
+                self._tag(token.content)
+
+    def _tag(self, tag: str) -> None:
+        found = _TAG.match(tag)
+        is_end, name = (bool(found[1]), found[2].lower()) if found else (False, "")
+        if name == "br":
+            self._text.append("\n")
+        elif name in _SCRIPTS:
+            self._end_script()
+            self._script = None if is_end else (_SCRIPTS[name], len(self._text))
+        elif name in _HEADINGS:
+            self._end_block()
+            self._in_heading = not is_end
+        elif name in _BLOCKS:
+            self._end_block()
+            self._count(name, is_end, tag)
+        elif name not in _STYLES:
+            self._text.append(tag)  # Such as <name> on a form.
+
+    def _count(self, name: str, is_end: bool, tag: str) -> None:
+        """Number the items of an HTML list as a browser does."""
+        if name in ("ol", "ul") and is_end:
+            del self._counters[-1:]
+        elif name in ("ol", "ul"):
+            start = re.search(r"start=[\"']?(\d{1,9})", tag)
+            self._counters.append(None if name == "ul" else int(start[1]) if start else 1)
+        elif name == "li" and not is_end and self._counters and self._counters[-1] is not None:
+            self._number = f"{self._counters[-1]}. "
+            self._counters[-1] += 1
+
+    def _end_script(self) -> None:
+        if self._script is not None:
+            (sign, start), self._script = self._script, None
+            inner = "".join("".join(self._text[start:]).split()).replace("−", "-")
+            self._text[start:] = script(sign, inner)
+
+    def _end_block(self) -> None:
+        self._end_script()
+        text, self._text = _tidied("".join(self._text)), []
+        pieces: list[Piece] = []
+        for index, part in enumerate(MARK.split(text)):
+            pieces += self._put_back(int(part)) if index % 2 else [part]
+        if any(not isinstance(piece, str) or piece.strip() for piece in pieces):
+            self._add_block(pieces)
+
+    def _put_back(self, number: int) -> list[Piece]:
+        lifted = self._lifter.lifted[number]
+        if isinstance(lifted, Written):
+            around = self._cell_text(" ".join(lifted.around))
+            return [around, "\n", self.table(lifted.rows)]
+        pieces: list[Piece] = []
+        for formula in formulas_in(lifted):
+            pieces += formula.text if formula.is_trivial else formula, formula.after, "\n"
+        return pieces[:-1]
+
+    def _add_block(self, pieces: Sequence[Piece]) -> None:
+        pieces, self._number = [self._number, *pieces], ""
+        if self._in_heading:
+            self.headings.append(" ".join("".join(map(text_of, pieces)).split()))
+        self.pieces += [*pieces, "\n"]
+        self.blocks += 1
+
+
+def _tidied(text: str) -> str:
+    """Drop what Markdown left of bold type and bullets, and join words that a line's end broke."""
+    text = _BULLET.sub("", _STRAY_BOLD.sub(r"\1", text))
+    return _BROKEN_WORD.sub("", text).translate(_BOXES)

@@ -1,0 +1,116 @@
+"""`checks=FILE`: finds the page that each of the user's checks is about, in any benchmark."""
+
+from __future__ import annotations
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pytest_ocrbench.datasets.check_files import PlacedCheck, read_checks
+from pytest_ocrbench.datasets.own.names import sample_id
+from pytest_ocrbench.errors import InputError, counted, listed, unknown
+from pytest_ocrbench.records import Sample
+from pytest_ocrbench.scoring.checks.scorer import CHECKS
+from pytest_ocrbench.suites.base import BenchmarkData, Setup
+
+
+def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
+    if any(metric.name == CHECKS.name for metric in benchmark.metrics):
+        raise setup.options.refuse("checks", f"{setup.name} has checks of its own. Leave it out.")
+    pages = _Pages([*benchmark.samples, *benchmark.untranscribed], setup.name)
+    rules: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    for check in read_checks(Path(setup.options.text("checks")).expanduser()):
+        _refuse_what_cannot_fail(check)
+        rules[pages.find(check).id].append(check.rule)
+
+    notes = list(benchmark.notes)
+    if idle := [sample.id for sample in benchmark.untranscribed if sample.id not in rules]:
+        count = counted(len(idle), "page")
+        notes.append(f"Left out, no ground truth and no check for {count}: {listed(idle, 20)}.")
+    samples = [*benchmark.samples, *(s for s in benchmark.untranscribed if s.id in rules)]
+    return replace(
+        benchmark,
+        samples=[replace(sample, checks=rules.get(sample.id, ())) for sample in samples],
+        metrics=[*benchmark.metrics, CHECKS],
+        notes=notes,
+    )
+
+
+def _refuse_what_cannot_fail(check: PlacedCheck) -> None:
+    rule = check.rule
+    for key in rule.keys() & {"text", "cell"}:
+        if rule.get("max_diffs", 0) >= len(rule[key]):
+            raise InputError(
+                f'{check.place}: "max_diffs" is as long as "{key}", so anything matches. Lower it.'
+            )
+    window = rule.get("first_n", 0) + rule.get("last_n", 0)
+    if 0 < window < len(rule["text"]) - rule.get("max_diffs", 0):
+        raise InputError(
+            f'{check.place}: "first_n" and "last_n" count characters, and the text does not fit '
+            f"in {window}. Raise them."
+        )
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name.replace("\\", "/")).casefold()
+
+
+class _Pages:
+    """The samples that read a whole page, by their image's name and by their id."""
+
+    def __init__(self, samples: Sequence[Sample], benchmark: str) -> None:
+        self._benchmark = benchmark
+        self._by_id: dict[str, Sample] = {}
+        self._by_name: dict[str, list[tuple[str, Sample]]] = defaultdict(list)
+        for sample in samples:
+            image = sample.image
+            if sample.task == "text" and not (image and image.crop):
+                self._by_id[sample.id] = sample
+                if image:
+                    path = _key(posixpath.normpath(f"/{image.member or image.path}"))
+                    self._by_name[posixpath.basename(path)].append((path, sample))
+
+    def find(self, check: PlacedCheck) -> Sample:
+        found = self._in_the_file(check) or self._called(check)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(
+                f"{check.place}: {check.file} may mean {listed(sample.id for sample in found)}. "
+                'Give its folder too, or its "page".'
+            )
+        name = sample_id(check.file, check.page if (check.page or 1) > 1 else None)
+        raise InputError(
+            f"{check.place}: in {self._benchmark}, {unknown('page', name, self._by_id)} If the "
+            "checks are for another benchmark, give --ocr-option=NAME.checks=FILE."
+        )
+
+    def _in_the_file(self, check: PlacedCheck) -> list[Sample]:
+        ending = "/" + _key(check.file).rpartition("../")[2].lstrip("/")
+        named = self._by_name.get(posixpath.basename(ending), [])
+        found = [(path, sample) for path, sample in named if path.endswith(ending)]
+        if len({path for path, _ in found}) > 1:  # 1.png is not a/1.png, if there are both.
+            stem = sample_id(check.file)
+            found = [(p, s) for p, s in found if stem in (s.id, s.id.rpartition("/")[0])] or found
+        return [sample for _, sample in found if _is_page(sample, check.page)]
+
+    def _called(self, check: PlacedCheck) -> list[Sample]:
+        """A page whose image has no name of its own goes by its id."""
+        stem = sample_id(check.file)
+        ids = [f"{stem}/{check.page}"] if check.page else []
+        ids += [check.file, stem] if (check.page or 1) == 1 else []
+        found = (self._by_id[name] for name in ids if name in self._by_id)
+        return [sample for sample in found if sample.id == check.file or _has_no_file(sample)][:1]
+
+
+def _is_page(sample: Sample, number: int | None) -> bool:
+    index = sample.image.page if sample.image else None
+    return number is None or (index or 0) + 1 == number
+
+
+def _has_no_file(sample: Sample) -> bool:
+    return sample.image is None or bool(sample.image.cell or sample.image.span)

@@ -1,0 +1,1 @@
+"""OmniDocBench v1.5 end to end: a page's Markdown against its annotation."""

@@ -1,0 +1,136 @@
+"""The scores of a page, what its pairs say about the causes, and which bugs moved them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from statistics import fmean
+from typing import Any
+
+from pytest_ocrbench.errors import misread, quoted
+from pytest_ocrbench.records import EPSILON, Metric
+from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
+from pytest_ocrbench.scoring.markdown.parser import parse
+from pytest_ocrbench.scoring.markdown.parts import table_faults
+from pytest_ocrbench.scoring.runaway import runs_away
+from pytest_ocrbench.scoring.tables.differences import TablePair
+from pytest_ocrbench.scoring.tables.grid import Table
+from pytest_ocrbench.suites.omnidocbench.e2e.bugs import Bug, Bugs
+from pytest_ocrbench.suites.omnidocbench.e2e.gold import FURNITURE, blocks_of
+from pytest_ocrbench.suites.omnidocbench.e2e.page import MatchedPage, match_page
+
+LONGEST = 300_000
+"""Characters of an answer. The rest is not read."""
+_MOST_SHOWN = 100_000
+
+TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
+TEDS = Metric("table_teds", True, "TEDS of the gold's tables; mean of the pages", partial=True)
+CDM = Metric("formula_cdm", True, "a close variant of CDM; mean of the pages", partial=True)
+
+
+class WholePage(Scorer):
+    METRICS = (
+        TEXT_EDIT,
+        TEDS,
+        Metric("table_teds_structure", True, "TEDS without the cells' text", partial=True),
+        Metric("formula_edit", False, "formulas: edits over the longer lengths", partial=True),
+        CDM,
+        Metric("reading_order_edit", False, "edits of the text blocks' order", partial=True),
+    )
+    FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}  # noqa: RUF012
+
+    def __init__(self, cdm: bool = False) -> None:
+        self._cdm = cdm
+
+    def prepare(self, prediction: str, gold: Mapping[str, Any]) -> Compared:
+        bugs = Bugs()
+        page = match_page(prediction[:LONGEST], gold, bugs)
+        texts = (" ".join(filter(None, (pair[side] for pair in page.text))) for side in (0, 1))
+        tables = [TablePair(_table(wanted), _table(given)) for wanted, given in page.tables.pairs]
+        parsed = page, prediction, gold, bugs.met
+        return Compared(next(texts), next(texts), parsed=parsed, tables=tables)
+
+    def measure(self, compared: Compared) -> Measured:
+        page, answer, gold, met = compared.parsed
+        scores = page.scores()
+        hints = list(_bugs_at_work(answer[:LONGEST], gold, met, scores))
+        if len(answer) > LONGEST:
+            hints.append(f"Only the first {LONGEST:,} characters of the answer were read.")
+        if self._cdm:
+            scores[CDM.name], failures = _cdm(page)
+            hints += failures
+
+        # Each part's loss counts as the edits of the text that would lose as much.
+        length = max(len(compared.gold or ""), len(compared.answer or ""), 100)
+        losses = {
+            "table": 1 - (1.0 if scores[TEDS.name] is None else scores[TEDS.name]),
+            "formula": scores["formula_edit"] or 0,
+            "reading_order": (scores["reading_order_edit"] or 0) * _is_reordered(page),
+        }
+        causes = {kind: max(1, round(length * loss)) for kind, loss in losses.items() if loss > 0}
+        is_blank = not answer.strip() and any(value is not None for value in scores.values())
+        return Measured(
+            scores,
+            flags=[*causes, *["empty"] * is_blank, *["loop"] * runs_away(answer)],
+            hint=" ".join(hints),
+            causes=causes,
+            details=[*table_faults(compared.tables), *_formula_faults(page)],
+        )
+
+    @classmethod
+    def draft(cls, gold: Any) -> str:
+        blocks = blocks_of(gold, Bugs(Bug.CHAINS))
+        return "\n\n".join(b.content for b in blocks if b.order or b.category not in FURNITURE)
+
+
+def _table(html: str) -> Table | None:
+    return next(iter(parse(html[:_MOST_SHOWN]).tables.values()), None)
+
+
+def _is_reordered(page: MatchedPage) -> bool:
+    """A missing block costs reading order too, but its cause is the omission."""
+    return list(page.orders[1]) != sorted(page.orders[1])
+
+
+def _formula_faults(page: MatchedPage) -> Iterator[str]:
+    for number, (gold, answer) in enumerate(page.formulas, 1):
+        if not answer:
+            yield f"formula {number}: {quoted(gold)} is missing"
+        elif gold != answer:
+            yield f"formula {number}: {misread(gold, answer)}"
+
+
+def _cdm(page: MatchedPage) -> tuple[float | None, list[str]]:
+    from pytest_ocrbench.suites.omnidocbench.cdm import cdm
+
+    def bare(latex: str) -> str:
+        return re.sub(r"(\\\\)|\\[\[\]]", lambda found: found[1] or "", latex)
+
+    found = [
+        cdm(bare(gold), bare(answer)) if answer else (0.0, "") for gold, answer in page.raw_formulas
+    ]
+    failures = [f"Formula {n}: {why.rstrip('.')}." for n, (_, why) in enumerate(found, 1) if why]
+    return fmean(score for score, _ in found) if found else None, failures[:3]
+
+
+def _bugs_at_work(
+    answer: str, gold: Mapping[str, Any], met: set[Bug], scores: Mapping[str, float | None]
+) -> Iterator[str]:
+    """Score the page again without each bug that it met, and say what that changes."""
+    for bug in (bug for bug in Bug if bug in met):
+        mended = match_page(answer, gold, Bugs(bug)).scores()
+        changes = [
+            f"{name} would be {_figure(value)}, not {_figure(scores[name])}"
+            for name, value in mended.items()
+            if _differ(value, scores[name])
+        ]
+        if changes:
+            yield f"A toolkit bug {bug.value}: without it, {'; '.join(changes)}."
+
+
+def _differ(a: float | None, b: float | None) -> bool:
+    return a != b if a is None or b is None else abs(a - b) > EPSILON
+
+
+def _figure(score: float | None) -> str:
+    return "none" if score is None else f"{score:.4f}"
