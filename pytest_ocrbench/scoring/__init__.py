@@ -43,13 +43,13 @@ def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
 
 
 @cache
-def _installed(name: str) -> type[Scorer]:
+def installed(name: str) -> type[Scorer]:
     return scorers()[name]
 
 
 def scorer_for(sample: Sample, prediction: Prediction, known: Scorers | None = None) -> Scorer:
     """Set up the scorer of this answer to this sample."""
-    kind = _installed(sample.protocol) if known is None else known[sample.protocol]
+    kind = installed(sample.protocol) if known is None else known[sample.protocol]
     context = dict(sample.context)
     if kind.USES_BOXES:
         context.update(size=prediction.size or context.get("size"), frame=prediction.frame)
@@ -60,7 +60,7 @@ def scorer_for(sample: Sample, prediction: Prediction, known: Scorers | None = N
 
 def score(protocol: str, prediction: str, gold: Any, **context: Any) -> dict[str, float | None]:
     """Score one answer against its gold, as a benchmark with the scorer of this name would."""
-    kind = _installed(protocol)
+    kind = installed(protocol)
     if context:
         accepted = inspect.signature(kind).parameters
         if strange := sorted(context.keys() - accepted.keys()):

@@ -12,21 +12,26 @@ from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
 from pytest_ocrbench.report.alignment import differences
+from pytest_ocrbench.report.findings import broken_checks
 from pytest_ocrbench.report.html.ranking import Entry
-from pytest_ocrbench.scoring import Scorers, scorer_for
+from pytest_ocrbench.report.html.tables import tables_json
+from pytest_ocrbench.scoring import BUILT_IN, Scorers, installed, scorer_for
 from pytest_ocrbench.scoring.base import Scorer
+from pytest_ocrbench.scoring.tables.differences import TablePair
 
 LONGEST_TEXT = 200_000
 _MOST_BOXES = 5000
+_MOST_CHECKS = 200
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 
 def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     result, sample = entry.result, entry.result.sample
     size = result.prediction.size or sample.context.get("size")
-    gold = None if sample.task in BOX_TASKS else _clipped(Scorer.draft(sample.gold))
-    new = _answer(sample, result, scorers)
-    old = _answer(sample, entry.before, scorers) if entry.before else None
+    gold = _gold(sample)
+    new, tables = _answer(sample, result, scorers)
+    old = _answer(sample, entry.before, scorers)[0] if entry.before else None
+    broken = broken_checks(result, entry.before and entry.before.broken, _MOST_CHECKS)
     for answer in filter(None, (new, old)):
         answer["differences"] = _differences(gold, new, answer)
     return {
@@ -39,6 +44,9 @@ def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
         "size": size,
         "reasons": [_clipped(text) for text in (*result.misses, result.failure) if text],
         "hint": result.hint,
+        "faults": [*broken, *result.details],
+        "unit": "check" if gold is None and result.broken else "edit",
+        "tables": tables_json(tables),
         "confusions": [
             [describe_text(written), describe_text(read), count]
             for written, read, count in result.confusions[:6]
@@ -48,7 +56,18 @@ def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     }
 
 
-def _answer(sample: Sample, result: Result, scorers: Scorers | None) -> dict[str, Any]:
+def _gold(sample: Sample) -> str | None:
+    """Write the gold as an answer would be written, if it is a text at all."""
+    if sample.task in BOX_TASKS:
+        return None
+    if isinstance(sample.gold, str) or sample.protocol not in BUILT_IN:
+        return _clipped(Scorer.draft(sample.gold))
+    return _clipped(installed(sample.protocol).draft(sample.gold)) or None
+
+
+def _answer(
+    sample: Sample, result: Result, scorers: Scorers | None
+) -> tuple[dict[str, Any], Sequence[TablePair]]:
     prediction = result.prediction
     found: dict[str, Any] = {
         "text": _clipped(prediction.text),
@@ -62,7 +81,7 @@ def _answer(sample: Sample, result: Result, scorers: Scorers | None) -> dict[str
     try:
         compared = scorer_for(sample, prediction, scorers).prepare(prediction.text, sample.gold)
     except Exception as error:  # A third party's scorer may be absent here, or raise anything.
-        return found | {"unprepared": str(error)}
+        return found | {"unprepared": str(error)}, ()
     if compared.gold is not None and compared.answer is not None:
         found["normalised"] = [_clipped(compared.gold), _clipped(compared.answer)]
     if boxes := compared.boxes:
@@ -72,7 +91,7 @@ def _answer(sample: Sample, result: Result, scorers: Scorers | None) -> dict[str
             "counts": [len(boxes.gold), len(boxes.answer)],
             "pairs": [[int(gold), int(answer)] for gold, answer in boxes.pairs],
         }
-    return found
+    return found, compared.tables
 
 
 def _differences(

@@ -24,7 +24,7 @@ from pytest_ocrbench.report.summary import usage_line
 from pytest_ocrbench.scoring import Scorers
 
 _PACKAGE = "pytest_ocrbench.report.html"
-_SCRIPTS = ("data.js", "texts.js", "picture.js", "sample.js", "list.js")
+_SCRIPTS = ("data.js", "texts.js", "tables.js", "picture.js", "sample.js", "list.js")
 _RIGHT_TO_LEFT = regex.compile(r"([\p{bc=R}\p{bc=AL}\p{bc=AN}][\p{bc=R}\p{bc=AL}\p{bc=AN}\p{M} ]*)")
 
 

@@ -66,6 +66,8 @@ def _in_words(
 
 def formulas(gold: Document, answer: Document) -> Part:
     """A formula that the other side has as plain text, such as H₂O, counts as being there."""
+    if not gold.formulas:  # Such a gold may well have formulas, written as text.
+        return Part(None, 0)
     wanted, places = list(gold.formulas.values()), list(answer.formulas)
     given = list(answer.formulas.values())
     gold_text, answer_text = _without_formulas(gold), _without_formulas(answer)

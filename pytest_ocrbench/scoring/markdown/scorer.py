@@ -21,6 +21,8 @@ from pytest_ocrbench.scoring.tables.grid import Table
 from pytest_ocrbench.scoring.text import Text
 
 LEAST_WEIGHT = 0.2
+LEAST_WEIGHT_OF_TABLES = 0.5
+"""Where the gold has any. Few characters stand in a table, but they need its structure."""
 MOST_PARSED = 100_000
 """Characters of an answer, or four times the gold's if that is more. The rest is plain text."""
 
@@ -117,6 +119,8 @@ def _losses(found: Mapping[str, parts.Part], length: int) -> dict[str, float]:
         for kind, part in found.items()
         if part.score is not None
     }
+    if found["table"].size:
+        weights["table"] = max(weights["table"], LEAST_WEIGHT_OF_TABLES)
     whole = 1 + sum(weights.values())
     return {
         kind: weight * (1 - (found[kind].score or 0)) / whole for kind, weight in weights.items()

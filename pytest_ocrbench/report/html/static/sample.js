@@ -18,6 +18,7 @@ async function showSample(row) {
   }
   showPicture(row, detail);
   showWhy(row, detail);
+  byId("tables").replaceChildren(...tablePairs(detail?.tables ?? []));
   showTexts();
   showFacts(row, detail);
   byId("text-pane").scrollTo(0, 0);
@@ -38,15 +39,17 @@ function showWhy(row, detail) {
   const causes = row.causes.map((cause) => {
     const [edits, old] = [detail?.new.edits[cause], detail?.old && (detail.old.edits[cause] ?? 0)];
     const before = old != null && old !== edits ? `, baseline ${thousands(old)}` : "";
-    const count = edits && ` ${thousands(edits)} edit${edits === 1 ? "" : "s"}${before}.`;
+    const count = edits && ` ${thousands(edits)} ${detail.unit}${edits === 1 ? "" : "s"}${before}.`;
     const words = [` ${index.causes[cause] ?? ""}`, count && element("span", "muted", count)];
     return element("li", "", element("span", "tag", cause), ...words);
   });
   const reasons = [detail?.new.error, ...(detail?.reasons ?? [])].filter(Boolean);
+  const faults = (detail?.faults ?? []).map((fault) => element("li", "", visible(fault)));
   byId("why").replaceChildren(
     element("p", "scores", ...figures),
     ...reasons.map((reason) => element("p", "reason", visible(reason))),
     element("ul", "", ...causes, detail?.hint && element("li", "hint", visible(detail.hint))),
+    element("ul", "faults", ...faults),
   );
 }
 
