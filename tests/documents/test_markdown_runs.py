@@ -11,7 +11,10 @@ from pytest_ocrbench.models.doctags import doctags
 
 RUN = "--ocr-data=scans", "--ocr-model=replay:answers"
 LIMITS = "[scans.sample]\ncer = { max = 0.01 }"
-ALTO = '<alto><Layout><Page><TextLine><String CONTENT="{}"/></TextLine></Page></Layout></alto>'
+ALTO = (
+    '<alto><Layout><Page><TextBlock><TextLine><String CONTENT="{}"/></TextLine></TextBlock>'
+    "</Page></Layout></alto>"
+)
 AT = "<loc_1><loc_2><loc_3><loc_4>"
 DOCTAGS = (
     f"<doctag><page_header>{AT}Farm news</page_header>\n"
@@ -23,7 +26,8 @@ DOCTAGS = (
 )
 FROM_DOCTAGS = (
     "## Harvest\n\na < b\n\nTable 1\n\n"
-    '<table><tr><th colspan="2">Crop</th></tr><tr><td rowspan="2">Rye</td><td>R&amp;D &lt;1</td></tr>'
+    '<table><tr><th colspan="2">Crop</th></tr>'
+    '<tr><td rowspan="2">Rye</td><td>R&amp;D &lt;1</td></tr>'
     "<tr><td></td></tr></table>\n\n$$y = x ^ { 2 }$$\n\n1. one\n\n2. two"
 )
 
@@ -152,7 +156,8 @@ def test_a_plugin_keeps_a_name_that_is_now_also_built_in(bench, pytester):
 
         def pytest_ocrbench_scorers(): return {"markdown": Mine}
         def pytest_ocrbench_benchmarks():
-            return {"olmocr": scored_benchmark(lambda _: [Sample("a", ImageRef("a.png"), "x")], "markdown")}
+            samples = [Sample("a", ImageRef("a.png"), "x")]
+            return {"olmocr": scored_benchmark(lambda _: samples, "markdown")}
         """
     )
     done = bench(RUN[1], "--ocr-benchmark=olmocr", "--ocr-benchmark=demo-markdown")

@@ -115,7 +115,8 @@ def test_syntax_is_free(answer):
         (
             '<table><tr><td colspan="2">a</td></tr><tr><td rowspan=2>b</td><td>c</td></tr>'
             "<tr><td>5%</td></tr></table>",
-            r"\begin{tabular}{ll}\multicolumn{2}{c}{a}\\ \multirow{2}{*}{b} & c \\ & 5\%\end{tabular}",
+            r"\begin{tabular}{ll}\multicolumn{2}{c}{a}\\ "
+            r"\multirow{2}{*}{b} & c \\ & 5\%\end{tabular}",
         ),
         (
             as_pipes([["$|x|$", r"a\|b"], ["US$", "CA$"]]),
@@ -136,7 +137,8 @@ def test_these_say_the_same(one, other):
     ("one", "other"),
     [
         *((f"${a}$", f"${b}$") for a, b in [
-            ("x^2", "x^3"), ("x^2", "x_2"), ("x^{12}", "x^12"), ("n=12", "n=125"), ("x^{a+b}", "x^a+b"),
+            ("x^2", "x^3"), ("x^2", "x_2"), ("x^{12}", "x^12"), ("n=12", "n=125"),
+            ("x^{a+b}", "x^a+b"),
             (r"\frac{a}{b}", r"\frac{b}{a}"), (r"\frac{a+b}{c}", r"a+\frac{b}{c}"),
             (r"\sqrt{x}+1", r"\sqrt{x+1}"), (r"\hat{x}=1", "x=1"), ("a=X", "a=x"), ("a=-1", "a=1"),
             (r"a \leftarrow b", r"a \rightarrow b"), (r"x \in \mathbb{R}", r"x \in R"),
@@ -292,9 +294,10 @@ TABLES = st.integers(2, 4).flatmap(
 )
 MARKUP = st.lists(
     st.sampled_from(
-        [*"ab1 \n|-#*_$`{}&^<>[]()\\", "\n\n", "$$", "```", "<table>", "</table>", "<tr>", "<td>", "<td rowspan=0>",
-         "<sup>", "</sup>", "<ol>", "<li>", "<h1>", "<!--", "-->", r"\begin{tabular}", r"\end{tabular}", r"\frac",
-         r"\begin{array}{l}", r"\end{array}", r"\[", r"\]", r"\section{", "\ufdd0", "\ufdd1", "&#xFDD0;", "\ud800"]
+        [*"ab1 \n|-#*_$`{}&^<>[]()\\", "\n\n", "$$", "```", "<table>", "</table>", "<tr>", "<td>",
+         "<td rowspan=0>", "<sup>", "</sup>", "<ol>", "<li>", "<h1>", "<!--", "-->",
+         r"\begin{tabular}", r"\end{tabular}", r"\frac", r"\begin{array}{l}", r"\end{array}",
+         r"\[", r"\]", r"\section{", "\ufdd0", "\ufdd1", "&#xFDD0;", "\ud800"]
     ),
     max_size=30,
 ).map("".join)  # fmt: skip

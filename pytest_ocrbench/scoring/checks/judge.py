@@ -10,10 +10,11 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 
 from pytest_ocrbench.errors import listed, quoted
-from pytest_ocrbench.scoring.checks.rules import RELATIONS, Check
+from pytest_ocrbench.scoring.checks.rules import LONGEST, RELATIONS, Check
 from pytest_ocrbench.scoring.checks.tables import Grid, html_tables, markdown_tables
 from pytest_ocrbench.scoring.checks.text import least_ratio, nearest, normalised, start_of
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
+from pytest_ocrbench.scoring.formulas.typeset import formulas_in
 
 _ONLY_MISREAD = 0.75
 _DELIMITERS = (("\\(", "\\)"), ("\\[", "\\]"), ("$$", "$$"), ("$", "$"))
@@ -131,7 +132,7 @@ class Judge:
             return Broken(
                 "formula", f"the answer marks no formula, so none is {quoted(check.math)}"
             )
-        return Broken("formula", f"no formula is {_with_nearest(check.math, candidates)}")
+        return Broken("formula", f"no formula is {_with_nearest_formula(check.math, candidates)}")
 
     def _baseline(self, check: Check) -> Broken | None:
         answer = self.answer
@@ -171,6 +172,13 @@ def _with_nearest(wanted: str, texts: list[str]) -> str:
     if not (best := process.extractOne(wanted, texts, scorer=fuzz.ratio)):
         return quoted(wanted)
     return f"{quoted(wanted, best[0])}; the nearest is {quoted(best[0], wanted)}"
+
+
+def _with_nearest_formula(wanted: str, candidates: list[str]) -> str:
+    """Spell both alike, so that a brace doesn't hide where they really differ."""
+    best = max(candidates, key=lambda candidate: fuzz.ratio(wanted, candidate))
+    ours, theirs = ("".join(f.text for f in formulas_in(one)) for one in (wanted, best[:LONGEST]))
+    return _with_nearest(wanted, [best]) if ours in theirs else _with_nearest(ours, [theirs])
 
 
 def _wrong_neighbour(check: Check, relation: str, grid: Grid, number: int) -> str:

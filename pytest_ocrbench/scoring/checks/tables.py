@@ -57,13 +57,24 @@ def _cell(element: Any, in_head: bool) -> Cell:
     from bs4.element import CData, NavigableString
 
     # Cells that are never closed hold all that follows them.
-    inside = islice(element.descendants, _MOST_IN_A_CELL)
+    inside = islice(_descendants(element), _MOST_IN_A_CELL)
     texts = (
         "\n" if one.name == "br" else one if type(one) in (NavigableString, CData) else ""
         for one in inside
     )
     spans = (span_of(element.get(name, 1)) for name in ("rowspan", "colspan"))
     return Cell("".join(texts).strip(), next(spans), next(spans), in_head or element.name == "th")
+
+
+def _descendants(element: Any) -> Iterator[Any]:
+    """Beautiful Soup's own first looks for the last one, which is slow where cells nest."""
+    levels = [iter(element.contents)]
+    while levels:
+        if (one := next(levels[-1], None)) is None:
+            levels.pop()
+        else:
+            yield one
+            levels.append(iter(one.contents if one.name else ()))
 
 
 class Grid:

@@ -25,6 +25,10 @@ from pytest_ocrbench.errors import InputError
 Floats = NDArray[np.float64]
 
 MOST_GOLD_CELLS = 10_000
+GOLD_TOO_LARGE = (
+    f"a table of the ground truth is over the limit of about {MOST_GOLD_CELLS:,} cells. "
+    "Check that it is the table of one page"
+)
 _MOST_WEIGHT = 3 * MOST_GOLD_CELLS
 _MOST_WORK = 40_000_000
 
@@ -44,10 +48,7 @@ def distances(gold: Sequence[Node], answer: Sequence[Node]) -> tuple[float, floa
     """
     weight = sum(node.depth for node in gold)
     if weight > _MOST_WEIGHT:
-        raise InputError(
-            f"a table of the ground truth is over the limit of about {MOST_GOLD_CELLS:,} cells. "
-            "Check that it is the table of one page"
-        )
+        raise InputError(GOLD_TOO_LARGE)
     allowed = max(2 * weight, _MOST_WORK // max(weight, 1))
     kept = answer[: bisect_right(list(accumulate(node.depth for node in answer)), allowed)]
     everything = len(gold) + len(answer)

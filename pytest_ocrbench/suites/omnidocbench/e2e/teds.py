@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import lxml.etree
 import lxml.html
 
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
 from pytest_ocrbench.scoring.normalize import unicode_form
 from pytest_ocrbench.scoring.tables.soup import first_tags, soup_of
-from pytest_ocrbench.scoring.tables.teds import MOST_GOLD_CELLS, Node, distances
+from pytest_ocrbench.scoring.tables.teds import GOLD_TOO_LARGE, MOST_GOLD_CELLS, Node, distances
 
 _MOST_TAGS = 3 * MOST_GOLD_CELLS
 _OPENING_TAG = re.compile("<[a-zA-Z]")
@@ -53,6 +54,8 @@ def similarity(gold: str, answer: str, counts_inner_elements: bool = True) -> Si
     wanted, given = _tree(gold), _tree(answer)
     if wanted is None or given is None:
         return Similarity()
+    if wanted.unread:
+        raise InputError(GOLD_TOO_LARGE)
     size = max(
         (tree.elements if counts_inner_elements else len(tree.nodes) - 1) + tree.unread
         for tree in (wanted, given)

@@ -91,8 +91,9 @@ def test_without_the_math_extra_there_is_no_overall_and_no_pass(bench, ocrbench,
         'there is no overall, sums, as judging the math tests needs the "math" extra' in done.output
     )
     monkeypatch.undo()
-    code, output = ocrbench("compare", "run.json", "run.json", "--require-pass")
-    assert code == 1
+    shutil.copy("run.json", "old.json")
+    code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
+    assert code == 1, output
     assert "there is no overall" in output
 
 

@@ -110,7 +110,7 @@ def test_a_missing_page_is_an_error_and_the_toolkits_names_are_found(bench, pyte
     write(pytester.path, {"data/OmniDocBench.json": json.dumps(pages)})
     write(pytester.path / "answers", dict.fromkeys(names.values(), PERFECT["prediction"]))
     done = bench(*RUN)
-    done.result.assert_outcomes(passed=3, failed=1)
+    done.result.assert_outcomes(passed=3, errors=1)
     assert f"{NAME}/d: no stored answer" in done.output
 
 
@@ -156,7 +156,8 @@ def test_the_hint_names_a_bug_that_moved_the_score(name, bug):
 def test_the_hint_gives_the_score_without_the_bug():
     bold = PERFECT["prediction"].replace("Alder", "<b>Alder</b>")
     assert examined(bold, PERFECT["gold"]).hint == (
-        f"A toolkit bug {Bug.INNER_ELEMENTS.value}: without it, table_teds would be 0.9762, not 0.9780."
+        f"A toolkit bug {Bug.INNER_ELEMENTS.value}: "
+        "without it, table_teds would be 0.9762, not 0.9780."
     )
     array = PERFECT["prediction"].replace(r"k A", r"\begin{array}{l} k A \end{array}")
     assert Bug.OUTSIDE_ARRAY.value in examined(array, PERFECT["gold"]).hint
