@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,8 +20,8 @@ class Dataset:
     """Downloads these images, for a data set that is not on this machine."""
     gaps: Sequence[str] = ()
     """Pages that seem to be lost. A run without them can't pass."""
-    in_markdown: Collection[str] = ()
-    """The ids of the pages whose ground truth is a Markdown file."""
+    has_markdown: bool = False
+    """Whether any of the ground truth is a Markdown file."""
     untranscribed: Sequence[Page] = ()
     """With the option `checks`: the pages without ground truth."""
     has_images: bool = True

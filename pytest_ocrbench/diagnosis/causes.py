@@ -91,7 +91,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 
     mended = undo_large_faults(gold, answer, truncated, least)
     faults = mended.faults
-    if mended.found < 0.3 and _refuses(gold, answer):
+    if mended.found < 0.3 and is_refusal(gold, answer):
         return _diagnosis(flags | {"refusal"} | faults.keys() & {"loop"}, {"refusal": edits})
     left = section_edits(mended.gold, mended.answer)
     if not {"loop", "truncated"} & faults.keys():
@@ -158,7 +158,7 @@ def _confirmed(faults: Counter[str], saved: int, least: int) -> Counter[str]:
     )
 
 
-def _refuses(gold: str, answer: str) -> bool:
+def is_refusal(gold: str, answer: str) -> bool:
     phrase = _REFUSAL.search(without_marks(answer[:160])) or _REFUSAL.search(answer[:160])
     # A long text says "I cannot" somewhere, so only its opening can account for the phrase.
     if phrase is None or bones(phrase[0]) in bones(gold[:2000] if len(gold) > LONG else gold):

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from pytest_ocrbench.diagnosis.causes import is_refusal
 from pytest_ocrbench.diagnosis.documents import explain_faults
 from pytest_ocrbench.errors import explain
+from pytest_ocrbench.models.markup import converted_again
 from pytest_ocrbench.records import FLAGS, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
 from pytest_ocrbench.scoring.base import Compared
@@ -68,7 +70,12 @@ class Scoring:
             from pytest_ocrbench.scoring.checks.scorer import with_checks
 
             has_text = compared.gold is not None
-            measured = with_checks(measured, sample.checks, prediction.text, has_text)
+            # Plain text has lost the tables and formulas of the model's markup.
+            answer = (
+                converted_again(prediction, "markdown") if sample.form == "text" else prediction
+            )
+            refuses = is_refusal("", answer.text)
+            measured = with_checks(measured, sample.checks, answer.text, has_text, refuses)
         scores = {name: as_score(value) for name, value in measured.scores.items()}
         found = explain_faults(compared, measured, prediction.finish_reason == "length")
         raised = set(found.flags)

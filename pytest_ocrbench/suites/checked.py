@@ -15,6 +15,8 @@ from pytest_ocrbench.datasets.own.names import sample_id
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.records import Sample
 from pytest_ocrbench.scoring.checks.scorer import CHECKS
+from pytest_ocrbench.scoring.checks.text import folded
+from pytest_ocrbench.scoring.formulas.typeset import formulas_in
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 
 
@@ -43,10 +45,14 @@ def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
 def _refuse_what_cannot_fail(check: PlacedCheck) -> None:
     rule = check.rule
     for key in rule.keys() & {"text", "cell"}:
-        if rule.get("max_diffs", 0) >= len(rule[key]):
+        if rule.get("max_diffs", 0) >= len(folded(rule[key]).strip()):
             raise InputError(
                 f'{check.place}: "max_diffs" is as long as "{key}", so anything matches. Lower it.'
             )
+    if "math" in rule and not any(formula.tokens for formula in formulas_in(rule["math"])):
+        raise InputError(
+            f'{check.place}: "math" draws nothing, so anything matches. Add a formula.'
+        )
     window = rule.get("first_n", 0) + rule.get("last_n", 0)
     if 0 < window < len(rule["text"]) - rule.get("max_diffs", 0):
         raise InputError(

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from pages import ROWS, as_pipes, write, write_pdf
+from pages import ROWS, as_latex, as_pipes, write, write_pdf
 from support import blocks, real_data
 
 from pytest_ocrbench import evaluate, score
@@ -66,10 +66,18 @@ def test_a_broken_check_that_no_limit_counts_is_no_pass(bench, scans, limits, ve
     )
 
 
-def test_an_empty_answer_does_not_pass_by_lacking_a_footer(bench, scans):
-    write(scans, {"answers/b.txt": ""})
+@pytest.mark.parametrize(
+    ("answer", "flag"),
+    [
+        ("", "empty"),
+        ("```markdown\n![image](a.png)\n```", "empty"),
+        ("I'm sorry, I can't help with that.", "refusal"),
+    ],
+)
+def test_no_answer_does_not_pass_by_lacking_a_footer(bench, scans, answer, flag):
+    write(scans, {"answers/b.txt": answer})
     done = bench(*RUN)
-    assert (done.run["verdict"], done.samples("scans")["b"]["flags"]) == ("incomplete", ["empty"])
+    assert (done.run["verdict"], done.samples("scans")["b"]["flags"]) == ("incomplete", [flag])
 
 
 def test_a_folder_with_no_transcription_and_its_checks_inside(pytester):
@@ -130,6 +138,7 @@ def test_a_spreadsheet_gives_the_same_checks(bench, scans):
         ({"max_diffs": 11}, '"max_diffs" is as long as "text", so anything matches'),
         ({"type": "absent", "last_n": 3}, '"first_n" and "last_n" count characters'),
         ({"case_sensitive": "maybe"}, "\"case_sensitive\" is 'maybe'. Write true or false"),
+        ({"type": "math", "text": None, "math": "{}"}, '"math" draws nothing'),
         ({"image": None}, 'a check names its page in either "image" or "pdf"'),
         ({"image": "aa.png"}, 'in scans, unknown page "aa". Did you mean "a"?'),
         ({"page": 2}, 'in scans, unknown page "a/2"'),
@@ -150,7 +159,8 @@ def test_a_bad_rule_is_a_usage_error_with_its_line(bench, scans, change, message
         ({"type": "present", "text": "Total 12.50"}, "Total", "**Total**\n12.50"),
         ({"type": "math", "math": "n = 12"}, "$n = 125$", r"so \(m = n=12.\)"),
         ({"type": "math", "math": "k^2 + m"}, "$k_2 + m$", "$k^{2}+m$"),
-        ({"type": "math", "math": "a + b"}, "$a + b^2$", "$a+b+c$"),
+        ({"type": "math", "math": "a + b"}, "$a + b^2$", "$a+b=c$"),
+        ({"type": "baseline"}, "<!-- image -->", "Text"),
         ({"type": "baseline"}, "ha" * 40 + "\n", "ha" * 20 + "\n"),
     ],
 )
@@ -159,6 +169,46 @@ def test_own_checks_do_not_pass_what_the_official_rules_let_through(rule, wrong,
     assert not StrictJudge(right).broken(as_check(rule))
     if rule["type"] != "math":
         assert score("olmocr", wrong, rule) == {"passed": 1}
+
+
+@pytest.mark.parametrize(
+    ("rule", "wrong", "right"),
+    [
+        (
+            {"type": "present", "text": "41.5"},
+            ["141.5", "41.50", "-41.5", "1,41.5", "x <!-- 41.5 -->"],
+            ["41.5.", "40-41.5", "$41.5$", "**41.5** t"],
+        ),
+        ({"type": "present", "text": "AB_12_34"}, ["AB1234"], ["$x_1$ AB_12_34", r"AB\_12\_34"]),
+        ({"type": "present", "text": "Total $41"}, ["Total 41"], [r"*Total* \$41"]),
+        ({"type": "present", "text": "# Title"}, ["Title"], ["# Title"]),
+        (
+            {"type": "absent", "text": "A & Co 1", "last_n": 20},
+            ["A &amp; Co 1", r"A \& Co<br /><strong>1</strong>", f"A & Co 1\n![]({'A' * 99})"],
+            ["A & Co 2"],
+        ),
+        ({"type": "absent", "text": "<!-- image -->"}, ["a <!-- image -->"], ["an image"]),
+        ({"type": "order", "before": "Total", "after": "otal"}, ["Total"], ["Total, total"]),
+        (
+            {"type": "math", "math": "y = 12"},
+            ["$-2y=12$", "$y=12,500$", r"$y=12\times10^3$", "y = 12"],
+            [r"\$5: $y=12$", r"\begin{equation}y=12\end{equation}", r"$y=12 \quad z=1$"],
+        ),
+        (
+            {"type": "table", "cell": "9", "up": "7"},
+            [as_pipes([["a", "7"], ["-", "-"], ["b", "9"]])],
+            [as_latex([["a", "7"], ["b", "$9$"]]), "<table><tr><td>7<tr><td>9</table>"],
+        ),
+        (
+            {"type": "table", "cell": "$x^2$", "top_heading": "b"},
+            ["<table><tr><th>a<tr><td>b<tr><td>$x^2$</table>"],
+            ["<table><tr><th>a<tr><th>b<tr><td>x<sup>2</sup></table>"],
+        ),
+    ],
+)
+def test_own_checks_see_the_page_as_it_reads(rule, wrong, right):
+    held = [answer for answer in wrong + right if not StrictJudge(answer).broken(as_check(rule))]
+    assert held == right
 
 
 def test_max_diffs_is_a_number_of_edits():

@@ -15,6 +15,7 @@ ALTO = (
     '<alto><Layout><Page><TextBlock><TextLine><String CONTENT="{}"/></TextLine></TextBlock>'
     "</Page></Layout></alto>"
 )
+A_CHECK = {"image": "a.png", "type": "absent", "text": "y"}
 AT = "<loc_1><loc_2><loc_3><loc_4>"
 DOCTAGS = (
     f"<doctag><page_header>{AT}Farm news</page_header>\n"
@@ -61,7 +62,9 @@ def test_a_wrong_cell_fails_its_page_and_is_named(bench, pytester, workers):
     [
         ({"a.txt": "x", "a.md": "output", "b.md": "output"}, {"a": "x"}, "pass"),
         ({"a.txt": "x", "README.md": "About", "docs/method.md": "How"}, {"a": "x"}, "pass"),
-        ({"a.txt": "x", "b.md": "**x**"}, {"a": "x", "b": "**x**"}, "pass"),
+        ({"a.txt": "x", "b.md": "**x**"}, {"a": "x"}, "pass"),
+        ({"a.txt": "x", "doc/c.png": None, "doc/c.md": "C", "doc/d.md": "D"}, {"a": "x"}, "pass"),
+        ({"a.md": "x", "c.jsonl": [A_CHECK]}, {"a": "x"}, "pass"),
         ({"a.md": "x", "README.md": "About", "SOURCE.md": "From"}, {"a": "x"}, "pass"),
         ({"gt/a.md": "x", "gt/b.markdown": "x"}, {"a": "x", "b": "x"}, "pass"),
         ({"a.md": "x", "lost.md": "x"}, {"a": "x"}, "incomplete"),
@@ -82,7 +85,9 @@ def test_truth_and_scorer_can_be_chosen(bench, pytester):
         {"scans/a.png": None, "scans/a.txt": "x", "scans/a.md": "y", "answers/a.txt": "*x*"},
     )
     assert golds(bench(*RUN, "--ocr-option=truth=markdown")) == {"a": "y"}
-    assert bench(*RUN).samples("scans")["a"]["scores"]["cer"] == 2
+    done = bench(*RUN)
+    assert done.samples("scans")["a"]["scores"]["cer"] == 2
+    assert "truth=markdown chooses): 1 Markdown file: a.md." in done.output
     assert bench(*RUN, "--ocr-option=scorer=markdown").samples("scans")["a"]["scores"]["cer"] == 0
 
 
@@ -107,6 +112,23 @@ def test_stored_answers_need_no_images_for_any_kind(bench, pytester, workers):
     assert {sample["image"] for sample in done.samples("scans").values()} == {None}
     pytester.makepyfile(m="def read(image, prompt): return ''")
     assert "no image with ground truth" in bench(RUN[0], "--ocr-model=python:m:read").output
+
+
+def test_without_images_every_file_is_a_page_of_one_scorer(bench, pytester):
+    files = {"a.md": "x", "a.txt": "x", "history.md": "x", "total.txt": "500", "SOURCE.md": "From"}
+    write(pytester.path / "scans", files)
+    write(pytester.path / "answers", {"a.md": "x", "history.md": "y", "total.md": "900"})
+    scores = {name: s["scores"]["document"] for name, s in bench(*RUN).samples("scans").items()}
+    assert scores == pytest.approx({"a": 1, "history": 0, "total": 2 / 3})
+
+
+def test_checks_see_the_tables_of_doctags_beside_plain_ground_truth(bench, pytester):
+    rule = {"image": "a.png", "type": "table", "cell": "Rye", "up": "Crop"}
+    write(pytester.path, {"scans/a.png": None, "scans/a.txt": "x", "checks.jsonl": [rule]})
+    pytester.makepyfile(m=f"def read(image, prompt): return {DOCTAGS!r}")
+    model = "--ocr-model=python:m:read", "--ocr-model-option=markup=doctags"
+    done = bench(RUN[0], *model, "--ocr-option=checks=checks.jsonl")
+    assert done.samples("scans")["a"]["scores"]["checks"] == 1
 
 
 def test_doctags_as_markdown():

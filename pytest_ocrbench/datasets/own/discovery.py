@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pytest_ocrbench.datasets.own.columns import is_header
 from pytest_ocrbench.datasets.parquet import ParquetSet
@@ -17,9 +17,15 @@ def find_manifests(source: DataFiles, tables: Sequence[str], options: Options) -
     for name in tables:
         columns = _columns(source, name, options)
         refuse_omnidocbench(source, name, columns)
-        if is_header(columns, options):
+        if is_header(columns, options) and not _is_a_check(columns):
             found.append(name)
     return found
+
+
+def _is_a_check(row: Collection[str]) -> bool:
+    """Its image and text would pass for a page's."""
+    kind = row.get("type") if isinstance(row, Mapping) else None
+    return str(kind).strip().lower() in ("present", "absent")
 
 
 def refuse_omnidocbench(source: DataFiles, name: str, columns: Collection[str]) -> None:

@@ -17,9 +17,17 @@ from pytest_ocrbench.errors import InputError
 def stand_in_images(
     source: DataFiles, names: Sequence[str], kinds: Mapping[str, Format]
 ) -> list[str]:
-    files = [n for n in names if not is_paperwork(n) and any(stem_of(n, k) for k in kinds.values())]
+    files = [
+        n for n in names if not _is_about_the_set(n) and any(stem_of(n, k) for k in kinds.values())
+    ]
     source.download(files)
     return sorted({image for file in files for image in _images_of(source, file, kinds)})
+
+
+def _is_about_the_set(name: str) -> bool:
+    """HISTORY.md is, but history.md may be a page."""
+    stem = posixpath.basename(name).partition(".")[0]
+    return is_paperwork(name) and (stem.isupper() or stem.lower().startswith(("read", "licen")))
 
 
 def _images_of(source: DataFiles, file: str, kinds: Mapping[str, Format]) -> Iterator[str]:

@@ -31,7 +31,7 @@ def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     gold = _gold(sample)
     new, tables = _answer(sample, result, scorers)
     old = _answer(sample, entry.before, scorers)[0] if entry.before else None
-    broken = broken_checks(result, entry.before and entry.before.broken, _MOST_CHECKS)
+    broken = broken_checks(result, entry.before.broken if entry.before else None, _MOST_CHECKS)
     for answer in filter(None, (new, old)):
         answer["differences"] = _differences(gold, new, answer)
     return {

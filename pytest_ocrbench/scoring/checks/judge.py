@@ -40,8 +40,38 @@ class Judge:
         judge: Callable[[Check], Broken | None] = getattr(self, f"_{check.type}")
         return judge(check)
 
-    def holds(self, text: str, page: str, max_diffs: int) -> bool:
-        return fuzz.partial_ratio(text, page) / 100 >= least_ratio(text, max_diffs)
+    @cached_property
+    def content(self) -> str:
+        """The text in which a baseline check looks for a letter."""
+        return self.answer
+
+    def pages(self, check: Check) -> list[str]:
+        """Return the forms of the answer in any of which a text may be found."""
+        return [self._page]
+
+    def spelled(self, text: str) -> str:
+        return normalised(text)
+
+    def holds(self, text: str, page: str, check: Check) -> bool:
+        return fuzz.partial_ratio(text, page) / 100 >= least_ratio(text, check.max_diffs)
+
+    def start_of(self, text: str, page: str, check: Check, last: bool = False) -> int | None:
+        return start_of(text, page, check.max_diffs, last)
+
+    def least_apart(self, before: str, check: Check) -> int:
+        """Return how many characters after the start of `before` the other text may start."""
+        return 1
+
+    def grids(self, check: Check) -> list[Grid]:
+        return self._html_grids + ([] if check.ignore_markdown_tables else self._markdown_grids)
+
+    def formulas(self, check: Check) -> list[str]:
+        candidates, rest = [], self.answer
+        for opening, closing in _DELIMITERS[: 2 if check.ignore_dollar_delimited else None]:
+            found = list(delimited(rest, {opening: closing}, least=1))
+            candidates += [one.body.strip() for one in found]
+            rest = cut_out(rest, found)
+        return list(dict.fromkeys(candidates))
 
     def is_cell(self, text: str, cell: str, max_diffs: int) -> bool:
         return fuzz.ratio(text, cell) / 100 >= max(0.5, least_ratio(text, max_diffs))
@@ -57,34 +87,40 @@ class Judge:
     def _page(self) -> str:
         return normalised(self.answer)
 
-    def _window(self, check: Check) -> tuple[str, str]:
-        """Return the check's text, and the part of the page that it is about."""
-        text, page = normalised(check.text), self._page
+    def _windows(self, check: Check) -> tuple[str, list[str]]:
+        """Return the check's text, and the part of each form of the page that it is about."""
+        text, pages = self.spelled(check.text), self.pages(check)
         if not check.case_sensitive:
-            text, page = text.lower(), page.lower()
+            text, pages = text.lower(), [page.lower() for page in pages]
         if check.first_n or check.last_n:
-            page = page[: check.first_n] + (page[-check.last_n :] if check.last_n else "")
-        return text, page
+            first, last = check.first_n, check.last_n
+            pages = [page[:first] + (page[-last:] if last else "") for page in pages]
+        return text, pages
 
     def _present(self, check: Check) -> Broken | None:
-        text, page = self._window(check)
-        return None if self.holds(text, page, check.max_diffs) else _missing(text, page)
+        text, pages = self._windows(check)
+        is_there = any(self.holds(text, page, check) for page in pages)
+        return None if is_there else _missing(text, pages[0])
 
     def _absent(self, check: Check) -> Broken | None:
-        text, page = self._window(check)
-        if not self.holds(text, page, check.max_diffs):
+        text, pages = self._windows(check)
+        if not (having := [page for page in pages if self.holds(text, page, check)]):
             return None
-        found = nearest(text, page)[0]
+        found = nearest(text, having[0])[0]
         there = "it" if found == text else quoted(found)
         return Broken("insertion", f"{quoted(text)} should be absent, but the answer has {there}")
 
     def _order(self, check: Check) -> Broken | None:
-        before, after = normalised(check.before), normalised(check.after)
-        if (first := start_of(before, self._page, check.max_diffs)) is None:
-            return _missing(before, self._page)
-        if (last := start_of(after, self._page, check.max_diffs, last=True)) is None:
-            return _missing(after, self._page)
-        if first < last:
+        faults = [self._order_in(page, check) for page in self.pages(check)]
+        return faults[0] if all(faults) else None
+
+    def _order_in(self, page: str, check: Check) -> Broken | None:
+        before, after = self.spelled(check.before), self.spelled(check.after)
+        if (first := self.start_of(before, page, check)) is None:
+            return _missing(before, page)
+        if (last := self.start_of(after, page, check, last=True)) is None:
+            return _missing(after, page)
+        if first + self.least_apart(before, check) <= last:
             return None
         return Broken("reading_order", f"{quoted(before)} should come before {quoted(after)}")
 
@@ -98,10 +134,10 @@ class Judge:
 
     def _table(self, check: Check) -> Broken | None:
         def fitting(wanted: str) -> Callable[[str], bool]:
-            text = normalised(wanted)
+            text = self.spelled(wanted)
             return cache(lambda cell: self.is_cell(text, cell, check.max_diffs))
 
-        grids = self._html_grids + ([] if check.ignore_markdown_tables else self._markdown_grids)
+        grids = self.grids(check)
         relations = {
             name: fitting(getattr(check, name)) for name in RELATIONS if getattr(check, name)
         }
@@ -120,12 +156,7 @@ class Judge:
         return Broken("table", why or f"no cell is {_with_nearest(check.cell, texts)}")
 
     def _math(self, check: Check) -> Broken | None:
-        candidates, rest = [], self.answer
-        for opening, closing in _DELIMITERS[: 2 if check.ignore_dollar_delimited else None]:
-            found = list(delimited(rest, {opening: closing}, least=1))
-            candidates += [one.body.strip() for one in found]
-            rest = cut_out(rest, found)
-        candidates = list(dict.fromkeys(candidates))
+        candidates = self.formulas(check)
         if self.has_formula(check.math, candidates):
             return None
         if not candidates:
@@ -145,7 +176,7 @@ class Judge:
                 return None
             why = f"the answer has {letters:,} letters and digits, over {check.max_length:,}"
             return Broken("insertion", why)
-        if not any(map(str.isalnum, answer)):
+        if not any(map(str.isalnum, self.content)):
             return Broken("empty", "the answer has no letter or digit")
         ending, times = self.ending(), check.max_repeats + 1
         for size in range(1, 6):
@@ -162,6 +193,9 @@ class Judge:
 
 def _missing(text: str, page: str) -> Broken:
     found, alike = nearest(text, page)
+    if found == text:
+        around = page[max(0, page.find(text) - 8) : page.find(text) + len(text) + 8]
+        return Broken("misread", f"{quoted(text)} is only part of a number: {quoted(around)}")
     why = f"{quoted(text, found)} is missing"
     if found.strip():
         why += f"; the nearest text is {quoted(found, text)}"

@@ -37,7 +37,7 @@ _OPTIONAL = {
     ),
 }
 _COMMON = ("id", "type", "max_diffs")
-_NOT_OF_THE_CHECK = ("pdf", "image", "page", "checked", "url")
+_NOT_OF_THE_CHECK = ("pdf", "image", "page", "checked", "url", "note", "comment", "remarks")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.checks.judge import Broken
 from pytest_ocrbench.scoring.checks.rules import Check, as_check
-from pytest_ocrbench.scoring.checks.strict import StrictJudge
 from pytest_ocrbench.scoring.runaway import runs_away
 
 CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, partial=True)
@@ -36,13 +35,22 @@ class Untranscribed(Scorer):
 
 
 def with_checks(
-    measured: Measured, rules: Sequence[Mapping[str, Any]], answer: str, has_text: bool
+    measured: Measured,
+    rules: Sequence[Mapping[str, Any]],
+    answer: str,
+    has_text: bool,
+    refuses: bool,
 ) -> Measured:
     """Where the page `has_text` to compare, its flags and causes come from that."""
+    from pytest_ocrbench.scoring.checks.strict import StrictJudge  # It loads the Markdown parser.
+
     judge = StrictJudge(answer)
-    checked = summed_up([(check, judge.broken(check)) for check in map(as_check, rules)], answer)
+    verdicts = [(check, judge.broken(check)) for check in map(as_check, rules)]
+    checked = summed_up(verdicts, answer if judge.content.strip() else "")
     if not has_text:
-        measured = replace(measured, flags=checked.flags, causes=checked.causes)
+        was_read = any(c.type not in ("absent", "baseline") and not fault for c, fault in verdicts)
+        flags = [*checked.flags, *["refusal"] * (refuses and not was_read)]
+        measured = replace(measured, flags=flags, causes=checked.causes)
     return replace(
         measured,
         scores={**measured.scores, **checked.scores},

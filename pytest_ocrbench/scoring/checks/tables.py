@@ -80,8 +80,8 @@ def _descendants(element: Any) -> Iterator[Any]:
 class Grid:
     """A table whose cells, by their number, know their neighbours."""
 
-    def __init__(self, table: Table) -> None:
-        table = table.with_texts(cache(normalised))
+    def __init__(self, table: Table, spelled: Callable[[str], str] = normalised) -> None:
+        table = table.with_texts(cache(spelled))
         self.cells = [cell for cell in table.cells if cell.column < MOST_COLUMNS]
         self._owners = np.full((len(table.rows), min(table.width, MOST_COLUMNS)), -1, np.int32)
         for number, cell in enumerate(self.cells):

@@ -25,6 +25,10 @@ def normalised(text: str) -> str:
     text = re.sub(r"<br/?>", " ", text)
     for pattern, kept in _EMPHASIS:
         text = pattern.sub(kept, text)
+    return folded(text)
+
+
+def folded(text: str) -> str:
     return unicode_form("NFC", re.sub(r"\s+", " ", text)).translate(_FOLDED)
 
 

@@ -22,7 +22,7 @@ SILENT = _commands(
     rm it sf tt mathstrut strut boldmath small protect"""
 ) | {"\\ ", "\\\n", "~", "$"}
 PLAIN = _commands(
-    """mathrm mathit mathnormal mathsf mathtt text textrm textit textbf textsf texttt textup
+    """mathrm mathit mathnormal mathsf mathtt text textrm textit textsf texttt textup
     textnormal emph mbox hbox operatorname operatorname* mathop mathbin mathrel mathord ensuremath
     smash substack"""
 )
@@ -35,7 +35,7 @@ FUNCTIONS = _commands(
 )
 ALPHABETS = _meanings(
     """mathbb=DOUBLE-STRUCK Bbb=DOUBLE-STRUCK mathds=DOUBLE-STRUCK mathcal=SCRIPT mathscr=SCRIPT
-    mathfrak=FRAKTUR mathbf=BOLD boldsymbol=BOLD bm=BOLD pmb=BOLD symbf=BOLD"""
+    mathfrak=FRAKTUR mathbf=BOLD textbf=BOLD boldsymbol=BOLD bm=BOLD pmb=BOLD symbf=BOLD"""
 )
 SWITCHES = _meanings("bf=BOLD cal=SCRIPT")
 TWO_ARGUMENTS = _meanings(

@@ -28,7 +28,10 @@ _TAG = re.compile(r"\\tag\*?\s*\{\(?([^{}()]*+)\)?\}|(?:\\q?quad|\\eqno)\s*\(([\
 _MATRICES = {"matrix": "", "smallmatrix": "", "pmatrix": "()", "bmatrix": "[]", "Bmatrix": "{}"}
 _MATRICES |= {"vmatrix": "||", "Vmatrix": "‖‖", "cases": "{", "dcases": "{"}
 _LINES_IN_AN_ARRAY = ("l", "c", "r", "rl", "rcl")
-_GOES_ON = frozenset("=<>≤≥≈≡∼+-×·")
+RELATIONS = frozenset("=<>≤≥≈≡∼≠⇒⇔⟹⟺")
+_OPERATORS = frozenset("+-×·")
+_WIDE_GAP = re.compile(r"(?<=\d)\s*+\\q?quad\s*+(?=\d)")
+_RAISED_DIGITS = frozenset("⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ONLY_A_NUMBER = re.compile(r"[-+±<>≤≥≈∼$]?[\d.,]*[%°]?")
 _ROW, _COLUMN = "\\\\", "\\&"
 
@@ -59,17 +62,24 @@ def formulas_in(latex: str) -> tuple[Formula, ...]:
     """Return a formula for each line, so that it doesn't matter how lines are grouped."""
     tagged = _TAG.sub(lambda tag: rf"\tag{{{tag[1] or tag[2] or ''}}}", unicode_form("NFC", latex))
     try:
-        tokens = _Reader(_TOKEN.findall(tagged)).formula()
+        tokens = _Reader(_TOKEN.findall(_WIDE_GAP.sub("␣", tagged))).formula()
     except _TooDeep:
         return (Formula(tuple("".join(latex.split()))),)
     lines: list[list[str]] = []
     for is_break, group in groupby(tokens, key=lambda token: token == _ROW):
         line = [token for token in group if token != _COLUMN and not is_break]
-        if line and lines and line[0] in _GOES_ON:
+        if line and lines and _goes_on(lines[-1], line):
             lines[-1] += line
         elif line:
             lines.append(line)
     return tuple(map(_formula, lines))
+
+
+def _goes_on(above: list[str], line: list[str]) -> bool:
+    """Tell the rest of a long equation from the next equation, or the next entry of a column."""
+    if line[0] in _OPERATORS:
+        return RELATIONS.isdisjoint(line) and not RELATIONS.isdisjoint(above)
+    return line[0] in RELATIONS
 
 
 def _formula(line: list[str]) -> Formula:
@@ -105,8 +115,11 @@ class _Reader:
                 alphabet = symbols.SWITCHES[self._waiting.pop()]
             elif token in symbols.INFIX and numerator is None:
                 numerator, drawn = [symbols.INFIX[self._waiting.pop()], *_braced(drawn)], []
+            elif scripts := self._scripts():
+                is_second = drawn and _RAISED_DIGITS.issuperset((drawn[-1], scripts[0]))
+                drawn += ["^"] * bool(is_second) + _styled(scripts, alphabet)  # As in {x^2}^3.
             else:
-                drawn += _styled(self._scripts() or self._atom(), alphabet)
+                drawn += _styled(self._atom(), alphabet)
         return drawn if numerator is None else numerator + _braced(drawn)
 
     def _scripts(self) -> list[str]:

@@ -17,6 +17,8 @@ class Document:
     headings: Sequence[str]
     blocks: int
     """How many paragraphs, headings, list items and tables it has."""
+    latex: Sequence[str]
+    """Every formula as it was written, those in tables too."""
 
     @property
     def tables(self) -> dict[int, Table]:

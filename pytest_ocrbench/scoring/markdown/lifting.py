@@ -9,6 +9,7 @@ import html
 import re
 
 from pytest_ocrbench.scoring.delimiters import Closers
+from pytest_ocrbench.scoring.formulas import mathml
 from pytest_ocrbench.scoring.tables.html import Written, read_html
 from pytest_ocrbench.scoring.tables.latex import ENVIRONMENTS, read_latex
 
@@ -27,8 +28,10 @@ _OPENING = re.compile(
     r"|(?P<mathml><math(?:\s[^<>]*+)?>)"
     rf"|(?P<latex>\\begin\{{{ENVIRONMENTS}\}})"
     rf"|(?P<environment>\\begin\{{{_MATH_ENVIRONMENTS}\}})"
-    r"|(?P<float>\\(?:begin|end)\{(?:table\*?|center)\}(?:\[[!a-zA-Z]+\])?|\\centering\b"
-    r"|\\label\{[^{}]*+\})"
+    r"|(?P<float>\\(?:begin|end)\{(?:table\*?|center|itemize)\}(?:\[[!a-zA-Z]+\])?"
+    r"|\\(?:centering|small|footnotesize|scriptsize|noindent)\b|\\label\{[^{}]*+\})"
+    rf"|(?P<scaled>\\resizebox(?:\{{[^{{}}]*+\}}){{2}}\{{[%\s]*+(?=\\begin\{{{ENVIRONMENTS}))"
+    r"|(?P<item>\\item\b)|(?P<style>\\(?:textbf|textit|emph)\{(?P<styled>[^{}]*+)\})"
     r"|(?P<title>\\(?P<level>title|(?:sub)*section|caption)\*?\{(?P<words>(?:[^{}]|\{[^{}]*+\})*+)\})"
     r"|(?P<math>\$\$|\$|\\\[|\\\()|\\[\\$`<]",
     re.MULTILINE,
@@ -37,9 +40,8 @@ _CLOSINGS = {"$$": "$$", "$": "$", "\\[": "\\]", "\\(": "\\)"}
 _LONGEST_INLINE = 2000
 _SIGNS_OF_MATH = re.compile(r"\\[a-zA-Z]|[\^=]|(?<!\\)_")
 _PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,}\s+[^\W\d_]{2,}|^[\d.,]+[kKmM]?\s*[-–/,]$")
+_END_OF_GROUP = re.compile(r"[%\s]*+\}")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_TEX_OF_MATHML = re.compile(r'alttext="([^"]*)"|x-tex">([^<]*)')
-_MATHML_TAG = re.compile(r"</?(?:m[a-z]+|semantics)(?:\s[^<>]*+)?>")
 
 
 class Lifter:
@@ -82,6 +84,15 @@ class _Scan:
                     self._source, opening.start()
                 )
                 return f"\n\n{self._lifter.mark(table)}\n\n", max(table.end, opening.end())
+            case "scaled":
+                table = read_latex(self._source, opening.end())
+                closing_brace = _END_OF_GROUP.match(self._source, table.end)
+                end = closing_brace.end() if closing_brace else table.end
+                return f"\n\n{self._lifter.mark(table)}\n\n", max(end, opening.end())
+            case "item":
+                return "\n- ", opening.end()
+            case "style":
+                return self._lifter.lift(opening["styled"]), opening.end()
             case "float":
                 return "", opening.end()
             case "title":
@@ -127,10 +138,9 @@ class _Scan:
     def _mathml(self, opening: re.Match[str]) -> tuple[str, int] | None:
         if (end := self._closers.find("</math>", opening.end())) < 0:
             return None
-        given = _TEX_OF_MATHML.search(self._source, opening.start(), end)
-        body = _MATHML_TAG.sub("", self._source[opening.end() : end])
-        latex = given[given.lastindex or 0] if given else body
-        return self._formula(html.unescape(latex), end + len("</math>"), "block" in opening[0])
+        end += len("</math>")
+        latex = mathml.as_latex(self._source[opening.start() : end])
+        return self._formula(latex, end, "block" in opening[0])
 
     def _math(self, opening: re.Match[str]) -> tuple[str, int] | None:
         source, closing = self._source, _CLOSINGS[opening[0]]
@@ -183,8 +193,13 @@ class _Scan:
 
 def _is_money(body: str, following: str) -> bool:
     """Tell "$5 or $6" from a formula. This is Pandoc's rule, but $ x^2 $ may be padded."""
+    if body in ("<", ">", "-", "+"):
+        return False
     if following.isdigit() and not body.startswith(("\\", "^", "_")):
         return True
     if _SIGNS_OF_MATH.search(body):
         return body[0].isdigit() and body[-1].isspace()
+    is_an_amount = body[0].isspace() and re.search(r"\d", body) and not re.search("[+<>]", body)
+    if is_an_amount or body[0] in ")]":
+        return True
     return body[0].isspace() != body[-1].isspace() or _PROSE.search(body) is not None

@@ -35,26 +35,38 @@ _BLOCKS = {
     "figcaption",
 }
 _BLOCKS |= {"html", "body", "section", "article", "main", "header", "footer", "dl", "dt", "dd"}
-_STYLES = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "code", "del", "ins", "mark"}
-_STYLES |= {"small", "big", "strike", "img", "tt", "cite", "abbr"}
+_STYLES = {"a", "b", "i", "u", "em", "strong", "span", "font", "code", "ins", "mark"}
+_STYLES |= {"small", "big", "img", "tt", "cite", "abbr"}
+_STRUCK = {"s", "del", "strike"}
 _SCRIPTS = {"sup": "^", "sub": "_"}
 _MARKUP = re.compile(r"[\\`*_~\[<&$\ufdd0]")
-_TIMES = re.compile(r"(?<=\d)\*(?=\d)")
+_TIMES = re.compile(r"(?<=\d)\*(?=\d)|(?<=[a-zA-Z0-9])\*(?:[a-zA-Z0-9]{1,20}\*)+(?=[a-zA-Z0-9])")
+_SIGN = re.compile(  # ">65 years" is no quotation, and "- 5" no list.
+    r"^([ \t]*+(?:[-*+][ \t]++)?)(?=> ?(?:=|\d(?!\d*[.)] ))|[-+] +[\d.,]+%?[ \t]*$)", re.MULTILINE
+)
+_LINK_TARGET = re.compile(r"^$|^#|^\.{0,2}/|^[a-zA-Z]{2,}:|\.[a-zA-Z]{2}")
+_BARE_WORDS = re.compile(r"<\w+\s+\w[^=]*>")
 _STRAY_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
-_BULLET = re.compile(r"^[ \t]*+[•◦▪▫‣⁃·∙●○■□➢►\uf0a7\uf0b7]", re.MULTILINE)
+_DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
+"""Before a text these are bullets. By itself, as in a cell, each is content, and so are ○ and □."""
+_BULLET = re.compile(rf"^[ \t]*+[{_DOTS}](?=\s*+[^{_DOTS}○□])", re.MULTILINE)
 _BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u00ad][ \t]*+\n[ \t]*+(?=[^\W\d_A-Z])")
 _BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
 _DEEPEST = 50
+MOST_PARSED = 100_000
+"""Characters of an answer, unless the gold is long too."""
 
 
 @cache
 def _markdown() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST}).enable("strikethrough")
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST})
     # Indentation is padding, "[1]: Smith" is a footnote, and HTML may have Markdown right below it.
     parser.disable(["code", "reference", "html_block"])
     parser.block.ruler.before("fence", "pipes", pipe_table, {"alt": ["paragraph"]})
     parser.block.ruler.before("pipes", "too_deep", _too_deep)
     parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    # What follows the brackets of [Co(NH3)6](SO4)3 is no address.
+    parser.validateLink = lambda url: bool(_LINK_TARGET.search(url))  # type: ignore[method-assign]
     return parser
 
 
@@ -66,11 +78,13 @@ def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
 def parse(source: str, most: int | None = None) -> Document:
     """Of a page with more than `most` characters, the rest is taken for plain text."""
     source = unwrapped(source)
-    builder = _Builder(Lifter())
+    lifter = Lifter()
+    builder = _Builder(lifter)
     builder.read(source[:most])
     if most is not None and len(source) > most:
         builder.pieces.append(source[most:])
-    return Document(builder.pieces, builder.headings, builder.blocks)
+    latex = [lifted for lifted in lifter.lifted if isinstance(lifted, str)]
+    return Document(builder.pieces, builder.headings, builder.blocks, latex)
 
 
 class _Builder:
@@ -90,7 +104,7 @@ class _Builder:
         """The sign of the open sup or sub, and where in `_text` it began."""
 
     def read(self, source: str) -> None:
-        for token in _markdown().parse(self._lifted(source)):
+        for token in _markdown().parse(_SIGN.sub(r"\1\\", self._lifted(source))):
             if token.type == "inline":
                 self._inline(token.children or ())
                 continue
@@ -113,7 +127,7 @@ class _Builder:
         return table if table.cells else ""
 
     def _lifted(self, source: str) -> str:
-        return _TIMES.sub(r"\\*", self._lifter.lift(source))
+        return _TIMES.sub(lambda times: times[0].replace("*", r"\*"), self._lifter.lift(source))
 
     def _cell_text(self, source: str) -> str:
         if _MARKUP.search(source):
@@ -134,7 +148,7 @@ class _Builder:
                 self._tag(token.content)
 
     def _tag(self, tag: str) -> None:
-        found = _TAG.match(tag)
+        found = None if _BARE_WORDS.fullmatch(tag) else _TAG.match(tag)  # As in 0<p and q>1.
         is_end, name = (bool(found[1]), found[2].lower()) if found else (False, "")
         if name == "br":
             self._text.append("\n")
@@ -147,6 +161,8 @@ class _Builder:
         elif name in _BLOCKS:
             self._end_block()
             self._count(name, is_end, tag)
+        elif name in _STRUCK:
+            self._text.append("~~")
         elif name not in _STYLES:
             self._text.append(tag)  # Such as <name> on a form.
 

@@ -29,8 +29,8 @@ def pipe_table(state: StateBlock, first: int, last: int, silent: bool) -> bool:
     end = first + 2
     while _BAR.search(line(end)):
         end += 1
-    # Some converters draw a rule below every row. A row of single dashes is content.
-    rules = {n for n in range(first, end) if _is_rule(line(n)) and "--" in line(n)}
+    # Some converters draw a rule below every row. A row of shorter dashes is content.
+    rules = {n for n in range(first, end) if _is_rule(line(n)) and "---" in line(n)}
     rules |= {first + 1} if has_rule else set()
     rows = [_cells(line(number)) for number in range(first, end) if number not in rules]
     state.push("pipe_table", "table", 0).meta = {"rows": rows}

@@ -14,7 +14,7 @@ from pytest_ocrbench.scoring.edits import char_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.markdown import parts
 from pytest_ocrbench.scoring.markdown.document import Document
 from pytest_ocrbench.scoring.markdown.metrics import METRICS
-from pytest_ocrbench.scoring.markdown.parser import parse
+from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
 from pytest_ocrbench.scoring.normalize import apply_steps
 from pytest_ocrbench.scoring.runaway import runs_away
 from pytest_ocrbench.scoring.tables.grid import Table
@@ -23,9 +23,8 @@ from pytest_ocrbench.scoring.text import Text
 LEAST_WEIGHT = 0.2
 LEAST_WEIGHT_OF_TABLES = 0.5
 """Where the gold has any. Few characters stand in a table, but they need its structure."""
-MOST_PARSED = 100_000
-"""Characters of an answer, or four times the gold's if that is more. The rest is plain text."""
 
+_SPACED_SIGN = re.compile(" ?([=<>≤≥±≈×]) ?")
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff]+")
 
 
@@ -47,7 +46,7 @@ class Markdown(Scorer):
 
     def prepare(self, prediction: str, gold: str) -> Compared:
         wanted, given = parse(gold), parse(prediction, max(MOST_PARSED, 4 * len(gold)))
-        text = self._text.prepare(given.text(), wanted.text())
+        text = self._text.prepare(_as_math(given.text()), _as_math(wanted.text()))
         tables = parts.Tables(self._tables(wanted), self._tables(given))
         parsed = _Parsed(wanted, given, tables, text, runs_away(prediction, gold))
         return Compared(text.gold, text.answer, parsed=parsed, tables=tables.pairs)
@@ -100,13 +99,18 @@ class Markdown(Scorer):
         )
 
     def _normalised(self, text: str) -> str:
-        return apply_steps(text, self._text.steps)
+        return apply_steps(_as_math(text), self._text.steps)
 
     def _tables(self, page: Document) -> dict[int, Table]:
         return {at: table.with_texts(self._normalised) for at, table in page.tables.items()}
 
     def _headings(self, page: Document) -> list[str]:
         return list(map(self._normalised, page.headings))
+
+
+def _as_math(text: str) -> str:
+    """Spell signs as a formula's are spelled, since p < 0.05 may be written as either."""
+    return _SPACED_SIGN.sub(r"\1", text).replace("−", "-")
 
 
 def _losses(found: Mapping[str, parts.Part], length: int) -> dict[str, float]:

@@ -7,7 +7,10 @@ import re
 _FENCED_PAGE = re.compile(
     r"(`{3,}|~{3,})[ \t]*(markdown|md|html|text|txt|plaintext|)[ \t]*\n", re.I
 )
-_FRONT_MATTER = re.compile(r"\A---\n(?:[a-z_]+:[^\n]*+\n){1,30}---(?:\n|\Z)")
+# olmOCR's. Lines with other keys may be a form's fields.
+_FRONT_MATTER = re.compile(
+    r"\A---\n(?:(?:primary_language|is_[a-z_]+|rotation_correction):[^\n]*+\n){1,30}---(?:\n|\Z)"
+)
 _HTML_HEAD = re.compile(
     r"\A\s*+(?:<\?xml[^<>]*+>\s*+)?(?:<!doctype[^<>]*+>\s*+)?"
     r"(?:<html[^<>]*+>\s*+)?(?:<head[\s>].*?</head>)?",

@@ -31,7 +31,7 @@ class Written:
 def read_html(source: str, start: int = 0) -> Written:
     """Read the table that opens at `start`. Tables inside its cells become their text."""
     table = Written(end=len(source))
-    depth, at, in_row = 0, start, False
+    depth, at, in_row, in_head = 0, start, False, False
     cell: Cell | None = None
     for tag in _TAG.finditer(source, start):
         is_end, name, between = bool(tag[1]), tag[2].lower(), source[at : tag.start()]
@@ -55,11 +55,13 @@ def read_html(source: str, start: int = 0) -> Written:
             return table
         if name in ("td", "th") and not is_end:
             spans = {key.lower(): span_of(value) for key, value in _SPAN.findall(tag[3] or "")}
-            cell = Cell("", spans.get("rowspan", 1), spans.get("colspan", 1))
+            is_heading = in_head or name == "th"
+            cell = Cell("", spans.get("rowspan", 1), spans.get("colspan", 1), is_heading)
             table.rows += [] if in_row else [[]]
             in_row = True
         elif name not in ("td", "th"):
             in_row = name == "tr" and not is_end
+            in_head = in_head if name == "tr" else name == "thead" and not is_end
             table.rows += [[]] if in_row else []
 
     # The answer was cut off, or forgot the end tag.

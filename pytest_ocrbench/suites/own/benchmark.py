@@ -97,47 +97,31 @@ def _usable(page: object, benchmark: str) -> Page:
 
 
 def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkData:
-    """Unless the option says otherwise, a page's scorer follows from its ground truth."""
     steps = Text(setup.options.text("normalize")).steps
     context = {"normalize": ",".join(["none", *steps])} if steps != Text().steps else {}
-    chosen = setup.options.choice("scorer", _PROTOCOLS, "")
-    scorers: dict[str, Form] = {
-        page.id: "markdown"
-        if chosen == "markdown" or (not chosen and page.id in dataset.in_markdown)
-        else "text"
-        for page in dataset.pages
-    }
-    # Pages without a transcription are asked as the others are.
-    usual: Form = "text" if chosen == "text" or "text" in scorers.values() else "markdown"
-    used = sorted({usual, *scorers.values()})
-    defaults = {
-        "text": text_prompt,
-        "markdown": READ_MARKDOWN if text_prompt == READ_ALL else text_prompt,
-    }
-    prompts = {form: choose_prompt(setup.options, defaults[form]) for form in used}
+    usual = "markdown" if dataset.has_markdown or not dataset.pages else "text"
+    scorer = setup.options.choice("scorer", _PROTOCOLS, usual)
+    form: Form = "markdown" if scorer == "markdown" else "text"
+    asks_for_markdown = form == "markdown" and text_prompt == READ_ALL
+    prompt, label = choose_prompt(
+        setup.options, READ_MARKDOWN if asks_for_markdown else text_prompt
+    )
+    protocol = _PROTOCOLS[scorer]
 
-    def sample(page: Page, form: Form) -> Sample:
-        protocol, prompt = _PROTOCOLS[form], prompts[form][0]
+    def sample(page: Page) -> Sample:
         return Sample(
             page.id, page.image, page.text, page.slices, protocol, context, prompt=prompt, form=form
         )
 
-    metrics = {
-        m.name: m for form in reversed(used) for m in setup.scorers[_PROTOCOLS[form]].METRICS
-    }
-    settings = {
-        "scorer": ",".join(used),
-        "normalize": ",".join(steps) or "none",
-        "prompt": ",".join(dict.fromkeys(label for _, label in prompts.values())),
-    }
+    settings = {"scorer": scorer, "normalize": ",".join(steps) or "none", "prompt": label}
     return BenchmarkData(
-        samples=[sample(page, scorers[page.id]) for page in dataset.pages],
-        metrics=list(metrics.values()) if dataset.pages else [],
+        samples=list(map(sample, dataset.pages)),
+        metrics=setup.scorers[protocol].METRICS if dataset.pages else [],
         settings={**dataset.settings, **settings},
         notes=dataset.notes,
         gaps=dataset.gaps,
         untranscribed=[
-            replace(sample(page, usual), gold=None, protocol="checks-only", context={})
+            replace(sample(page), gold=None, protocol="checks-only", context={})
             for page in dataset.untranscribed
         ],
     )
