@@ -18,4 +18,4 @@ DOCUMENT_METRICS = (
     _of_a_part("headings", "headings, at any level"),
     _of_a_part("reading_order", "share of the found words that are in order"),
 )
-METRICS = (DOCUMENT_METRICS[0], Text.METRICS[0], *DOCUMENT_METRICS[1:], *Text.METRICS[1:])
+MARKDOWN_METRICS = (DOCUMENT_METRICS[0], Text.METRICS[0], *DOCUMENT_METRICS[1:], *Text.METRICS[1:])

@@ -13,7 +13,7 @@ from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.markdown import parts
 from pytest_ocrbench.scoring.markdown.document import Document
-from pytest_ocrbench.scoring.markdown.metrics import METRICS
+from pytest_ocrbench.scoring.markdown.metrics import MARKDOWN_METRICS
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
 from pytest_ocrbench.scoring.normalize import apply_steps
 from pytest_ocrbench.scoring.runaway import runs_away
@@ -38,7 +38,7 @@ class _Parsed:
 
 
 class Markdown(Scorer):
-    METRICS = METRICS
+    METRICS = MARKDOWN_METRICS
     FLAGS = PART_FLAGS
 
     def __init__(self, normalize: str | Iterable[str] | None = None) -> None:

@@ -9,7 +9,7 @@ from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own import read_own
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.scoring.markdown.metrics import METRICS
+from pytest_ocrbench.scoring.markdown.metrics import MARKDOWN_METRICS
 from pytest_ocrbench.suites.base import Setup
 from pytest_ocrbench.suites.own.benchmark import text_suite
 
@@ -42,5 +42,7 @@ def _read_documents(setup: Setup) -> Dataset:
 
 BENCHMARK = text_suite(_read, "13 synthetic English pages: clean, blurred, skewed and two-column")
 IN_MARKDOWN = text_suite(
-    _read_documents, "4 synthetic pages with headings, tables and formulas", metrics=METRICS
+    _read_documents,
+    "4 synthetic pages with headings, tables and formulas",
+    metrics=MARKDOWN_METRICS,
 )

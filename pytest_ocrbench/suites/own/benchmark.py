@@ -12,7 +12,7 @@ from pytest_ocrbench.datasets.own.checks import check_pages
 from pytest_ocrbench.datasets.own.notes import Notes
 from pytest_ocrbench.errors import InputError, OcrbenchError, explain
 from pytest_ocrbench.records import Form, ImageRef, Metric, Page, Sample
-from pytest_ocrbench.scoring.markdown.metrics import DOCUMENT_METRICS
+from pytest_ocrbench.scoring.markdown.metrics import DOCUMENT_METRICS, MARKDOWN_METRICS
 from pytest_ocrbench.scoring.normalize import STEPS
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
@@ -107,6 +107,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
         setup.options, READ_MARKDOWN if asks_for_markdown else text_prompt
     )
     protocol = _PROTOCOLS[scorer]
+    metrics = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
 
     def sample(page: Page) -> Sample:
         return Sample(
@@ -116,7 +117,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     settings = {"scorer": scorer, "normalize": ",".join(steps) or "none", "prompt": label}
     return BenchmarkData(
         samples=list(map(sample, dataset.pages)),
-        metrics=setup.scorers[protocol].METRICS if dataset.pages else [],
+        metrics=metrics if dataset.pages else [],
         settings={**dataset.settings, **settings},
         notes=dataset.notes,
         gaps=dataset.gaps,
