@@ -213,6 +213,8 @@ class Metric:
     """It may look at a part of the page alone, so that an unreadable answer can score well."""
     code: str = ""
     """A digest of the user's function."""
+    stands_alone: bool = False
+    """The headline may be blind to what it judges, so calibrating gives it limits too."""
 
     @property
     def is_fraction(self) -> bool:

@@ -88,7 +88,7 @@ def _lost(benchmark: BenchmarkRun) -> list[tuple[str, str]]:
 
 
 def _leading(benchmark: BenchmarkRun) -> list[Metric]:
-    """The headline and, for the samples outside a composite, the first metric of each kind."""
+    """The headline, what it is blind to, and the first metric of each task outside a composite."""
     headline = benchmark.headline
     rest = [s for s in benchmark.planned.values() if not any(t.covers(s) for t in headline.terms)]
     found = [headline]
@@ -100,7 +100,9 @@ def _leading(benchmark: BenchmarkRun) -> list[Metric]:
             and any(map(metric.covers, rest))
         ):
             found.append(metric)
-    return found
+    known = {metric.name for metric in (*found, *headline.terms)}
+    apart = (metric for metric in benchmark.metrics if metric.stands_alone)
+    return found + [m for m in apart if m.name in benchmark.overall.figures.keys() - known]
 
 
 def _side(metric: Metric) -> str:

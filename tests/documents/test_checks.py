@@ -80,6 +80,15 @@ def test_no_answer_does_not_pass_by_lacking_a_footer(bench, scans, answer, flag)
     assert (done.run["verdict"], done.samples("scans")["b"]["flags"]) == ("incomplete", [flag])
 
 
+def test_an_accepted_run_gates_its_checks(bench, ocrbench, scans):
+    (scans / "thresholds.toml").unlink()
+    bench(*RUN)
+    assert ocrbench("accept", "run.json")[0] == 0
+    assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
+    write(scans, {"answers/b.txt": "Thank you. Page 2"})
+    assert bench(*RUN, "--ocr-baseline=baseline.json").samples("scans")["b"]["outcome"] == "failed"
+
+
 def test_a_folder_with_no_transcription_and_its_checks_inside(pytester):
     write_pdf(pytester.path / "scans" / "2026" / "report.pdf", pages=3)
     rules = [

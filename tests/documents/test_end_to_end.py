@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import hub_standin
@@ -94,6 +95,18 @@ def test_a_limit_on_overall_turns_cdm_on(bench, pytester):
     figures = done.run["benchmarks"][NAME]["aggregate"]
     assert (done.run["verdict"], figures["formula_cdm"]) == ("pass", 0.909)
     assert figures["overall"] == pytest.approx((1 - figures["text_edit"] + 1 + 0.909) / 3)
+
+
+def test_an_accepted_run_gates_the_tables_though_there_is_no_overall(bench, ocrbench, pytester):
+    lay_out(pytester, [PERFECT])
+    bench(*RUN)
+    assert ocrbench("accept", "run.json")[0] == 0
+    assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
+    emptied = re.sub("<table.*</table>", "", PERFECT["prediction"], flags=re.DOTALL)
+    lay_out(pytester, [{**PERFECT, "prediction": emptied}])
+    gates = bench(*RUN, "--ocr-baseline=baseline.json").gates
+    assert gates[f"{NAME}.aggregate.text_edit"] == "passed"
+    assert gates[f"{NAME}.aggregate.table_teds"] == "failed"
 
 
 def test_a_missing_page_is_an_error_and_the_toolkits_names_are_found(bench, pytester):

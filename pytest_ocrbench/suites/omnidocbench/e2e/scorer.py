@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -24,7 +25,8 @@ LONGEST = 300_000
 _MOST_SHOWN = 100_000
 
 TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
-TEDS = Metric("table_teds", True, "TEDS of the gold's tables; mean of the pages", partial=True)
+_part = partial(Metric, partial=True, stands_alone=True)
+TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
 CDM = Metric("formula_cdm", True, "a close variant of CDM; mean of the pages", partial=True)
 
 
@@ -33,9 +35,9 @@ class WholePage(Scorer):
         TEXT_EDIT,
         TEDS,
         Metric("table_teds_structure", True, "TEDS without the cells' text", partial=True),
-        Metric("formula_edit", False, "formulas: edits over the longer lengths", partial=True),
+        _part("formula_edit", False, "formulas: edits over the longer lengths"),
         CDM,
-        Metric("reading_order_edit", False, "edits of the text blocks' order", partial=True),
+        _part("reading_order_edit", False, "edits of the text blocks' order"),
     )
     FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}  # noqa: RUF012
 
