@@ -23,6 +23,7 @@ _CELL = re.compile(r"<(?:[felux]cel|ched|rhed|srow)>")
 _POSITION = re.compile(r"<loc_\d{1,9}>")
 _PICTURE_CLASS = re.compile(r"<(?:picture|chart)>(?:<loc_\d{1,9}>){0,4}<[a-z_]{1,30}>")
 _LINK_OR_LANGUAGE = re.compile(r"<(?:link_\d{1,9}|_[\w+#]{1,20}_)>")
+_CUT_TAG = re.compile(r"(?<=[>\n])<[a-z_0-9]{0,24}\Z|</[a-z_0-9]{0,24}\Z")
 _ELEMENT = re.compile(rf"<(/?)({_BLOCKS})>")
 _TABLE = re.compile(r"<otsl>(.*?)(?:</otsl>|\Z)", re.DOTALL)
 _CAPTION = re.compile(r"<(?:caption|footnote)>.*?(?:</(?:caption|footnote)>|\Z)", re.DOTALL)
@@ -32,6 +33,7 @@ _NUMBERED = re.compile(r"\W?\w{1,3}[.)\]]\s")
 
 def doctags(answer: str, form: Form = "text") -> str:
     """Plain text has a line for each element, and for each row of a table."""
+    answer = _CUT_TAG.sub("", answer)  # The token limit may fall inside a tag.
     page = _POSITION.sub("\n", _PICTURE_CLASS.sub("\n", _LINK_OR_LANGUAGE.sub("", answer)))
     if form == "text":
         lines = _BLOCK.sub("\n", _CELL.sub(" ", page)).split("\n")

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-_SHORTEST = 600
+import re
+
+_SHORTEST_TEXT = 100
+_SHORTEST_MARKUP = 600
+"""A real page may well end in empty cells or a dotted line."""
 _PROBE = 100
 _LEAST_TIMES = 8
+_MARKUP = re.compile(r"<[^<>]*+>|[-|_.=*…\\\s]")
 
 
 def runs_away(answer: str, gold: str = "") -> bool:
     """This also sees a loop of markup, such as empty cells, which leaves no trace in the text."""
-    answer = "".join(answer[-40_000:].split())
-    period = len(answer) - _PROBE - answer.rfind(answer[-_PROBE:], 0, len(answer) - 1)
-    length = max(_SHORTEST, _LEAST_TIMES * period)
-    if len(answer) < length:
-        return False
-    tail = answer[-length:]
-    return tail[period:] == tail[:-period] and tail not in "".join(gold.split())
+    answer = answer[-40_000:]
+    if (tail := _loop_at_the_end(_MARKUP.sub("", answer), _SHORTEST_TEXT)) is not None:
+        return tail not in _MARKUP.sub("", gold)
+    tail = _loop_at_the_end("".join(answer.split()), _SHORTEST_MARKUP)
+    return tail is not None and tail not in "".join(gold.split())
+
+
+def _loop_at_the_end(text: str, shortest: int) -> str | None:
+    probe = text[-min(_PROBE, shortest // 2) :]
+    period = len(text) - len(probe) - text.rfind(probe, 0, len(text) - 1)
+    length = max(shortest, _LEAST_TIMES * period)
+    tail = text[-length:]
+    return tail if len(text) >= length and tail[period:] == tail[:-period] else None

@@ -71,6 +71,7 @@ def test_a_broken_check_that_no_limit_counts_is_no_pass(bench, scans, limits, ve
     [
         ("", "empty"),
         ("```markdown\n![image](a.png)\n```", "empty"),
+        ("Thank you" + "\n\nF\n\nG\n\nH" * 40, "loop"),
         ("I'm sorry, I can't help with that.", "refusal"),
     ],
 )

@@ -79,6 +79,7 @@ def test_the_real_pages(bench):
     for image, scores in expected["pages"].items():
         assert_figures(done.samples(NAME)[image[:-4]]["scores"], scores)
     assert_aggregates(done.run["benchmarks"][NAME], expected)
+    assert done.run["benchmarks"][NAME]["aggregate"]["loop_rate"] == 0
 
 
 def test_a_limit_on_overall_turns_cdm_on(bench, pytester):
@@ -190,6 +191,11 @@ def test_a_wrong_cell_and_formula_are_named_and_a_free_loop_is_flagged():
     assert (result.scores["text_edit"], result.flags) == (0, ("loop", "table", "formula"))
     assert result.details[0] == 'table 1: row 2, column 3 ("Stores"): "18 kg" was read as "13 kg"'
     assert result.details[1].endswith('{b}"')
+
+
+@pytest.mark.parametrize("loop", ["\n\n·" * 120, "\n\nand so on" * 30 + "\n\nThe end."])
+def test_a_short_or_finished_loop_is_flagged(loop):
+    assert "loop" in examined(PERFECT["prediction"] + loop, PERFECT["gold"]).flags
 
 
 @pytest.mark.parametrize(

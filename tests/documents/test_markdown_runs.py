@@ -135,6 +135,8 @@ def test_doctags_as_markdown():
     assert doctags(DOCTAGS, "markdown-body") == FROM_DOCTAGS
     assert doctags(DOCTAGS, "markdown") == f"Farm news\n\n{FROM_DOCTAGS}"
     assert doctags(f"{AT}one{AT}two", "markdown") == "one\n\ntwo"
+    for form in ("text", "markdown"):
+        assert {doctags(f"<text>{AT}a{end}", form) for end in ("</te", "</text>\n<loc_")} == {"a"}
     cut = doctags(f"<otsl>{AT}<fcel>a<fcel>b<nl><fcel>c", "markdown")
     assert score("markdown", cut, as_html([["a", "b"], ["c", ""]]))["teds"] == 1
 

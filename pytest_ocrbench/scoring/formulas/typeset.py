@@ -33,6 +33,7 @@ _OPERATORS = frozenset("+-×·")
 _WIDE_GAP = re.compile(r"(?<=\d)\s*+\\q?quad\s*+(?=\d)")
 _RAISED_DIGITS = frozenset("⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ONLY_A_NUMBER = re.compile(r"[-+±<>≤≥≈∼$]?[\d.,]*[%°]?")
+_PUNCTUATION = frozenset(",;.，；。")
 _ROW, _COLUMN = "\\\\", "\\&"
 
 
@@ -85,7 +86,7 @@ def _goes_on(above: list[str], line: list[str]) -> bool:
 def _formula(line: list[str]) -> Formula:
     tags = [token for token in line if token.startswith(" (")]
     tokens = [token for token in line if not token.startswith(" (")]
-    is_punctuated = tokens[-1:] in ([","], [";"], ["."]) and tokens[-2:] != [".", "."]
+    is_punctuated = "".join(tokens[-1:]) in _PUNCTUATION and tokens[-2:] != [".", "."]
     punctuation = tokens.pop() if is_punctuated else ""
     return Formula(tuple(tokens), punctuation + "".join(tags))
 

@@ -35,6 +35,9 @@ class Document:
         others = replaced or {}
         return "".join(others.get(at, text_of(piece)) for at, piece in enumerate(self.pieces))
 
+    def without_repeated_cells(self) -> str:
+        return self.text({at: table.unrepeated_text for at, table in self.tables.items()})
+
 
 def text_of(piece: Piece) -> str:
     return piece if isinstance(piece, str) else piece.text

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import groupby
 
 from rapidfuzz.distance import LCSseq
 
@@ -76,7 +75,7 @@ class Markdown(Scorer):
         # A part's faults count as the edits that would cost `document` as much.
         worth = similarity * max(len(gold), len(answer))
         causes = {kind: max(1, round(worth * loss)) for kind, loss in losses.items() if loss}
-        unrepeated = {at: _unrepeated(table) for at, table in page.answer.tables.items()}
+        unrepeated = {at: table.unrepeated_text for at, table in page.answer.tables.items()}
         rest, before = answer, char_edits(gold, answer)
         replaced: dict[int, str] = {}
         for kind, mended in (
@@ -129,12 +128,6 @@ def _losses(found: Mapping[str, parts.Part], length: int) -> dict[str, float]:
     return {
         kind: weight * (1 - (found[kind].score or 0)) / whole for kind, weight in weights.items()
     }
-
-
-def _unrepeated(table: Table) -> str:
-    """Pipe syntax has no spans, so converters repeat a spanning cell. That is no loop."""
-    rows = (groupby(cell.text for cell in row if cell.text) for row in table.rows)
-    return "\n".join(" ".join(text for text, _ in row) for row in rows)
 
 
 def _in_order(gold: str, answer: str) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from pytest_ocrbench.scoring.tables.teds import Node
@@ -33,6 +34,12 @@ class Table:
     @property
     def text(self) -> str:
         return "\n".join(" ".join(cell.text for cell in row if cell.text) for row in self.rows)
+
+    @property
+    def unrepeated_text(self) -> str:
+        """Pipe syntax has no spans, so converters repeat a spanning cell. That is no loop."""
+        rows = (groupby(cell.text for cell in row if cell.text) for row in self.rows)
+        return "\n".join(" ".join(text for text, _ in row) for row in rows)
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.records import EPSILON, Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
@@ -73,7 +74,7 @@ class WholePage(Scorer):
         is_blank = not answer.strip() and any(value is not None for value in scores.values())
         return Measured(
             scores,
-            flags=[*causes, *["empty"] * is_blank, *["loop"] * runs_away(answer)],
+            flags=[*causes, *["empty"] * is_blank, *["loop"] * _loops(answer, gold)],
             hint=" ".join(hints),
             causes=causes,
             details=[*table_faults(compared.tables), *_formula_faults(page)],
@@ -87,6 +88,16 @@ class WholePage(Scorer):
 
 def _table(html: str) -> Table | None:
     return next(iter(parse(html[:_MOST_SHOWN]).tables.values()), None)
+
+
+def _loops(answer: str, gold: Mapping[str, Any]) -> bool:
+    """Look at the whole answer, since the pairs leave out whatever matches no gold."""
+    page = "\n\n".join(block.content for block in blocks_of(gold, Bugs(Bug.CHAINS)))
+    if runs_away(answer, page):
+        return True
+    texts = (parse(side[:_MOST_SHOWN]).without_repeated_cells() for side in (page, answer))
+    wanted, given = (" ".join(text.split()) for text in texts)
+    return "loop" in diagnose(wanted, given, truncated=False).flags
 
 
 def _is_reordered(page: MatchedPage) -> bool:
