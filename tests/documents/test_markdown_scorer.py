@@ -120,6 +120,7 @@ def test_syntax_is_free(answer):
         ("1) one\n2) two", "<ol><li>one</li><li>two</li></ol>"),
         ("Net $ 1,200 $ 3,400", r"Net \$ 1,200 \$ 3,400"),
         (r"$\textbf{v}=1$", r"$\mathbf{v}=1$"),
+        (r"$\varSigma_i = \varPi$ in $\textcircled{2}$", r"$\Sigma_i=\Pi$ in ②"),
         ("~~100~~ 80", "<del>100</del> 80"),
         (
             as_html([["5.2 ± 0.3", "−5.2", "<5", "p < 0.05"]]),

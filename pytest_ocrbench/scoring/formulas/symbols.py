@@ -51,7 +51,8 @@ ACCENTS = _meanings(
 _MORE_SYMBOLS = _meanings(
     """ne=≠ gets=← land=∧ lor=∨ neg=¬ iff=⟺ implies=⟹ colon=: lt=< gt=> bot=⊥ S=§ lbrack=[ rbrack=]
     degree=° prime=′ |=‖ lVert=‖ rVert=‖ rvert=| coloneqq=:= dotsb=… dotsc=… bmod=mod {={ }=} %=%
-    &=& #=# _=_ $=$ varGamma=Γ varDelta=Δ varPhi=Φ varOmega=Ω"""
+    &=& #=# _=_ $=$ varGamma=Γ varDelta=Δ varTheta=Θ varLambda=Λ varXi=Ξ varPi=Π varSigma=Σ
+    varUpsilon=Υ varPhi=Φ varPsi=Ψ varOmega=Ω triangle=△ Re=ℜ Im=ℑ checkmark=✓ Box=□"""
 )
 _LOOKALIKES = str.maketrans(
     {"−": "-", "–": "-", "∗": "*", "⋅": "·", "∙": "·", "∣": "|", "∥": "‖", "⩽": "≤", "⩾": "≥"}
@@ -93,6 +94,12 @@ def in_alphabet(token: str, alphabet: str) -> str:
         except KeyError:
             continue
     return token
+
+
+def circled(inner: str) -> list[str]:
+    if inner in map(str, range(1, 21)):
+        return [chr(ord("①") + int(inner) - 1)]
+    return ["\\textcircled", "{", *inner, "}"]
 
 
 def script(sign: str, tokens: Sequence[str]) -> list[str]:

@@ -172,6 +172,8 @@ class _Reader:
             return ["√", *self._index(), *_braced(self._atom())]
         if token == "\\not":
             return list(unicode_form("NFC", "".join(self._atom()) + "\u0338"))
+        if token == "\\textcircled":
+            return symbols.circled("".join(self._atom()))
         if token == "\\pmod":
             return [*"(mod", *self._atom(), ")"]
         if token == "\\tag":
