@@ -7,6 +7,8 @@ import re
 _SHORTEST_TEXT = 100
 _SHORTEST_MARKUP = 600
 """A real page may well end in empty cells or a dotted line."""
+_SHORTEST_IN_A_CLOSED_TABLE = 5000
+"""A converter closes the table that a model never finished."""
 _PROBE = 100
 _LEAST_TIMES = 8
 _MARKUP = re.compile(r"<[^<>]*+>|[-|_.=*…\\\s]")
@@ -17,7 +19,11 @@ def runs_away(answer: str, gold: str = "") -> bool:
     answer = answer[-40_000:]
     if (tail := _loop_at_the_end(_MARKUP.sub("", answer), _SHORTEST_TEXT)) is not None:
         return tail not in _MARKUP.sub("", gold)
-    tail = _loop_at_the_end("".join(answer.split()), _SHORTEST_MARKUP)
+    markup = "".join(answer.split())
+    if markup.endswith("</table>"):
+        tail = _loop_at_the_end(markup[:-_PROBE], _SHORTEST_IN_A_CLOSED_TABLE)
+    else:
+        tail = _loop_at_the_end(markup, _SHORTEST_MARKUP)
     return tail is not None and tail not in "".join(gold.split())
 
 

@@ -291,11 +291,17 @@ def test_normalize_reaches_cells_and_headings():
         "| | | |\n" * 300,
         "\n<!-- image -->\n" * 300,
         "\n$$x=1$$" * 300,
+        as_html([[""] * 1000]),
     ],
-    ids=["rows", "empty rows", "placeholders", "formulas"],
+    ids=["rows", "empty rows", "placeholders", "formulas", "empty cells"],
 )
 def test_a_loop_is_flagged_whatever_it_repeats(loop):
     assert "loop" in examined(f"# Harvest\n\n{OPENING}\n\n{as_pipes(ROWS)}\n{loop}").flags
+
+
+def test_a_blank_form_is_no_loop():
+    form = [["Name", "Date", "Sum"], *[["", "", ""]] * 40]
+    assert examined(as_html(form), as_pipes(form)).flags == ()
 
 
 def test_a_spanning_cell_that_is_repeated_is_no_loop():
