@@ -123,7 +123,7 @@ def _model_json(model: ModelInfo) -> dict[str, Any]:
 
 def _metric_json(metric: Metric) -> dict[str, Any]:
     entry = asdict(metric) | {"terms": list(map(_metric_json, metric.terms))}
-    implied = {"kind": _kind(entry), "partial": False, "code": ""}
+    implied = {"kind": _kind(entry), "partial": False, "code": "", "stands_alone": False}
     return {key: value for key, value in entry.items() if (key, value) not in implied.items()}
 
 
