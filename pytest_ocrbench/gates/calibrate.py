@@ -17,7 +17,7 @@ from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
 from pytest_ocrbench.gates.thresholds import Thresholds, table_name
 from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
-from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
+from pytest_ocrbench.stats.aggregate import SAMPLES, applies, terms_of
 
 _REGRESSION_TOLERANCE = 0.01
 _MOST_SLICE_VALUES = 100
@@ -288,15 +288,20 @@ class _Calibrator:
             self._tables.put(path, metric.name, {other: good_side})
 
     def _regression(self, by: Sequence[str]) -> None:
-        slices = self._benchmark.slices
         for name in self._leading:
             if name not in self._rules.regression:
-                # A composite has no figure within one task, so it can't be compared by that slice.
-                usable = [s for s in by if any(name in g.figures for g in slices[s].values())]
+                usable = [one for one in by if self._can_be_compared_by(one, self._metrics[name])]
                 line = {"tolerance": _REGRESSION_TOLERANCE, "by": usable}
                 self._tables.put(["regression"], name, line)
                 parts = "".join(f", by {one}" for one in usable)
                 self._tell("new", ["regression"], f"{name}: tolerance {line['tolerance']}{parts}")
+
+    def _can_be_compared_by(self, name: str, metric: Metric) -> bool:
+        """A composite has no figure within one task, and TEDS none where no page has a table."""
+        groups, planned = self._benchmark.slices[name], self._benchmark.planned.values()
+        lacking = [value for value, group in groups.items() if metric.name not in group.figures]
+        members = ([one for one in planned if one.get(name) == value] for value in lacking)
+        return len(lacking) < len(groups) and not any(applies(metric, some) for some in members)
 
     def _drop_lost_values(self) -> None:
         """Against the new baseline, a table of a value that is gone would be taken for a typo."""

@@ -45,6 +45,11 @@ def missing_evidence(
                 f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
                 f"Add a [{benchmark.name}.aggregate] limit on {benchmark.headline.name}"
             )
+        if unseen := safeguards.unseen_loops():
+            yield (
+                f"these answers loop, and their scores don't show it: {listed(unseen)}. Add a "
+                f"limit on loop_rate to [{benchmark.name}.aggregate]"
+            )
         if unseen := safeguards.unseen_checks():
             yield (
                 f"no limit judges the checks that broke on {listed(unseen)}. Add checks = "

@@ -66,6 +66,20 @@ class Safeguards:
             and not any(self._notices(gate, result) for gate in self._gates_over(result))
         ]
 
+    def unseen_loops(self) -> list[str]:
+        """Name the samples whose loop cost no score, with no limit on loop_rate to count it.
+
+        OmniDocBench charges nothing for invented text, and a loop of empty cells has no text.
+        """
+        return [
+            result.sample.id
+            for result in self._benchmark.results
+            if result.outcome in ("passed", "xfailed")
+            and "loop" in result.flags
+            and not {"loop", "refusal"} & result.causes.keys()
+            and not any(gate.metric == "loop_rate" for gate in self._gates_over(result))
+        ]
+
     def unseen_checks(self) -> list[str]:
         """Name the samples that broke a user's check with no limit there to count it."""
         is_limited = "checks" in self._limited_scores

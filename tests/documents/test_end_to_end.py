@@ -110,6 +110,26 @@ def test_an_accepted_run_gates_the_tables_though_there_is_no_overall(bench, ocrb
     assert gates[f"{NAME}.aggregate.table_teds"] == "failed"
 
 
+def test_an_accepted_run_passes_though_some_slices_have_no_table(bench, ocrbench, pytester):
+    lay_out(pytester, CASES.values())
+    bench(*RUN)
+    assert ocrbench("accept", "run.json")[0] == 0
+    assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
+
+
+def test_a_loop_that_costs_no_score_is_no_pass(bench, pytester, workers):
+    lay_out(pytester, [PERFECT])
+    bench(*RUN, to="baseline.json")
+    lay_out(pytester, [{**PERFECT, "prediction": PERFECT["prediction"] + "\n\nand so on" * 300}])
+    limits = f"[{NAME}.regression]\ntext_edit = {{ tolerance = 0.01 }}\n"
+    limits += f"[{NAME}.sample]\ntext_edit = {{ max = 0.1 }}\n[{NAME}.aggregate]\n"
+    for line, verdict in ("", "incomplete"), ("loop_rate = { max = 0 }", "fail"):
+        pytester.makefile(".toml", thresholds=limits + line)
+        done = bench(*RUN, workers, "--ocr-baseline=baseline.json")
+        assert done.run["verdict"] == verdict
+        assert ("their scores don't show it" in done.output) == (verdict == "incomplete")
+
+
 def test_a_missing_page_is_an_error_and_the_toolkits_names_are_found(bench, pytester):
     names = {
         "a.pdf_1.jpg": "a_1.mmd",

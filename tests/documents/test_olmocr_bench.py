@@ -135,7 +135,7 @@ def test_from_the_hub_with_a_model_and_the_shipped_limits(bench, small, pytester
         ]
         hub.publish(data.REPO, {"README.md": b"Moved."})
         done = bench("--ocr-model=python:m:read", "test_olmocr.py")
-    assert done.gates == {"olmocr.aggregate.overall": "passed"}
+    assert done.gates == {f"olmocr.aggregate.{name}": "passed" for name in ("overall", "loop_rate")}
     assert data.REVISION in done.run["benchmarks"]["olmocr"]["signature"]
 
 
