@@ -8,6 +8,8 @@ from support import ROOT, need_program
 
 from pytest_ocrbench import score
 from pytest_ocrbench.models.doctags import doctags
+from pytest_ocrbench.report.html.tables import tables_json
+from pytest_ocrbench.scoring.markdown.scorer import Markdown
 
 RUN = "--ocr-data=scans", "--ocr-model=replay:answers"
 LIMITS = "[scans.sample]\ncer = { max = 0.01 }"
@@ -187,6 +189,11 @@ def test_a_plugin_keeps_a_name_that_is_now_also_built_in(bench, pytester):
     done = bench(RUN[1], "--ocr-benchmark=olmocr", "--ocr-benchmark=demo-markdown")
     assert done.run["benchmarks"]["olmocr"]["aggregate"]["document"] == 0.25
     assert "teds" in done.run["benchmarks"]["demo-markdown"]["aggregate"]
+
+
+def test_a_table_with_header_cells_is_shown_as_the_same():
+    compared = Markdown().prepare(as_html(ROWS).replace("td>", "th>", 6), as_pipes(ROWS))
+    assert [pair["same"] for pair in tables_json(compared.tables)] == [True]
 
 
 def test_the_report_shows_tables_side_by_side_as_text(bench, pytester):

@@ -15,11 +15,11 @@ _LONGEST_CELL = 1000
 
 def tables_json(pairs: Sequence[TablePair]) -> list[dict[str, Any]]:
     """Those that differ come first, in case there are too many."""
-    numbered = sorted(enumerate(pairs, 1), key=lambda one: one[1].gold == one[1].answer)
+    numbered = sorted(enumerate(pairs, 1), key=lambda one: one[1].is_same)
     return [
         {
             "number": pair.gold and number,
-            "same": pair.gold == pair.answer,
+            "same": pair.is_same,
             "gold": pair.gold and _side(pair.gold, pair.comparison.right_in_gold),
             "answer": pair.answer and _side(pair.answer, pair.comparison.right_in_answer),
         }

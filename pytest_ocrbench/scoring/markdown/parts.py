@@ -146,7 +146,7 @@ def _start(table: Table) -> str:
 def table_faults(pairs: Sequence[TablePair]) -> Iterator[str]:
     for number, pair in enumerate(pairs, 1):
         if pair.gold and pair.answer:
-            if pair.gold != pair.answer:
+            if not pair.is_same:
                 sentences = pair.comparison.sentences()
                 yield from (f"table {number}: {one}" for one in islice(sentences, _MOST_OF_A_TABLE))
                 if rest := sum(1 for _ in sentences):

@@ -30,6 +30,11 @@ class TablePair:
     answer: Table | None
 
     @cached_property
+    def is_same(self) -> bool:
+        """Whether a cell is marked as a heading doesn't count."""
+        return bool(self.gold and self.answer and self.gold.tree() == self.answer.tree())
+
+    @cached_property
     def comparison(self) -> Comparison:
         return Comparison(self.gold or Table(()), self.answer or Table(()))
 
