@@ -35,8 +35,10 @@ class Document:
         others = replaced or {}
         return "".join(others.get(at, text_of(piece)) for at, piece in enumerate(self.pieces))
 
-    def without_repeated_cells(self) -> str:
-        return self.text({at: table.unrepeated_text for at, table in self.tables.items()})
+    @property
+    def unrepeated_tables(self) -> dict[int, str]:
+        """For `text` to put in the tables' places."""
+        return {at: table.unrepeated_text for at, table in self.tables.items()}
 
 
 def text_of(piece: Piece) -> str:

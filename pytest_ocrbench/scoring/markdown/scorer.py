@@ -75,11 +75,10 @@ class Markdown(Scorer):
         # A part's faults count as the edits that would cost `document` as much.
         worth = similarity * max(len(gold), len(answer))
         causes = {kind: max(1, round(worth * loss)) for kind, loss in losses.items() if loss}
-        unrepeated = {at: table.unrepeated_text for at, table in page.answer.tables.items()}
         rest, before = answer, char_edits(gold, answer)
         replaced: dict[int, str] = {}
         for kind, mended in (
-            ("table", unrepeated | dict(tables.mended)),
+            ("table", page.answer.unrepeated_tables | dict(tables.mended)),
             ("formula", found["formula"].mended),
         ):
             if kind in causes and mended:

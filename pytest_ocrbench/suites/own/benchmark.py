@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
@@ -100,13 +101,12 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     steps = Text(setup.options.text("normalize")).steps
     context = {"normalize": ",".join(["none", *steps])} if steps != Text().steps else {}
     usual = "markdown" if dataset.has_markdown or not dataset.pages else "text"
-    scorer = setup.options.choice("scorer", _PROTOCOLS, usual)
-    form: Form = "markdown" if scorer == "markdown" else "text"
+    form = cast(Form, setup.options.choice("scorer", _PROTOCOLS, usual))
     asks_for_markdown = form == "markdown" and text_prompt == READ_ALL
     prompt, label = choose_prompt(
         setup.options, READ_MARKDOWN if asks_for_markdown else text_prompt
     )
-    protocol = _PROTOCOLS[scorer]
+    protocol = _PROTOCOLS[form]
     metrics = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
 
     def sample(page: Page) -> Sample:
@@ -114,7 +114,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
             page.id, page.image, page.text, page.slices, protocol, context, prompt=prompt, form=form
         )
 
-    settings = {"scorer": scorer, "normalize": ",".join(steps) or "none", "prompt": label}
+    settings = {"scorer": form, "normalize": ",".join(steps) or "none", "prompt": label}
     return BenchmarkData(
         samples=list(map(sample, dataset.pages)),
         metrics=metrics if dataset.pages else [],

@@ -12,7 +12,7 @@ from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.records import EPSILON, Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
-from pytest_ocrbench.scoring.markdown.parser import parse
+from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
 from pytest_ocrbench.scoring.markdown.parts import table_faults
 from pytest_ocrbench.scoring.runaway import runs_away
 from pytest_ocrbench.scoring.tables.differences import TablePair
@@ -23,7 +23,6 @@ from pytest_ocrbench.suites.omnidocbench.e2e.page import MatchedPage, match_page
 
 LONGEST = 300_000
 """Characters of an answer. The rest is not read."""
-_MOST_SHOWN = 100_000
 
 TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
 _part = partial(Metric, partial=True, stands_alone=True)
@@ -87,7 +86,7 @@ class WholePage(Scorer):
 
 
 def _table(html: str) -> Table | None:
-    return next(iter(parse(html[:_MOST_SHOWN]).tables.values()), None)
+    return next(iter(parse(html[:MOST_PARSED]).tables.values()), None)
 
 
 def _loops(answer: str, gold: Mapping[str, Any]) -> bool:
@@ -95,8 +94,8 @@ def _loops(answer: str, gold: Mapping[str, Any]) -> bool:
     page = "\n\n".join(block.content for block in blocks_of(gold, Bugs(Bug.CHAINS)))
     if runs_away(answer, page):
         return True
-    texts = (parse(side[:_MOST_SHOWN]).without_repeated_cells() for side in (page, answer))
-    wanted, given = (" ".join(text.split()) for text in texts)
+    parsed = (parse(side[:MOST_PARSED]) for side in (page, answer))
+    wanted, given = (" ".join(one.text(one.unrepeated_tables).split()) for one in parsed)
     return "loop" in diagnose(wanted, given, truncated=False).flags
 
 
