@@ -7,40 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from PIL import ImageFile
-
 from pytest_ocrbench.errors import ModelError, explain
-from pytest_ocrbench.images import load_image
-from pytest_ocrbench.inference.questions import Question
-from pytest_ocrbench.models.base import Model, Request
-from pytest_ocrbench.models.coordinates import GRID, convert_pointers, frame_of
-from pytest_ocrbench.records import Prediction, Size
+from pytest_ocrbench.inference.preparing import Prepared
+from pytest_ocrbench.models.base import Model
+from pytest_ocrbench.records import Prediction
 
-Prepared = tuple[Request, Size]
-"""A request, and the extent of the model's coordinates over its image."""
 Ticket = TypeVar("Ticket")
-
-
-def prepare(model: Model, question: Question, draft: str | None) -> Prepared:
-    # Training code often turns this on, and half a file would then pass for a page.
-    ImageFile.LOAD_TRUNCATED_IMAGES = False
-    image = load_image(question.image)
-    frame = frame_of(model.spec.options, image.size, model.resized)
-    prompt, pointer = question.prompt, None
-    if question.pointers is not None:
-        source = image.size if question.pointers == "pixels" else GRID
-        prompt, pointer = convert_pointers(prompt, source, frame)
-    request = Request(
-        image=image,
-        prompt=prompt,
-        system=question.system,
-        task=question.task,
-        query=question.query,
-        pointer=pointer,
-        max_new_tokens=question.max_new_tokens,
-        draft=draft,
-    )
-    return request, frame
 
 
 def answer_batch(

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from pytest_ocrbench.errors import ModelError, explain
-from pytest_ocrbench.inference.answering import Prepared, answer_batch, prepare
+from pytest_ocrbench.inference.answering import answer_batch
+from pytest_ocrbench.inference.preparing import Prepared, prepare
 from pytest_ocrbench.models import backend
 from pytest_ocrbench.models.base import Model
 from pytest_ocrbench.records import Prediction

@@ -15,9 +15,10 @@ import numpy as np
 from PIL import ImageFile
 
 from pytest_ocrbench.errors import InputError, ModelError, explain
-from pytest_ocrbench.inference.answering import answer_batch, prepare
+from pytest_ocrbench.inference.answering import answer_batch
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.predictor import Answers, Predictor
+from pytest_ocrbench.inference.preparing import prepare
 from pytest_ocrbench.inference.scheduler import USAGE, Job, count_answer
 from pytest_ocrbench.models import Choice
 from pytest_ocrbench.models.base import Model

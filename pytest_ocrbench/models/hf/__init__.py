@@ -13,20 +13,14 @@ from typing import Any, ClassVar
 from pytest_ocrbench.errors import ModelError, missing_extra
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.hf import weights
-from pytest_ocrbench.models.hf.settings import Settings
+from pytest_ocrbench.models.hf.settings import OPTIONS, Settings
 from pytest_ocrbench.records import Prediction, Size
 
 _LIBRARIES = ("torch", "torchvision", "transformers", "accelerate")
 
 
 class Transformers(Model):
-    OPTIONS: ClassVar[Mapping[str, str]] = {
-        "device": "auto, cpu, mps or cuda:N; a list such as cuda:0,cuda:2 runs a replica on each",
-        "dtype": "auto (bfloat16 on a GPU, float32 on the CPU), bfloat16, float16 or float32",
-        "draft": "off decodes one token a pass, without checking a guess at the answer",
-        "longest_edge": "pixels to which SmolVLM and granite-docling bring the longer side",
-        "trust_remote_code": "on runs Python code that comes with the weights",
-    }
+    OPTIONS: ClassVar[Mapping[str, str]] = OPTIONS
 
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:

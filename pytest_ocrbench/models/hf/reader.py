@@ -7,15 +7,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
-
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.chat import messages, token_limit
+from pytest_ocrbench.models.chat import token_limit
 from pytest_ocrbench.models.hf import stock
 from pytest_ocrbench.models.hf.batches import Halving
 from pytest_ocrbench.models.hf.jobs import Job, Written
-from pytest_ocrbench.models.hf.loading import counts_pixels
 from pytest_ocrbench.models.hf.loop import Loop, is_proven
+from pytest_ocrbench.models.hf.processing import Processing
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.records import Prediction, Size
 
@@ -31,12 +29,11 @@ class Reader:
         batch_size: int,
         may_draft: bool = True,
     ) -> None:
-        self._model, self._processor, self._settings = model, processor, settings
+        self._model, self._processing = model, Processing(model.config, processor, settings)
         self._stops = frozenset(model.generation_config.eos_token_id or ())
         text = model.config.get_text_config()
         self._context: int | None = getattr(text, "max_position_embeddings", None)
         self._loop = Loop(model, self._stops) if may_draft and is_proven(model.config) else None
-        processor.tokenizer.padding_side = "right" if model.config.is_encoder_decoder else "left"
         self._batches = Halving(batch_size)
         self._busy = threading.Lock()
         self.drafting = settings.draft and self._loop is not None
@@ -47,24 +44,16 @@ class Reader:
             yield from self._batches.run(requests, self._answer_batch)
 
     def resized(self, size: Size) -> Size | None:
-        if not counts_pixels(self._processor):
-            return None
-        images = self._processor.image_processor
-        bounds = images.size["shortest_edge"], images.size["longest_edge"]
-        height, width = smart_resize(*size[::-1], images.patch_size * images.merge_size, *bounds)
-        return width, height
+        return self._processing.resized(size)
 
     def _answer_batch(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         for written in self._by_loop(self._loop, requests) if self._loop else self._stock(requests):
-            text = self._processor.tokenizer.decode(
-                written.tokens[:-1] if written.stopped else written.tokens,
-                skip_special_tokens=not self._settings.keep_tags,
-                clean_up_tokenization_spaces=False,
-            )
             yield (
                 written.index,
                 Prediction(
-                    text,
+                    self._processing.text(
+                        written.tokens[:-1] if written.stopped else written.tokens
+                    ),
                     finish_reason="stop" if written.stopped else "length",
                     tokens=len(written.tokens),
                     drafted=written.drafted,
@@ -78,7 +67,7 @@ class Reader:
             yield from loop.run(thread.map(self._job, requests), len(requests))
 
     def _job(self, request: Request) -> Job:
-        inputs = self._inputs([request])
+        inputs = self._processing.inputs([request])
         limit = self._limit(request, inputs["input_ids"].shape[1])
         return Job(inputs, limit, self._drafts(request.draft, limit) if self.drafting else None)
 
@@ -87,14 +76,10 @@ class Reader:
         text = (draft or "")[: limit * _CHARACTERS_A_TOKEN].encode(errors="replace").decode()
         spellings = filter(None, dict.fromkeys([text, " ".join(text.split())]))
         known = self._model.get_input_embeddings().num_embeddings
-        encode = self._processor.tokenizer.encode
-        return [
-            [token for token in encode(s, add_special_tokens=False, verbose=False) if token < known]
-            for s in spellings
-        ]
+        return [[token for token in self._processing.tokens(s) if token < known] for s in spellings]
 
     def _stock(self, requests: Sequence[Request]) -> Iterator[Written]:
-        inputs = self._inputs(requests)
+        inputs = self._processing.inputs(requests)
         if self._model.config.is_encoder_decoder:
             lengths = [1] * len(requests)
         else:
@@ -113,32 +98,3 @@ class Reader:
     def _limit(self, request: Request, prompt_length: int) -> int:
         room = self._context - prompt_length if self._context else token_limit(request)
         return max(min(token_limit(request), room), 0)
-
-    def _inputs(self, requests: Sequence[Request]) -> Any:
-        processor, images = self._processor, [request.image for request in requests]
-        if self._model.config.model_type == "vision-encoder-decoder":  # takes no prompt
-            return processor(images=images, return_tensors="pt")
-        padding = len(requests) > 1
-        if not getattr(processor, "chat_template", None):
-            prompts = ["\n".join(filter(None, (r.system, r.prompt))) for r in requests]
-            return processor(images=images, text=prompts, padding=padding, return_tensors="pt")
-        chats = [_chat(request) for request in requests]
-        texts = processor.apply_chat_template(chats, add_generation_prompt=True)
-        start = processor.tokenizer.bos_token
-        return processor(
-            images=[[image] for image in images],
-            text=texts,
-            padding=padding,
-            add_special_tokens=not (start and texts[0].startswith(start)),
-            return_tensors="pt",
-        )
-
-
-def _chat(request: Request) -> list[dict[str, Any]]:
-    """Processors' templates expect the system prompt, too, as a list of parts."""
-    return [
-        {**turn, "content": [{"type": "text", "text": turn["content"]}]}
-        if isinstance(turn["content"], str)
-        else turn
-        for turn in messages(request, {"type": "image"})
-    ]

@@ -9,6 +9,13 @@ from dataclasses import dataclass
 from pytest_ocrbench.models.chat import pixel_bounds
 from pytest_ocrbench.options import Options
 
+OPTIONS = {
+    "device": "auto, cpu, mps or cuda:N; a list such as cuda:0,cuda:2 runs a replica on each",
+    "dtype": "auto (bfloat16 on a GPU, float32 on the CPU), bfloat16, float16 or float32",
+    "draft": "off decodes one token a pass, without checking a guess at the answer",
+    "longest_edge": "pixels to which SmolVLM and granite-docling bring the longer side",
+    "trust_remote_code": "on runs Python code that comes with the weights",
+}
 _DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | {
     "bf16": "bfloat16",
     "fp16": "float16",

@@ -16,7 +16,8 @@ import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
 from pytest_ocrbench.models.server.endpoints import Endpoint, Endpoints, pause_after
-from pytest_ocrbench.models.server.wire import KEY_VARIABLE, api_key, read_reply
+from pytest_ocrbench.models.server.reply import read_reply
+from pytest_ocrbench.models.server.wire import KEY_VARIABLE, api_key
 from pytest_ocrbench.records import Prediction
 
 _CONNECT_SECONDS = 10.0

@@ -1,4 +1,4 @@
-"""What goes to a chat completions server, and what is read from its reply."""
+"""What goes to a chat completions server."""
 
 from __future__ import annotations
 
@@ -13,11 +13,8 @@ from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.chat import messages, pixel_bounds, token_limit
 from pytest_ocrbench.models.coordinates import qwen_size
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Prediction
 
 KEY_VARIABLE = "OPENAI_API_KEY"
-# vLLM and SGLang report a request that they dropped midway with status 200.
-_UNFINISHED = ("abort", "error", "content_filter")
 
 
 def api_key() -> str:
@@ -54,31 +51,3 @@ def request_body(request: Request, options: Options) -> dict[str, Any]:
         **extra_body(options),
     }
     return {field: value for field, value in body.items() if value is not None}
-
-
-def read_reply(content: bytes, seconds: float) -> Prediction:
-    """Raise ValueError unless this is a finished chat completion."""
-    try:
-        reply = json.loads(content)
-        choice = reply["choices"][0]
-        reason = choice.get("finish_reason")
-        text = choice["message"].get("content") or choice["message"].get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part["text"] for part in text if part["type"] == "text")
-        tokens = (reply.get("usage") or {}).get("completion_tokens")
-        served = reply.get("model")
-        if reply.get("error") or choice.get("error") or not (text or reason):
-            text = None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        text = None
-    if not isinstance(text, str):
-        raise ValueError(f"the reply is not a chat completion: {content.decode(errors='replace')}")
-    if reason in _UNFINISHED:
-        raise ValueError(f'the server did not finish the answer (finish_reason "{reason}")')
-    return Prediction(
-        text,
-        finish_reason=reason if isinstance(reason, str) else None,
-        tokens=tokens if isinstance(tokens, int) else None,
-        seconds=seconds,
-        served=served if isinstance(served, str) else None,
-    )
