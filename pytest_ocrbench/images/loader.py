@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +25,8 @@ MAX_PIXELS = 300_000_000
 # Pillow would also hand PostScript to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "JPEG2000", "BMP", "GIF", "PPM", "AVIF")
 
+_looking_up = threading.Lock()
+
 # Pillow's own limit is lower, and it can only be set for the whole process.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -36,9 +39,9 @@ def load_image(ref: ImageRef) -> Image.Image:
             image = _decode(ref)
         else:
             _cropped_size(ref)
-            image = _decode_shared(replace(ref, crop=None, max_side=None), stamp(ref)).crop(
-                ref.crop
-            )
+            with _looking_up:
+                page = _shared_page(replace(ref, crop=None, max_side=None), stamp(ref))
+            image = page.decoded().crop(ref.crop)
         size = _shrunk(image.size, ref.max_side)
         if size != image.size:
             image = image.resize(size, Image.Resampling.LANCZOS)
@@ -80,10 +83,23 @@ def _decode(ref: ImageRef) -> Image.Image:
         return source.render(_pdf_page(source, ref))
 
 
-@lru_cache(maxsize=2)
-def _decode_shared(ref: ImageRef, when: Stamp) -> Image.Image:
-    """Decode a page once for a run of crops from it."""
-    return _decode(ref)
+class _Page:
+    """Decoded once for a run of crops, however many threads want it at the same time."""
+
+    def __init__(self, ref: ImageRef) -> None:
+        self._ref, self._decoding = ref, threading.Lock()
+        self._image: Image.Image | None = None
+
+    def decoded(self) -> Image.Image:
+        with self._decoding:
+            if self._image is None:
+                self._image = _decode(self._ref)
+            return self._image
+
+
+@lru_cache(maxsize=4)
+def _shared_page(ref: ImageRef, when: Stamp) -> _Page:
+    return _Page(ref)
 
 
 @contextmanager

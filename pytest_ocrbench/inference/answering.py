@@ -3,46 +3,94 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from pytest_ocrbench.errors import ModelError, explain
 from pytest_ocrbench.inference.preparing import Prepared
-from pytest_ocrbench.models.base import Model
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.models.base import Model, Request
+from pytest_ocrbench.records import Prediction, Size
 
 Ticket = TypeVar("Ticket")
+Stops = tuple[type[BaseException], ...]
+
+
+class _Asked(Generic[Ticket]):
+    """The questions that a model has been given and has not yet answered."""
+
+    def __init__(self, model: Model, deliver: Callable[[Ticket, Prediction], None]) -> None:
+        self._model, self._deliver = model, deliver
+        self._open: dict[int, tuple[Ticket, Prepared, Size]] = {}
+        self._count = 0
+
+    def add(self, ticket: Ticket, prepared: Prepared) -> Request:
+        request, _ = prepared
+        # A model may resize an image in place, so the size is read before it gets it.
+        self._open[self._count] = ticket, prepared, request.image.size
+        self._count += 1
+        return request
+
+    def settle(self, ask: Callable[[], Iterator[tuple[int, Prediction]]], stops: Stops) -> None:
+        """Deliver one prediction for each ticket. Any fault but `stops` is a sample's error."""
+        why = "the model gave no answer"
+        try:
+            self._listen(ask)
+        except stops:
+            raise
+        except BaseException as error:
+            why = explain(error)
+        for ticket, prepared, size in self._open.values():
+            if self._count > 1:
+                answer_batch(self._model, {ticket: prepared}, self._deliver, stops)
+            else:
+                self._deliver(ticket, Prediction(error=why, size=size, frame=prepared[1]))
+
+    def _listen(self, ask: Callable[[], Iterator[tuple[int, Prediction]]]) -> None:
+        last, share = time.perf_counter(), 0.0
+        answers = ask()
+        try:
+            for index, answer in answers:
+                # The pages that are still open share the time, so that their costs add up to it.
+                share += (time.perf_counter() - last) / len(self._open)
+                seconds = round(share if answer.seconds is None else answer.seconds, 4)
+                ticket, (_, frame), size = self._open.pop(index)
+                timed = replace(answer, seconds=seconds, own_time=True)
+                self._deliver(ticket, replace(timed, size=size, frame=frame))
+                last = time.perf_counter()
+        finally:
+            if isinstance(answers, Generator):
+                answers.close()  # After Ctrl-C, a borrowed model must be itself again at once.
 
 
 def answer_batch(
     model: Model,
     batch: Mapping[Ticket, Prepared],
     deliver: Callable[[Ticket, Prediction], None],
-    stops: tuple[type[BaseException], ...] = (ModelError,),
+    stops: Stops = (ModelError,),
 ) -> None:
-    """Deliver one prediction for each ticket. Any fault but `stops` is a sample's error."""
-    tickets, waiting = list(batch), dict(batch)
-    # A model may resize an image in place, so the sizes are read before it gets them.
-    sizes = {ticket: request.image.size for ticket, (request, _) in batch.items()}
-    why = "the model gave no answer"
-    last, share = time.perf_counter(), 0.0
-    try:
-        for index, answer in model.answer([request for request, _ in batch.values()]):
-            # The pages that are still open share the time, so that their costs add up to it.
-            share += (time.perf_counter() - last) / len(waiting)
-            seconds = round(share if answer.seconds is None else answer.seconds, 4)
-            ticket = tickets[index]
-            _, frame = waiting.pop(ticket)
-            timed = replace(answer, seconds=seconds, own_time=True)
-            deliver(ticket, replace(timed, size=sizes[ticket], frame=frame))
-            last = time.perf_counter()
-    except stops:
-        raise
-    except BaseException as error:
-        why = explain(error)
-    for ticket, prepared in waiting.items():
-        if len(batch) > 1:
-            answer_batch(model, {ticket: prepared}, deliver, stops)
-        else:
-            deliver(ticket, Prediction(error=why, size=sizes[ticket], frame=prepared[1]))
+    asked = _Asked(model, deliver)
+    requests = [asked.add(ticket, prepared) for ticket, prepared in batch.items()]
+    asked.settle(lambda: model.answer(requests), stops)
+
+
+def answer_queue(
+    model: Model,
+    take: Callable[[], tuple[Ticket, Prepared] | None],
+    deliver: Callable[[Ticket, Prediction], None],
+    stops: Stops = (ModelError,),
+) -> None:
+    """For a model that refills. After a fault, questions may be left in the queue."""
+    asked = _Asked(model, deliver)
+    first = take()  # Taken here, so that a model that fails at once still uses the queue up.
+    if first is None:
+        return
+    early = [asked.add(*first)]
+
+    def next_request() -> Request | None:
+        if early:
+            return early.pop()
+        taken = take()
+        return asked.add(*taken) if taken else None
+
+    asked.settle(lambda: model.answer_queue(next_request), stops)

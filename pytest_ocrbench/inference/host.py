@@ -2,6 +2,7 @@
 
 In: (spec, import paths), then batches of (ticket, Question, draft).
 Out: Ready, then (ticket, Prediction) for each question; or a ModelError, and nothing more.
+A model that refills sends Filled before each answer.
 """
 
 from __future__ import annotations
@@ -11,13 +12,14 @@ import pickle
 import queue
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO
 
 from pytest_ocrbench.errors import ModelError, explain
-from pytest_ocrbench.inference.answering import answer_batch
+from pytest_ocrbench.inference.answering import answer_batch, answer_queue
 from pytest_ocrbench.inference.preparing import Prepared, prepare
 from pytest_ocrbench.models import backend
 from pytest_ocrbench.models.base import Model
@@ -30,6 +32,16 @@ class Ready:
     concurrency: int
     wants_drafts: bool
     replicas: Sequence[Mapping[str, str]]
+    refills: bool
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The rows in all passes so far, and the rows that would have filled them."""
+
+    rows: int = 0
+    places: int = 0
 
 
 class Host:
@@ -47,9 +59,11 @@ class Host:
         except BaseException as error:
             self._send(ModelError(f"The model could not be loaded: {explain(error)}"))
             return
-        concurrency = spec.options.integer("concurrency", model.concurrency)
-        batch_size = spec.options.integer("batch_size", model.batch_size)
-        self._send(Ready(max(batch_size, 1), concurrency, model.wants_drafts, model.replicas))
+        concurrency = 1 if model.refills else spec.options.integer("concurrency", model.concurrency)
+        size = max(spec.options.integer("batch_size", model.batch_size), 1)
+        self._send(
+            Ready(size, concurrency, model.wants_drafts, model.replicas, model.refills, model.notes)
+        )
         for work in (self._receive, *[self._serve] * (concurrency - 1)):
             threading.Thread(target=work, daemon=True).start()
         self._serve()
@@ -78,17 +92,38 @@ class Host:
     def _serve(self) -> None:
         try:
             while True:
-                ready = {}
-                for ticket, preparing in self._batches.get().items():
-                    if (error := preparing.exception()) is not None:
-                        self._send((ticket, Prediction(error=explain(error))))
-                    else:
-                        ready[ticket] = preparing.result()
-                if ready:
-                    answer_batch(self._model, ready, lambda *answered: self._send(answered))
+                batch = self._batches.get()
+                if self._model.refills:
+                    self._serve_queue(batch)
+                elif ready := dict(self._decoded(batch)):
+                    answer_batch(self._model, ready, self._deliver)
         except ModelError as error:
             self._send(ModelError(str(error)))
             threading.Event().wait()
+
+    def _serve_queue(self, first: dict[int, Future[Prepared]]) -> None:
+        """Hand the model one question after another, until it finds none waiting and is done."""
+        waiting = deque(self._decoded(first))
+
+        def take() -> tuple[int, Prepared] | None:
+            while not waiting and not self._batches.empty():
+                waiting.extend(self._decoded(self._batches.get()))
+            return waiting.popleft() if waiting else None
+
+        while waiting:
+            answer_queue(self._model, take, self._deliver)
+
+    def _decoded(self, batch: dict[int, Future[Prepared]]) -> Iterator[tuple[int, Prepared]]:
+        for ticket, preparing in batch.items():
+            if (error := preparing.exception()) is not None:
+                self._deliver(ticket, Prediction(error=explain(error)))
+            else:
+                yield ticket, preparing.result()
+
+    def _deliver(self, ticket: int, prediction: Prediction) -> None:
+        if self._model.refills:
+            self._send(Filled(*self._model.filled()))
+        self._send((ticket, prediction))
 
 
 def main() -> None:

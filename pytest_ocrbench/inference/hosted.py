@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
 from pytest_ocrbench.inference.process import Surroundings
 from pytest_ocrbench.inference.scheduler import Scheduler
@@ -39,7 +40,7 @@ class HostedPredictor(Predictor):
 
         def feed() -> None:
             self._scheduler.expect(True)
-            for sample in samples:
+            for sample in page_by_page(samples):
                 if self._closing.is_set():
                     return
                 if job := self._job(sample, earlier.get(sample.id), futures[sample.id]):
@@ -52,6 +53,10 @@ class HostedPredictor(Predictor):
     @property
     def fault(self) -> str | None:
         return self._scheduler.fault
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._scheduler.notes
 
     @property
     def usage(self) -> Mapping[str, float]:

@@ -5,26 +5,30 @@ from __future__ import annotations
 import random
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from PIL import ImageFile
 
 from pytest_ocrbench.errors import InputError, ModelError, explain
-from pytest_ocrbench.inference.answering import answer_batch
+from pytest_ocrbench.inference.answering import answer_batch, answer_queue
 from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
-from pytest_ocrbench.inference.preparing import prepare
+from pytest_ocrbench.inference.preparing import Prepared, prepare
 from pytest_ocrbench.inference.scheduler import USAGE, Job, count_answer
 from pytest_ocrbench.models import Choice
 from pytest_ocrbench.models.base import Model
 from pytest_ocrbench.models.live import LiveModel
 from pytest_ocrbench.records import Prediction, Result, Sample
 from pytest_ocrbench.scoring import Scorers
+
+_STOPS = (ModelError, KeyboardInterrupt, SystemExit)
 
 
 class LivePredictor(Predictor):
@@ -40,6 +44,7 @@ class LivePredictor(Predictor):
         self._live, self._spec = live, choice.spec
         self._borrowed = ExitStack()
         self._model: Model | None = None
+        self._open: set[Job] = set()
         self._fault: str | None = None
         self._usage: dict[str, float] = dict.fromkeys(USAGE, 0)
 
@@ -47,7 +52,7 @@ class LivePredictor(Predictor):
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
     ) -> Answers:
         futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
-        jobs = (self._job(sample, earlier.get(sample.id), futures[sample.id]) for sample in samples)
+        jobs = (self._job(s, earlier.get(s.id), futures[s.id]) for s in page_by_page(samples))
         waiting = filter(None, jobs)
 
         def answer(sample_id: str) -> Future[Prediction]:
@@ -55,9 +60,7 @@ class LivePredictor(Predictor):
                 if (model := self._borrow()) is None:
                     first.deliver(Prediction(error=self._fault))
                     continue
-                size = self.options.integer("batch_size", model.batch_size)
-                self._answer(model, [first, *islice(waiting, max(size, 1) - 1)])
-                self._usage["places"] += max(size, 1)
+                self._answer(model, chain([first], waiting))
             return futures[sample_id]
 
         return answer
@@ -65,6 +68,10 @@ class LivePredictor(Predictor):
     @property
     def fault(self) -> str | None:
         return self._fault
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._model.notes if self._model else ()
 
     @property
     def usage(self) -> Mapping[str, float]:
@@ -84,14 +91,40 @@ class LivePredictor(Predictor):
                 self._fault = f"The model could not be loaded: {explain(error)}"
         return self._model
 
-    def _answer(self, model: Model, jobs: Sequence[Job]) -> None:
-        started, open_jobs = time.perf_counter(), set(jobs)
+    def _answer(self, model: Model, jobs: Iterator[Job]) -> None:
+        """Answer one batch of the jobs, or all of them if the model refills."""
+        started = time.perf_counter()
+        size = max(self.options.integer("batch_size", model.batch_size), 1)
+        try:
+            if model.refills:
+                self._answer_all(model, jobs, size)
+            else:
+                batch = list(islice(jobs, size))
+                self._usage["sent"] += len(batch)
+                self._usage["places"] += size
+                if ready := dict(self._decoded(model, batch)):
+                    answer_batch(model, ready, self._deliver, _STOPS)
+        except ModelError as error:
+            self._fault = str(error)
+            for job in list(self._open):
+                self._deliver(job, Prediction(error=self._fault))
+        self._usage["seconds"] += time.perf_counter() - started
 
-        def deliver(job: Job, prediction: Prediction) -> None:
-            open_jobs.remove(job)
-            count_answer(self._usage, prediction)
-            job.deliver(prediction)
+    def _answer_all(self, model: Model, jobs: Iterator[Job], size: int) -> None:
+        waiting: deque[tuple[Job, Prepared]] = deque()
 
+        def take() -> tuple[Job, Prepared] | None:
+            while not waiting and (batch := list(islice(jobs, size))):
+                waiting.extend(self._decoded(model, batch))
+            return waiting.popleft() if waiting else None
+
+        answer_queue(model, take, self._deliver, _STOPS)
+        while waiting:
+            answer_queue(model, take, self._deliver, _STOPS)
+        self._usage["sent"], self._usage["places"] = model.filled()
+
+    def _decoded(self, model: Model, jobs: Sequence[Job]) -> Iterator[tuple[Job, Prepared]]:
+        self._open.update(jobs)
         with ThreadPoolExecutor() as decoders:
             drafts = (job.draft() if model.wants_drafts else None for job in jobs)
             preparing = {
@@ -100,17 +133,14 @@ class LivePredictor(Predictor):
             }
         for job, future in preparing.items():
             if (error := future.exception()) is not None:
-                deliver(job, Prediction(error=explain(error)))
-        ready = {job: preparing[job].result() for job in jobs if job in open_jobs}
-        try:
-            if ready:
-                answer_batch(model, ready, deliver, (ModelError, KeyboardInterrupt, SystemExit))
-        except ModelError as error:
-            self._fault = str(error)
-            for job in list(open_jobs):
-                deliver(job, Prediction(error=self._fault))
-        self._usage["sent"] += len(jobs)
-        self._usage["seconds"] += time.perf_counter() - started
+                self._deliver(job, Prediction(error=explain(error)))
+            else:
+                yield job, future.result()
+
+    def _deliver(self, job: Job, prediction: Prediction) -> None:
+        self._open.remove(job)
+        count_answer(self._usage, prediction)
+        job.deliver(prediction)
 
 
 @contextmanager

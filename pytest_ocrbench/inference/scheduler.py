@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from pytest_ocrbench.errors import ModelError
-from pytest_ocrbench.inference.host import Ready
+from pytest_ocrbench.inference.host import Filled, Ready
 from pytest_ocrbench.inference.process import HostProcess, Surroundings
 from pytest_ocrbench.inference.questions import Question
 from pytest_ocrbench.models.base import Spec
@@ -20,6 +20,8 @@ from pytest_ocrbench.records import Prediction
 
 _WINDOW = 4
 """A batch takes the answers nearest in length from this many batches' worth of questions."""
+_TOGETHER = 32
+"""So many questions about one image go to the same host, if its model refills."""
 _TICK = 0.25
 USAGE = ("loads", "answers", "seconds", "tokens", "drafted", "accepted", "sent", "places")
 
@@ -44,6 +46,13 @@ class _Replica:
     last_heard: float = field(default_factory=time.monotonic)
     ready: Ready | None = None
     batches: list[dict[int, Job]] = field(default_factory=list)
+    filled: Filled = field(default_factory=Filled)
+
+    def load(self, ready: Ready) -> float:
+        """Return its unanswered work, where 1 is as much as it can work on at once."""
+        if ready.refills:
+            return sum(map(len, self.batches)) / ready.batch_size
+        return len(self.batches) / ready.concurrency
 
 
 class Scheduler:
@@ -62,6 +71,7 @@ class Scheduler:
         self._started = self._working_since = 0.0
         self._asked = 0
         self.fault: str | None = None
+        self.notes: list[str] = []
         self.usage: dict[str, float] = dict.fromkeys(USAGE, 0)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -122,6 +132,7 @@ class Scheduler:
             raise message
         if isinstance(message, Ready):
             replica.ready = message
+            self.notes += [note for note in message.notes if note not in self.notes]
             self.usage["loads"] += 1
             if self.usage["loads"] == 1 and not self._closed:
                 self._working_since = now
@@ -129,6 +140,11 @@ class Scheduler:
                 for changes in message.replicas:
                     values = {**options.values, **changes}
                     self._start(replace(self._spec, options=replace(options, values=values)))
+            return
+        if isinstance(message, Filled):
+            self.usage["sent"] += message.rows - replica.filled.rows
+            self.usage["places"] += message.places - replica.filled.places
+            replica.filled = message
             return
         assert isinstance(message, tuple)
         ticket, answer = message
@@ -169,24 +185,34 @@ class Scheduler:
         """Give each host a batch for each of its threads, and as many again to decode ahead."""
         while self._waiting:
             free = [
-                (len(replica.batches) / ready.concurrency, order, process, ready)
+                (replica.load(ready), order, process, ready)
                 for order, (process, replica) in enumerate(self._replicas.items())
-                if (ready := replica.ready) and len(replica.batches) < 2 * ready.concurrency
+                if (ready := replica.ready) and replica.load(ready) < 2
             ]
             if not free:
                 return
             *_, process, ready = min(free)
             if self._expecting and len(self._waiting) < ready.batch_size:
                 return
-            batch = {next(self._tickets): job for job in self._take(ready.batch_size)}
+            jobs = self._take_image() if ready.refills else self._take(ready.batch_size)
+            batch = {next(self._tickets): job for job in jobs}
             replica = self._replicas[process]
             if not replica.batches:
                 replica.last_heard = time.monotonic()
             replica.batches.append(batch)
-            self.usage["sent"] += len(batch)
-            self.usage["places"] += ready.batch_size
+            if not ready.refills:
+                self.usage["sent"] += len(batch)
+                self.usage["places"] += ready.batch_size
             drafts = ready.wants_drafts
             process.send([(t, j.question, j.draft() if drafts else None) for t, j in batch.items()])
+
+    def _take_image(self) -> list[Job]:
+        """Take the oldest job, and those behind it that can share the reading of its image."""
+        jobs = [self._waiting.popleft()]
+        image = jobs[0].question.image
+        while self._waiting and len(jobs) < _TOGETHER and self._waiting[0].question.image == image:
+            jobs.append(self._waiting.popleft())
+        return jobs
 
     def _take(self, size: int) -> list[Job]:
         """Take the oldest job, so that the tests move on, and those most like it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -65,6 +65,10 @@ class Model(ABC):
     concurrency: int = 1
     """How many threads may be in `answer` at once."""
     wants_drafts: bool = False
+    refills: bool = False
+    """It has `answer_queue` and `filled`, and is asked through those by one thread."""
+    notes: Sequence[str] = ()
+    """What the user should know about how it was loaded."""
     replicas: Sequence[Mapping[str, str]] = ()
     """Options for each further host to start, such as one for each other GPU."""
 
@@ -86,6 +90,17 @@ class Model(ABC):
         ModelError stops the run. After any other exception the unanswered requests are tried
         one by one, and each that raises again is that sample's error.
         """
+
+    def answer_queue(self, take: Callable[[], Request | None]) -> Iterator[tuple[int, Prediction]]:
+        """Like `answer`, but take a request whenever a place in the batch is free.
+
+        `take` gives None while no request is waiting. Indices count the requests taken.
+        """
+        raise NotImplementedError
+
+    def filled(self) -> tuple[int, int]:
+        """Return the rows in all passes so far, and the rows that would have filled them."""
+        return 0, 0
 
     def resized(self, size: Size) -> Size | None:
         """Return the size at which the model sees an image, if the back end can tell."""

@@ -200,7 +200,8 @@ def usage_line(usage: Mapping[str, float]) -> str | None:
         parts.append(f"{answers / seconds:,.2f} pages/s")
         if usage["tokens"]:
             parts.append(f"{usage['tokens'] / seconds:,.1f} tokens/s")
-        parts.append(f"batches {usage['sent'] / usage['places']:.0%} full")
+        if usage["places"]:
+            parts.append(f"batches {usage['sent'] / usage['places']:.0%} full")
         if usage["drafted"]:
             parts.append(f"{usage['accepted'] / usage['drafted']:.0%} of draft tokens accepted")
     return f"inference: {', '.join(parts)}"

@@ -4,15 +4,14 @@ import functools
 from dataclasses import replace
 
 import pytest
-from backend_support import DEVICE, answers, noise, spec
+from backend_support import DEVICE, answers, noise
+from decoding_support import ARCHITECTURES, generate, load, outcomes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import need_module
 
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.hf import Transformers
 
-ARCHITECTURES = ["qwen2_5_vl", "qwen2_vl", "qwen3_vl", "idefics3"]
 REQUESTS = [
     Request(noise(60, 40, 1), "Read this.", max_new_tokens=90),
     Request(noise(200, 120, 2), "Read all of this page.", "Be exact.", max_new_tokens=60),
@@ -31,41 +30,6 @@ DRAFTS = {
     "empty": lambda text: "",
     "none": lambda text: None,
 }
-
-
-def generate(folder, requests):
-    """Return each request's tokens and text from a plain `generate` at batch 1."""
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
-    model = AutoModelForImageTextToText.from_pretrained(folder).to(DEVICE)
-    processor = AutoProcessor.from_pretrained(folder)
-    for request in requests:
-        parts = [
-            {"type": "image", "image": request.image},
-            {"type": "text", "text": request.prompt},
-        ]
-        chat = [{"role": "user", "content": parts}]
-        if request.system:
-            chat.insert(
-                0, {"role": "system", "content": [{"type": "text", "text": request.system}]}
-            )
-        inputs = processor.apply_chat_template(
-            chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
-        ).to(DEVICE)
-        tokens = model.generate(
-            **inputs, do_sample=False, repetition_penalty=1.0, max_new_tokens=request.max_new_tokens
-        )[0, inputs["input_ids"].shape[1] :].tolist()
-        reason = "stop" if tokens[-1] == processor.tokenizer.eos_token_id else "length"
-        yield processor.decode(tokens, skip_special_tokens=True), len(tokens), reason
-
-
-def load(folder, **options):
-    return Transformers(spec("hf", folder, device=DEVICE, dtype="float32", **options))
-
-
-def outcomes(predictions):
-    """Each of the tiny models' tokens is one character, so equal outcomes are equal tokens."""
-    return [(p.text, p.tokens, p.finish_reason) for p in predictions]
 
 
 @pytest.fixture(scope="module")
@@ -183,35 +147,6 @@ def test_answers_come_as_they_end(case, architecture):
     model = load(folder, draft="off", batch_size=8)
     lengths = [p.tokens for _, p in model.answer(REQUESTS)]
     assert lengths == sorted(count for _, count, _ in expected)
-
-
-def test_a_finished_row_costs_nothing_more(case, monkeypatch):
-    from pytest_ocrbench.models.hf import attention
-
-    _, expected, folder = case("qwen2_5_vl")
-    model = load(folder, draft="off", batch_size=8)
-    fed, advance = [], attention.Advance
-
-    def count(memory, lengths, widths):
-        fed.extend(widths)
-        return advance(memory, lengths, widths)
-
-    monkeypatch.setattr(attention, "Advance", count)
-    answers(model, REQUESTS)
-    assert sum(fed) == sum(tokens - 1 for _, tokens, _ in expected)
-
-
-def test_the_memory_grows_without_losing_keys():
-    need_module("transformers", "transformers")
-    import torch
-
-    from pytest_ocrbench.models.hf.attention import Memory
-
-    memory, like = Memory(3), torch.zeros(1, 2, 1, 4)
-    keys = torch.randn(2, 3, 2, 10, 4)
-    memory.layer(0, 10, like)[:, :, :, :10] = keys
-    memory.remove(0)
-    assert torch.equal(memory.layer(0, 5000, like)[:, :, :, :10], keys[:, [2, 1]])
 
 
 @pytest.mark.parametrize(

@@ -189,43 +189,42 @@ def test_a_device_that_is_absent_is_named(qwen):
 
 
 @pytest.fixture
-def memory_limit(torch, monkeypatch):
-    """Makes decoding run out of memory above so many rows, and lists the batches begun."""
-    from pytest_ocrbench.models.hf.attention import Memory
-
-    def limit(rows, length=10_000):
-        batches, layer = {}, Memory.layer
-
-        def allocate(memory, number, needed, like):
-            batches.setdefault(memory, memory.rows)
-            if memory.rows > rows or needed > length:
-                raise torch.OutOfMemoryError("CUDA out of memory")
-            return layer(memory, number, needed, like)
-
-        monkeypatch.setattr(Memory, "layer", allocate)
-        return batches.values()
-
-    return limit
+def llava(save_tiny, tmp_path):
+    return load(save_tiny(tmp_path, "llava"), batch_size=8)
 
 
-def test_out_of_memory_halves_the_batch_and_carries_on(qwen, memory_limit):
-    model = load(qwen, batch_size=8)
-    expected = texts(model)
-    batches = memory_limit(rows=3)
-    assert texts(model) == expected
-    assert list(batches) == [8, 4, 2, 2, 2, 2]
-    assert texts(model) == expected
-    assert list(batches)[6:] == [2, 2, 2, 2]
+def limit_generate(torch, monkeypatch, rows, length=10_000):
+    """Make `generate` run out of memory above so many rows, and list the batches begun."""
+    from pytest_ocrbench.models.hf import stock
+
+    batches, generate = [], stock.generate
+
+    def limited(model, inputs, *more):
+        batches.append(len(inputs["input_ids"]))
+        if batches[-1] > rows or inputs["input_ids"].shape[1] > length:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return generate(model, inputs, *more)
+
+    monkeypatch.setattr(stock, "generate", limited)
+    return batches
 
 
-def test_a_page_too_large_alone_is_that_samples_error(qwen, memory_limit):
-    model = load(qwen, batch_size=4)
-    expected = texts(model)
-    batches = memory_limit(rows=4, length=100)
-    large, *others = answers(model, [Request(noise(400, 400), "Read it."), *PAGES])
+def test_out_of_memory_halves_generates_batch_and_carries_on(llava, torch, monkeypatch):
+    expected = texts(llava)
+    batches = limit_generate(torch, monkeypatch, rows=3)
+    assert texts(llava) == expected
+    assert batches == [8, 4, 2, 2, 2, 2]
+    assert texts(llava) == expected
+    assert batches[6:] == [2, 2, 2, 2]
+
+
+def test_a_page_too_large_for_generate_is_that_samples_error(llava, torch, monkeypatch):
+    expected = texts(llava)
+    batches = limit_generate(torch, monkeypatch, rows=8, length=100)
+    large, *others = answers(llava, [Request(noise(), "Read it. " * 20), *PAGES])
     assert "out of memory" in large.error
     assert [answer.text for answer in others] == expected
-    assert list(batches) == [4, 2, 1, 4, 4]
+    assert batches == [8, 4, 2, 1, 8]
 
 
 def test_a_generate_that_ignores_our_criteria_stops_the_run(save_tiny, tmp_path, monkeypatch):
@@ -235,6 +234,8 @@ def test_a_generate_that_ignores_our_criteria_stops_the_run(save_tiny, tmp_path,
         texts(model)
 
 
-def test_other_errors_are_left_to_the_host(qwen):
-    with pytest.raises(ValueError, match="aspect ratio"):
-        answers(load(qwen), [PAGES[0], Request(noise(900, 2), "Read it.")])
+def test_a_page_that_the_processor_refuses_costs_no_other_its_answer(qwen):
+    model = load(qwen)
+    first, refused, *others = answers(model, [PAGES[0], Request(noise(900, 2), ""), *PAGES[1:]])
+    assert "aspect ratio" in refused.error
+    assert [answer.text for answer in (first, *others)] == texts(model)

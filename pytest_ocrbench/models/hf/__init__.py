@@ -5,7 +5,7 @@ This module, `settings` and `weights` run in pytest's own process, and import no
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,6 +17,10 @@ from pytest_ocrbench.models.hf.settings import OPTIONS, Settings
 from pytest_ocrbench.records import Prediction, Size
 
 _LIBRARIES = ("torch", "torchvision", "transformers", "accelerate")
+_MISMATCH = (
+    "Drafted decoding did not agree with this model's own forward pass ({why}), so its slower "
+    "generate gave the answers. Try a newer pytest-ocrbench or an older transformers."
+)
 
 
 class Transformers(Model):
@@ -54,9 +58,19 @@ class Transformers(Model):
         self.batch_size = spec.options.integer("batch_size", usual_batch)
         self._reader = Reader(model, processor, settings, self.batch_size, may_draft)
         self.wants_drafts = self._reader.drafting
+        self.refills = self._reader.loop is not None
+        if self._reader.mismatch:
+            self.notes = [_MISMATCH.format(why=self._reader.mismatch.rstrip("."))]
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         return self._reader.answer(requests)
+
+    def answer_queue(self, take: Callable[[], Request | None]) -> Iterator[tuple[int, Prediction]]:
+        return self._reader.answer_queue(take)
+
+    def filled(self) -> tuple[int, int]:
+        loop = self._reader.loop
+        return (loop.rows_fed, loop.places_offered) if loop else (0, 0)
 
     def resized(self, size: Size) -> Size | None:
         return self._reader.resized(size)

@@ -6,88 +6,98 @@ padding. transformers calls `attend` in each layer of the text decoder, with the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from pytest_ocrbench.models.hf.memory import Keys, Shelf, aligned
+
 NAME = "ocrbench_rows"
-_ALIGNMENT = 16  # of the keys' length; CUDA's fused kernel copies a mask that is not aligned
-
-
-class Memory:
-    """The keys and values of a batch. A rejected guess is dropped by writing over it."""
-
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-        self._layers: dict[int, torch.Tensor] = {}
-
-    def layer(self, number: int, length: int, like: torch.Tensor) -> torch.Tensor:
-        """Return a layer's store, as (key or value, row, head, position, channel)."""
-        store = self._layers.get(number)
-        if store is None or store.shape[3] < length:
-            _, heads, _, channels = like.shape
-            grown = like.new_zeros(2, self.rows, heads, _aligned(length * 9 // 8 + 256), channels)
-            if store is not None:
-                grown[:, :, :, : store.shape[3]] = store[:, : self.rows]
-            store = self._layers[number] = grown
-        return store[:, : self.rows]
-
-    def remove(self, row: int) -> None:
-        """Drop a row. The last row takes its place."""
-        self.rows -= 1
-        if row != self.rows:
-            for store in self._layers.values():
-                store[:, row] = store[:, self.rows]
 
 
 class Prefill:
     """A pass over one row's whole prompt."""
 
-    def __init__(self, memory: Memory, row: int) -> None:
-        self._memory, self._row = memory, row
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
 
     def __call__(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        length, group = key.shape[2], query.shape[1] // key.shape[1]
-        store = self._memory.layer(layer, length, key)
-        store[:, self._row, :, :length] = torch.cat([key, value])
+        self._keys.layers[layer] = torch.cat([key, value])
+        group = query.shape[1] // key.shape[1]
         key, value = (part.repeat_interleave(group, dim=1) for part in (key, value))
         mixed = scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale)
         return mixed.transpose(1, 2)
 
 
 class Advance:
-    """A pass that adds `widths[row]` tokens to the `lengths[row]` that each row has stored."""
+    """A pass that adds `widths[row]` tokens to each row, given in the order of the shelves.
 
-    def __init__(self, memory: Memory, lengths: Sequence[int], widths: Sequence[int]) -> None:
-        self._memory, self._lengths, self._widths = memory, lengths, widths
-        self._span = _aligned(max(map(sum, zip(lengths, widths, strict=True))))
-        self._layouts: dict[torch.device, tuple[torch.Tensor, ...]] = {}
+    Neighbours on a shelf are attended in one call, with their queries padded to the widest,
+    unless that takes more than `most_padding` tokens.
+    """
+
+    def __init__(
+        self, shelves: Sequence[Shelf], widths: Mapping[Keys, int], most_padding: int
+    ) -> None:
+        self._calls: list[_Call] = []
+        for shelf in shelves:
+            own = [widths[row] for row in shelf.rows]
+            self._calls += [_Call(shelf, rows, own[rows]) for rows in _runs(own, most_padding)]
 
     def __call__(
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float
     ) -> torch.Tensor:
-        _, heads, _, channels = key.shape
+        sizes = [call.tokens for call in self._calls]
+        queries = query[0].transpose(0, 1).split(sizes)
+        news = torch.cat([key, value]).permute(2, 0, 1, 3).split(sizes)
+        parts = zip(self._calls, queries, news, strict=True)
+        return torch.cat([call(layer, own, new, scale) for call, own, new in parts]).unsqueeze(0)
+
+
+def _runs(widths: Sequence[int], most_padding: int) -> Iterator[slice]:
+    first = 0
+    for last in range(1, len(widths)):
+        run = widths[first : last + 1]
+        if len(run) * max(run) - sum(run) > most_padding:
+            yield slice(first, last)
+            first = last
+    yield slice(first, len(widths))
+
+
+class _Call:
+    def __init__(self, shelf: Shelf, rows: slice, widths: Sequence[int]) -> None:
+        self._shelf, self._rows, self._widths = shelf, rows, widths
+        self._lengths = [row.length for row in shelf.rows[rows]]
+        self._span = aligned(max(map(sum, zip(self._lengths, widths, strict=True))))
+        self._layouts: dict[torch.device, tuple[torch.Tensor, ...]] = {}
+        self.tokens = sum(widths)
+
+    def __call__(
+        self, layer: int, query: torch.Tensor, new: torch.Tensor, scale: float
+    ) -> torch.Tensor:
+        """`query` is (token, head, channel), and `new` (token, key or value, head, channel)."""
+        _, _, heads, channels = new.shape
         batch, width, group = len(self._widths), max(self._widths), query.shape[1] // heads
         if query.device not in self._layouts:
             self._layouts[query.device] = self._lay_out(query, group)
         rows, columns, positions, mask = self._layouts[query.device]
 
-        store = self._memory.layer(layer, self._span, key)
-        store[:, rows, :, positions] = torch.cat([key, value]).permute(2, 0, 1, 3)
+        store = self._shelf.layer(layer)[:, self._rows]
+        store[:, rows, :, positions] = new
         keys, values = store[:, :, :, : self._span]
 
         # The query heads that share a key head become further queries, so no key is copied.
         padded = query.new_zeros(batch, heads * group, width, channels)
-        padded[rows, :, columns] = query[0].transpose(0, 1)
+        padded[rows, :, columns] = query
         mixed = scaled_dot_product_attention(
             padded.view(batch, heads, group * width, channels), keys, values, mask, scale=scale
         )
-        return mixed.reshape(padded.shape)[rows, :, columns].unsqueeze(0)
+        return mixed.reshape(padded.shape)[rows, :, columns]
 
     def _lay_out(self, like: torch.Tensor, group: int) -> tuple[torch.Tensor, ...]:
         """Return each token's row, column and position, and a mask that hides all after it."""
@@ -113,10 +123,6 @@ def attend(
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
     return step(module.layer_idx, query, key, value, scaling), None
-
-
-def _aligned(length: int) -> int:
-    return -(-length // _ALIGNMENT) * _ALIGNMENT
 
 
 AttentionInterface.register(NAME, attend)

@@ -1,4 +1,4 @@
-"""Batches that shrink when memory runs out."""
+"""Batches that shrink when memory runs out, and grow back, since a few pages may be the cause."""
 
 from __future__ import annotations
 
@@ -11,11 +11,39 @@ import torch
 from pytest_ocrbench.records import Prediction
 
 T = TypeVar("T")
-_CALM_BATCHES = 8  # before a larger batch is tried again
+_CALM = 8  # batches, or answers in the loop, before more rows are tried again
+TOO_LARGE = (
+    "out of memory, even with this page alone in the batch. "
+    "Lower the model option max_pixels, longest_edge or max_new_tokens, or free the device."
+)
+
+
+class Places:
+    """How many rows our own loop may hold."""
+
+    def __init__(self, most: int) -> None:
+        self.open = self.most = most
+        self._calm = 0
+        self._alone = False
+        """Memory last ran out with one row, and no row has ended since."""
+
+    def shrink(self, rows: int) -> bool:
+        """Note that so many rows didn't fit. Return False if a row failed twice all alone.
+
+        The first time, it may still have shared its memory with rows that are gone.
+        """
+        hopeless, self._alone = self._alone and rows == 1, rows == 1
+        self.open, self._calm = self.most if hopeless else max(rows - 1, 1), 0
+        return not hopeless
+
+    def count_answer(self) -> None:
+        self._calm, self._alone = self._calm + 1, False
+        if self._calm == _CALM:
+            self.open, self._calm = min(self.open + max(self.most // 8, 1), self.most), 0
 
 
 class Halving:
-    """Remembers the size that fits, and grows back, since a few large pages may be the cause."""
+    """For `generate`, whose batch ends or fails as a whole."""
 
     def __init__(self, most: int) -> None:
         self.size = self._most = most
@@ -37,25 +65,36 @@ class Halving:
             else:
                 self._count_calm()
                 continue
-            # Only here, outside the handler, is the failed batch's memory let go.
-            gc.collect()
-            torch.cuda.empty_cache()
+            _let_go()
             self.size, self._calm = len(batch) // 2, 0
             if len(batch) == 1:
                 self.size = usual
                 del waiting[batch[0]]
-                yield batch[0], Prediction(error=_TOO_LARGE)
+                yield batch[0], Prediction(error=TOO_LARGE)
 
     def _count_calm(self) -> None:
         self._calm += 1
-        if self._calm == _CALM_BATCHES:
+        if self._calm == _CALM:
             self.size, self._calm = min(2 * self.size, self._most), 0
 
 
-_TOO_LARGE = (
-    "out of memory, even with this page alone in the batch. "
-    "Lower the model option max_pixels, longest_edge or max_new_tokens, or free the device."
-)
+def fits(work: Callable[[], object]) -> bool:
+    """Do the work, and return False if it ran out of memory."""
+    try:
+        work()
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
+    else:
+        return True
+    _let_go()
+    return False
+
+
+def _let_go() -> None:
+    """Call this outside the handler, whose traceback holds the failed work's tensors."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import copy
+import hashlib
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
 from typing import Any
 
+from PIL import Image
+
+from pytest_ocrbench.errors import explain
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.chat import token_limit
-from pytest_ocrbench.models.hf import stock
+from pytest_ocrbench.models.hf import selfcheck, stock
 from pytest_ocrbench.models.hf.batches import Halving
 from pytest_ocrbench.models.hf.jobs import Job, Written
+from pytest_ocrbench.models.hf.kernels import quick_kernels
 from pytest_ocrbench.models.hf.loop import Loop, is_proven
 from pytest_ocrbench.models.hf.processing import Processing
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.records import Prediction, Size
 
 _CHARACTERS_A_TOKEN = 16  # at most, in any draft that is worth tokenizing
+_AHEAD = 2  # prompts that the processor prepares while the model works
 
 
 class Reader:
@@ -33,43 +44,76 @@ class Reader:
         self._stops = frozenset(model.generation_config.eos_token_id or ())
         text = model.config.get_text_config()
         self._context: int | None = getattr(text, "max_position_embeddings", None)
-        self._loop = Loop(model, self._stops) if may_draft and is_proven(model.config) else None
         self._batches = Halving(batch_size)
+        # One caller at a time, whatever `concurrency` says: Qwen keeps positions on the model.
         self._busy = threading.Lock()
-        self.drafting = settings.draft and self._loop is not None
+        self.loop: Loop | None = None
+        self.mismatch: str | None = None
+        """Why our loop is not used on an architecture that it is proven on."""
+        if may_draft and is_proven(model.config):
+            with quick_kernels(model):
+                self.mismatch = selfcheck.mismatch(model, probe(model, processor, settings))
+            if self.mismatch is None:
+                self.loop = Loop(model, self._stops, batch_size)
+        self.drafting = settings.draft and self.loop is not None
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        # One batch at a time, whatever `concurrency` says: Qwen keeps positions on the model.
-        with self._busy:
-            yield from self._batches.run(requests, self._answer_batch)
+        if self.loop:
+            waiting = iter(requests)
+            yield from self.answer_queue(lambda: next(waiting, None))
+        else:
+            with self._busy, quick_kernels(self._model):
+                yield from self._batches.run(requests, self._generate)
+
+    def answer_queue(self, take: Callable[[], Request | None]) -> Iterator[tuple[int, Prediction]]:
+        assert self.loop
+        ahead: deque[tuple[int, Future[Job]]] = deque()
+        errors: dict[int, str] = {}
+        indices = count()
+
+        def next_job() -> Job | None:
+            while len(ahead) <= _AHEAD and (request := take()):
+                index = next(indices)
+                ahead.append((index, thread.submit(self._job, index, request)))
+            if not ahead:
+                return None
+            index, preparing = ahead.popleft()
+            if error := preparing.exception():  # It must not cost the other rows their work.
+                errors[index] = explain(error)
+                return Job(index, {}, limit=0)
+            return preparing.result()
+
+        with (
+            self._busy,
+            quick_kernels(self._model),
+            ThreadPoolExecutor(1) as thread,
+            closing(self.loop.run(next_job)) as answers,
+        ):
+            for written in answers:
+                written.error = errors.pop(written.index, written.error)
+                yield written.index, replace(self._prediction(written), seconds=written.seconds)
 
     def resized(self, size: Size) -> Size | None:
         return self._processing.resized(size)
 
-    def _answer_batch(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        for written in self._by_loop(self._loop, requests) if self._loop else self._stock(requests):
-            yield (
-                written.index,
-                Prediction(
-                    self._processing.text(
-                        written.tokens[:-1] if written.stopped else written.tokens
-                    ),
-                    finish_reason="stop" if written.stopped else "length",
-                    tokens=len(written.tokens),
-                    drafted=written.drafted,
-                    accepted=written.accepted,
-                ),
-            )
+    def _prediction(self, written: Written) -> Prediction:
+        if written.error:
+            return Prediction(error=written.error)
+        return Prediction(
+            self._processing.text(written.tokens[:-1] if written.stopped else written.tokens),
+            finish_reason="stop" if written.stopped else "length",
+            tokens=len(written.tokens),
+            drafted=written.drafted,
+            accepted=written.accepted,
+        )
 
-    def _by_loop(self, loop: Loop, requests: Sequence[Request]) -> Iterator[Written]:
-        """The processor prepares the next page while the model reads this one."""
-        with ThreadPoolExecutor(1) as thread:
-            yield from loop.run(thread.map(self._job, requests), len(requests))
-
-    def _job(self, request: Request) -> Job:
+    def _job(self, index: int, request: Request) -> Job:
         inputs = self._processing.inputs([request])
         limit = self._limit(request, inputs["input_ids"].shape[1])
-        return Job(inputs, limit, self._drafts(request.draft, limit) if self.drafting else None)
+        drafts = self._drafts(request.draft, limit) if self.drafting else None
+        image = request.image
+        name = f"{image.size} {hashlib.sha256(image.tobytes()).hexdigest()}"
+        return Job(index, inputs, limit, drafts, name)
 
     def _drafts(self, draft: str | None, limit: int) -> list[list[int]]:
         """Tokenize a draft as it is and with its lines joined, as many models write them."""
@@ -77,6 +121,10 @@ class Reader:
         spellings = filter(None, dict.fromkeys([text, " ".join(text.split())]))
         known = self._model.get_input_embeddings().num_embeddings
         return [[token for token in self._processing.tokens(s) if token < known] for s in spellings]
+
+    def _generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
+        for written in self._stock(requests):
+            yield written.index, self._prediction(written)
 
     def _stock(self, requests: Sequence[Request]) -> Iterator[Written]:
         inputs = self._processing.inputs(requests)
@@ -98,3 +146,13 @@ class Reader:
     def _limit(self, request: Request, prompt_length: int) -> int:
         room = self._context - prompt_length if self._context else token_limit(request)
         return max(min(token_limit(request), room), 0)
+
+
+def probe(model: Any, processor: Any, settings: Settings) -> Any:
+    """Return a prompt for the self-check, with windows of several sizes but a single tile."""
+    processor = copy.copy(processor)
+    processor.image_processor = copy.copy(processor.image_processor)
+    processor.image_processor.do_image_splitting = False
+    image = Image.effect_mandelbrot((364, 196), (-2, -1, 1, 1), 20).convert("RGB")
+    request = Request(image, "Is there any text in this picture? If so, write it down.")
+    return Processing(model.config, processor, settings).inputs([request])
