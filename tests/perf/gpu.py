@@ -1,7 +1,9 @@
-"""Batched, drafted decoding on a GPU, beside a plain `generate` loop at batch 1. No download.
+"""Our decoding on a GPU, beside a plain `generate` loop at batch 1. No download.
 
-    python tests/perf/gpu.py           # Qwen2.5-VL-7B's shape in bfloat16; needs a 24 GB GPU
-    python tests/perf/gpu.py --tiny    # the same steps on the CPU; its figures mean nothing
+    python tests/perf/gpu.py           # Qwen2.5-VL-7B's shape in bfloat16; needs a 40 GB GPU
+    python tests/perf/gpu.py --tiny    # the same pages through a narrow model, on the CPU
+
+With --tiny the times mean nothing, but the rows and the keys are counted as on any device.
 
 The weights are random, but for the embeddings and the output layer, which make each token decide
 the next by a wide margin. Wholly random logits are so close that rounding would part the two
@@ -9,40 +11,38 @@ loops, and they fall into repetitions that drafting would get for free. The arit
 """
 
 import argparse
+import functools
 import random
 import time
+from dataclasses import dataclass, replace
 
 import torch
 import transformers
 from PIL import Image
 
+from pytest_ocrbench.models.hf import selfcheck
 from pytest_ocrbench.models.hf.jobs import Job
+from pytest_ocrbench.models.hf.kernels import quick_kernels
 from pytest_ocrbench.models.hf.loop import Loop
 
 GOAL = 20
 CHANGED = 0.02
-PLAIN_PAGES = 2
 SHAPES = {
     "7B": {
         "text": (152_064, 3584, 18_944, 28, 28, 4),
         "rope": [16, 24, 24],
         "vision": (1280, 3420, 32, 16),
-        "page": (1260, 1652),  # US Letter at about 150 dpi: 2,655 image tokens
-        "answer": 1000,
     },
-    "tiny": {
-        "text": (4096, 64, 96, 2, 4, 2),
-        "rope": [2, 3, 3],
-        "vision": (32, 32, 2, 2),
-        "page": (112, 140),
-        "answer": 100,
-    },
+    "tiny": {"text": (4096, 64, 96, 2, 4, 2), "rope": [2, 3, 3], "vision": (32, 32, 2, 2)},
 }
+# A slip, a letter at 150 dpi and a large print: about 800, 2,650 and 4,800 image tokens.
+KINDS = [((700, 900), 300), ((1260, 1652), 1000), ((1680, 2240), 1700)]
+LOOP_LIMIT, LOOP_PERIOD = 25_000, 7
 IMAGE, VIDEO, VISION_START, VISION_END, FIRST_WORD = range(5)
 
 
-def build(shape, device, dtype):
-    """Return a model that answers each token with the one after it in the vocabulary."""
+def build(shape, device):
+    """Return a model that answers each token with the next, and whose last tokens go round."""
     vocabulary, width, inner, layers, heads, key_heads = shape["text"]
     vision_width, vision_inner, depth, vision_heads = shape["vision"]
     config = transformers.Qwen2_5_VLConfig(
@@ -75,56 +75,109 @@ def build(shape, device, dtype):
         vision_end_token_id=VISION_END,
         tie_word_embeddings=False,
     )
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
     with torch.device(device), torch.no_grad():
         model = transformers.AutoModelForImageTextToText.from_config(config, dtype=dtype).eval()
         embeddings = model.get_input_embeddings().weight.normal_(std=100)
-        model.get_output_embeddings().weight.copy_(embeddings.roll(1, dims=0) / 5000)
+        head = model.get_output_embeddings().weight.copy_(embeddings.roll(1, dims=0) / 5000)
+        head[0], head[-LOOP_PERIOD] = 0, embeddings[-1] / 5000
     return model
 
 
-def page(shape, number):
-    """Return a page's inputs, its answer, and a draft with some of the answer's tokens changed."""
-    draw, words = random.Random(number), range(FIRST_WORD, shape["text"][0] - shape["answer"])
-    image = Image.effect_noise(shape["page"], 60).convert("RGB")
+@dataclass(frozen=True)
+class Page:
+    inputs: dict
+    answer: list
+    draft: list
+    image: str
+
+
+@functools.lru_cache(maxsize=1)
+def pixels(size):
     processor = transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12_845_056)
-    inputs = dict(processor(image, return_tensors="pt"))
+    return processor(Image.effect_noise(size, 60).convert("RGB"), return_tensors="pt")
+
+
+def page(vocabulary, number, size, length, looping=False):
+    """Each page has a size of its own, and a draft with some of its answer's tokens changed."""
+    draw = random.Random(number)
+    inputs = dict(pixels(tuple(side + 28 * draw.randint(-3, 3) for side in size)))
+    first_of_loop = vocabulary - LOOP_PERIOD
+    words = range(FIRST_WORD, first_of_loop - (0 if looping else length))
+    last = first_of_loop if looping else random.choice(words)
     image_tokens = [IMAGE] * (int(inputs["image_grid_thw"].prod()) // 4)
-    prompt = [VISION_START, *image_tokens, VISION_END, *draw.choices(words, k=30)]
-    ids = torch.tensor([prompt])
+    question = [*random.choices(words, k=30), last]
+    ids = torch.tensor([[VISION_START, *image_tokens, VISION_END, *question]])
     inputs |= {
         "input_ids": ids,
         "attention_mask": torch.ones_like(ids),
         "mm_token_type_ids": (ids == IMAGE).long(),
     }
-    answer = list(range(prompt[-1] + 1, prompt[-1] + 1 + shape["answer"]))
+    if looping:
+        answer = [first_of_loop + step % LOOP_PERIOD for step in range(1, length + 1)]
+        return Page(inputs, answer, [], f"page {number}")
+    answer = list(range(last + 1, last + 1 + length))
     draft = list(answer)
-    for place in draw.sample(range(len(draft)), round(CHANGED * len(draft))):
+    for place in draw.sample(range(length), round(CHANGED * length)):
         draft[place] = draw.choice(words)
-    return inputs, answer, draft
+    return Page(inputs, answer, draft, f"page {number}")
 
 
 def plain(model, pages):
-    for inputs, answer, _ in pages:
-        placed = transformers.BatchFeature(dict(inputs)).to(model.device, model.dtype)
-        tokens = model.generate(**placed, do_sample=False, max_new_tokens=len(answer))
-        yield tokens[0, -len(answer) :].tolist()
+    for one in pages:
+        placed = transformers.BatchFeature(dict(one.inputs)).to(model.device, model.dtype)
+        tokens = model.generate(**placed, do_sample=False, max_new_tokens=len(one.answer))
+        yield tokens[0, -len(one.answer) :].tolist()
 
 
-def batched(loop, pages, drafted):
-    jobs = [Job(i, len(answer), [draft] if drafted else None) for i, answer, draft in pages]
-    for written in sorted(loop.run(jobs, len(jobs)), key=lambda written: written.index):
-        yield written.tokens
+class Ours:
+    """Runs our loop, and counts in each pass its rows and the positions that hold keys."""
+
+    def __init__(self, batch_size, drafted):
+        self.batch_size, self._drafted = batch_size, drafted
+        self.rows_while_waiting, self.keys = [], []
+
+    def __call__(self, model, pages):
+        jobs = [
+            Job(index, p.inputs, len(p.answer), [p.draft] if self._drafted else None, p.image)
+            for index, p in enumerate(pages)
+        ]
+        loop = Loop(model, (), self.batch_size)
+        advance = loop._passes.advance
+
+        def counted(feeds):
+            logits, lengths = advance(feeds), [feed.keys.length for feed in feeds]
+            self.rows_while_waiting += [len(feeds)] if jobs else []
+            held = sum(feed.keys.capacity for feed in feeds)
+            self.keys.append((held, sum(lengths), max(lengths) * len(feeds)))
+            return logits
+
+        loop._passes.advance = counted
+        with quick_kernels(model):
+            written = list(loop.run(lambda: jobs.pop(0) if jobs else None))
+        return [one.tokens for one in sorted(written, key=lambda one: one.index)]
+
+    def counts(self):
+        rows = self.rows_while_waiting
+        full = f"{sum(rows) / len(rows) / self.batch_size:5.0%}" if rows else "     "
+        return full + "".join(f"{max(column):10,}" for column in zip(*self.keys, strict=True))
 
 
-def pages_a_second(decode, pages):
+def measure(name, decode, model, pages, beside=None):
     """Reading the tokens back waits for the GPU, so no further synchronizing is needed."""
-    list(decode([(inputs, answer[:20], draft) for inputs, answer, draft in pages[:1]]))  # warm up
+    on_gpu = model.device.type == "cuda"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
     start = time.perf_counter()
-    written = list(decode(pages))
-    seconds = time.perf_counter() - start
-    if written != [answer for _, answer, _ in pages]:
-        raise SystemExit("The tokens are not the expected ones, so the times can't be compared.")
-    return len(pages) / seconds
+    written = list(decode(model, pages))
+    rate = len(pages) / (time.perf_counter() - start)
+    if written != [one.answer for one in pages]:
+        raise SystemExit(f"{name}: the tokens are not the expected ones.")
+    ratio = f"{rate / beside:5.1f}x" if beside else ""
+    peak = f"{torch.cuda.max_memory_allocated() / 2**30:.1f}" if on_gpu else ""
+    counts = decode.counts() if isinstance(decode, Ours) else ""
+    print(f"{name:34}{rate:8.2f} {ratio:>6} {peak:>8} {counts}", flush=True)
+    return rate
 
 
 def main():
@@ -133,26 +186,36 @@ def main():
     parser.add_argument("--batch-size", type=int, default=16)
     arguments = parser.parse_args()
     if not (arguments.tiny or torch.cuda.is_available()):
-        raise SystemExit("There is no CUDA GPU here. --tiny checks the script on the CPU.")
-    shape = SHAPES["tiny" if arguments.tiny else "7B"]
+        raise SystemExit("There is no CUDA GPU here. --tiny runs the same pages on the CPU.")
+    shape, size = SHAPES["tiny" if arguments.tiny else "7B"], arguments.batch_size
+    random.seed(0)
     torch.manual_seed(0)
-    model = build(shape, "cpu" if arguments.tiny else "cuda", torch.bfloat16)
-    pages = [page(shape, number) for number in range(arguments.batch_size)]
+    model = build(shape, "cpu" if arguments.tiny else "cuda")
+    make = functools.partial(page, shape["text"][0])
+    mixed = [make(number, *KINDS[number % len(KINDS)]) for number in range(3 * size)]
+    if why := selfcheck.mismatch(model, mixed[0].inputs):
+        raise SystemExit(f"The check at load fails: {why}")
+    warm_up = [replace(mixed[0], answer=mixed[0].answer[:20])]
+    for decode in (plain, Ours(size, drafted=True)):
+        list(decode(model, warm_up))
 
-    base = pages_a_second(lambda some: plain(model, some), pages[:PLAIN_PAGES])
-    loop = Loop(model, stops=())
-    rates = {
-        "generate, batch 1": base,
-        "batched": pages_a_second(lambda some: batched(loop, some, drafted=False), pages),
-        "batched and drafted": pages_a_second(
-            lambda some: batched(loop, some, drafted=True), pages
-        ),
-    }
-    device = "CPU" if arguments.tiny else torch.cuda.get_device_name()
-    print(f"{device}: {len(pages)} pages of {shape['answer']} tokens, identical in every loop")
-    for name, rate in rates.items():
-        print(f"{name:20} {rate:9.3f} pages/s {rate / base:6.1f}x")
-    print(f"The goal, on a GPU, is {GOAL}x.")
+    print("CPU" if arguments.tiny else torch.cuda.get_device_name(), f"at batch {size}")
+    print(f"{'':59}rows  most positions with keys:")
+    print(f"{'':35}pages/s  ratio peak GiB  full      held      used    padded")
+    base = measure("generate, batch 1", plain, model, mixed[: len(KINDS)])
+    measure("batched", Ours(size, drafted=False), model, mixed, base)
+    measure("batched and drafted", Ours(size, drafted=True), model, mixed, base)
+    looping = make(-1, KINDS[1][0], LOOP_LIMIT, looping=True)
+    measure("and a row that loops", Ours(size, drafted=True), model, [looping, *mixed])
+
+    uneven = [make(n, KINDS[0][0], 1000 if n % 16 == 3 else 100) for n in range(64)]
+    measure("batch 8, some rows 10x as long", Ours(8, drafted=False), model, uneven)
+
+    asked = [make(number // 8, KINDS[1][0], 20) for number in range(32)]
+    apart = [replace(one, image=None) for one in asked]
+    base = measure("8 questions a page, each read", Ours(size, drafted=True), model, apart)
+    measure("8 questions a page, shared", Ours(size, drafted=True), model, asked, base)
+    print(f"The goal for batched and drafted, on a GPU, is {GOAL}x.")
 
 
 if __name__ == "__main__":
