@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
@@ -86,6 +87,7 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits = 0
+        self._trusts = partial(kind.trusts, spec)
 
     def key(self, sample: Sample) -> str | None:
         question = question_for(sample, self.options)
@@ -117,7 +119,11 @@ class Predictor(Answerer):
         if cache:
             before = image_stamp(question.image)
             key = self._asked[question] = _key(question)
-        if cache and (stored := cache.get(key, self._model_key)):
+        if (
+            cache
+            and (stored := cache.get(key, self._model_key))
+            and self._trusts(sample.task, stored)
+        ):
             self._hits += 1
             future.set_result(finished(stored, self.options, sample.form))
             return None

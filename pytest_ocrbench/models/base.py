@@ -79,6 +79,11 @@ class Model(ABC):
         `cache` is a folder in which to remember digests. Raises InputError.
         """
 
+    @classmethod
+    def trusts(cls, spec: Spec, task: Task, stored: Prediction) -> bool:
+        """Tell whether a cached answer may be used. One that may not is asked for again."""
+        return True
+
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         """Yield each request's index and answer as soon as it is ready, in any order.
