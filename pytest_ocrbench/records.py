@@ -184,6 +184,8 @@ class Prediction:
     """`seconds` is this page's share. Stored answers without this may hold their whole batch's."""
     repeats: Sequence[str] = ()
     """Further answers to the same question, in official predictions that vote."""
+    prompt_tokens: int | None = None
+    """As a server counted them, the image's included."""
 
 
 @dataclass(frozen=True, slots=True)

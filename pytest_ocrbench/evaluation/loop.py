@@ -147,4 +147,9 @@ class Loop:
     def _ledger(self, state: BenchmarkState) -> Ledger | None:
         if self._evaluation.cache is None or not self._answerer.knows_weights:
             return None
-        return Ledger(self._evaluation.cache, self._answerer, state.run)
+        run = state.run
+        if self._evaluation.settings.endpoints:
+            # Stored scores don't say who answered, so they count only under the same rule on names.
+            aliases = self._answerer.options.text("served_as")
+            run = replace(run, settings={**run.settings, "served_as": aliases})
+        return Ledger(self._evaluation.cache, self._answerer, run)

@@ -22,7 +22,17 @@ from pytest_ocrbench.records import Prediction
 
 FORMAT = 1
 _OURS = re.compile(r"[0-9a-f]{32}\.json|\.[0-9a-f]{32}\.tmp")
-_KEPT = ("text", "finish_reason", "size", "frame", "tokens", "seconds", "served", "own_time")
+_KEPT = (
+    "text",
+    "finish_reason",
+    "size",
+    "frame",
+    "tokens",
+    "seconds",
+    "served",
+    "own_time",
+    "prompt_tokens",
+)
 
 
 class Cache:

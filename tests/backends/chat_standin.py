@@ -13,12 +13,13 @@ from PIL import Image
 HANG_UP = object()
 
 
-def completion(content="read", finish_reason="stop"):
-    message = {"role": "assistant", "content": content}
+def completion(content="read", finish_reason="stop", prompt_tokens=9, message=(), **fields):
+    """Without a `model` among the fields, the stand-in gives the name that it was asked for."""
+    message = {"role": "assistant", "content": content, **dict(message)}
     return 200, {
-        "model": "served-name",
         "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
-        "usage": {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12},
+        "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 3},
+        **fields,
     }
 
 
@@ -27,7 +28,11 @@ def fault(status, message="something broke", code=None, **headers):
 
 
 def sent_image(body):
-    url = body["messages"][-1]["content"][0]["image_url"]["url"]
+    """Return None for a request without one."""
+    parts = [part for part in body["messages"][-1]["content"] if part["type"] == "image_url"]
+    if not parts:
+        return None
+    url = parts[0]["image_url"]["url"]
     return Image.open(io.BytesIO(base64.b64decode(url.removeprefix("data:image/png;base64,"))))
 
 
@@ -40,6 +45,8 @@ class Standin(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.models = list(replies) or [completion()], list(models)
+        self.loaded = None
+        """What Ollama lists under /api/ps."""
         self.bodies, self.keys = [], []
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -51,7 +58,13 @@ class Standin(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._reply(200, {"object": "list", "data": self.server.models})
+        server = self.server
+        if self.path == "/api/ps" and server.loaded is not None:
+            self._reply(200, {"models": server.loaded})
+        elif self.path == "/v1/models" and server.models is not None:
+            self._reply(200, {"object": "list", "data": server.models})
+        else:
+            self._reply(503 if self.path == "/v1/models" else 404, {"detail": "Not here"})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -66,7 +79,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif reply is HANG_UP:
             self.connection.shutdown(socket.SHUT_RDWR)
         else:
-            self._reply(*reply)
+            status, payload, *headers = reply
+            if isinstance(payload, dict) and "choices" in payload:
+                payload = {"model": body["model"], **payload}
+            self._reply(status, payload, *headers)
 
     def _reply(self, status, payload, headers=()):
         content = payload if isinstance(payload, bytes) else json.dumps(payload).encode()

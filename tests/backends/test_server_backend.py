@@ -8,11 +8,16 @@ from email.utils import formatdate
 import pytest
 from backend_support import answers, noise, spec
 from chat_standin import HANG_UP, Standin, completion, fault, sent_image
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 
 from pytest_ocrbench.errors import InputError, ModelError
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.coordinates import qwen_size
 from pytest_ocrbench.models.server import Server, endpoints
+from pytest_ocrbench.models.server.names import Names
+from pytest_ocrbench.records import Prediction
 
 KEY = "sk-made-up-for-this-test"
 PAGE = Request(noise(), "Read it.")
@@ -57,7 +62,7 @@ def test_the_request_is_greedy_with_the_exact_image_before_the_prompt(serve):
     assert sent_image(body).tobytes() == PAGE.image.tobytes()
     assert server.keys == [f"Bearer {KEY}"]
     assert (answer.text, answer.finish_reason, answer.tokens) == (" some text\n", "length", 3)
-    assert answer.served == "served-name"
+    assert answer.served == "reader"
     assert answer.seconds > 0
 
 
@@ -153,6 +158,10 @@ def test_content_may_be_null_or_a_list(serve, content, text):
         ((400, {"detail": "Server is pinned to 'a'; requested 'reader'."}), "knows the model as"),
         (fault(400, "no", code="model_not_found"), "knows the model as"),
         (fault(429, code="insufficient_quota"), "credit"),
+        (fault(500, "image input is not supported - hint: provide the mmproj"), "--mmproj FILE"),
+        (fault(400, "reader is not a multimodal model"), "a model that reads images"),
+        (completion(model="reader-mini"), '"reader-mini" answered in place of "reader"'),
+        (completion(model=f"echo {KEY}"), "answered in place of"),
         (fault(429, Retry_After="86400"), "a wait of 86,400 s"),
     ],
 )
@@ -173,11 +182,248 @@ def test_a_server_that_answers_to_any_name_is_asked_for_its_own(serve):
     assert ask(model_on(serve(models=[{"id": "unlisted", "owned_by": "system"}]))).text == "read"
 
 
-def test_a_limit_beyond_the_servers_context_gives_way_to_the_context(serve):
-    refusal = fault(400, "This model's maximum context length is 8192 tokens. However, you ...")
+@pytest.mark.parametrize(
+    ("asked", "served"),
+    [
+        ("gpt-4o", "gpt-4o-2024-08-06"),
+        ("openai/gpt-4o", "openai/gpt-4o-2024-08-06"),
+        ("sonnet-latest", "sonnet-20241022"),
+        ("sonnet", "sonnet@20241022"),
+        ("Org/Reader", "org/reader@main"),
+        ("org/reader:q8.gguf", "org/reader@main:q8.gguf"),
+        ("reader", "reader:latest"),
+        ("reader:latest", "reader"),
+        ("reader", None),
+        ("reader", ""),
+    ],
+)
+def test_another_spelling_or_a_dated_snapshot_is_no_swap(asked, served):
+    assert Names(asked).include(served)
+
+
+@pytest.mark.parametrize(
+    ("asked", "served"),
+    [
+        ("ckpt-400", "ckpt-4000"),
+        ("ckpt-4000", "ckpt-400"),
+        ("ckpt", "ckpt-1010"),
+        ("ckpt", "ckpt-20000000"),
+        ("x", "x-mini"),
+        ("x", "x-mini-2024-07-18"),
+        ("x-latest", "x"),
+        ("x-2024-05-13", "x-2024-08-06"),
+        ("x-2024-05-13", "x"),
+        ("x:7b", "x:3b"),
+        ("x:7b", "x:latest"),
+        ("org/x@dev", "org/x@main"),
+        ("org/x", "org/x@maintenance"),
+        ("mine/x", "x"),
+        ("run1/ckpt", "run2/ckpt"),
+    ],
+)
+def test_a_near_name_is_a_swap_unless_the_user_vouches_for_it(asked, served):
+    assert not Names(asked).include(served)
+    assert Names(asked, [served]).include(served)
+
+
+@given(st.integers(0, 10**7), st.integers(0, 10**7), st.sampled_from(["", "@main", ":latest"]))
+def test_no_checkpoint_passes_for_another_or_for_its_base(asked, served, ending):
+    assert Names(f"ckpt-{asked}").include(f"ckpt-{served}{ending}") == (asked == served)
+    assert not Names("ckpt").include(f"ckpt-{served}{ending}")
+
+
+def test_an_alias_opens_the_way_for_that_name_alone(serve):
+    replies = completion(model="q8.gguf"), completion(model="q4.gguf")
+    server = serve(*replies, models=[{"id": "q8.gguf", "owned_by": "llamacpp"}])
+    model = model_on(server, served_as="other, q8.gguf")
+    assert ask(model).served == "q8.gguf"
+    with pytest.raises(ModelError, match=r"served_as=q4\.gguf"):
+        ask(model)
+
+
+def test_a_server_that_comes_back_with_another_model_is_found_out(serve):
+    def restart(body):
+        server.models = [{"id": "reader-v2", "owned_by": "sglang"}]
+        return HANG_UP
+
+    server = serve(
+        completion(), restart, completion(), models=[{"id": "reader", "owned_by": "sglang"}]
+    )
+    model = model_on(server)
+    assert ask(model).text == "read"
+    with pytest.raises(ModelError, match="reader-v2"):
+        ask(model)
+
+
+def test_a_server_that_comes_up_late_is_treated_like_the_others(serve):
+    def come_up(body):
+        server.models = [{"id": "reader", "owned_by": "sglang"}]
+        return completion("greedy" if "repetition_penalty" in body else "penalised")
+
+    server = serve(come_up)
+    server.models = None
+    assert ask(model_on(server)).text == "greedy"
+
+
+def test_a_server_without_a_listing_is_used_all_the_same(serve):
+    server = serve()
+    server.models = None
+    assert [answer.text for answer in answers(model_on(server), [PAGE] * 2)] == ["read"] * 2
+    assert len(server.bodies) == 2
+
+
+@pytest.mark.parametrize(
+    ("program", "extra", "sent"),
+    [
+        ("sglang", "{}", {"repetition_penalty": 1}),
+        ("vllm", "{}", {"repetition_penalty": 1}),
+        ("llamacpp", "{}", {"repeat_penalty": 1}),
+        ("system", "{}", {}),
+        ("sglang", '{"repetition_penalty": 1.05}', {"repetition_penalty": 1.05}),
+        ("sglang", '{"repetition_penalty": null}', {}),
+    ],
+)
+def test_the_checkpoints_repetition_penalty_is_turned_off(serve, program, extra, sent):
+    server = serve(models=[{"id": "reader", "owned_by": program}])
+    ask(model_on(server, extra_body=extra))
+    assert {key: value for key, value in server.bodies[0].items() if "penalty" in key} == sent
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "text"),
+    [
+        ("page", {"reasoning_content": "Hm."}, "<think>Hm.</think>page"),
+        ("page", {"reasoning": "Hm.", "reasoning_content": None}, "<think>Hm.</think>page"),
+        (None, {"reasoning": "Let me s"}, "<think>Let me s</think>"),
+        ("<think>Hm.</think>page", {"reasoning_content": "Hm."}, "<think>Hm.</think>page"),
+        ("page", {"reasoning": ""}, "page"),
+        ("page", {"reasoning": {"effort": "low"}}, "page"),
+    ],
+)
+def test_separate_reasoning_is_put_before_the_answer(serve, content, message, text):
+    answer = ask(model_on(serve(completion(content, "length", message=message))))
+    assert (answer.text, answer.finish_reason) == (text, "length")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "max_tokens=25000 cannot be greater than max_model_len=max_total_tokens=8192. Please ...",
+        "This model's maximum context length is 8192 tokens. However, you requested ...",
+        "'max_tokens' or 'max_completion_tokens' is too large: 25000.",
+        "Requested token count exceeds the model's maximum context length of 8192 tokens.",
+        "max_completion_tokens is too large: 25000.This model supports at most 8192 ...",
+    ],
+)
+def test_a_limit_beyond_the_servers_context_gives_way_to_the_context(serve, words):
+    refusal = fault(400, words)
     server = serve(lambda body: refusal if "max_tokens" in body else completion("cut", "length"))
     assert ask(model_on(server)).finish_reason == "length"
-    assert "maximum context length" in ask(model_on(serve(refusal))).error
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fault(400, "This model's maximum context length is 512 tokens. However, your prompt ..."),
+        fault(
+            400, "The decoder prompt (length 900) is longer than the maximum model length of 512"
+        ),
+        fault(
+            400, "The input (900 tokens) is longer than the model's context length (512 tokens)."
+        ),
+        fault(400, "Multimodal prompt is too long after expanding multimodal tokens."),
+        fault(400, "request (900 tokens) exceeds the available context size (512 tokens), try ..."),
+        fault(500, "Context size has been exceeded."),
+    ],
+)
+def test_a_page_beyond_the_servers_context_is_an_error_with_the_remedy(serve, refusal):
+    assert "Start the server with a longer context" in ask(model_on(serve(refusal))).error
+
+
+def qwen_with_bounds(least=4, most=16384, text=300):
+    """Count tokens as a server does that resizes images to these bounds."""
+
+    def reply(body):
+        if (image := sent_image(body)) is None:
+            return completion(prompt_tokens=text)
+        width, height = qwen_size(image.size, least * 784, most * 784)
+        return completion(prompt_tokens=text + 2 + width * height // 784)
+
+    return reply
+
+
+def blank(across, down, task="lines"):
+    """Ask about a page of so many tokens each way."""
+    return Request(Image.new("1", (28 * across, 28 * down)), "Find the lines.", task=task)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "page", "words"),
+    [
+        ({"most": 4096}, blank(60, 85), "--image-max-tokens 5100"),
+        ({"most": 4096}, blank(60, 70), "max_pixels=3211264"),  # The text would hide the loss.
+        ({"most": 4096}, blank(60, 85, "region"), "the server resized the image"),
+        ({"least": 1024}, blank(20, 30), "min_pixels=N"),
+    ],
+)
+def test_positions_from_an_image_that_the_server_resized_are_an_error(serve, bounds, page, words):
+    answer = ask(model_on(serve(qwen_with_bounds(**bounds)), coordinates="resized"), page)
+    assert (words in answer.error, answer.text) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("options", "page"),
+    [
+        ({"coordinates": "resized"}, blank(60, 68)),
+        ({"coordinates": "resized", "max_pixels": 3211264}, blank(60, 85)),
+        ({"coordinates": "resized"}, blank(60, 85, "text")),
+        ({"coordinates": "0-1000"}, blank(60, 85)),
+    ],
+)
+def test_a_cap_that_moves_no_position_is_no_error(serve, options, page):
+    server = serve(qwen_with_bounds(most=4096))
+    assert [one.error for one in answers(model_on(server, **options), [page] * 2)] == [None] * 2
+    assert len(server.bodies) <= 3
+
+
+def test_a_server_that_counts_no_text_alone_still_shows_a_large_loss(serve):
+    capped = qwen_with_bounds(most=4096)
+    server = serve(lambda body: capped(body) if sent_image(body) else fault(500))
+    model = model_on(server, coordinates="resized")
+    assert ask(model, blank(20, 30)).error is None
+    assert "resized the image" in ask(model, blank(60, 85)).error
+
+
+def test_cached_positions_on_a_large_page_need_a_count_of_tokens():
+    resized = spec("openai", "reader", coordinates="resized")
+    large, small = (28 * 60, 28 * 85), (28 * 60, 28 * 60)
+    assert not Server.trusts(resized, "lines", Prediction(frame=large))
+    assert Server.trusts(resized, "lines", Prediction(frame=large, prompt_tokens=5130))
+    assert Server.trusts(resized, "lines", Prediction(frame=small))
+    assert Server.trusts(resized, "text", Prediction(frame=large))
+
+
+@pytest.mark.parametrize(
+    ("prompt_tokens", "context", "words"),
+    [
+        (3000, 4096, None),
+        (4093, 4096, None),
+        (4096, 4096, "cut the page to fit its context of 4,096"),
+        (4096, 32768, None),
+        (18, 4096, "left the image out"),
+        (18, None, "left the image out"),
+        (3000, None, None),
+    ],
+)
+def test_a_page_that_ollama_cut_is_an_error(serve, prompt_tokens, context, words):
+    def reply(body):
+        count = prompt_tokens if sent_image(body) else 20
+        return completion(prompt_tokens=count, system_fingerprint="fp_ollama")
+
+    server = serve(reply)
+    server.loaded = context and [{"name": "reader:latest", "context_length": context}]
+    error = ask(model_on(server)).error
+    assert error is None if words is None else words in error
 
 
 def test_the_limit_gets_its_newer_name_where_the_server_demands_it(serve):

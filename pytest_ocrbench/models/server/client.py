@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
 import random
-import re
+import shlex
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,29 +16,28 @@ from typing import Any
 import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
+from pytest_ocrbench.models.base import Spec
+from pytest_ocrbench.models.server import intake, ollama, refusals
 from pytest_ocrbench.models.server.endpoints import Endpoint, Endpoints, pause_after
-from pytest_ocrbench.models.server.reply import read_reply
-from pytest_ocrbench.models.server.wire import KEY_VARIABLE, api_key
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.models.server.listing import Listing, read_listing
+from pytest_ocrbench.models.server.names import Names
+from pytest_ocrbench.models.server.reply import Reply, read_reply
+from pytest_ocrbench.models.server.wire import api_key, extra_body
+from pytest_ocrbench.records import Prediction, Size
 
 _CONNECT_SECONDS = 10.0
 _LONGEST_RETRY_AFTER = 300.0
 _LOST_IN_A_ROW = 20  # samples out of retries with no answer between them, before the run stops
-_NO_ROOM = re.compile(r"maximum context length|max_(completion_)?tokens'? is too large")
-_NO_MODEL = re.compile(
-    r"model_not_found|(invalid|unknown) model|not a valid model|server is pinned"
-    r"|\bmodel\b.{0,200}(not found|does not exist)",
-    re.IGNORECASE,
-)
-_NO_KEY = re.compile(r"api.key.not.valid|(invalid|incorrect).api.key", re.IGNORECASE)
-_IGNORE_THE_NAME = ("sglang", "llamacpp")  # servers that answer to any name, by their `owned_by`
+_BUSY = (408, 409, 429)
+_AWAY = (502, 503, 504)
 
 
 class Client:
     """Shared by all threads. The official client's own retries can't move to another server."""
 
-    def __init__(self, model: str, urls: Sequence[str], timeout: float, retries: int) -> None:
-        self._model, self._timeout, self._retries, self._key = model, timeout, retries, api_key()
+    def __init__(self, spec: Spec, urls: Sequence[str], timeout: float, retries: int) -> None:
+        self._names, self._users_fields = Names.of(spec), extra_body(spec.options).keys()
+        self._timeout, self._retries, self._key = timeout, retries, api_key()
         self._endpoints = Endpoints(urls)
         self._apis = {
             url: openai.OpenAI(
@@ -52,10 +52,15 @@ class Client:
         self._answers = self._lost = 0
         self._unreachable: set[Endpoint] = set()
         self._fatal: str | None = None
+        self._listings = dict.fromkeys(self._endpoints.all, Listing())
+        self._listed: set[Endpoint] = set()
+        """Those whose listing is newer than their last failure."""
+        self._text_counts: dict[tuple[str, str], int | None] = {}
         with ThreadPoolExecutor(len(urls)) as threads:
-            list(threads.map(self._check_name, urls))
+            list(threads.map(self._list, self._endpoints.all))
 
-    def ask(self, body: dict[str, Any]) -> Prediction:
+    def ask(self, body: dict[str, Any], frame: Size | None = None) -> Prediction:
+        """With a `frame`, the answer counts only if the model saw the image at that size."""
         tried: set[Endpoint] = set()
         rounds, answers_before = 0, self._answers
         while True:
@@ -64,9 +69,11 @@ class Client:
                 if self._fatal:
                     raise ModelError(self._fatal)
                 try:
-                    return self._send(endpoint, body)
+                    return self._answer(endpoint, body, frame)
                 except openai.APIError as error:
                     why = f"{endpoint.url}: {self._describe(error)}"
+                    if step := refusals.remedy_for_page(error):
+                        why += f". {step}"
                     if not self._may_retry(endpoint, error, why):
                         return Prediction(error=why)
                     throttled = isinstance(error, openai.RateLimitError)
@@ -85,57 +92,101 @@ class Client:
                     self._lost += 1
                 return self._give_up(f"{why} (try {rounds} of {rounds})")
 
-    def _send(self, endpoint: Endpoint, body: dict[str, Any]) -> Prediction:
+    def _answer(self, endpoint: Endpoint, body: dict[str, Any], frame: Size | None) -> Prediction:
+        try:
+            reply = self._send_as_listed(endpoint, body)
+        except ValueError as error:
+            answer = Prediction(error=f"{endpoint.url}: {self._quote(error)}")
+        else:
+            flaw = self._flaw(endpoint, body, reply, frame)
+            answer = Prediction(error=f"{endpoint.url}: {flaw}") if flaw else reply.prediction
+        self._endpoints.answered(endpoint)
+        self._unreachable.discard(endpoint)
+        self._answers, self._lost = self._answers + 1, 0
+        return answer
+
+    def _send_as_listed(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
+        is_listed = endpoint in self._listed or self._list(endpoint)
+        listing = self._listings[endpoint]
+        ours = {k: v for k, v in listing.no_penalty.items() if k not in self._users_fields}
+        reply = self._send(endpoint, {**ours, **body})
+        if not is_listed:  # It has only just come up, or it has no listing to give.
+            self._list(endpoint)
+            self._listed.add(endpoint)
+            if self._listings[endpoint] != listing:
+                return self._send_as_listed(endpoint, body)
+        return reply
+
+    def _send(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
         fields = {self._limit_field if k == "max_tokens" else k: v for k, v in body.items()}
         create = self._apis[endpoint.url].chat.completions.with_raw_response.create
-        start = time.perf_counter()
+        asked, start = self._names.asked, time.perf_counter()
         try:
-            reply = create(model=self._model, messages=fields.pop("messages"), extra_body=fields)
+            response = create(model=asked, messages=fields.pop("messages"), extra_body=fields)
         except openai.BadRequestError as error:
-            if "max_tokens" in fields and "Use 'max_completion_tokens'" in error.response.text:
+            if "max_tokens" in fields and refusals.wants_newer_limit(error):
                 self._limit_field = "max_completion_tokens"
                 return self._send(endpoint, body)
-            if "max_tokens" in body and _NO_ROOM.search(error.response.text):
+            if "max_tokens" in body and refusals.is_limit_too_high(error):
                 # vLLM and SGLang refuse a limit beyond their context. With none, they write to
                 # the end of the context, which is less, and report "length" there.
                 return self._send(endpoint, {k: v for k, v in body.items() if k != "max_tokens"})
             raise
-        self._endpoints.answered(endpoint)
-        self._unreachable.discard(endpoint)
-        self._answers, self._lost = self._answers + 1, 0
-        try:
-            return read_reply(reply.content, time.perf_counter() - start)
-        except ValueError as error:
-            return Prediction(error=f"{endpoint.url}: {self._quote(error)}")
+        reply = read_reply(response.content, time.perf_counter() - start)
+        if not self._names.include(reply.prediction.served):
+            served = self._quote(reply.prediction.served)
+            raise self._stop(
+                f'{endpoint.url}: "{served}" answered in place of "{asked}". Check what the server '
+                "has loaded, and any fallback of a gateway. Only if both names mean the same "
+                f"weights, add --ocr-model-option={shlex.quote(f'served_as={served}')}"
+            )
+        return reply
+
+    def _flaw(
+        self, endpoint: Endpoint, body: dict[str, Any], reply: Reply, frame: Size | None
+    ) -> str | None:
+        """Say how the page that the model got differs from the one that was sent, if it does."""
+        prompt_tokens = reply.prediction.prompt_tokens
+        if prompt_tokens is None or not (frame or reply.is_ollamas):
+            return None
+        text_tokens = self._text_tokens(endpoint, body)
+        if reply.is_ollamas:
+            api, served = self._apis[endpoint.url], reply.prediction.served
+            context = ollama.context_length(api, endpoint.url, served)
+            if cut := ollama.cutting(reply.prediction, context, text_tokens):
+                return cut
+        return intake.resizing(frame, prompt_tokens, text_tokens) if frame else None
+
+    def _text_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
+        """Have the server count a prompt without its image, once for each wording."""
+        messages = intake.without_image(body["messages"])
+        key = endpoint.url, json.dumps(messages)
+        if key not in self._text_counts:
+            try:
+                reply = self._send(endpoint, {**body, "messages": messages, "max_tokens": 1})
+                self._text_counts[key] = reply.prediction.prompt_tokens
+            except (openai.APIStatusError, ValueError) as error:
+                if getattr(error, "status_code", None) in (*_BUSY, *_AWAY):
+                    raise
+                self._text_counts[key] = None
+        return self._text_counts[key]
 
     def _may_retry(self, endpoint: Endpoint, error: openai.APIError, why: str) -> bool:
         wait = 0.0
         if isinstance(error, openai.APIStatusError):
             self._unreachable.discard(endpoint)
-            if remedy := self._remedy(error):
+            if remedy := refusals.remedy_for_run(error, self._names.asked, bool(self._key)):
                 raise self._stop(f"{why}. {remedy}")
-            if error.status_code < 500 and error.status_code not in (408, 409, 429):
+            if error.status_code < 500 and error.status_code not in _BUSY:
                 return False
             if (wait := _retry_after(error.response.headers)) > _LONGEST_RETRY_AFTER:
                 raise self._stop(f"{why}. It asks for a wait of {wait:,.0f} s. Run again then.")
         elif not _waited_for_reply(error):
             self._unreachable.add(endpoint)
+        if not isinstance(error, openai.RateLimitError):
+            self._listed.discard(endpoint)  # It may come back with another model.
         self._endpoints.failed(endpoint, wait)
         return True
-
-    def _remedy(self, error: openai.APIStatusError) -> str | None:
-        """Return the next step for a fault that every request would meet."""
-        status = error.status_code
-        if status in (401, 403) or (status == 400 and _NO_KEY.search(error.response.text)):
-            return f"Check the key in {KEY_VARIABLE}{'' if self._key else ', which is not set'}."
-        if status in (404, 405) or (status in (400, 422) and _NO_MODEL.search(error.response.text)):
-            return (
-                f'Check that the server knows the model as "{self._model}", '
-                "and that the endpoint is its base URL, which usually ends in /v1."
-            )
-        if status == 402 or error.code == "insufficient_quota":
-            return "Check the account's credit."
-        return None
 
     def _give_up(self, why: str) -> Prediction:
         if len(self._unreachable) == len(self._endpoints.all) or self._lost >= _LOST_IN_A_ROW:
@@ -146,16 +197,16 @@ class Client:
         self._fatal = message
         return ModelError(message)
 
-    def _check_name(self, url: str) -> None:
-        """Other servers refuse a wrong name themselves, and may not list every name they take."""
-        try:
-            cards = self._apis[url].models.with_raw_response.list(timeout=_CONNECT_SECONDS / 2)
-            listing = cards.http_response.json()["data"]
-            names = [str(card["id"]) for card in listing if card["owned_by"] in _IGNORE_THE_NAME]
-        except (openai.APIError, ValueError, LookupError, TypeError):
-            return
-        if names and self._model not in names:
-            raise ModelError(f"{url}: {unknown('model', self._model, map(self._quote, names))}")
+    def _list(self, endpoint: Endpoint) -> bool:
+        """Read the endpoint's listing, stop at a wrong name, and return whether it gave one."""
+        if (listing := read_listing(self._apis[endpoint.url])) is None:
+            return False
+        if listing.names and not any(map(self._names.include, listing.names)):
+            complaint = unknown("model", self._names.asked, map(self._quote, listing.names))
+            raise self._stop(f"{endpoint.url}: {complaint}")
+        self._listings[endpoint] = listing
+        self._listed.add(endpoint)
+        return True
 
     def _describe(self, error: openai.APIError) -> str:
         if isinstance(error, openai.APIStatusError):
