@@ -11,8 +11,10 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.chat import pixel_bounds
 from pytest_ocrbench.models.server.endpoints import base_urls
+from pytest_ocrbench.models.server.intake import frame_at_stake, may_have_been_capped
+from pytest_ocrbench.models.server.names import Names
 from pytest_ocrbench.models.server.wire import api_key, extra_body, request_body
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.records import Prediction, Task
 
 _REQUESTS_AN_ENDPOINT = 16
 
@@ -22,6 +24,7 @@ class Server(Model):
         "extra_body": "a JSON object of further request fields; null takes a field out",
         "request_timeout": "seconds to wait for one reply (a third of timeout, so 600)",
         "retries": "how often a request is tried again after 429, 5xx or a time-out (5)",
+        "served_as": "other names that the server gives these same weights, with commas between",
     }
 
     @classmethod
@@ -38,17 +41,23 @@ class Server(Model):
         revision = spec.options.text("revision")
         return Identity(f"{spec.target}@{revision}" if revision else None, decoding)
 
+    @classmethod
+    def trusts(cls, spec: Spec, task: Task, stored: Prediction) -> bool:
+        is_ours = Names.of(spec).include(stored.served)
+        return is_ours and not may_have_been_capped(stored, task, spec.options)
+
     def __init__(self, spec: Spec) -> None:
         from pytest_ocrbench.models.server.client import Client
 
         super().__init__(spec)
         urls = base_urls(spec.endpoints)
         self.concurrency = spec.options.integer("concurrency", _REQUESTS_AN_ENDPOINT * len(urls))
-        self._client = Client(spec.target, urls, *_patience(spec))
+        self._client = Client(spec, urls, *_patience(spec))
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         for index, request in enumerate(requests):
-            yield index, self._client.ask(request_body(request, self.spec.options))
+            frame = frame_at_stake(request, self.spec.options)
+            yield index, self._client.ask(request_body(request, self.spec.options), frame)
 
 
 def _patience(spec: Spec) -> tuple[float, int]:
