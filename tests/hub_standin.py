@@ -22,6 +22,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from huggingface_hub import close_session, constants
 
+from pytest_ocrbench.datasets import outages
+
 PAGE = 50
 ROUTE = re.compile(
     r"/(?:api/datasets|datasets|cdn)/(?P<repo>[^/]+/[^/]+)"
@@ -47,6 +49,14 @@ class Hub(ThreadingHTTPServer):
         self.ranges = True
         self.describes = True
         """It answers HEAD, which the client's own download needs."""
+        self.now = 0.0
+        """The time, which passes only by the pauses between tries."""
+        self.outage = lambda number: None
+        """Given a request's number, returns a status to fail it with, or 0 to hang up."""
+
+    def pause(self, seconds, abandoned):
+        self.now += seconds
+        return not abandoned.is_set()
 
     def publish(self, repo, files):
         """Make a commit with just these files the head of main, and return it."""
@@ -76,7 +86,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, url = self.server, urlsplit(self.path)
         hub.requests.append(url.path)
-        if hub.down or (hub.budget is not None and hub.bytes_served() >= hub.budget):
+        if status := hub.outage(len(hub.requests)):
+            return self.reply(status, b"")
+        spent = hub.budget is not None and hub.bytes_served() >= hub.budget
+        if hub.down or spent or status == 0:
             self.close_connection = True
             return None
         route = ROUTE.fullmatch(url.path)
@@ -169,6 +182,9 @@ def serving(monkeypatch, folder):
     monkeypatch.setattr(
         "huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", constants.HF_ASSETS_CACHE
     )
+    monkeypatch.setattr(outages, "wait", hub.pause)
+    monkeypatch.setattr(outages, "monotonic", lambda: hub.now)
+    monkeypatch.setattr(outages, "_given_up", {})
     close_session()
     try:
         yield hub

@@ -10,13 +10,14 @@ import hashlib
 import io
 import json
 import re
-import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from pytest_ocrbench.datasets.hub_faults import plain_faults
+from pytest_ocrbench.datasets.outages import patiently
 from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_bytes, read_text
@@ -31,7 +32,9 @@ _COMMIT = re.compile("[0-9a-f]{40}")
 _PIECE = 16 * MEGABYTE
 _MOST_TO_LOSE = 256 * MEGABYTE
 """The client starts a file again in each process, so larger ones are read in pieces."""
-_PAUSES = (0.2, 1.0)
+_PAUSES = (0.2, 1.0, 2.0, 4.0, *[8.0] * 11)
+"""Between the tries of one request: a minute and a half in all."""
+T = TypeVar("T")
 
 
 def open_source(
@@ -77,6 +80,10 @@ class Repository(DataFiles):
     def __str__(self) -> str:
         return self.repo
 
+    def _ask(self, request: Callable[[], T], revision: str) -> T:
+        with plain_faults(self.repo, revision):
+            return patiently(request, _PAUSES, self.progress, self.abandoned)
+
     def _resolve(self, revision: str) -> str:
         from huggingface_hub import HfApi, constants
 
@@ -84,9 +91,10 @@ class Repository(DataFiles):
         if ref.is_file() and (not revision or constants.HF_HUB_OFFLINE):
             return read_text(ref)
         self.progress(f"{self}: asking the hub for its revision")
-        with plain_faults(self.repo, revision):
-            timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-            found = HfApi().dataset_info(self.repo, revision=revision or "main", timeout=timeout)
+        name, timeout = revision or "main", constants.HF_HUB_DOWNLOAD_TIMEOUT
+        found = self._ask(
+            lambda: HfApi().dataset_info(self.repo, revision=name, timeout=timeout), revision
+        )
         if not _COMMIT.fullmatch(commit := found.sha or ""):
             raise InputError(f"{self}: the hub named no commit. Check HF_ENDPOINT.")
         self.keep(ref, commit.encode())
@@ -103,19 +111,20 @@ class Repository(DataFiles):
         return self._sizes
 
     def _list(self) -> list[tuple[str, int, str | None]]:
-        from huggingface_hub import HfApi
-        from huggingface_hub.hf_api import RepoFile
+        """The client's own listing has no time-out, so a silent network would hold it for ever."""
+        from huggingface_hub import constants
 
         self.progress(f"{self}: listing its files")
-        with plain_faults(self.repo, self.commit):
-            tree = HfApi().list_repo_tree(
-                self.repo, recursive=True, revision=self.commit, repo_type="dataset"
-            )
-            return [
-                (entry.path, entry.size, entry.lfs.sha256 if entry.lfs else None)
-                for entry in tree
-                if isinstance(entry, RepoFile)
+        url = f"{constants.ENDPOINT}/api/datasets/{self.repo}/tree/{self.commit}?recursive=true"
+        files = []
+        while url:
+            entries, url = self._ask(partial(_page, url), self.commit)
+            files += [
+                (entry["path"], entry["size"], (entry.get("lfs") or {}).get("oid"))
+                for entry in entries
+                if entry["type"] == "file"
             ]
+        return files
 
     def place(self, name: str) -> str:
         return f"{self.repo}/{name}"
@@ -196,35 +205,16 @@ class Repository(DataFiles):
 
     def read(self, name: str, start: int, length: int) -> bytes:
         """Fetch a range of a file, cut short only by its end."""
-        from huggingface_hub import errors
-
         if (length := min(length, self._size(name) - start)) <= 0:
             return b""
-        with plain_faults(self.repo, self.commit):
-            for pause in _PAUSES:
-                try:
-                    return self._request(name, start, length)
-                except errors.HfHubHTTPError:
-                    raise
-                except errors.HTTPError:  # type: ignore[attr-defined]
-                    time.sleep(pause)
-            return self._request(name, start, length)
+        return self._ask(lambda: self._request(name, start, length), self.commit)
 
     def _request(self, name: str, start: int, length: int) -> bytes:
-        from huggingface_hub import constants, hf_hub_url, utils
+        from huggingface_hub import hf_hub_url
 
-        client: Any = utils
         url = hf_hub_url(self.repo, name, repo_type="dataset", revision=self.commit)
         wanted = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
-        with client.http_stream_backoff(
-            "GET",
-            url,
-            headers=client.build_hf_headers() | wanted,
-            timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
-            retry_on_exceptions=(),
-            retry_on_status_codes=(429, 500, 502, 503, 504),
-        ) as response:
-            client.hf_raise_for_status(response)
+        with _get(url, wanted) as response:
             ranged = response.status_code == 206 or length == self._size(name)
             data: bytes = response.read() if ranged else b""
         if len(data) != length:
@@ -233,6 +223,30 @@ class Repository(DataFiles):
                 "for. Check HF_ENDPOINT and any proxy, or name a local copy with --ocr-data."
             )
         return data
+
+
+@contextmanager
+def _get(url: str, headers: Mapping[str, str]) -> Iterator[Any]:
+    """Try once, except under the hub's rate limit, whose end the client knows how to wait for."""
+    from huggingface_hub import constants, utils
+
+    client: Any = utils
+    with client.http_stream_backoff(
+        "GET",
+        url,
+        headers={**client.build_hf_headers(), **headers},
+        timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
+        retry_on_exceptions=(),
+        retry_on_status_codes=(429,),
+    ) as response:
+        client.hf_raise_for_status(response)
+        yield response
+
+
+def _page(url: str) -> tuple[Any, str]:
+    """Return a page of a listing, and the address of the next one."""
+    with _get(url, {}) as response:
+        return json.loads(response.read()), response.links.get("next", {}).get("url", "")
 
 
 class _Ranges(io.RawIOBase):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,8 @@ class DataFiles(ABC):
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
+        self.abandoned = threading.Event()
+        """Set while `each` waits for threads whose work is no longer needed, as after Ctrl-C."""
 
     @abstractmethod
     def files(self) -> Mapping[str, int]:
@@ -69,8 +72,12 @@ class DataFiles(ABC):
             for result in pool.map(work, items):
                 done.append(result)
                 self.show(what, len(done), len(items))
+        except BaseException:
+            self.abandoned.set()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
+            self.abandoned.clear()
         return done
 
     def keep(self, path: Path, data: bytes) -> None:

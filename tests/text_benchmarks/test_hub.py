@@ -1,6 +1,7 @@
 import errno
 import io
 import random
+import threading
 import zipfile
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from huggingface_hub import constants
 
 from pytest_ocrbench.datasets import hub as hub_module
+from pytest_ocrbench.datasets import outages
 from pytest_ocrbench.datasets.hub import Repository, open_source
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.datasets.source import LocalCopy
@@ -23,7 +25,6 @@ NOISE = random.Random(0).randbytes(10_000)
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    monkeypatch.setattr(hub_module, "_PAUSES", (0, 0))
     with hub_standin.serving(monkeypatch, tmp_path) as hub:
         yield hub
 
@@ -149,6 +150,78 @@ def test_no_network(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
         Repository("lab/set")
+
+
+def outage(hub, first, seconds, status=0):
+    """Fail the request with this number, and all others for so long."""
+    hub.requests.clear()
+    end = hub.now + seconds
+    hub.outage = lambda number: status if number >= first and hub.now < end else None
+
+
+@pytest.mark.parametrize("status", [0, 503], ids=["no network", "hub unwell"])
+@pytest.mark.parametrize("first", range(1, 8))
+def test_a_minutes_outage_is_ridden_out_at_any_request(hub, monkeypatch, first, status):
+    """The revision, two pages of the listing, and two ranges that are each redirected."""
+    monkeypatch.setattr(hub_module, "_PIECE", 5000)
+    monkeypatch.setattr(hub_module, "_MOST_TO_LOSE", 5000)
+    hub.publish("lab/set", {str(n): b"" for n in range(60)} | {"big": NOISE})
+    outage(hub, first, 65, status)
+    lines = []
+    repository = Repository("lab/set", progress=lines.append)
+    assert repository.download(["big"])[0].read_bytes() == NOISE
+    assert (len(repository.files()), hub.bytes_served()) == (61, len(NOISE))
+    assert hub.now >= 65
+    assert any("trying again" in line for line in lines)
+
+
+def test_a_long_outage_is_waited_for_once_and_the_next_one_again(hub):
+    hub.publish("lab/set", {"a": b"1"})
+    hub.down = True
+    for name in ("lab/set", "lab/second", "lab/third"):
+        with pytest.raises(InputError, match="can't reach"):
+            Repository(name)
+    assert 60 < hub.now < 120
+    hub.down = False
+    repository = Repository("lab/set")
+    outage(hub, 1, 60)
+    assert repository.files() == {"a": 1}
+
+
+def test_nothing_is_waited_for_that_waiting_cannot_mend(hub, monkeypatch):
+    hub.publish("lab/set", {"a": b"1", "b": b"2"})
+    Repository("lab/set").download(["a"])
+    for name, revision in (("lab/typo", ""), ("lab/set", "v9")):
+        with pytest.raises(InputError, match="the hub has no"):
+            Repository(name, revision)
+    hub.down = True
+    assert Repository("lab/set").download(["a"])[0].read_bytes() == b"1"
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE"):
+        Repository("lab/set").download(["b"])
+    assert hub.now == 0
+
+
+def test_ctrl_c_does_not_wait_for_the_outage_to_end(hub, monkeypatch):
+    hub.publish("lab/set", {"a": b"1"})
+    repository = Repository("lab/set")
+    repository.files()
+    hub.down, waiting, woken = True, threading.Event(), []
+
+    def pause(seconds, abandoned):
+        waiting.set()
+        woken.append(abandoned.wait(60))
+        return False
+
+    def work(name):
+        if name == "interrupted" and waiting.wait(60):
+            raise KeyboardInterrupt
+        return repository.read(name, 0, 1)
+
+    monkeypatch.setattr(outages, "wait", pause)
+    with pytest.raises(KeyboardInterrupt):
+        repository.each("files", work, ["interrupted", "a"])
+    assert woken == [True]
 
 
 def test_a_server_without_ranges_is_refused(hub):
