@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 REPOSITORY_HINT = "in your clone of pytest-ocrbench"
@@ -20,8 +21,40 @@ class InputError(OcrbenchError, ValueError):
     """An option, a file or a data set can't be used as it is."""
 
 
+class OptionError(InputError):
+    """An option's value is wrong. That is a usage error even where it shows while data load."""
+
+
+class DataError(InputError):
+    """A benchmark's data can't be loaded. It fails, and any other benchmarks still run."""
+
+
 class ModelError(OcrbenchError):
     """The model can answer no sample at all, so the run stops."""
+
+
+@contextmanager
+def blaming_the_option() -> Iterator[None]:
+    """Count a fault in a file that an option names as that option's."""
+    try:
+        yield
+    except InputError as error:
+        raise OptionError(str(error)) from None
+
+
+@contextmanager
+def blaming_the_data(benchmark: str) -> Iterator[None]:
+    """Count any fault but an option's as the data's. A changed layout can raise anything."""
+    try:
+        yield
+    except (OptionError, DataError):
+        raise
+    except (OcrbenchError, OSError) as error:
+        raise DataError(str(error)) from error
+    except Exception as error:
+        raise DataError(
+            f"{benchmark}: its data can't be read ({explain(error)}). Check their layout."
+        ) from error
 
 
 def unknown(what: str, given: str, known: Iterable[str]) -> str:

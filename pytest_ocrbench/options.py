@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from pytest_ocrbench.errors import InputError, unknown
+from pytest_ocrbench.errors import InputError, OptionError, unknown
 
 _SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
     ("off", "false", "no", "0"), False
@@ -78,7 +78,7 @@ class Options:
         return [name.strip() for name in self.text(key).split(",") if name.strip()]
 
     def refuse(self, key: str, why: str) -> InputError:
-        return InputError(f"{self.flag} {key}={self.text(key)}: {why}")
+        return OptionError(f"{self.flag} {key}={self.text(key)}: {why}")
 
     def _match(self, key: str, given: str, known: Collection[str]) -> str:
         for name in known:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Literal
 
-from pytest_ocrbench.errors import InputError, unknown
+from pytest_ocrbench.errors import OptionError, unknown
 
 _BIDI_CONTROLS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _ARABIC_MARKS = re.compile("[\u0640\u064b-\u0652\u0670]")
@@ -59,7 +59,7 @@ def pick_steps(normalize: str | Iterable[str] | None, default: Iterable[str] = (
     given = normalize.split(",") if isinstance(normalize, str) else normalize or ()
     names = {name.strip().lower().replace("_", "-") for name in given} - {""}
     if strange := sorted(names - {*STEPS, "none"}):
-        raise InputError("normalize: " + unknown("step", strange[0], [*STEPS, "none"]))
+        raise OptionError("normalize: " + unknown("step", strange[0], [*STEPS, "none"]))
     if "none" not in names:
         names.update(default)
     return [name for name in STEPS if name in names]
