@@ -161,9 +161,7 @@ class Scheduler:
             said = "".join(list(next(iter(self._replicas)).last_words)[-1:])
             self._progress(f"loading {self._name} ({now - self._started:.0f} s) {said}")
         elif done < self._asked:
-            elapsed = now - self._working_since
-            left = f", about {(self._asked - done) * elapsed / done:.0f} s left" if done else ""
-            self._progress(f"{self._name} has answered {done:,} of {self._asked:,}{left}")
+            self._progress(f"{self._name} has answered {done:,} of {self._asked:,}")
 
     def _dispatch(self) -> None:
         """Give each host a batch for each of its threads, and as many again to decode ahead."""
