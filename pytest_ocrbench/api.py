@@ -138,7 +138,8 @@ def evaluate(
     try:
         evaluation = Evaluation(settings, extensions, progress)
         with closing(evaluation.answerer):
-            selected = {one: list(evaluation.load(one, one, {}).samples) for one in names}
+            outlines = filter(None, [evaluation.load(one, one, {}) for one in names])
+            selected = {outline.name: list(outline.samples) for outline in outlines}
             evaluation.prepare(selected)
             return OcrRun(Loop(evaluation, selected).run(), evaluation.scorers)
     except OSError as error:

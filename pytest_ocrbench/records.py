@@ -334,6 +334,8 @@ class Pairing:
     lost_values: Sequence[tuple[str, str]] = ()
     """Slice values that only the baseline has."""
     lost_snapshots: bool = False
+    moved_from: str = ""
+    """The baseline's revision of a data set on the hub, if this run got another without asking."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -362,6 +364,8 @@ class BenchmarkRun:
     """What the flags mean that only its scorers have."""
     unscored: Mapping[str, str] = field(default_factory=dict)
     """The metrics that this machine could not compute, each with the reason and the next step."""
+    named_revision: bool = False
+    """The user chose the data set's revision."""
 
     @property
     def is_draw(self) -> bool:
@@ -422,3 +426,10 @@ class Run:
     command: str = ""
     """With `--ocr-sample=ID` added, this reruns one sample."""
     created: str = ""
+    unloaded: Mapping[str, str] = field(default_factory=dict)
+    """The benchmarks whose data could not be loaded, each with the cause. Each is a fault too."""
+
+    @property
+    def benchmark_names(self) -> list[str]:
+        """All that were meant to run."""
+        return [*self.benchmarks, *self.unloaded]

@@ -170,6 +170,7 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         "census": benchmark.census,
         "flags": benchmark.flags,
         "unscored": benchmark.unscored,
+        "named_revision": benchmark.named_revision,
         "snapshots": benchmark.snapshots != "none" and benchmark.snapshots,
     }
     return {

@@ -63,7 +63,7 @@ def _doubts(run: Run, old: Run | None, thresholds: Thresholds) -> Iterator[str]:
     yield from _nothing_read(run)
     if old is None:
         return
-    if dropped := [name for name in old.benchmarks if name not in run.benchmarks]:
+    if dropped := [name for name in old.benchmark_names if name not in run.benchmarks]:
         yield f"it lacks {listed(dropped)}, which the baseline has (--baseline names another file)"
     was, now = old.model.name, run.model.name
     for name in run.benchmarks:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed
 from pytest_ocrbench.evaluation.catalogue import Catalogue
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
@@ -23,6 +23,7 @@ from pytest_ocrbench.gates.binding import bind, entries_for, unused_tables
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
 from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer
@@ -49,12 +50,14 @@ _PROMPT_REPLACED = (
 )
 
 
+def unloaded_fault(name: str, why: str) -> str:
+    return f"{name} did not run, as its data can't be loaded: {' '.join(why.split())}"
+
+
 @dataclass
 class BenchmarkState:
     """A benchmark while it runs."""
 
-    kind: str
-    options: Mapping[str, str]
     data: BenchmarkData
     scoring: Scoring
     run: BenchmarkRun
@@ -71,7 +74,7 @@ class Evaluation:
     def __init__(
         self, settings: Settings, extensions: Extensions, progress: Callable[[str], None]
     ) -> None:
-        self.settings, self._extensions, self._progress = settings, extensions, progress
+        self.settings, self._extensions, self.progress = settings, extensions, progress
         self.cache = Cache(settings.cache) if settings.cache else None
         self._catalogue = Catalogue(settings, extensions.benchmarks)
         self.scorers = scorers(extensions.scorers)
@@ -81,6 +84,12 @@ class Evaluation:
         path = settings.baseline
         self.baseline = Baseline(read_run(path), path, settings.home) if path else None
         self.benchmarks: dict[str, BenchmarkState] = {}
+        self.unloaded: dict[str, str] = {}
+        """Why the data of each other benchmark that was asked for could not be loaded."""
+        self._asked: dict[str, tuple[str, Mapping[str, str]]] = {}
+        """The kind and options of each."""
+        self._outlines: dict[str, BenchmarkOutline] = {}
+        self._is_abandoned = False
         self.notes: list[str] = []
         choice = self._choice()
         caches_nothing = settings.live is not None and "revision" not in settings.model_options
@@ -90,19 +99,67 @@ class Evaluation:
         spec = settings.model or f"live:{choice.spec.target}"
         self.model = ModelInfo(choice.name, self.answerer.fingerprint, spec, settings.label)
 
-    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline:
-        """Load the benchmark or own set `kind` as `name`, with a marker's options."""
+    def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline | None:
+        """Load the benchmark or own set `kind` as `name`, with a marker's options.
+
+        Return None if its data can't be loaded. Every caller gets the first one's answer, because
+        all workers must collect the same tests.
+        """
         options = self._catalogue.options(kind, name, marked)
-        if name not in self.benchmarks:
-            self.benchmarks[name] = self._load(kind, name, options)
-        state = self.benchmarks[name]
-        if (state.kind, state.options) != (kind, options):
+        if name not in self._asked:
+            try:
+                self.benchmarks[name] = self._load(kind, name, options)
+                self._outlines[name] = self._outline(self.benchmarks[name])
+            except DataError as error:
+                self.unloaded[name] = str(error)
+            self._asked[name] = kind, options
+        if self._asked[name] != (kind, options):
             raise InputError(
                 f'Two tests run "{name}" with different options. Give one of them another name: '
                 f'@pytest.mark.ocr_benchmark("{kind}", name="{name}-2", ...).'
             )
+        return self._outlines.get(name)
+
+    def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
+        """Make the last checks, now that all benchmarks are known, and fetch these images."""
+        self._catalogue.check_options({name: kind for name, (kind, _) in self._asked.items()})
+        if self.benchmarks:
+            real = [*self._catalogue.names, *named_models(self._extensions.models)]
+            self.notes = unused_tables(self.thresholds, self.model.name, self._asked, real)
+        for name, ids in selected.items():
+            try:
+                self._fetch(name, ids)
+            except DataError as error:
+                self.unloaded[name] = str(error)
+                del self.benchmarks[name]
+        if not self.benchmarks:
+            self.require_data()
+        for name, why in self.unloaded.items() if selected else ():
+            self.progress(Notice(f"{name} will fail, as its data can't be loaded: {why}"))
+
+    def require_data(self) -> None:
+        """Make a usage error of any data that could not be loaded, where nothing is left to run."""
+        if self.unloaded:
+            raise DataError("\n".join(self.unloaded.values()))
+
+    def abandon(self) -> None:
+        """Stop a download that another thread is in, at its next sign of life."""
+        self._is_abandoned = True
+
+    def predict(self, image: ImageRef, prompt: str) -> Future[Prediction]:
+        """Ask the model about an image of a test's own."""
+        if isinstance(self.answerer, Replay):
+            raise InputError("replay: has no model to ask. Run this test with a real one.")
+        return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
+
+    def _data_progress(self, line: str) -> None:
+        if self._is_abandoned:
+            raise KeyboardInterrupt
+        self.progress(line)
+
+    def _outline(self, state: BenchmarkState) -> BenchmarkOutline:
         return BenchmarkOutline(
-            name=name,
+            name=state.run.name,
             samples={sample.id: sample.slices for sample in state.samples.values()},
             gates=() if self.settings.shard else state.plan.gates,
             rules=state.plan.rules.sample,
@@ -111,25 +168,14 @@ class Evaluation:
             flags=state.run.flags,
         )
 
-    def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
-        """Make the last checks, now that all benchmarks are known, and fetch these images."""
-        self._catalogue.check_options({name: one.kind for name, one in self.benchmarks.items()})
-        if self.benchmarks:
-            real = [*self._catalogue.names, *named_models(self._extensions.models)]
-            self.notes = unused_tables(self.thresholds, self.model.name, self.benchmarks, real)
-        for name, ids in selected.items():
-            state = self.benchmarks[name]
-            needed = [state.samples[sample_id] for sample_id in ids]
-            if isinstance(self.answerer, Replay) and self.settings.report is None:
-                needed = [sample for sample in needed if sample.task in BOX_TASKS]
-            if needed and state.data.fetch:
+    def _fetch(self, name: str, ids: Sequence[str]) -> None:
+        state = self.benchmarks[name]
+        needed = [state.samples[sample_id] for sample_id in ids]
+        if isinstance(self.answerer, Replay) and self.settings.report is None:
+            needed = [sample for sample in needed if sample.task in BOX_TASKS]
+        if needed and state.data.fetch:
+            with blaming_the_data(name):
                 state.data.fetch(needed)
-
-    def predict(self, image: ImageRef, prompt: str) -> Future[Prediction]:
-        """Ask the model about an image of a test's own."""
-        if isinstance(self.answerer, Replay):
-            raise InputError("replay: has no model to ask. Run this test with a real one.")
-        return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
 
     def _choice(self) -> Choice:
         settings, added = self.settings, self._extensions.models
@@ -144,7 +190,7 @@ class Evaluation:
             return LivePredictor(self.settings.live, choice, self.cache, self.scorers)
         if choice.spec.backend == "replay":
             return Replay(choice.spec)
-        return HostedPredictor(choice, self.cache, self.scorers, self._progress)
+        return HostedPredictor(choice, self.cache, self.scorers, self.progress)
 
     def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
         settings, answerer = self.settings, self.answerer
@@ -160,7 +206,7 @@ class Evaluation:
             gated=frozenset(e.key for e in entries_for(self.thresholds, self.model.name, name)),
             formats=self._extensions.formats,
             scorers=self.scorers,
-            progress=self._progress,
+            progress=self._data_progress,
         )
         benchmark = self._catalogue.definition(kind).open(setup)
         functions = {n: one for n, one in self._functions.items() if one.scores(kind, name)}
@@ -170,7 +216,9 @@ class Evaluation:
         if "prompt" in answerer.options and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
-        run = replace(run, snapshots=snapshots.use(run.planned))
+        run = replace(
+            run, snapshots=snapshots.use(run.planned), named_revision=bool(options.get("revision"))
+        )
         samples = benchmark.samples
         if isinstance(answerer, Replay):
             answerer.read(name, run.planned.keys(), benchmark.answers)
@@ -181,11 +229,9 @@ class Evaluation:
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
         if self.baseline is not None:
-            run = self.baseline.pair(run, samples, self.model.name, scoring, self._progress)
+            run = self.baseline.pair(run, samples, self.model.name, scoring, self.progress)
         rules = bind(self.thresholds, self.model.name, run)
         return BenchmarkState(
-            kind=kind,
-            options=options,
             data=benchmark,
             scoring=scoring,
             run=rules.sample.judge_all(run),
@@ -197,13 +243,11 @@ class Evaluation:
     def _whole(self, name: str, benchmark: BenchmarkData) -> BenchmarkRun:
         samples = benchmark.samples
         if not samples:
-            raise InputError(
-                " ".join([f"{name} has no samples. Check its data.", *benchmark.notes])
-            )
+            raise DataError(" ".join([f"{name} has no samples. Check its data.", *benchmark.notes]))
         planned = {sample.id: sample.slices for sample in samples}
         if len(planned) < len(samples):
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
-            raise InputError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
+            raise DataError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
         settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
         given = self.answerer.options.values
         if prompts := [(key, given[key]) for key in ("prompt", "system") if key in given]:

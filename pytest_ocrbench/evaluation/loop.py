@@ -11,15 +11,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.examining import Case, examine
-from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation
+from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.verdict import conclude
+from pytest_ocrbench.inference.forecast import Forecast, headcount
+from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers
-from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run
+from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run, Sample
 
 _WEIGHT = ("skipped", "xfailed", "passed", "failed")
 """Of several tests of one sample, the last here counts: one that passed held it to its limits."""
@@ -28,14 +31,21 @@ _WEIGHT = ("skipped", "xfailed", "passed", "failed")
 class Loop:
     def __init__(self, evaluation: Evaluation, selected: Mapping[str, Sequence[str]]) -> None:
         """`selected` has the ids of the samples to run, by benchmark."""
-        self._evaluation, self._selected = evaluation, selected
+        self._evaluation = evaluation
+        self._selected = {n: ids for n, ids in selected.items() if n not in evaluation.unloaded}
         self._benchmarks, self._answerer = evaluation.benchmarks, evaluation.answerer
         self._answers: dict[str, Answers] = {}
+        self._forecast = Forecast(evaluation.progress)
         self._starting = threading.Lock()
         self._assessed: dict[str, BenchmarkRun] = {}
         self._judgements: list[Judgement] = []
 
+    def announce(self) -> None:
+        if sizes := {name: len(ids) for name, ids in self._selected.items() if ids}:
+            self._evaluation.progress(headcount(sizes))
+
     def run(self) -> Run:
+        self.announce()
         cases: queue.SimpleQueue[Case] = queue.SimpleQueue()
         for name, ids in self._selected.items():
             state = self._benchmarks[name]
@@ -52,12 +62,13 @@ class Loop:
     def ask(self, name: str, sample_id: str, reply: Callable[[Case], None]) -> None:
         """Call `reply` once the answer is there. The first call starts the look-ahead."""
         with self._starting:
-            self._answers = self._answers or {one: self._start(one) for one in self._selected}
+            self._answers = self._answers or self._start()
         state = self._benchmarks[name]
         old = state.run.baseline.get(sample_id)
 
         def answered(future: Future[Prediction]) -> None:
             prediction = future.result()
+            self._forecast.heard(name, sample_id, future)
             case = Case(
                 sample=state.samples[sample_id],
                 prediction=prediction,
@@ -95,6 +106,7 @@ class Loop:
         if len(self._assessed) < len(self._benchmarks):
             self.judge(())
         faults, gaps = [*filter(None, [self._answerer.fault]), *faults], list(gaps)
+        faults += [unloaded_fault(name, why) for name, why in evaluation.unloaded.items()]
         notes = list(evaluation.notes)
         for name, state in self._benchmarks.items():
             if state.results and (ledger := self._ledger(state)):
@@ -122,19 +134,30 @@ class Loop:
             faults=faults,
             gaps=gaps,
             baseline=baseline.model if baseline else None,
-            baseline_benchmarks=list(baseline.benchmarks) if baseline else [],
+            baseline_benchmarks=baseline.benchmark_names if baseline else [],
             shard=settings.shard,
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
             usage=self._answerer.usage,
             command=settings.command,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
+            unloaded=evaluation.unloaded,
         )
         return conclude(run, {name: one.plan for name, one in self._benchmarks.items()}, thresholds)
 
-    def _start(self, name: str) -> Answers:
-        state = self._benchmarks[name]
-        samples = [state.samples[sample_id] for sample_id in self._selected[name]]
-        return self._answerer.start(name, samples, state.run.baseline)
+    def _start(self) -> dict[str, Answers]:
+        samples = {
+            name: [self._benchmarks[name].samples[sample_id] for sample_id in ids]
+            for name, ids in self._selected.items()
+        }
+        self._forecast.expect(samples)
+        return {name: self._start_one(name, some) for name, some in samples.items()}
+
+    def _start_one(self, name: str, samples: Sequence[Sample]) -> Answers:
+        answers = self._answerer.start(name, samples, self._benchmarks[name].run.baseline)
+        if isinstance(self._answerer, HostedPredictor):  # It answers ahead of `ask`.
+            for sample in samples:
+                answers(sample.id).add_done_callback(partial(self._forecast.heard, name, sample.id))
+        return answers
 
     def _recall(self, state: BenchmarkState) -> list[Result]:
         """Return the stored results of the samples that didn't run this time."""

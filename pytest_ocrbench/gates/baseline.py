@@ -26,6 +26,11 @@ def differing(
 def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> BenchmarkRun:
     """Return the benchmark with the baseline's results as they were scored then."""
     name = benchmark.name
+    if name in baseline.unloaded:
+        raise InputError(
+            f"{place}: the baseline has no run of {name}, whose data could not be loaded then. "
+            "Give one that has."
+        )
     if name not in baseline.benchmarks:
         raise InputError(
             f"{place}: the baseline has no run of {name} (it has: "
@@ -45,8 +50,16 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
         added=sorted(benchmark.planned.keys() - old.planned.keys()),
         removed=[] if benchmark.is_draw else undrawn_or_removed,
         lost_values=sorted(part for part in lost_values if part is not None),
+        moved_from=_moved_from(old, benchmark),
     )
     return replace(benchmark, baseline=paired, notes=notes, pairing=pairing)
+
+
+def _moved_from(old: BenchmarkRun, new: BenchmarkRun) -> str:
+    """Images are not compared, so only the commit shows that a publisher has replaced some."""
+    was, now = (run.settings.get("revision", "") for run in (old, new))
+    is_same = was.rpartition("@")[2] == now.rpartition("@")[2]
+    return "" if is_same or not now or new.named_revision else was
 
 
 def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.gates import margins
 from pytest_ocrbench.gates.binding import bind, entries_for, fold, sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, loss_of
@@ -36,6 +36,11 @@ class Calibration:
 
 def calibrate(run: Run, existing: Thresholds, loosen: bool = False) -> Calibration:
     """Limits that exist are moved; comments and other tables stay."""
+    if run.unloaded:
+        raise InputError(
+            f"The run lacks {listed(run.unloaded)}, whose data could not be loaded, so nothing was "
+            "written. Run again once they load."
+        )
     if run.faults or not run.benchmarks:
         raise InputError("The run did not finish. Calibrate on one that did.")
     data = tomllib.loads(existing.text)

@@ -139,6 +139,12 @@ def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
 def _not_compared(benchmark: BenchmarkRun) -> Iterator[str]:
     pairing = benchmark.pairing
     restore = f"Restore the data or options, or make this run the baseline with {_ACCEPT}"
+    if pairing.moved_from:
+        yield (
+            f"the data set is at another commit than in the baseline, {pairing.moved_from}. Give "
+            f"--ocr-option={benchmark.name}.revision={pairing.moved_from.rpartition('@')[2]}, or "
+            f"make this run the baseline with {_ACCEPT}"
+        )
     if pairing.removed:
         count = counted(len(pairing.removed), "sample")
         yield f"{count} removed since the baseline: {listed(pairing.removed)}. {restore}"

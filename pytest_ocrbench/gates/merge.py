@@ -34,9 +34,12 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         raise InputError(f"Shards are missing: {listed(absent)}. Give the run file of every shard.")
 
     runs = [run for _, run in shards]
-    faults = [fault for run in runs for fault in run.faults]
+    faults = list(dict.fromkeys(fault for run in runs for fault in run.faults))
+    unloaded = {name: why for run in runs for name, why in run.unloaded.items()}
     benchmarks = {}
     for name, benchmark in first.benchmarks.items():
+        if name in unloaded:
+            continue
         parts = [run.benchmarks[name] for run in runs]
         results = [result for part in parts for result in part.results]
         times = Counter(result.sample.id for result in results)
@@ -57,7 +60,15 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         )
     usage = {key: sum(run.usage.get(key, 0) for run in runs) for run in runs for key in run.usage}
     gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
-    return replace(first, benchmarks=benchmarks, shard=None, faults=faults, gaps=gaps, usage=usage)
+    return replace(
+        first,
+        benchmarks=benchmarks,
+        shard=None,
+        faults=faults,
+        gaps=gaps,
+        usage=usage,
+        unloaded=unloaded,
+    )
 
 
 def _joined(pairings: Sequence[Pairing]) -> Pairing:
@@ -76,7 +87,7 @@ def _unlike(a: Run, b: Run) -> list[str]:
             "the number of shards": str(run.shard and run.shard[1]),
             "the model": f"{run.model.name} {run.model.fingerprint}",
             "the baseline": run.baseline.fingerprint if run.baseline else "none",
-            "the benchmarks": ", ".join(sorted(run.benchmarks)),
+            "the benchmarks": ", ".join(sorted(run.benchmark_names)),
         }
 
     found = differing(traits(a), traits(b))

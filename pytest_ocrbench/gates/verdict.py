@@ -34,7 +34,7 @@ def conclude(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Run
 
 def rejudge(run: Run, thresholds: Thresholds, real: Collection[str]) -> Run:
     """Judge a stored run in full. `real` is as for `unused_tables`."""
-    notes = unused_tables(thresholds, run.model.name, run.benchmarks, real)
+    notes = unused_tables(thresholds, run.model.name, run.benchmark_names, real)
     plans, benchmarks, judgements = {}, {}, []
     for name, benchmark in run.benchmarks.items():
         rules = bind(thresholds, run.model.name, benchmark)
@@ -77,7 +77,7 @@ def _gaps(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Iterat
         yield "no benchmark ran"
     if run.shard is not None:
         yield f"shard {run.shard[0]} of {run.shard[1]}: its gates wait for `ocrbench merge`"
-    if dropped := [name for name in run.baseline_benchmarks if name not in run.benchmarks]:
+    if dropped := [name for name in run.baseline_benchmarks if name not in run.benchmark_names]:
         yield f"in the baseline, but not in this run: {listed(dropped)}"
     for name, benchmark in run.benchmarks.items():
         for gap in missing_evidence(run, benchmark, plans[name], thresholds):

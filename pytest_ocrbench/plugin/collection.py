@@ -13,9 +13,8 @@ import pytest
 from pytest_ocrbench.errors import InputError, OcrbenchError, unknown
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.options import as_text
+from pytest_ocrbench.plugin.items import ControllerItem, pass_failure_on
 from pytest_ocrbench.plugin.link import Link
-from pytest_ocrbench.records import Gate
-from pytest_ocrbench.report.plain import printable
 
 NODE = "ocrbench"
 """Stands for a file's name in the node ids of benchmarks that have no test file."""
@@ -39,31 +38,10 @@ class SampleRef:
     id: str
 
 
-@dataclass(frozen=True)
-class GateNode:
-    gate: str
-    nodeid: str
-    location: tuple[str, int | None, str]
-
-
 def sample_of(item: pytest.Item) -> SampleRef | None:
     callspec = getattr(item, "callspec", None)
     found = callspec.params.get("ocr_sample") if callspec else None
     return found if isinstance(found, SampleRef) else None
-
-
-class GateItem(pytest.Item):
-    """Collected and selected like any test. The controller judges it after the last sample."""
-
-    def __init__(self, *, gate: Gate, **arguments: Any) -> None:
-        super().__init__(**arguments)
-        self.gate = gate
-
-    def runtest(self) -> None:
-        pytest.fail("Another plugin ran this gate itself. Run without that one.", pytrace=False)
-
-    def reportinfo(self) -> tuple[Any, int | None, str]:
-        return self.path, 0, f"gate {printable(self.gate.id)}"
 
 
 class Benchmarks(pytest.Module):
@@ -92,7 +70,10 @@ class Collection:
         self._link, self._scope = link, scope
         self._outlines: dict[str, BenchmarkOutline] = {}
         self._collected: set[str] = set()
-        self._latest: BenchmarkOutline | None = None
+        self._data_items: dict[str, ControllerItem] = {}
+        """By node id, one for each benchmark test. It runs only if the data can't be loaded."""
+        self._latest: str | None = None
+        """The benchmark of the function that is being collected."""
         self._refusal: str | None = None
         if scope.nodes:
             config.args = [arg for arg in config.args if arg not in scope.nodes]
@@ -121,11 +102,15 @@ class Collection:
         if not marks or self._refusal is not None:
             return
         try:
-            outline = self._link.call("outline", *_arguments(marks, metafunc.definition.nodeid))
+            kind, benchmark, options = _arguments(marks, metafunc.definition.nodeid)
+            outline = self._link.call("outline", kind, benchmark, options)
         except OcrbenchError as error:
             self._refusal = str(error)
             return
-        self._latest = outline = self._outlines.setdefault(outline.name, outline)
+        self._latest = benchmark
+        if outline is None:
+            return
+        outline = self._outlines.setdefault(benchmark, outline)
         if "ocr_sample" not in metafunc.fixturenames:
             metafunc.fixturenames.append("ocr_sample")
         ids = list(outline.samples)
@@ -139,29 +124,40 @@ class Collection:
     ) -> Generator[None, Any, Any]:
         self._latest = None
         items = yield
-        if self._latest is None:
+        benchmark: str | None = self._latest
+        if benchmark is None:
             return items
+        data_item = ControllerItem.of_test(collector, name, benchmark)
+        self._data_items[data_item.nodeid] = data_item
+        if benchmark not in self._outlines:
+            return [data_item]
         for item in items:
             if sample := sample_of(item):
                 item.extra_keyword_matches.update(sample.outline.samples[sample.id].values())
                 if not sample.id.isascii():
                     item.extra_keyword_matches.add(sample.id)
         marks = [mark for mark in items[0].own_markers if mark.name not in _NOT_FOR_GATES]
-        for gate in self._latest.gates:
-            label = f"{name}[gate:{gate.id.encode('unicode_escape').decode()}]"
-            nodeid = f"{collector.nodeid}::{label}"
-            item = GateItem.from_parent(collector, name=label, nodeid=nodeid, gate=gate)
+        for gate in self._outlines[benchmark].gates:
+            item = ControllerItem.of_test(collector, name, benchmark, gate)
             item.extra_keyword_matches.add(gate.id)
             for mark in marks:
                 item.add_marker(
                     getattr(pytest.mark, mark.name).with_args(*mark.args, **mark.kwargs)
                 )
             items.append(item)
+        if collector.config.getoption("lf", False):
+            pass_failure_on(collector.config, data_item.nodeid, items)
         return items
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if sample := sample_of(item):
-            self._collected.add(sample.outline.name)
+        if benchmark := _benchmark_of(item):
+            self._collected.add(benchmark)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        """Data that can't be loaded fail the run whatever is selected, so they aren't counted."""
+        if isinstance(items, list):
+            items[:] = [item for item in items if item.nodeid not in self._data_items]
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
@@ -170,11 +166,13 @@ class Collection:
         known = {
             name for outline in self._outlines.values() for name in ids & outline.samples.keys()
         }
-        if strange := sorted(ids - known):
+        # A name that is not found may be one of a benchmark that fails the run anyway.
+        all_loaded = all(item.benchmark in self._outlines for item in self._data_items.values())
+        if all_loaded and (strange := sorted(ids - known)):
             everything = [name for outline in self._outlines.values() for name in outline.samples]
             self._refuse(f"--ocr-sample: {unknown('sample', strange[0], everything)}")
         for node in nodes:
-            if not any(_under(item, node) for item in items):
+            if all_loaded and not any(_under(item, node) for item in items):
                 self._refuse(f"not found: {node}. `--collect-only -q` lists the node ids.")
 
         def wanted(item: pytest.Item) -> bool:
@@ -188,22 +186,34 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        session.items.sort(key=lambda item: isinstance(item, GateItem))
+        items = [item for item in session.items if item.nodeid not in self._data_items]
+        items.sort(key=lambda item: isinstance(item, ControllerItem))
         samples: dict[str, dict[str, None]] = {}
-        gates = []
-        for item in session.items:
-            if isinstance(item, GateItem):
-                gates.append(GateNode(item.gate.id, item.nodeid, item.location))
-            elif sample := sample_of(item):
+        for item in items:
+            if sample := sample_of(item):
                 samples.setdefault(sample.outline.name, {})[sample.id] = None
+            elif isinstance(item, ControllerItem):
+                continue
             elif item.get_closest_marker(_MARKER) and not item.get_closest_marker("skip"):
                 self._refuse(f"{item.nodeid}: put {_MARKER} on a plain test function or its class.")
         selected = {name: list(ids) for name, ids in samples.items()}
-        if not self._link.call("select", selected, gates, self._refusal):
+        data_items = list(self._data_items.values())
+        nodes = [item.node() for item in (*items, *data_items) if isinstance(item, ControllerItem)]
+        unloaded = self._link.call("select", selected, nodes, self._refusal)
+        if unloaded is None:
             session.items.clear()
+        else:
+            session.items[:] = [item for item in items if _benchmark_of(item) not in unloaded]
+            session.items += [item for item in data_items if item.benchmark in unloaded]
 
     def _refuse(self, why: str) -> None:
         self._refusal = self._refusal or why
+
+
+def _benchmark_of(item: pytest.Item) -> str | None:
+    if isinstance(item, ControllerItem):
+        return item.benchmark
+    return sample.outline.name if (sample := sample_of(item)) else None
 
 
 def _under(item: pytest.Item, node: str) -> bool:

@@ -11,18 +11,18 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import OcrbenchError, listed
-from pytest_ocrbench.evaluation.loading import Evaluation
+from pytest_ocrbench.evaluation.loading import Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.outputs import write_outputs
 from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.plugin import requires_pass
-from pytest_ocrbench.plugin.collection import GateNode, Scope
+from pytest_ocrbench.plugin.collection import Scope
 from pytest_ocrbench.plugin.extensions import extensions
+from pytest_ocrbench.plugin.items import Node, pass_failure_on
 from pytest_ocrbench.plugin.link import Reply, listen, unpack
 from pytest_ocrbench.plugin.progress import Progress
 from pytest_ocrbench.plugin.summary import Summary
-from pytest_ocrbench.records import Judgement
 from pytest_ocrbench.report.plain import printable
 
 _RUN_NOTHING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -42,14 +42,14 @@ class Controller:
         option = config.option
         self._require_pass = requires_pass(config)
         self._will_run = not any(config.getoption(name, False) for name in _RUN_NOTHING)
-        self._progress = Progress(config.get_verbosity() >= 0)
+        self._progress = Progress(config.get_verbosity())
         config.add_cleanup(self._progress.close)
         self._slow_calls = ThreadPoolExecutor(1)
         self._summary = Summary()
         config.pluginmanager.register(self._summary, "ocrbench-summary")
         self._evaluation: Evaluation
         self._loop: Loop
-        self._gates: Sequence[GateNode] | None = None
+        self._nodes: Sequence[Node] | None = None
         self._refusal: str | None = None
         self._other_failures: set[str] = set()
         self._gaps: list[str] = []
@@ -62,10 +62,13 @@ class Controller:
         with _usage_errors():
             evaluation = Evaluation(self._settings, extensions(self._config), self._progress.show)
             self._config.add_cleanup(evaluation.answerer.close)
+            self._config.add_cleanup(evaluation.abandon)
             self._evaluation, self._loop = evaluation, Loop(evaluation, {})
             if self._scope.only:  # Before any worker starts, so that a mistake shows at once.
                 for name in self._scope.benchmarks:
                     evaluation.load(name, name, {})
+                if not evaluation.benchmarks:
+                    evaluation.require_data()
         self._progress.give_way()
         cache = getattr(self._config, "cache", None)
         if self._config.getoption("lf", False) and cache and cache.get("cache/lastfailed", {}):
@@ -111,19 +114,26 @@ class Controller:
             reply(OcrbenchError(traceback.format_exc()))
 
     def _select(
-        self, samples: Mapping[str, Sequence[str]], gates: Sequence[GateNode], refusal: str | None
-    ) -> bool:
-        """Every worker says what it collected, and all collect the same, so the first counts."""
+        self, samples: Mapping[str, Sequence[str]], nodes: Sequence[Node], refusal: str | None
+    ) -> list[str] | None:
+        """Return the benchmarks whose data can't be loaded, or None if the run is refused.
+
+        Every worker says what it collected, and all collect the same, so the first counts.
+        """
         self._refusal = self._refusal or refusal
-        if self._gates is None and self._refusal is None:
+        if self._nodes is None and self._refusal is None:
             try:
                 self._evaluation.prepare(samples if self._will_run else {})
+                if not self._will_run:
+                    self._evaluation.require_data()
                 self._loop = Loop(self._evaluation, samples)
+                if self._will_run:
+                    self._loop.announce()
             except OcrbenchError as error:
                 self._refusal = str(error)
-            self._gates = gates
+            self._nodes = nodes
         self._progress.give_way()
-        return self._refusal is None
+        return list(self._evaluation.unloaded) if self._refusal is None else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -155,32 +165,49 @@ class Controller:
         result = yield  # This raises on -x and Ctrl-C, and then no gate is judged.
         if self._refusal is not None:  # No item was left to run, and the workers ended in peace.
             raise pytest.UsageError(printable(self._refusal))
-        if self._will_run and self._gates:
-            judged = self._loop.judge({node.gate for node in self._gates})
-            by_id = {judgement.gate.id: judgement for judgement in judged}
-            for node in self._gates:
-                self._report_gate(node, by_id[node.gate])
+        if self._will_run and self._nodes:
+            unloaded = self._evaluation.unloaded
+            self._report_gates(
+                {n: n.gate for n in self._nodes if n.gate and n.benchmark not in unloaded}
+            )
+            self._report_data([node for node in self._nodes if node.gate is None])
         return result
 
-    def _report_gate(self, node: GateNode, judgement: Judgement) -> None:
+    def _report_gates(self, gates: Mapping[Node, str]) -> None:
+        judged = self._loop.judge(set(gates.values()))
+        by_id = {judgement.gate.id: judgement for judgement in judged}
+        for node, gate in gates.items():
+            judgement = by_id[gate]
+            properties: list[tuple[str, object]] = [("outcome", judgement.outcome)]
+            if judgement.value is not None:
+                properties.append((judgement.gate.metric, judgement.value))
+            if judgement.change is not None:
+                properties.append(("baseline", judgement.change.old))
+            self._report(node, judgement.outcome, f"{gate}: {judgement.message}", properties)
+
+    def _report_data(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if (why := self._evaluation.unloaded.get(node.benchmark)) is not None:
+                self._report(node, "failed", unloaded_fault(node.benchmark, why), [])
+            elif self._evaluation.benchmarks[node.benchmark].results:
+                pass_failure_on(self._config, node.nodeid, [])
+
+    def _report(
+        self, node: Node, outcome: str, message: str, properties: Sequence[tuple[str, object]]
+    ) -> None:
         hooks = self._config.hook
-        properties: list[tuple[str, object]] = [("outcome", judgement.outcome)]
-        if judgement.value is not None:
-            properties.append((judgement.gate.metric, judgement.value))
-        if judgement.change is not None:
-            properties.append(("baseline", judgement.change.old))
         hooks.pytest_runtest_logstart(nodeid=node.nodeid, location=node.location)
         for when in ("setup", "call", "teardown"):
-            missed = when == "call" and judgement.outcome == "failed"
+            missed = when == "call" and outcome == "failed"
             report = pytest.TestReport(
                 node.nodeid,
                 node.location,
                 {},
                 "failed" if missed else "passed",
-                printable(f"{node.gate}: {judgement.message}") if missed else None,
+                printable(message) if missed else None,
                 when,
                 user_properties=properties,
-                ocrbench_gate=judgement.outcome,
+                ocrbench_gate=outcome,
             )
             hooks.pytest_runtest_logreport(report=report)
         hooks.pytest_runtest_logfinish(nodeid=node.nodeid, location=node.location)

@@ -8,13 +8,15 @@ import threading
 import time
 from contextlib import suppress
 
+from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.report.plain import printable
 
 
 class Progress:
-    """Rewrites its line in a terminal. In a log it adds one now and then."""
+    """Rewrites its line in a terminal. In a log it adds one now and then. A Notice stays."""
 
-    def __init__(self, shown: bool) -> None:
+    def __init__(self, verbosity: int) -> None:
+        shown, self._only_notices = verbosity >= -1, verbosity < 0
         # Our own descriptor, since pytest captures the usual one while a test waits.
         self._out = os.dup(1) if shown else None
         self._live = shown and os.isatty(1)
@@ -23,15 +25,19 @@ class Progress:
         self._after_dots = self._showing = False
 
     def show(self, line: str) -> None:
+        is_notice = isinstance(line, Notice)
+        stays = is_notice or not self._live
         with self._lock:
-            if self._out is None or time.monotonic() < self._due:
+            is_due = not self._only_notices and time.monotonic() >= self._due
+            if self._out is None or not (is_due or is_notice):
                 return
-            self._due = time.monotonic() + (0.2 if self._live else 30)
+            if not is_notice:
+                self._due = time.monotonic() + (0.2 if self._live else 30)
             text = "ocrbench: " + printable(" ".join(line.split()))
-            if self._live:
-                text = f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}"
-            self._write("\n" * self._after_dots + text + "\n" * (not self._live))
-            self._after_dots, self._showing = False, self._live
+            if not stays:
+                text = text[: shutil.get_terminal_size().columns - 1]
+            self._write("\n" * self._after_dots + "\r\x1b[K" * self._live + text + "\n" * stays)
+            self._after_dots, self._showing = False, not stays
 
     def give_way(self, mid_line: bool = False, moving: bool = False) -> None:
         """Make room for pytest's own output. While that shows the run `moving`, stay quiet."""

@@ -9,9 +9,10 @@ import pytest
 
 from pytest_ocrbench.errors import listed
 from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.plugin.collection import GateItem, sample_of
+from pytest_ocrbench.plugin.collection import sample_of
 from pytest_ocrbench.plugin.extensions import extensions
 from pytest_ocrbench.plugin.handles import OcrModel, OcrResult
+from pytest_ocrbench.plugin.items import ControllerItem
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.plugin.sample_test import HOW_TO_GATE, SampleTest
 from pytest_ocrbench.scoring import Scorers, scorers
@@ -95,7 +96,7 @@ class Running:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
         """Claim a gate and report nothing. Fixtures that waited for it must still be torn down."""
-        if not isinstance(item, GateItem):
+        if not isinstance(item, ControllerItem):
             return None
         hooks, stops = item.ihook, (pytest.exit.Exception, KeyboardInterrupt)
         for call in (

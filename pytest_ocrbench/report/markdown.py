@@ -51,6 +51,8 @@ def _lines(run: Run) -> Iterator[str]:
         for table in (*summary.tables(run, benchmark), *filter(None, extra)):
             yield from _table(table)
         yield from (f"- {_text(remark)}" for remark in summary.remarks(benchmark))
+    for name in run.unloaded:
+        yield f"\n### {_text(name)}: {summary.UNLOADED}"
     if run.notes:
         yield "\n### Notes\n"
         yield from (f"- {_text(note)}" for note in run.notes)

@@ -13,6 +13,7 @@ from pytest_ocrbench.stats.blame import error_shares, regression_shares
 Table = list[list[str]]
 """The first row is the header."""
 
+UNLOADED = "FAILED, as its data can't be loaded"
 _MOST_ROWS = 40
 _MOST_COLUMNS = 3
 

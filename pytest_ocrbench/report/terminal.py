@@ -48,6 +48,9 @@ def _lines(run: Run) -> Iterator[Line]:
         if remarks := list(summary.remarks(benchmark)):
             yield "", ""
             yield from ((f"  {remark}", "") for remark in remarks)
+    for name in run.unloaded:
+        yield "", ""
+        yield f"{name}: {summary.UNLOADED}", "bold red"
     yield "", ""
     yield from ((f"note: {note}", "") for note in run.notes)
     if run.gates:

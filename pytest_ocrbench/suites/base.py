@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pytest_ocrbench.errors import blaming_the_data
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Metric, Prediction, Sample
 from pytest_ocrbench.scoring import Scorers
@@ -79,11 +80,15 @@ class BenchmarkDefinition:
 
     def open(self, setup: Setup) -> BenchmarkData:
         if setup.replay and (official := self.read_official(setup.replay, setup)):
-            benchmark = official.replay(setup, self.load)
+            benchmark = official.replay(setup, self._load_data)
         else:
-            benchmark = self.load(setup)
+            benchmark = self._load_data(setup)
         if "checks" not in setup.options:
             return benchmark
         from pytest_ocrbench.suites.checked import with_checks_file
 
         return with_checks_file(benchmark, setup)
+
+    def _load_data(self, setup: Setup) -> BenchmarkData:
+        with blaming_the_data(setup.name):
+            return self.load(setup)

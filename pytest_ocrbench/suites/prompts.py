@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from pytest_ocrbench.errors import blaming_the_option
 from pytest_ocrbench.files import MEGABYTE, digest, read_text
 from pytest_ocrbench.options import Options
 
@@ -15,6 +16,7 @@ READ_MARKDOWN = (
 )
 
 
+@blaming_the_option()
 def choose_prompt(options: Options, default: str, key: str = "prompt_file") -> tuple[str, str]:
     """Return the prompt, and its label for the signature."""
     if key not in options:

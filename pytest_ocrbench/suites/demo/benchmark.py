@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_ocrbench import datasets
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own import read_own
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import OptionError
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.scoring.markdown.metrics import MARKDOWN_METRICS
 from pytest_ocrbench.suites.base import Setup
@@ -24,7 +24,7 @@ def demo_dataset() -> Dataset:
 
 def _refuse_data(setup: Setup) -> None:
     if setup.data is not None:
-        raise InputError(
+        raise OptionError(
             f'"{setup.name}" is the built-in benchmark, which has its own pages. '
             f"Give yours another name: --ocr-data=NAME={setup.data}"
         )

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, blaming_the_option
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.suites.grounded.official_csv import csv_rows, task_of
@@ -37,6 +37,7 @@ _SLOTS = {"find": "{text}", "region": "{box}", "region_paragraphs": "{box}"}
 _SLOT = re.compile(r"\{(image|text|box)\}")
 
 
+@blaming_the_option()
 def choose_wordings(
     options: Options, tasks: Iterable[str]
 ) -> tuple[Mapping[str, Sequence[str]], str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.parquet import ParquetSet, Row, RowGroup, split_of
-from pytest_ocrbench.errors import InputError, unknown
+from pytest_ocrbench.errors import InputError, OptionError, unknown
 from pytest_ocrbench.files import decode, parse_json
 from pytest_ocrbench.images import image_size
 from pytest_ocrbench.options import Options
@@ -33,7 +33,7 @@ def read_tabme(table: ParquetSet, options: Options) -> Dataset:
         by_split.setdefault(split_of(name, _SPLITS) or "", []).append(name)
     split = options.text("split", next((s for s in _SPLITS if s in by_split), "")).strip().lower()
     if split not in by_split:
-        raise InputError(f"{source}: " + unknown("split", split, filter(None, by_split)))
+        raise OptionError(f"{source}: " + unknown("split", split, filter(None, by_split)))
 
     most = options.integer("pages", HUB_PAGES if source.remote else 0)
     rows = table.rows(_first_groups(table, by_split[split], most), _COLUMNS, _IMAGE)[: most or None]
