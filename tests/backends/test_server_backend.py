@@ -127,6 +127,7 @@ def test_a_senseless_retry_after_is_ignored(serve, header):
         ((200, {"error": {"message": f"no such key {KEY}"}}), "no such key [key]", 1),
         (completion(None, None), "not a chat completion", 1),
         ((200, completion("half a pa", None)[1] | {"error": "upstream"}), "upstream", 1),
+        (completion("oooo", None, 0, system_fingerprint="fp_ollama"), "broke the answer off", 1),
         (completion(17), "not a chat completion", 1),
         (completion("half a pa", "abort"), 'finish_reason "abort"', 1),
     ],
@@ -408,11 +409,13 @@ def test_cached_positions_on_a_large_page_need_a_count_of_tokens():
     [
         (3000, 4096, None),
         (4093, 4096, None),
+        (4094, 4095, "cut the page"),
         (4096, 4096, "cut the page to fit its context of 4,096"),
         (4096, 32768, None),
         (18, 4096, "left the image out"),
         (18, None, "left the image out"),
         (3000, None, None),
+        (4096, None, "cut the page"),
     ],
 )
 def test_a_page_that_ollama_cut_is_an_error(serve, prompt_tokens, context, words):
@@ -431,6 +434,22 @@ def test_the_limit_gets_its_newer_name_where_the_server_demands_it(serve):
     server = serve(lambda body: refusal if "max_tokens" in body else completion())
     assert [answer.text for answer in answers(model_on(server), [PAGE] * 2)] == ["read"] * 2
     assert [body.get("max_completion_tokens") for body in server.bodies] == [None, 4096, 4096]
+
+
+def test_an_image_that_takes_no_tokens_by_design_is_not_taken_for_lost(serve):
+    server = serve(completion(system_fingerprint="fp_ollama"))
+    server.loaded = [{"name": "reader", "details": {"families": ["mllama"]}}]
+    assert ask(model_on(server)).text == "read"
+
+
+def test_an_answer_for_which_ollama_shifted_the_page_out_is_an_error(serve):
+    def reply(body):
+        usage = {"prompt_tokens": 3000 if sent_image(body) else 20, "completion_tokens": 2000}
+        return completion(usage=usage, system_fingerprint="fp_ollama")
+
+    server = serve(reply)
+    server.loaded = [{"name": "reader", "context_length": 4096}]
+    assert "the prompt has 3,000 and the answer 2,000" in ask(model_on(server)).error
 
 
 def test_requests_are_in_flight_together_and_spread_evenly(serve):

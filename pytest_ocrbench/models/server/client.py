@@ -152,8 +152,8 @@ class Client:
         text_tokens = self._text_tokens(endpoint, body)
         if reply.is_ollamas:
             api, served = self._apis[endpoint.url], reply.prediction.served
-            context = ollama.context_length(api, endpoint.url, served)
-            if cut := ollama.cutting(reply.prediction, context, text_tokens):
+            model = ollama.loaded_model(api, endpoint.url, served)
+            if cut := ollama.cutting(reply.prediction, model, text_tokens):
                 return cut
         return intake.resizing(frame, prompt_tokens, text_tokens) if frame else None
 

@@ -52,9 +52,9 @@ def resizing(frame: Size, prompt_tokens: int, text_tokens: int | None) -> str | 
     expected, taken = _tokens(frame), prompt_tokens - (text_tokens or 0)
     if taken < expected:
         step = (
-            f"Raise the server's bound (llama.cpp: --image-max-tokens {expected}), or keep within "
-            f"it (llama.cpp's default: --ocr-model-option=max_pixels="
-            f"{_LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
+            f"Raise the server's bound (llama.cpp: --image-max-tokens {expected}), or give it as "
+            "--ocr-model-option=max_pixels=N (llama.cpp's default is "
+            f"max_pixels={_LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
         )
     elif text_tokens is not None and taken > expected + MARKERS:
         step = (

@@ -36,6 +36,9 @@ def read_reply(content: bytes, seconds: float) -> Reply:
         raise ValueError(f"the reply is not a chat completion: {content.decode(errors='replace')}")
     if reason in _UNFINISHED:
         raise ValueError(f'the server did not finish the answer (finish_reason "{reason}")')
+    is_ollamas = reply.get("system_fingerprint") == "fp_ollama"
+    if is_ollamas and not reason:
+        raise ValueError(f"Ollama broke the answer off, as it does when a token repeats: {text}")
     prediction = Prediction(
         text,
         finish_reason=reason if isinstance(reason, str) else None,
@@ -45,7 +48,7 @@ def read_reply(content: bytes, seconds: float) -> Reply:
         seconds=seconds,
         served=served if isinstance(served, str) else None,
     )
-    return Reply(prediction, is_ollamas=reply.get("system_fingerprint") == "fp_ollama")
+    return Reply(prediction, is_ollamas)
 
 
 def _text(message: Mapping[str, Any]) -> str | None:
