@@ -68,7 +68,6 @@ class Loop:
 
         def answered(future: Future[Prediction]) -> None:
             prediction = future.result()
-            self._forecast.heard(name, sample_id, future)
             case = Case(
                 sample=state.samples[sample_id],
                 prediction=prediction,
@@ -78,6 +77,7 @@ class Loop:
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,
             )
             reply(case)
+            self._forecast.heard(name, sample_id, future)
 
         self._answers[name](sample_id).add_done_callback(answered)
 

@@ -157,7 +157,7 @@ class Collection:
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         """Data that can't be loaded fail the run whatever is selected, so they aren't counted."""
         if isinstance(items, list):
-            items[:] = [item for item in items if item.nodeid not in self._data_items]
+            items[:] = [item for item in items if not _is_data_item(item)]
 
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
@@ -186,7 +186,7 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        items = [item for item in session.items if item.nodeid not in self._data_items]
+        items = [item for item in session.items if not _is_data_item(item)]
         items.sort(key=lambda item: isinstance(item, ControllerItem))
         samples: dict[str, dict[str, None]] = {}
         for item in items:
@@ -208,6 +208,10 @@ class Collection:
 
     def _refuse(self, why: str) -> None:
         self._refusal = self._refusal or why
+
+
+def _is_data_item(item: pytest.Item) -> bool:
+    return isinstance(item, ControllerItem) and item.gate is None
 
 
 def _benchmark_of(item: pytest.Item) -> str | None:

@@ -111,6 +111,19 @@ def test_images_that_cannot_be_fetched_fail_their_benchmark_alone(bench, site, h
     assert list(done.run["benchmarks"]) == ["pages"]
 
 
+def test_a_download_on_another_thread_ends_with_the_run(bench, site, monkeypatch):
+    callbacks = []
+
+    def unreachable(repo, revision, progress):
+        callbacks.append(progress)
+        raise OSError("out of reach")
+
+    monkeypatch.setattr("pytest_ocrbench.datasets.hub.Repository", unreachable)
+    assert bench(site.pages(2).MODEL, "--ocr-benchmark=sard", site.DATA).ret == 1
+    with pytest.raises(KeyboardInterrupt):
+        callbacks[0]("still downloading")
+
+
 def test_a_reader_that_trips_over_a_new_layout_shows_no_traceback(bench, site, pytester):
     site.pages(2)
     pytester.makeconftest(
