@@ -107,7 +107,7 @@ class Loop:
             self.judge(())
         faults, gaps = [*filter(None, [self._answerer.fault]), *faults], list(gaps)
         faults += [unloaded_fault(name, why) for name, why in evaluation.unloaded.items()]
-        notes = list(evaluation.notes)
+        notes = [*evaluation.notes, *self._answerer.notes]
         for name, state in self._benchmarks.items():
             if state.results and (ledger := self._ledger(state)):
                 ledger.record(list(state.results.values()))

@@ -53,6 +53,13 @@ def test_a_useless_draft_is_dropped():
     assert passes + guessed * CPU < 1.005 * len(ANSWER)
 
 
+def test_a_long_right_passage_buys_no_long_guesses_in_a_garbled_one():
+    draw = random.Random(1)
+    garbled = [token for at in draw.choices(range(998), k=100) for token in ANSWER[at : at + 2]]
+    clean, mixed = decode(ANSWER, ANSWER)[1], decode(ANSWER + garbled, ANSWER + text(200, 1))[1]
+    assert mixed - clean < 3 * len(garbled)
+
+
 def test_the_better_of_two_drafts_is_followed():
     poor = [0 if at % 4 == 3 else token for at, token in enumerate(ANSWER)]
     assert decode(ANSWER, poor, ANSWER)[0] <= 20

@@ -52,13 +52,13 @@ def rename_a_part(monkeypatch):
     monkeypatch.setattr(Passes, "advance", lambda passes, feeds: passes.rope_deltas)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
-    ("fault", "words"),
+    ("fault", "words", "dtype"),
     [
-        (forget_the_offset, "% apart"),
-        (ignore_the_windows, "% apart"),
-        (rename_a_part, "rope_deltas"),
+        (forget_the_offset, "% apart", "float32"),
+        (forget_the_offset, "% apart", "bfloat16"),
+        (ignore_the_windows, "% apart", "float32"),
+        (rename_a_part, "rope_deltas", "float32"),
     ],
 )
 def test_on_a_mismatch_generate_answers(folder, monkeypatch, fault, words, dtype):

@@ -1,8 +1,10 @@
-"""Drafted decoding on the CPU, beside a plain `generate` loop at batch 1.
+"""Our decoding on the CPU, with a real model. Times are CPU seconds on one thread.
 
-    python tests/perf/drafting.py [--pages 2] [--preset granite-docling-258m]
+    python tests/perf/drafting.py                     # each kind of draft, beside `generate`
+    python tests/perf/drafting.py weekly PAGE...      # a new checkpoint, drafted by the last
+    python tests/perf/drafting.py questions PAGE...   # eight short questions about each page
 
-Times are CPU seconds on one thread. "Decoding" starts when the prompt's forward pass ends.
+A PAGE is an image or a PDF of one page. "Decoding" starts when the prompt's forward pass ends.
 """
 
 import argparse
@@ -11,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import torch
 import transformers
+from rapidfuzz.distance import Levenshtein
 
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
@@ -20,10 +23,26 @@ from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import ImageRef
 from pytest_ocrbench.suites.demo.benchmark import demo_dataset
 from pytest_ocrbench.suites.prompts import READ_ALL
 
-LIMIT = 400
+LIMIT, PAGE_LIMIT, QUESTION_LIMIT = 400, 1200, 16
+BATCH = 4
+NOISE = 0.002  # of each matrix's standard deviation
+QUESTIONS = [
+    f"What is the {thing} of this page?"
+    for thing in (
+        "title",
+        "date",
+        "first word",
+        "last word",
+        "language",
+        "topic",
+        "author",
+        "number",
+    )
+]
 GOALS = {"previous answer": 8, "gold": 4, "unrelated text": 0.95}
 
 
@@ -68,17 +87,7 @@ def generate(model, processor, settings, request):
     return processor.decode(kept, skip_special_tokens=not settings.keep_tags)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=2)
-    parser.add_argument("--preset", default="granite-docling-258m", choices=PRESETS)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    transformers.logging.disable_progress_bar()
-
-    preset = PRESETS[arguments.preset]
-    spec = Spec("hf", preset.repo, Options({**preset.options, "device": "cpu"}))
-    settings = Settings.read(spec.options)
+def each_draft(spec, settings, _):
     plain, processor, _ = load(spec, settings)
     ours = load(spec, settings)[0]
     pack_linear_layers(ours)
@@ -91,8 +100,8 @@ def main():
 
     pages = [page for page in demo_dataset().pages if len(page.text) >= 600]
     tallies = {name: Tally() for name in ("generate", *readers)}
-    for number, page in enumerate(pages[: arguments.pages]):
-        prompt = preset.options.get("prompt", READ_ALL)
+    for number, page in enumerate(pages[:2]):
+        prompt = spec.options.text("prompt", READ_ALL)
         request = Request(load_image(page.image), prompt, max_new_tokens=LIMIT)
         text = plain_watch.time(tallies["generate"], generate, plain, processor, settings, request)
         drafts = [None, text, page.text, pages[-1 - number].text]
@@ -113,6 +122,91 @@ def main():
             f"{tally.decoding:13.2f} {base.decoding / tally.decoding:6.2f} {GOALS.get(name, ''):>5}"
             f"{tally.whole:10.1f} {base.whole / tally.whole:6.2f}"
         )
+
+
+def timed(reader, requests):
+    start = time.process_time()
+    answers = dict(reader.answer(requests))
+    return [answers[index] for index in range(len(requests))], time.process_time() - start
+
+
+def weekly(spec, settings, images):
+    prompt = spec.options.text("prompt", READ_ALL)
+    requests = [Request(image, prompt, max_new_tokens=PAGE_LIMIT) for image in images]
+    model, processor, _ = load(spec, settings)
+    pack_linear_layers(model)
+    last, _ = timed(Reader(model, processor, settings, BATCH), requests)
+    requests = [replace(r, draft=old.text) for r, old in zip(requests, last, strict=True)]
+
+    model = load(spec, settings)[0]
+    torch.manual_seed(0)
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            weight.data += torch.randn_like(weight) * weight.data.std() * NOISE
+    pack_linear_layers(model)
+    readers = [Reader(model, processor, replace(settings, draft=on), BATCH) for on in (False, True)]
+    reading = []  # Only a prompt goes through the whole model's forward.
+    model.register_forward_pre_hook(lambda *_: reading.append(-time.process_time()))
+    model.register_forward_hook(lambda *_: reading.append(time.process_time()))
+    runs = []
+    for reader in readers:
+        reading.clear()
+        runs.append((*timed(reader, requests), sum(reading)))
+
+    (plain, base, _), (drafted, _, _) = runs
+    if [one.text for one in plain] != [one.text for one in drafted]:
+        raise SystemExit("The drafted text differs from that of draft=off.")
+    for old, new in zip(last, drafted, strict=True):
+        changed = Levenshtein.normalized_distance(old.text, new.text)
+        print(
+            f"{new.tokens} tokens ({new.finish_reason}), {changed:.1%} of the characters changed, "
+            f"{new.accepted} of {new.drafted} guesses accepted"
+        )
+    for name, (_, whole, prompts) in zip(("draft=off", "drafted"), runs, strict=True):
+        print(f"{name:10} {whole:6.1f} s, {prompts:.1f} s of it on prompts: {base / whole:.2f}x")
+
+
+def questions(spec, settings, images):
+    model, processor, _ = load(spec, settings)
+    pack_linear_layers(model)
+    by_page = [
+        [Request(image, question, max_new_tokens=QUESTION_LIMIT) for question in QUESTIONS]
+        for image in images
+    ]
+    together = [request for page in by_page for request in page]
+    # A reading is kept only until the next image, so in this order none is shared.
+    apart = [request for turn in zip(*by_page, strict=True) for request in turn]
+    texts, seconds = [], []
+    for requests in (apart, together):
+        answers, taken = timed(Reader(model, processor, settings, BATCH), requests)
+        texts.append({id(r): one.text for r, one in zip(requests, answers, strict=True)})
+        seconds.append(taken)
+    if texts[0] != texts[1]:
+        raise SystemExit("A shared reading changed an answer.")
+    print(f"{len(together)} answers of {sum(one.tokens for one in answers)} tokens, identical")
+    print(
+        f"each read {seconds[0]:.1f} s, shared {seconds[1]:.1f} s: {seconds[0] / seconds[1]:.2f}x"
+    )
+
+
+def main():
+    cases = {"drafts": each_draft, "weekly": weekly, "questions": questions}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", nargs="?", default="drafts", choices=cases)
+    parser.add_argument("pages", nargs="*", metavar="PAGE")
+    parser.add_argument("--preset", default="granite-docling-258m", choices=PRESETS)
+    parser.add_argument("--longest-edge", default="1024")
+    arguments = parser.parse_args()
+    if arguments.case != "drafts" and len(arguments.pages) < 2:
+        parser.error(f"{arguments.case} needs two pages or more")
+    torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
+
+    preset = PRESETS[arguments.preset]
+    options = {**preset.options, "device": "cpu", "longest_edge": arguments.longest_edge}
+    spec = Spec("hf", preset.repo, Options(options))
+    images = [load_image(ImageRef(page).absolute()) for page in arguments.pages]
+    cases[arguments.case](spec, Settings.read(spec.options), images)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from transformers import BatchFeature
 
 from pytest_ocrbench.models.hf import attention
 from pytest_ocrbench.models.hf.memory import Keys, Memory
+from pytest_ocrbench.models.hf.tiles import tile_by_tile
 from pytest_ocrbench.models.hf.windows import attending_by, batched_windows
 
 # Tokens of padding that cost what a further call of attention does. For CUDA it is an estimate,
@@ -40,7 +41,11 @@ class Passes:
     @contextmanager
     def rewired(self) -> Iterator[None]:
         """The passes work only within this, and the model's own `generate` only outside it."""
-        with attending_by(self._decoder.config, attention.NAME), batched_windows(self._model):
+        with (
+            attending_by(self._decoder.config, attention.NAME),
+            batched_windows(self._model),
+            tile_by_tile(self._model),
+        ):
             try:
                 yield
             finally:
