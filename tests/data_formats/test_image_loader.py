@@ -4,6 +4,7 @@ import struct
 import subprocess
 import sys
 import tarfile
+import time
 import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,7 @@ from pytest_ocrbench.images import (
     image_digest,
     image_size,
     load_image,
+    loader,
     page_indices,
     read_image_bytes,
     sources,
@@ -250,3 +252,19 @@ def test_any_bytes_give_an_image_of_the_promised_size_or_our_error(kind, at, pat
     except InputError:
         return
     assert (image.mode, image.size) == ("RGB", size)
+
+
+def test_a_page_is_decoded_once_for_crops_from_many_threads(monkeypatch):
+    decoded, decode = [], loader._decode
+
+    def slow(ref):
+        decoded.append(ref)
+        time.sleep(0.02)  # The other threads arrive meanwhile.
+        return decode(ref)
+
+    monkeypatch.setattr(loader, "_decode", slow)
+    pages = [encoded(Image.new("L", (20, 20), grey)) for grey in range(31, 37)]
+    refs = [held(page, crop=(0, 0, side, side)) for page in pages for side in range(1, 11)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(grey_of, refs)) == [grey for grey in range(31, 37) for _ in range(10)]
+    assert len(decoded) == len(pages)
