@@ -20,6 +20,8 @@ def pack_linear_layers(model: Any) -> None:
     operators = torch.ops.mkldnn
     if not (
         all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
+        # DoRA computes with the weights themselves.
+        and not any(getattr(c, "use_dora", 0) for c in getattr(model, "peft_config", {}).values())
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         and hasattr(operators, "_reorder_linear_weight")
