@@ -167,7 +167,7 @@ class Prediction:
     finish_reason: str | None = None
     """"stop", or "length" where the token limit or the model's context cut the answer."""
     raw: str | None = None
-    """The model's own words, where `text` is converted from a markup such as DocTags."""
+    """The model's own words, where `text` leaves out reasoning or is converted from a markup."""
     size: Size | None = None
     """Of the image that the model was given."""
     frame: Size | None = None
@@ -184,6 +184,8 @@ class Prediction:
     """`seconds` is this page's share. Stored answers without this may hold their whole batch's."""
     repeats: Sequence[str] = ()
     """Further answers to the same question, in official predictions that vote."""
+    markup: str | None = None
+    """The markup of `raw`. None is DocTags, or no markup."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,12 @@ from pytest_ocrbench.images import image_digest, image_stamp
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.questions import Question, finished, question_for
 from pytest_ocrbench.inference.scheduler import Job
-from pytest_ocrbench.models import SHAPING_OPTIONS, Choice, backend
-from pytest_ocrbench.models.base import Identity
+from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat
+from pytest_ocrbench.models.base import Identity, Spec
+from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models.sizing import area_bounds
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Prediction, Result, Sample, Task
+from pytest_ocrbench.records import BOX_TASKS, Prediction, Result, Sample, Task
 from pytest_ocrbench.scoring import Scorers
 
 Answers = Callable[[str], "Future[Prediction]"]
@@ -32,6 +34,13 @@ class Answerer(ABC):
     """Whether the fingerprint is sure to change with the weights."""
     decoding: Mapping[str, str]
     options: Options
+    notes: Sequence[str] = ()
+    """What the summary should say about the model."""
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """The model's options that replace the benchmarks' prompts."""
+        return {key: self.options.text(key) for key in chat.PROMPTS if key in self.options}
 
     @abstractmethod
     def start(
@@ -73,11 +82,23 @@ class Predictor(Answerer):
         )
         self.knows_weights = identity.weights is not None
         self.decoding = {**identity.decoding, **shaping(spec.options)}
-        weights = [spec.backend, identity.weights or spec.target]
+        self.notes = [identity.pinned[NOTE]] if NOTE in identity.pinned else []
+        # To a python: model, an option named like a chat model's prompt is its own argument.
+        theirs = set(chat.TASK_PROMPTS) - kind.OPTIONS.keys()
+        self._asking = replace(
+            options, values={k: v for k, v in options.values.items() if k not in theirs}
+        )
+        weights = [spec.backend, identity.weights or spec.target, *_resizing_marks(spec)]
         # The token limit is part of each question, and markup is converted after the cache.
         shared = {k: v for k, v in self.decoding.items() if k not in ("markup", "max_new_tokens")}
         self._model_key = digest(weights, shared)[:32]
-        prompts = [options.values.get(key) for key in ("prompt", "system")]
+        self._boxes_key = self._model_key
+        is_resized = "longest_edge" in options or area_bounds(options)
+        if is_resized and convention(options) == "pixels":
+            # Stored answers without this mark count pixels of the image before it was resized.
+            self._boxes_key = digest(self._model_key, "pixels as given")[:32]
+        prompts: list[object] = [options.values.get(key) for key in ("prompt", "system")]
+        prompts += [item for item in self.prompts.items() if item[0] in chat.TASK_PROMPTS]
         self.fingerprint = digest(weights, self.decoding, prompts)[:16]
 
         self._name, self._cache = choice.name, cache if self.knows_weights else None
@@ -87,8 +108,12 @@ class Predictor(Answerer):
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits = 0
 
+    @property
+    def prompts(self) -> dict[str, str]:
+        return {key: text for key, text in super().prompts.items() if key in self._asking}
+
     def key(self, sample: Sample) -> str | None:
-        question = question_for(sample, self.options)
+        question = question_for(sample, self._asking)
         try:
             return self._asked[question] if question in self._asked else _key(question)
         except InputError:
@@ -112,14 +137,16 @@ class Predictor(Answerer):
                 f'{self._name} cannot do the task "{sample.task}" (it can: '
                 f"{', '.join(self._tasks)}). Leave it out with --ocr-option=tasks=..."
             )
-        question, cache = question_for(sample, self.options), self._cache
+        question, cache = question_for(sample, self._asking), self._cache
+        has_positions = sample.task in BOX_TASKS or sample.pointers is not None
+        model_key = self._boxes_key if has_positions else self._model_key
         key, before = "", None
         if cache:
             before = image_stamp(question.image)
             key = self._asked[question] = _key(question)
-        if cache and (stored := cache.get(key, self._model_key)):
+        if cache and (stored := cache.get(key, model_key)):
             self._hits += 1
-            future.set_result(finished(stored, self.options, sample.form))
+            future.set_result(finished(stored, self.options, sample))
             return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
 
@@ -129,17 +156,30 @@ class Predictor(Answerer):
 
         def deliver(prediction: Prediction) -> None:
             try:
-                answer = finished(prediction, self.options, sample.form)
+                answer = finished(prediction, self.options, sample)
                 # The host reads the image up to hours after it was hashed.
                 if cache and image_stamp(question.image) != before:
                     self._asked[question] = None
                 elif cache and answer.error is None:
-                    cache.put(key, self._model_key, prediction)
+                    cache.put(key, model_key, prediction)
             except Exception as error:
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
 
         return Job(question, len(gold), draft, deliver)
+
+
+def _resizing_marks(spec: Spec) -> list[str]:
+    """Keep out the answers that were stored for the same options, but to another image.
+
+    Without the mark, engines and python: models were given the image as it was, and a server's was
+    capped at Qwen's largest area.
+    """
+    areas = area_bounds(spec.options)
+    if spec.backend == "hf" or not areas:
+        return []
+    is_capped = "max_pixels" in areas or convention(spec.options) == "resized"
+    return [] if spec.backend == "openai" and is_capped else ["resized"]
 
 
 def _key(question: Question) -> str:

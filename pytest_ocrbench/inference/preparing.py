@@ -18,7 +18,8 @@ def prepare(model: Model, question: Question, draft: str | None) -> Prepared:
     # Training code often turns this on, and half a file would then pass for a page.
     ImageFile.LOAD_TRUNCATED_IMAGES = False
     image = load_image(question.image)
-    frame = frame_of(model.spec.options, image.size, model.resized)
+    is_served = model.spec.backend == "openai"
+    frame = frame_of(model.spec.options, image.size, model.resized, is_served)
     prompt, pointer = question.prompt, None
     if question.pointers is not None:
         source = image.size if question.pointers == "pixels" else GRID

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from pytest_ocrbench.models.markup import MARKUPS, converted_again
+from pytest_ocrbench.models.markup import MARKUPS, converted, converted_again, markup_of
+from pytest_ocrbench.models.reasoning import without_reasoning
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Form, ImageRef, Prediction, Sample, Task
+from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
 
 LONGEST_ANSWER = 2_000_000
 """Characters. Edit distance is quadratic at worst, and no token limit allows as many."""
@@ -27,11 +28,9 @@ class Question:
 
 def question_for(sample: Sample, options: Options) -> Question:
     assert sample.image is not None
-    # A sample without an id is a test's own question, whose prompt is its point.
-    replaceable = sample.task == "text" and sample.id
     return Question(
         sample.image,
-        options.text("prompt", sample.prompt) if replaceable else sample.prompt,
+        _prompt(sample, options),
         options.text("system", sample.system),
         sample.task,
         sample.query,
@@ -40,8 +39,18 @@ def question_for(sample: Sample, options: Options) -> Question:
     )
 
 
-def finished(prediction: Prediction, options: Options, form: Form = "text") -> Prediction:
-    """Return an answer as it is scored: empty after an error, and out of the model's markup."""
+def _prompt(sample: Sample, options: Options) -> str:
+    # A sample without an id is a test's own question, whose prompt is its point.
+    if not sample.id or sample.task not in ("text", "formula"):
+        return sample.prompt
+    if sample.task == "formula":
+        return options.text("formula_prompt", sample.prompt)
+    for_text = options.text("prompt", sample.prompt)
+    return for_text if sample.form == "text" else options.text("markdown_prompt", for_text)
+
+
+def finished(prediction: Prediction, options: Options, sample: Sample) -> Prediction:
+    """Return an answer as it is scored: empty after an error, without reasoning or markup."""
     if (length := max(map(len, (prediction.text, *prediction.repeats)))) > LONGEST_ANSWER:
         error = (
             f"the answer has {length:,} characters, over the limit of "
@@ -50,9 +59,16 @@ def finished(prediction: Prediction, options: Options, form: Form = "text") -> P
         return replace(prediction, text="", repeats=(), error=error)
     if prediction.error is not None:
         return replace(prediction, text="", error=prediction.error or "the model failed")
-    if (markup := options.choice("markup", MARKUPS, "")) and prediction.raw is None:
-        convert = MARKUPS[markup]
-        repeats = tuple(convert(text, form) for text in prediction.repeats)
-        text = convert(prediction.text, form)
-        return replace(prediction, text=text, raw=prediction.text, repeats=repeats)
-    return converted_again(prediction, form)
+    is_formula = sample.task == "formula"
+    if stored := markup_of(prediction):  # From a run file.
+        return converted_again(prediction, stored[0].formula_form if is_formula else sample.form)
+    words, repeats = prediction.text, tuple(prediction.repeats)
+    if prediction.raw is None:
+        was_cut, gold = prediction.finish_reason == "length", str(sample.gold)
+        words = without_reasoning(words, was_cut, gold)
+        repeats = tuple(without_reasoning(text, False, gold) for text in repeats)
+    if markup := options.choice("markup", MARKUPS, ""):
+        form = MARKUPS[markup].formula_form if is_formula else sample.form
+        return converted(prediction, words, markup, form, repeats)
+    raw = prediction.raw if words == prediction.text else prediction.text
+    return replace(prediction, text=words, raw=raw, repeats=repeats)

@@ -66,7 +66,7 @@ class Replay(Answerer):
             stored = self._answers[benchmark].get(sample_id)
             stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
             sample = by_id[sample_id]
-            future.set_result(finished(self._placed(sample, stored), self.options, sample.form))
+            future.set_result(finished(self._placed(sample, stored), self.options, sample))
             return future
 
         return answer

@@ -10,10 +10,13 @@ from pathlib import Path, PurePath
 from typing import Any, get_args
 
 from pytest_ocrbench.errors import InputError, unknown
+from pytest_ocrbench.files import MEGABYTE, read_text
+from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Model, Spec
 from pytest_ocrbench.models.coordinates import convention
 from pytest_ocrbench.models.markup import MARKUPS
-from pytest_ocrbench.models.presets import PRESETS
+from pytest_ocrbench.models.presets import PRESET_REPO, PRESETS
+from pytest_ocrbench.models.sizing import area_bounds, size_bounds
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Task
 from pytest_ocrbench.registry import Registry
@@ -33,12 +36,16 @@ _FORMS = {
     "replay": "replay:PATH",
 }
 
+NOTE = "note"
+"""Among a back end's pinned options: what the summary should say about the weights."""
+
 SHAPING_OPTIONS = {
     "max_new_tokens": "the longest answer, in place of the benchmark's limit",
     "coordinates": "the space of the model's boxes: pixels, resized or 0-1000",
-    "min_pixels": "the smallest area to which the model resizes an image",
-    "max_pixels": "the largest area to which the model resizes an image",
-    "markup": "convert answers from this markup to plain text",
+    "longest_edge": "an image with a longer side than this is shrunk",
+    "min_pixels": "an image with a smaller area than this is enlarged",
+    "max_pixels": "an image with a larger area than this is shrunk",
+    "markup": f"convert answers from this markup: {', '.join(MARKUPS)}",
 }
 """Common options that belong in the signature."""
 
@@ -98,8 +105,11 @@ def choose_model(
                 f"Other models are given as {', '.join(_FORMS.values())}."
             )
         if name in PRESETS:
-            kind = "openai" if endpoints else "hf"
-            target, defaults = values.get("weights", PRESETS[name].repo), PRESETS[name].options
+            preset, kind = PRESETS[name], "openai" if endpoints else "hf"
+            usual = preset.served_as if endpoints and preset.served_as else preset.repo
+            target, defaults = values.get("weights", usual), preset.options
+            if "weights" in values:
+                defaults = {**defaults, PRESET_REPO: preset.repo}
         elif name in ENGINES:
             kind = name
         else:
@@ -116,16 +126,39 @@ def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, s
     # A python: model's other options are its keyword arguments, which only the host can see.
     if kind != "python" and (strange := sorted(values.keys() - known.keys())):
         raise InputError(f"--ocr-model-option: {unknown(f'{kind} option', strange[0], known)}")
-    merged = {**{key: value for key, value in defaults.items() if key in known}, **values}
+    if "prompt_file" in known:
+        values = _with_prompt_files(Options(values, "--ocr-model-option"))
+    usable = {*known, PRESET_REPO} if kind == "hf" else set(known)
+    if "prompt" in values:  # The user's is for Markdown pages too.
+        usable.discard("markdown_prompt")
+    merged = {**{key: value for key, value in defaults.items() if key in usable}, **values}
     options = Options(merged, "--ocr-model-option")
-    for key in ("max_new_tokens", "min_pixels", "max_pixels", "batch_size", "concurrency"):
+    for key in ("max_new_tokens", "batch_size", "concurrency"):
         options.integer(key, 1)
+    if kind == "python":  # Its longest_edge may be an argument of its own, of any form.
+        area_bounds(options)
+    else:
+        size_bounds(options)
     for key in ("timeout", "load_timeout"):
         options.number(key, 1)
     convention(options)
     options.choice("markup", MARKUPS, "")
     options.choices("tasks", get_args(Task), ())
     return options
+
+
+def _with_prompt_files(options: Options) -> dict[str, str]:
+    """Put each file's text in its place, so that the rest of the run sees only prompts."""
+    values = dict(options.values)
+    for key in chat.PROMPTS:
+        if (name := values.pop(f"{key}_file", None)) is None:
+            continue
+        if key in values:
+            raise options.refuse(f"{key}_file", f"{key} is set too. Give one of the two.")
+        values[key] = read_text(Path(name).expanduser(), MEGABYTE).replace("\r\n", "\n").strip()
+        if not values[key]:
+            raise options.refuse(f"{key}_file", "the file is empty. Put the prompt in it.")
+    return values
 
 
 def _reference(name: str, entry: Any) -> tuple[str, Sequence[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from pytest_ocrbench.models.base import Request
@@ -9,21 +10,54 @@ from pytest_ocrbench.options import Options
 
 DEFAULT_TOKEN_LIMIT = 4096
 
+TASK_PROMPTS = ("markdown_prompt", "formula_prompt")
+PROMPTS = ("prompt", "system", *TASK_PROMPTS)
+"""Each of these options can also be given as KEY_file."""
+
+OPTIONS = {
+    "markdown_prompt": "replaces the prompt for a page as Markdown, where prompt would",
+    "formula_prompt": "replaces the prompt for a cropped formula",
+    **{f"{key}_file": f"a text file that holds the option {key}" for key in PROMPTS},
+    "text_first": "on puts the prompt before the image",
+    "thinking": "off or on sets enable_thinking in the model's chat template",
+    "special_tokens": "on keeps special tokens in the answer, for a markup written in them",
+}
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a model wants to be asked, whatever the question."""
+
+    text_first: bool = False
+    thinking: bool | None = None
+    """None leaves it to the chat template."""
+
+    @classmethod
+    def read(cls, options: Options) -> Manner:
+        thinking = options.switch("thinking", False) if "thinking" in options else None
+        return cls(options.switch("text_first", False), thinking)
+
+    @property
+    def template_variables(self) -> dict[str, bool]:
+        return {} if self.thinking is None else {"enable_thinking": self.thinking}
+
+    @property
+    def decoding(self) -> dict[str, str]:
+        decoding = {"text_first": "on"} if self.text_first else {}
+        if self.thinking is not None:
+            decoding["thinking"] = "on" if self.thinking else "off"
+        return decoding
+
 
 def token_limit(request: Request) -> int:
     return request.max_new_tokens or DEFAULT_TOKEN_LIMIT
 
 
-def messages(request: Request, image_part: dict[str, Any]) -> list[dict[str, Any]]:
-    """Put the image before the prompt, and leave out an empty prompt or system prompt."""
+def messages(
+    request: Request, image_part: dict[str, Any], text_first: bool = False
+) -> list[dict[str, Any]]:
+    """Leave out an empty prompt or system prompt."""
     prompt = [{"type": "text", "text": request.prompt}] if request.prompt else []
     system = [{"role": "system", "content": request.system}] if request.system else []
-    return [*system, {"role": "user", "content": [image_part, *prompt]}]
-
-
-def pixel_bounds(options: Options) -> dict[str, int]:
-    """Return those of `min_pixels` and `max_pixels` that are set."""
-    bounds = {k: options.integer(k, 1) for k in ("min_pixels", "max_pixels") if k in options}
-    if len(bounds) == 2 and bounds["min_pixels"] > bounds["max_pixels"]:
-        raise options.refuse("min_pixels", f"it is above max_pixels={bounds['max_pixels']}.")
-    return bounds
+    content = [*prompt, image_part] if text_first else [image_part, *prompt]
+    return [*system, {"role": "user", "content": content}]

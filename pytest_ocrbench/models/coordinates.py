@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Callable
 
+from pytest_ocrbench.models.sizing import area_bounds, fitted, size_bounds, within_edge
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Size
 
@@ -38,17 +40,35 @@ def qwen_size(size: Size, min_pixels: int = 3136, max_pixels: int = 12_845_056) 
     return max(width, _PATCH), max(height, _PATCH)
 
 
+def sent_size(size: Size, options: Options) -> Size:
+    """Return the size at which a server gets an image.
+
+    No request field for an area is common to servers. So the image is brought to a size that
+    Qwen's processor will keep.
+    """
+    size, areas = within_edge(size, size_bounds(options)), area_bounds(options)
+    if areas and convention(options) != "resized":
+        areas.setdefault("max_pixels", sys.maxsize)  # Qwen's own cap is no other model's.
+    return qwen_size(size, **areas) if areas else size
+
+
 def frame_of(
-    options: Options, size: Size, resized: Callable[[Size], Size | None] = lambda size: None
+    options: Options,
+    size: Size,
+    resized: Callable[[Size], Size | None] = lambda size: None,
+    is_served: bool = False,
 ) -> Size:
     """Return the extent of the model's coordinates over an image of this size."""
-    declared = convention(options)
-    if declared == "pixels":
-        return size
+    declared, bounds = convention(options), size_bounds(options)
     if declared == "0-1000":
         return GRID
-    bounds = {k: options.integer(k, 1) for k in ("min_pixels", "max_pixels") if k in options}
-    return resized(size) or qwen_size(size, **bounds)
+    if declared == "resized":
+        return resized(size) or qwen_size(within_edge(size, bounds), **area_bounds(options))
+    # A model knows only the pixels that it is given.
+    if is_served:
+        return sent_size(size, options)
+    given = fitted(size, bounds)
+    return given if given == within_edge(size, bounds) else resized(size) or given
 
 
 def convert_pointers(prompt: str, source: Size, frame: Size) -> tuple[str, tuple[int, ...] | None]:

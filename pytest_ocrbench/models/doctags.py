@@ -5,10 +5,9 @@ Only the format's own tags go, so that "a < b" or "<name>" on the page stays.
 
 from __future__ import annotations
 
-import html
 import re
-from dataclasses import dataclass
 
+from pytest_ocrbench.models.otsl import CELL, as_html
 from pytest_ocrbench.records import Form
 
 _BLOCKS = (
@@ -18,7 +17,6 @@ _BLOCKS = (
     r"|document_index|smiles"
 )
 _BLOCK = re.compile(rf"</?(?:{_BLOCKS})>")
-_CELL = re.compile(r"<(?:[felux]cel|ched|rhed|srow)>")
 # A position opens each element. It is the only tag left by a server that drops special tokens.
 _POSITION = re.compile(r"<loc_\d{1,9}>")
 _PICTURE_CLASS = re.compile(r"<(?:picture|chart)>(?:<loc_\d{1,9}>){0,4}<[a-z_]{1,30}>")
@@ -27,7 +25,6 @@ _CUT_TAG = re.compile(r"(?<=[>\n])<[a-z_0-9]{0,24}\Z|</[a-z_0-9]{0,24}\Z")
 _ELEMENT = re.compile(rf"<(/?)({_BLOCKS})>")
 _TABLE = re.compile(r"<otsl>(.*?)(?:</otsl>|\Z)", re.DOTALL)
 _CAPTION = re.compile(r"<(?:caption|footnote)>.*?(?:</(?:caption|footnote)>|\Z)", re.DOTALL)
-_CELL_AND_TEXT = re.compile(r"<([felux]cel|ched|rhed|srow)>")
 _NUMBERED = re.compile(r"\W?\w{1,3}[.)\]]\s")
 
 
@@ -36,7 +33,7 @@ def doctags(answer: str, form: Form = "text") -> str:
     answer = _CUT_TAG.sub("", answer)  # The token limit may fall inside a tag.
     page = _POSITION.sub("\n", _PICTURE_CLASS.sub("\n", _LINK_OR_LANGUAGE.sub("", answer)))
     if form == "text":
-        lines = _BLOCK.sub("\n", _CELL.sub(" ", page)).split("\n")
+        lines = _BLOCK.sub("\n", CELL.sub(" ", page)).split("\n")
         return "\n".join(line.strip() for line in lines if line.strip())
     blocks = []
     for index, part in enumerate(_TABLE.split(page)):
@@ -88,48 +85,8 @@ def _element(name: str, text: str, form: Form, in_line: bool) -> str:
 
 def _paragraphs(text: str) -> str:
     """Four positions in a row start an element, also where a server has dropped its tag."""
-    return re.sub(r"\n{4,}", "\n\n", _CELL.sub(" ", text)).strip()
-
-
-@dataclass
-class _Cell:
-    tag: str
-    text: str
-    row: int
-    column: int
-    rowspan: int = 1
-    colspan: int = 1
-
-    def __str__(self) -> str:
-        spans = {"rowspan": self.rowspan, "colspan": self.colspan}
-        attributes = "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1)
-        return f"<{self.tag}{attributes}>{html.escape(self.text, quote=False)}</{self.tag}>"
+    return re.sub(r"\n{4,}", "\n\n", CELL.sub(" ", text)).strip()
 
 
 def _table(otsl: str) -> str:
-    """OTSL has a tag for each place of the grid. Some extend the cell to the left or above."""
-    rows: list[list[_Cell]] = []
-    above: list[_Cell] = []
-    stray: list[str] = []
-    for line in otsl.split("<nl>"):
-        before, *rest = _CELL_AND_TEXT.split(_BLOCK.sub(" ", line.replace("\n", " ")))
-        stray += before.split()
-        row: list[_Cell] = []
-        owners: list[_Cell] = []
-        for column, (kind, text) in enumerate(zip(rest[::2], rest[1::2], strict=True)):
-            if kind in ("lcel", "xcel") and owners:
-                cell = owners[-1]
-            elif kind in ("ucel", "xcel") and column < len(above):
-                cell = above[column]
-            else:
-                row.append(cell := _Cell("th" if "hed" in kind else "td", "", len(rows), column))
-            if text.strip():
-                cell.text = f"{cell.text} {text.strip()}".lstrip()
-            cell.rowspan = len(rows) - cell.row + 1
-            cell.colspan = max(cell.colspan, column - cell.column + 1)
-            owners.append(cell)
-        if owners:
-            rows.append(row)
-            above = owners
-    written = "".join(f"<tr>{''.join(map(str, row))}</tr>" for row in rows)
-    return "\n\n".join(filter(None, [" ".join(stray), written and f"<table>{written}</table>"]))
+    return as_html("<nl>".join(_BLOCK.sub(" ", row) for row in otsl.split("<nl>")))

@@ -16,6 +16,7 @@ from rapidfuzz import fuzz
 
 from pytest_ocrbench.models.base import Model, Request, Spec
 from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models.sizing import fit, size_bounds
 from pytest_ocrbench.records import Box, Prediction, Span, Task
 from pytest_ocrbench.scoring.layout import as_records, lay_out, reading_order
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
@@ -59,6 +60,7 @@ class Engine(Model):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
+        self._bounds = size_bounds(spec.options)
         self._slots: OrderedDict[object, _Slot] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -67,7 +69,7 @@ class Engine(Model):
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         for index, request in enumerate(requests):
-            text = _ANSWERS[request.task](self._recall(request.image), request)
+            text = _ANSWERS[request.task](self._recall(fit(request.image, self._bounds)), request)
             yield index, Prediction(text, finish_reason="stop")
 
     def _recall(self, image: Image) -> Reading:

@@ -6,25 +6,40 @@ import inspect
 import pkgutil
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
+from pytest_ocrbench.models.coordinates import convention, frame_of
+from pytest_ocrbench.models.sizing import at_size, fit, size_bounds
 from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.user_metrics import as_score
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_EDGE = "longest_edge"
+"""A model that has a parameter of this name gets the option, and sizes the image itself."""
 _LOGIN = re.compile(r"(?i)(api_?key|secret|password)$")
 
 
 def _arguments(spec: Spec) -> dict[str, str]:
     return {key: value for key, value in spec.options.values.items() if key not in COMMON_OPTIONS}
+
+
+def _takes(found: Any, name: str) -> bool:
+    try:
+        inspect.signature(found).bind_partial(**{name: ""})
+    except (TypeError, ValueError):
+        return False
+    return inspect.isclass(found) or not hasattr(found, "predict")
 
 
 def identify_function(spec: Spec) -> Identity:
@@ -69,6 +84,11 @@ class Function(Model):
                     f"--ocr-model-option: python:{spec.target} {error}. Options other than the "
                     "common ones are passed to it by name."
                 ) from None
+        if _EDGE in spec.options and _takes(found, _EDGE):
+            others = dict(spec.options.values)
+            arguments[_EDGE] = others.pop(_EDGE)
+            self.spec = replace(spec, options=replace(spec.options, values=others))
+        self._bounds = size_bounds(self.spec.options)
         if inspect.isclass(found):
             found, arguments = found(**arguments), {}
         self._predict = getattr(found, "predict", None)
@@ -84,13 +104,26 @@ class Function(Model):
             )
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
+        if self._bounds:
+            requests = [replace(request, image=self._fit(request.image)) for request in requests]
         if self._predict is None:
             return enumerate(map(self._read_one, requests))
         answers = self._predict(list(requests))
+        # Going through one of these would give its keys, or the answers in any order.
+        if isinstance(answers, Mapping | Set | bytes) or hasattr(answers, "columns"):
+            raise InputError(
+                f"predict returned a {type(answers).__name__}. Return a list with a string or a "
+                "Prediction for each request."
+            )
         answers = [answers] if isinstance(answers, str) else list(answers)
         if len(answers) != len(requests):
             raise ValueError(f"predict gave {len(answers)} answers to {len(requests)} requests")
         return enumerate(map(_prediction, answers))
+
+    def _fit(self, image: Image) -> Image:
+        if convention(self.spec.options) == "resized":  # Its boxes are taken to be of this size.
+            return at_size(image, frame_of(self.spec.options, image.size))
+        return fit(image, self._bounds)
 
     def _read_one(self, request: Request) -> Prediction:
         started = time.perf_counter()

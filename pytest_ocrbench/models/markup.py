@@ -3,19 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import get_args
 
+from pytest_ocrbench.models.chandra import chandra
 from pytest_ocrbench.models.doctags import doctags
+from pytest_ocrbench.models.markdown import deepseek, markdown, olmocr, otsl
+from pytest_ocrbench.models.reasoning import CLOSING
 from pytest_ocrbench.records import Form, Prediction
 
-MARKUPS: dict[str, Callable[[str, Form], str]] = {"doctags": doctags}
+
+@dataclass(frozen=True)
+class Markup:
+    convert: Callable[[str, Form], str]
+    in_special_tokens: bool = False
+    """Its tags are lost unless decoding keeps special tokens."""
+    formula_form: Form = "markdown"
+    """The form that leaves the LaTeX of a cropped formula whole."""
+
+
+MARKUPS = {
+    "doctags": Markup(doctags, in_special_tokens=True, formula_form="text"),
+    "markdown": Markup(markdown),
+    "olmocr": Markup(olmocr),
+    "deepseek": Markup(deepseek, in_special_tokens=True),
+    "otsl": Markup(otsl, in_special_tokens=True),
+    "chandra": Markup(chandra),
+}
+_UNNAMED = "doctags"
+"""The markup of a converted answer that names none."""
+
+
+def converted(
+    prediction: Prediction, words: str, markup: str, form: Form, repeats: tuple[str, ...]
+) -> Prediction:
+    """`words` and `repeats` are what the model wrote after any reasoning."""
+    convert = MARKUPS[markup].convert
+    return replace(
+        prediction,
+        text=convert(words, form),
+        raw=prediction.text if prediction.raw is None else prediction.raw,
+        repeats=tuple(convert(text, form) for text in repeats),
+        markup=None if markup == _UNNAMED else markup,
+    )
+
+
+def markup_of(prediction: Prediction) -> tuple[Markup, str] | None:
+    """Return the markup from which a stored answer was converted, and the answer in it."""
+    markup = MARKUPS.get(prediction.markup or _UNNAMED)
+    if prediction.raw is None or markup is None:
+        return None
+    after_reasoning = prediction.raw.partition(CLOSING)[2].lstrip()
+    candidates = [prediction.raw]
+    # Where only the reasoning was taken off, a text without tags would pass for DocTags.
+    if prediction.markup or after_reasoning != prediction.text:
+        candidates.append(after_reasoning)
+    for words in candidates:
+        if any(markup.convert(words, form) == prediction.text for form in get_args(Form)):
+            return markup, words
+    return None
 
 
 def converted_again(prediction: Prediction, form: Form) -> Prediction:
     """Bring a stored answer, which was converted for another scorer, into this form."""
-    if (raw := prediction.raw) is not None:
-        for convert in MARKUPS.values():
-            if any(convert(raw, other) == prediction.text for other in get_args(Form)):
-                return replace(prediction, text=convert(raw, form))
-    return prediction
+    if (found := markup_of(prediction)) is None:
+        return prediction
+    markup, words = found
+    return replace(prediction, text=markup.convert(words, form))

@@ -5,12 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+PRESET_REPO = "preset_repo"
+"""The option that names a preset's repository to a checkpoint that runs in its place."""
+
 
 @dataclass(frozen=True)
 class Preset:
     repo: str
     about: str
     options: Mapping[str, str] = field(default_factory=dict)
+    served_as: str = ""
+    """The repository that servers load, if that is not the one that transformers does."""
+
+
+# These three models were trained with long prompts. Ours ask for the same things in other words.
+_OLMOCR = (
+    "Read this page and write its text in reading order, as Markdown, with formulas in LaTeX and "
+    "tables in HTML. Begin with front matter that gives primary_language, is_rotation_valid, "
+    "rotation_correction, is_table and is_diagram."
+)
+_CHANDRA = (
+    "Transcribe this page as HTML, in reading order. Put each block in a div, with its box in "
+    "data-bbox and its kind, such as Text, Table, Page-Header or Page-Footer, in data-label. "
+    "Write formulas as LaTeX inside <math> tags."
+)
+_HUNYUAN = (
+    "Write the body of this document as Markdown, in reading order, without headers and footers. "
+    "Use HTML for tables and LaTeX for formulas."
+)
 
 
 PRESETS: dict[str, Preset] = {
@@ -28,6 +50,11 @@ PRESETS: dict[str, Preset] = {
         "Qwen/Qwen3-VL-8B-Instruct",
         "general model; boxes from 0 to 1000",
         {"coordinates": "0-1000"},
+    ),
+    "qwen3.5-9b": Preset(
+        "Qwen/Qwen3.5-9B",
+        "general model, with its thinking off; boxes from 0 to 1000",
+        {"coordinates": "0-1000", "thinking": "off"},
     ),
     "gutenocr-7b": Preset(
         "rootsautomation/GutenOCR-7B",
@@ -49,6 +76,99 @@ PRESETS: dict[str, Preset] = {
             "max_pixels": str(5120 * 28 * 28),  # the cap that it was trained with
         },
     ),
+    "olmocr-2-7b": Preset(
+        "allenai/olmOCR-2-7B-1025",
+        "pages as Markdown, without running headers and footers",
+        {
+            "prompt": _OLMOCR,
+            "formula_prompt": _OLMOCR,
+            "text_first": "on",
+            "tasks": "text,formula",
+            "markup": "olmocr",
+            "longest_edge": "1288",
+        },
+    ),
+    "lightonocr-2-1b": Preset(
+        "lightonai/LightOnOCR-2-1B",
+        "pages as Markdown, from the image alone",
+        {
+            "system": "",
+            "prompt": "",
+            "formula_prompt": "",
+            "tasks": "text,formula",
+            "markup": "markdown",
+            "longest_edge": "1540",
+        },
+    ),
+    "deepseek-ocr-2": Preset(
+        "deepseek-community/DeepSeek-OCR-2",
+        "pages as text or Markdown",
+        {
+            "prompt": "Free OCR.",
+            "markdown_prompt": "<|grounding|>Convert the document to markdown.",
+            "formula_prompt": "Free OCR.",
+            "tasks": "text,formula",
+            "markup": "deepseek",
+            "special_tokens": "on",
+        },
+        served_as="deepseek-ai/DeepSeek-OCR-2",
+    ),
+    "got-ocr-2": Preset(
+        "stepfun-ai/GOT-OCR-2.0-hf",
+        "pages as text, or as Markdown with tables in LaTeX",
+        {
+            # With the spaces that its processor writes.
+            "prompt": " OCR: ",
+            "markdown_prompt": " OCR with format: ",
+            "formula_prompt": " OCR with format: ",
+            "tasks": "text,formula",
+        },
+    ),
+    "glm-ocr": Preset(
+        "zai-org/GLM-OCR",
+        "one region's text or formula; its maker finds a page's regions with another model",
+        {
+            "prompt": "Text Recognition:",
+            "formula_prompt": "Formula Recognition:",
+            "tasks": "text,formula",
+        },
+    ),
+    "paddleocr-vl": Preset(
+        "PaddlePaddle/PaddleOCR-VL",
+        "one region's text or formula; its maker finds a page's regions with another model",
+        {
+            "prompt": "OCR:",
+            "formula_prompt": "Formula Recognition:",
+            "tasks": "text,formula",
+            "markup": "otsl",
+            "special_tokens": "on",
+            "min_pixels": "112896",
+            "max_pixels": "1003520",
+        },
+    ),
+    "hunyuanocr": Preset(
+        "tencent/HunyuanOCR",
+        "pages as text or Markdown",
+        {
+            "prompt": "Extract the text in the image.",
+            "markdown_prompt": _HUNYUAN,
+            "formula_prompt": "Identify the formula in the image and represent it using LaTeX "
+            "format.",
+            "tasks": "text,formula",
+        },
+    ),
+    "chandra": Preset(
+        "datalab-to/chandra",
+        "pages as labelled blocks of HTML",
+        {
+            "prompt": _CHANDRA,
+            "formula_prompt": _CHANDRA,
+            "tasks": "text,formula",
+            "markup": "chandra",
+            "max_pixels": str(3072 * 2048),
+            "stop": "<|im_end|>",
+        },
+    ),
     "granite-docling-258m": Preset(
         "ibm-granite/granite-docling-258M",
         "reads whole printed pages, and runs on a CPU",
@@ -57,7 +177,7 @@ PRESETS: dict[str, Preset] = {
             "prompt": "Convert this page to docling.",
             "tasks": "text",
             "markup": "doctags",
-            "longest_edge": "1024",
+            "longest_edge": "2048",
         },
     ),
     "smolvlm-256m": Preset(

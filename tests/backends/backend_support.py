@@ -2,9 +2,11 @@
 
 import os
 import random
+from dataclasses import replace
 
 from PIL import Image
 
+from pytest_ocrbench.models import backend
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.options import Options
 
@@ -15,6 +17,13 @@ DEVICE = os.environ.get("OCRBENCH_TEST_DEVICE", "cpu")
 def spec(backend, target, endpoints=(), **options):
     values = {key: str(value) for key, value in options.items()}
     return Spec(backend, str(target), Options(values, "--ocr-model-option"), endpoints)
+
+
+def hosted(asked):
+    """Name the weights and then load them, with the options that naming them pins."""
+    kind = backend(asked.backend)
+    values = {**asked.options.values, **kind.identify(asked, None).pinned}
+    return kind(replace(asked, options=replace(asked.options, values=values)))
 
 
 def noise(width=60, height=40, seed=0):

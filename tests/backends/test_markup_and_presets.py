@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.coordinates import frame_of
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.markup import doctags
+from pytest_ocrbench.models.doctags import doctags
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
 
@@ -51,7 +51,12 @@ def test_a_preset_has_valid_options(name):
 
 @pytest.mark.parametrize(
     ("name", "frame"),
-    [("qwen2.5-vl-7b", (616, 784)), ("qwen3-vl-8b", (1000, 1000)), ("gutenocr-7b", (612, 792))],
+    [
+        ("qwen2.5-vl-7b", (616, 784)),
+        ("qwen3-vl-8b", (1000, 1000)),
+        ("qwen3.5-9b", (1000, 1000)),
+        ("gutenocr-7b", (612, 792)),
+    ],
 )
 def test_a_preset_that_gives_boxes_has_them_read_in_its_own_space(name, frame):
     options = choose_model(name, {}, (), {}).spec.options

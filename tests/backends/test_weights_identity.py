@@ -11,7 +11,7 @@ from backend_support import spec
 
 from pytest_ocrbench.errors import InputError, ModelError
 from pytest_ocrbench.models import hf
-from pytest_ocrbench.models.hf import weights
+from pytest_ocrbench.models.hf import folders, weights
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def name_of(tmp_path):
 def hashed(monkeypatch):
     """Lists the files that are read in full, all taken to be old enough to remember."""
     files, file_digest = [], hashlib.file_digest
-    monkeypatch.setattr(weights, "_is_settled", lambda path: True)
+    monkeypatch.setattr(folders, "_is_settled", lambda path: True)
     monkeypatch.setattr(
         hashlib, "file_digest", lambda f, how: files.append(f) or file_digest(f, how)
     )
@@ -55,6 +55,14 @@ def test_a_file_just_written_is_not_remembered(checkpoint, name_of, monkeypatch,
     monkeypatch.setattr(time, "time_ns", lambda: (checkpoint / "config.json").stat().st_ctime_ns)
     name_of(checkpoint)
     assert not (tmp_path / "cache").exists()
+
+
+def test_a_whole_checkpoint_keeps_the_name_under_which_its_answers_are_stored(checkpoint, name_of):
+    for file in ("preprocessor_config.json", "tokenizer.json"):
+        (checkpoint / file).write_text("{}")
+        (checkpoint.parent / file).write_text("{}")
+    stored = "sha256:16da46134023577848c0a0c2347cd3a24b0f823f3dbb2e506a3fa1f535c32bb1"
+    assert name_of(checkpoint) == stored
 
 
 def test_a_copy_has_the_same_name(checkpoint, name_of, tmp_path, monkeypatch):
@@ -127,7 +135,7 @@ def test_a_wrong_path_is_explained(checkpoint, name_of, tmp_path):
         ("./nowhere", "no such folder"),
         (checkpoint / "model.safetensors", "Name the folder"),
         (tmp_path, f"Did you mean {checkpoint}"),
-        (tmp_path / "lora", "Merge it"),
+        (tmp_path / "lora", "has no peft_type"),
     ]:
         with pytest.raises(InputError) as raised:
             name_of(target)

@@ -15,12 +15,14 @@ from transformers.modeling_utils import unwrap_model
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.hf.image_size import resizing_mark
 from pytest_ocrbench.models.hf.loading import greedy, size_images
 from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.settings import Settings
+from pytest_ocrbench.models.hf.weights import needed_options
 from pytest_ocrbench.models.live import LiveModel, in_eval_mode, weights_mark
 
-_OF_LOADING = ("device", "dtype", "trust_remote_code")
+_OF_LOADING = ("device", "dtype", "trust_remote_code", "base", "processor")
 
 
 class LivePair(LiveModel):
@@ -46,18 +48,23 @@ class LivePair(LiveModel):
             if key in spec.options:
                 raise spec.options.refuse(key, "the model is already loaded. Leave the option out.")
         decoding = Settings.read(spec.options).decoding
+        pinned = needed_options(self._core.config.model_type)
         if not (revision := spec.options.text("revision")):
-            return Identity(None, decoding)
-        return Identity(f"{self.name}@{revision}+{weights_mark(self._model)}", decoding)
+            return Identity(None, decoding, pinned)
+        name = f"{self.name}@{revision}+{weights_mark(self._model)}"
+        if "longest_edge" in spec.options:
+            name += resizing_mark(self._core.config.model_type)
+        return Identity(name, decoding, pinned)
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:
         core, processor = self._core, copy.deepcopy(self._processor)
-        size_images(processor, Settings.read(spec.options), spec)
+        asked = Settings.read(spec.options)
+        size_images(processor, asked, spec)
         with ExitStack() as undo:
             undo.callback(torch.cuda.empty_cache)
             undo.enter_context(in_eval_mode(self._model))
-            settings = greedy(self._model, processor.tokenizer)
+            settings = greedy(self._model, processor.tokenizer, asked.stop)
             for holder in {core, self._model}:  # PEFT's wrapper may have settings of its own.
                 if "generation_config" in vars(holder):
                     undo.callback(setattr, holder, "generation_config", holder.generation_config)

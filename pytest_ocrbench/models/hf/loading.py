@@ -2,47 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from transformers import (
-    AutoConfig,
-    AutoModelForImageTextToText,
-    AutoProcessor,
-    GenerationConfig,
-    TrOCRProcessor,
-)
+import transformers
+from huggingface_hub import snapshot_download
+from transformers import AutoConfig, AutoModelForImageTextToText, GenerationConfig
 
-from pytest_ocrbench.errors import ModelError, OcrbenchError, listed
+from pytest_ocrbench.errors import InputError, ModelError, OcrbenchError, listed
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.hf import weights
+from pytest_ocrbench.models.hf import image_size, weights
+from pytest_ocrbench.models.hf.adapters import apply_adapter
+from pytest_ocrbench.models.hf.checkpoint import Checkpoint
+from pytest_ocrbench.models.hf.folders import weight_files
 from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.placement import choose_devices
+from pytest_ocrbench.models.hf.processors import NEXT_STEP, arguments, load_processor
 from pytest_ocrbench.models.hf.settings import Settings
+from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, Source
 
 _REPLICA = "replica_number"
 _TOKEN_IDS = ("bos_token_id", "pad_token_id", "decoder_start_token_id", "forced_bos_token_id")
+_STAY_PACKED = ("bitsandbytes", "gptq", "awq")
+"""Ways to quantise whose weights are as small in memory as on disk. Others may be unpacked."""
+_TURN_ENDS = {"got_ocr2": ["<|im_end|>"]}
+"""Tokens with which an architecture ends its answer, although its checkpoints don't say so."""
 
 
 def load(spec: Spec, settings: Settings) -> tuple[Any, Any, list[dict[str, str]]]:
     """Return the model, its processor, and the options of the further replicas to start."""
-    folder = weights.local_folder(spec)
-    source = {
-        "pretrained_model_name_or_path": str(folder or spec.target),
-        "revision": None if folder else spec.options.text("revision") or None,
-        "trust_remote_code": settings.trust_remote_code,
-    }
+    checkpoint = weights.pinned_checkpoint(spec)
     number = spec.options.integer(_REPLICA, 0, minimum=0)
     try:
-        processor = _load_processor(source)
-        size_images(processor, settings, spec)
-        devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
-        model = _load_model(source, settings, devices[number])
+        with _without_adapter(checkpoint.model) as whole:
+            source = arguments(whole, settings.trust_remote_code)
+            processor = load_processor(checkpoint, _config(source), settings.trust_remote_code)
+            size_images(processor, settings, spec)
+            devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
+            model = _load_model(source, settings, devices[number])
+        if checkpoint.adapter:
+            _adapt(model, checkpoint, processor.tokenizer, spec)
         if model.config.model_type in PROVEN and not processor.chat_template:
-            raise ValueError("it has no chat template. Save the processor beside the weights.")
-        if folder:
-            weights.check_unchanged(spec, folder)
-        model.generation_config = greedy(model, processor.tokenizer)
+            raise ValueError(f"it has no chat template. {NEXT_STEP}")
+        weights.check_unchanged(spec, spec.target)
+        model.generation_config = greedy(model, processor.tokenizer, settings.stop)
     except OcrbenchError:
         raise
     except Exception as error:  # each part of a checkpoint fails with an error of its own
@@ -53,22 +60,45 @@ def load(spec: Spec, settings: Settings) -> tuple[Any, Any, list[dict[str, str]]
     return model, processor, [{"device": ",".join(devices), _REPLICA: str(n)} for n in others]
 
 
-def _load_processor(source: dict[str, Any]) -> Any:
-    processor = AutoProcessor.from_pretrained(**source)
-    if not hasattr(processor, "image_processor"):
-        # TrOCR's checkpoints don't name their processor, so only the tokenizer was found.
-        if AutoConfig.from_pretrained(**source).model_type == "vision-encoder-decoder":
-            return TrOCRProcessor.from_pretrained(**source)
-        raise ValueError("it has no image processor. Save the processor beside the weights.")
-    return processor
+@contextmanager
+def _without_adapter(source: Source) -> Iterator[Source]:
+    """Hide an adapter that lies beside the weights, which transformers would apply unchecked."""
+    if not (source.folder and source.has(ADAPTER_CONFIG)):
+        yield source
+        return
+    with TemporaryDirectory(prefix="ocrbench-base-") as links:
+        for path in source.folder.iterdir():
+            if path.name != ADAPTER_CONFIG:
+                Path(links, path.name).symlink_to(path.absolute())
+        yield Source(links)
+
+
+def _config(source: dict[str, Any]) -> Any:
+    config = AutoConfig.from_pretrained(**source)
+    # LightOnOCR's checkpoints give the type mistral3, whose class has other names for the weights.
+    is_lighton = any(name.lower().startswith("lightonocr") for name in config.architectures or ())
+    if is_lighton and config.model_type == "mistral3":
+        values = {key: value for key, value in config.to_dict().items() if key != "model_type"}
+        values["image_token_id"] = config.image_token_id
+        return transformers.LightOnOcrConfig.from_dict(values)
+    return config
 
 
 def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
+    config = _config(source)
+    # Quantised layers were saved for one dtype of the layers around them.
+    as_saved = settings.dtype == "auto" and _quantisation(config)
     model, report = AutoModelForImageTextToText.from_pretrained(
-        **source, dtype=_dtype(settings, device), device_map=device, output_loading_info=True
+        **source,
+        config=config,
+        dtype="auto" if as_saved else _dtype(settings, device),
+        device_map=device,
+        output_loading_info=True,
     )
+    if getattr(model, "peft_config", None):
+        raise ValueError("it holds an adapter that the hub did not show at first. Run again.")
     # transformers fills these at random. An encoder's pooler is never used in generating.
     if missing := sorted(key for key in report["missing_keys"] if ".pooler." not in key):
         raise ValueError(f"it has no weights for {listed(missing, 3)}. Save the whole model.")
@@ -79,13 +109,38 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
     return model
 
 
+def _adapt(model: Any, checkpoint: Checkpoint, tokenizer: Any, spec: Spec) -> None:
+    assert checkpoint.adapter is not None
+    known = model.get_input_embeddings().num_embeddings
+    apply_adapter(model, checkpoint.adapter)
+    has_new_tokens = model.get_input_embeddings().num_embeddings > known >= len(tokenizer)
+    is_a_guess = checkpoint.borrowed and not checkpoint.keeps_tokenizer
+    if has_new_tokens and is_a_guess and "processor" not in spec.options:
+        raise ValueError(
+            f"it adds tokens that the tokenizer of {checkpoint.borrowed} can't spell. {NEXT_STEP}"
+        )
+
+
+def _quantisation(config: Any) -> str | None:
+    for part in (config, config.get_text_config()):
+        if found := getattr(part, "quantization_config", None):
+            return str(found.get("quant_method", "bitsandbytes"))
+    return None
+
+
 def _dtype(settings: Settings, device: str) -> Any:
     usual = "float32" if device == "cpu" else "bfloat16"
     return getattr(torch, usual if settings.dtype == "auto" else settings.dtype)
 
 
 def _weight_bytes(source: dict[str, Any], settings: Settings) -> int:
-    config = AutoConfig.from_pretrained(**source)
+    config = _config(source)
+    if _quantisation(config) in _STAY_PACKED:
+        place, commit = source["pretrained_model_name_or_path"], source.get("revision")
+        if commit:
+            place = snapshot_download(place, revision=commit, allow_patterns="model*.safetensors")
+        if files := weight_files(Path(place)):
+            return sum(file.stat().st_size for file in files)
     with torch.device("meta"):
         shape = AutoModelForImageTextToText.from_config(
             config, trust_remote_code=settings.trust_remote_code
@@ -93,36 +148,28 @@ def _weight_bytes(source: dict[str, Any], settings: Settings) -> int:
     return int(shape.num_parameters() * _dtype(settings, "cuda").itemsize)
 
 
-def greedy(model: Any, tokenizer: Any) -> Any:
+def greedy(model: Any, tokenizer: Any, stop: Sequence[str] = ()) -> Any:
     """Keep the checkpoint's token ids, and none of its sampling, penalties or beams."""
     shipped = model.generation_config
     ids = {name: getattr(shipped, name, None) for name in _TOKEN_IDS}
     ends = (
         shipped.eos_token_id if isinstance(shipped.eos_token_id, list) else [shipped.eos_token_id]
     )
+    more = [*stop, *_TURN_ENDS.get(model.config.model_type, ())]
+    if strange := [token for token in more if token not in tokenizer.get_vocab()]:
+        raise InputError(
+            f"The tokenizer has no token {strange[0]} to stop at. Check the options stop and "
+            "processor."
+        )
     # A checkpoint saved without its generation_config.json has only the tokenizer's end token.
-    stops = sorted({*ends, tokenizer.eos_token_id} - {None})
+    stops = sorted({*ends, tokenizer.eos_token_id, *tokenizer.convert_tokens_to_ids(more)} - {None})
     if ids["pad_token_id"] is None and stops:
         ids["pad_token_id"] = stops[0]
     return GenerationConfig(do_sample=False, use_cache=True, eos_token_id=stops or None, **ids)
 
 
-def counts_pixels(processor: Any) -> bool:
-    """Tell whether the processor is Qwen's, whose "edges" are areas."""
-    return type(processor.image_processor).__name__.startswith("Qwen2VL")
-
-
 def size_images(processor: Any, settings: Settings, spec: Spec) -> None:
-    size = getattr(processor.image_processor, "size", None) or {}
-    if counts_pixels(processor):
-        keys = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
-    else:
-        keys = {"longest_edge": "longest_edge"} if size.get("longest_edge") else {}
-    for option, value in settings.image.items():
-        if option not in keys:
-            takes = " and ".join(keys) or "no size option"
-            raise spec.options.refuse(option, f"this model's image processor takes {takes}.")
-        size[keys[option]] = value
+    image_size.set_bounds(processor.image_processor, dict(settings.image), spec.options)
 
 
 def _explain(error: Exception) -> str:

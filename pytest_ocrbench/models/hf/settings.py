@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from pytest_ocrbench.models.chat import pixel_bounds
+from pytest_ocrbench.models import chat
+from pytest_ocrbench.models.markup import MARKUPS
+from pytest_ocrbench.models.sizing import size_bounds
 from pytest_ocrbench.options import Options
 
 OPTIONS = {
+    **chat.OPTIONS,
+    "base": "an adapter's base model, in place of the one it names: FOLDER or REPO[@REVISION]",
+    "processor": "where the processor is: FOLDER or REPO[@REVISION]",
     "device": "auto, cpu, mps or cuda:N; a list such as cuda:0,cuda:2 runs a replica on each",
     "dtype": "auto (bfloat16 on a GPU, float32 on the CPU), bfloat16, float16 or float32",
     "draft": "off decodes one token a pass, without checking a guess at the answer",
-    "longest_edge": "pixels to which SmolVLM and granite-docling bring the longer side",
+    "stop": "further tokens that end an answer, comma-separated",
     "trust_remote_code": "on runs Python code that comes with the weights",
 }
 _DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | {
@@ -35,6 +40,8 @@ class Settings:
     keep_tags: bool
     """Special tokens stay in the answer, for a markup that is written in them."""
     trust_remote_code: bool
+    manner: chat.Manner = field(default_factory=chat.Manner)
+    stop: Sequence[str] = ()
 
     @classmethod
     def read(cls, options: Options) -> Settings:
@@ -45,16 +52,16 @@ class Settings:
             raise options.refuse(
                 "device", "expected auto, cpu, mps, cuda, cuda:N, or a list such as cuda:0,cuda:1."
             )
-        image = pixel_bounds(options)
-        if "longest_edge" in options:
-            image["longest_edge"] = options.integer("longest_edge", 1)
+        markup = MARKUPS.get(options.choice("markup", MARKUPS, ""))
         return cls(
             devices=devices,
             dtype=_DTYPES[options.choice("dtype", _DTYPES, "auto")],
             draft=options.switch("draft", True),
-            image=image,
-            keep_tags=bool(options.text("markup")),
+            image=size_bounds(options),
+            keep_tags=options.switch("special_tokens", bool(markup and markup.in_special_tokens)),
             trust_remote_code=options.switch("trust_remote_code", False),
+            manner=chat.Manner.read(options),
+            stop=options.names("stop"),
         )
 
     @property
@@ -67,4 +74,6 @@ class Settings:
             decoding["special_tokens"] = "kept"
         if self.trust_remote_code:
             decoding["trust_remote_code"] = "on"
-        return decoding
+        if self.stop:
+            decoding["stop"] = ",".join(self.stop)
+        return decoding | self.manner.decoding

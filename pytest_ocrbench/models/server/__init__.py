@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.chat import pixel_bounds
+from pytest_ocrbench.models.reasoning import CLOSING, OPENING
 from pytest_ocrbench.models.server.endpoints import base_urls
 from pytest_ocrbench.models.server.wire import api_key, extra_body, request_body
+from pytest_ocrbench.models.sizing import size_bounds
 from pytest_ocrbench.records import Prediction
 
 _REQUESTS_AN_ENDPOINT = 16
@@ -19,6 +22,7 @@ _REQUESTS_AN_ENDPOINT = 16
 
 class Server(Model):
     OPTIONS: ClassVar[Mapping[str, str]] = {
+        **chat.OPTIONS,
         "extra_body": "a JSON object of further request fields; null takes a field out",
         "request_timeout": "seconds to wait for one reply (a third of timeout, so 600)",
         "retries": "how often a request is tried again after 429, 5xx or a time-out (5)",
@@ -31,7 +35,10 @@ class Server(Model):
         base_urls(spec.endpoints)
         api_key()
         _patience(spec)
-        decoding = {key: str(value) for key, value in pixel_bounds(spec.options).items()}
+        decoding = {key: str(value) for key, value in size_bounds(spec.options).items()}
+        decoding |= chat.Manner.read(spec.options).decoding
+        if spec.options.switch("special_tokens", False):
+            decoding["special_tokens"] = "kept"
         if extra := extra_body(spec.options):
             decoding["extra_body"] = json.dumps(extra, sort_keys=True)
         # A server can swap its weights under one name, so only the user can vouch for them.
@@ -42,13 +49,22 @@ class Server(Model):
         from pytest_ocrbench.models.server.client import Client
 
         super().__init__(spec)
+        self._thinks = chat.Manner.read(spec.options).thinking
         urls = base_urls(spec.endpoints)
         self.concurrency = spec.options.integer("concurrency", _REQUESTS_AN_ENDPOINT * len(urls))
         self._client = Client(spec.target, urls, *_patience(spec))
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         for index, request in enumerate(requests):
-            yield index, self._client.ask(request_body(request, self.spec.options))
+            answer = self._client.ask(request_body(request, self.spec.options))
+            yield index, _with_its_opening(answer) if self._thinks else answer
+
+
+def _with_its_opening(answer: Prediction) -> Prediction:
+    """Reasoning that the template opened and the token limit cut off has no tag at all."""
+    if answer.finish_reason != "length" or OPENING in answer.text or CLOSING in answer.text:
+        return answer
+    return replace(answer, text=f"{OPENING}\n{answer.text}")
 
 
 def _patience(spec: Spec) -> tuple[float, int]:

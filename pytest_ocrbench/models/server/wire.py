@@ -10,11 +10,13 @@ from typing import Any
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.chat import messages, pixel_bounds, token_limit
-from pytest_ocrbench.models.coordinates import qwen_size
+from pytest_ocrbench.models.chat import Manner, messages, token_limit
+from pytest_ocrbench.models.coordinates import sent_size
+from pytest_ocrbench.models.sizing import at_size, size_bounds, within_edge
 from pytest_ocrbench.options import Options
 
 KEY_VARIABLE = "OPENAI_API_KEY"
+_VARIABLES = "chat_template_kwargs"
 
 
 def api_key() -> str:
@@ -37,17 +39,21 @@ def extra_body(options: Options) -> dict[str, Any]:
 
 
 def request_body(request: Request, options: Options) -> dict[str, Any]:
-    image = request.image
-    if bounds := pixel_bounds(options):
-        # No request field for this is common to servers. Qwen's processor keeps such a size.
-        image = image.resize(qwen_size(image.size, **bounds))
+    image = at_size(request.image, within_edge(request.image.size, size_bounds(options)))
+    image = image.resize(sent_size(request.image.size, options))
     png = io.BytesIO()
     image.save(png, "PNG", compress_level=1)
     url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    part, manner = {"type": "image_url", "image_url": {"url": url}}, Manner.read(options)
     body = {
-        "messages": messages(request, {"type": "image_url", "image_url": {"url": url}}),
+        "messages": messages(request, part, manner.text_first),
         "temperature": 0,
         "max_tokens": token_limit(request),
+        "skip_special_tokens": False if options.switch("special_tokens", False) else None,
         **extra_body(options),
     }
+    if manner.template_variables:
+        theirs = body.setdefault(_VARIABLES, {})
+        if isinstance(theirs, dict):
+            body[_VARIABLES] = manner.template_variables | theirs
     return {field: value for field, value in body.items() if value is not None}

@@ -1,0 +1,198 @@
+"""Finds the parts that trainers leave in different places: weights, adapter and processor."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+
+import msgspec
+
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.models.base import Spec
+from pytest_ocrbench.models.hf.folders import weight_files
+from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, find, folder_of
+from pytest_ocrbench.models.presets import PRESET_REPO
+from pytest_ocrbench.options import Options
+
+_IMAGE_PROCESSOR = ("preprocessor_config.json", "processor_config.json")
+_TOKENIZER = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
+_LAYER_ADAPTERS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "TRAINABLE_TOKENS")
+"""The kinds that do all their work inside the model's layers, without peft's wrapper around it."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Source
+    """The whole model, which is the base if there is an adapter."""
+    adapter: Source | None = None
+    borrowed: Source | None = None
+    """Where the processor is, unless beside what the user named."""
+    keeps_tokenizer: bool = False
+    keeps_image_processor: bool = False
+    """A trainer may save one half of the processor. That half replaces the borrowed one's."""
+
+    @property
+    def named(self) -> Source:
+        return self.adapter or self.model
+
+    @property
+    def is_plain(self) -> bool:
+        return self.adapter is None and self.borrowed is None
+
+    @property
+    def note(self) -> str:
+        """Say what was taken from elsewhere."""
+        sentences = [f"The adapter ran on {self.model}."] if self.adapter else []
+        if self.borrowed:
+            own = "tokenizer" if self.keeps_tokenizer else "image processor"
+            keeps_half = self.keeps_tokenizer or self.keeps_image_processor
+            but = f", with the checkpoint's own {own}" if keeps_half else ""
+            sentences.append(f"The processor came from {self.borrowed}{but}.")
+        return " ".join(sentences)
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Checkpoint:
+        return msgspec.convert(json.loads(text), cls)
+
+
+def locate(spec: Spec) -> Checkpoint:
+    options = spec.options
+    named = find(spec.target, options.text("revision") or None, (CONFIG, ADAPTER_CONFIG))
+    if named.has(ADAPTER_CONFIG):
+        _check_kind(named)
+        checkpoint = Checkpoint(_base(named, options), adapter=named)
+    elif "base" in options:
+        raise options.refuse("base", f"{named} is not an adapter. Leave the option out.")
+    else:
+        _check_has_config(named)
+        checkpoint = Checkpoint(named)
+    if "processor" in options:
+        given = _given(options, "processor", _IMAGE_PROCESSOR)
+        if not _has_processor(given):
+            raise options.refuse("processor", "no processor was saved there. Check the path.")
+        return replace(checkpoint, borrowed=given)
+    return _with_a_processor(checkpoint, options)
+
+
+def lacks_processor(source: Source) -> bool:
+    return source.lacks(*_IMAGE_PROCESSOR) or source.lacks(*_TOKENIZER)
+
+
+def _has_processor(source: Source) -> bool:
+    return source.has(*_IMAGE_PROCESSOR) and source.has(*_TOKENIZER)
+
+
+def _check_has_config(source: Source) -> None:
+    if (folder := source.folder) is None or source.has(CONFIG):
+        return
+    inner = [*folder.glob(f"*/{CONFIG}"), *folder.glob(f"*/{ADAPTER_CONFIG}")]
+    # By length first, so that checkpoint-1000 comes after checkpoint-500.
+    last = max((file.parent for file in inner), key=lambda p: (len(p.name), p.name), default=None)
+    step = f"Did you mean {last}?" if last else "Name a folder written by save_pretrained."
+    raise InputError(f"{folder}: there is no config.json. {step}")
+
+
+def _check_kind(adapter: Source) -> None:
+    settings = adapter.settings(ADAPTER_CONFIG)
+    kind = (
+        "activated LoRA" if settings.get("alora_invocation_tokens") else settings.get("peft_type")
+    )
+    if kind is None:
+        raise InputError(f"{adapter}: {ADAPTER_CONFIG} has no peft_type. Save it again with peft.")
+    if kind not in _LAYER_ADAPTERS:
+        raise InputError(
+            f"{adapter}: hf: can't run an adapter of the kind {kind}, only "
+            f"{', '.join(_LAYER_ADAPTERS)}. Load it with peft, and give it to evaluate() or call "
+            "it from a python: model."
+        )
+
+
+def _base(adapter: Source, options: Options) -> Source:
+    base = _given(options, "base", (CONFIG,)) if "base" in options else _recorded_base(adapter)
+    is_beside_it = bool(base.folder and adapter.folder and base.folder.samefile(adapter.folder))
+    if base.has(ADAPTER_CONFIG) and not (is_beside_it and weight_files(adapter.folder)):
+        raise InputError(
+            f"{adapter}: its base {base} holds an adapter too. Name a whole model with "
+            "--ocr-model-option=base=FOLDER_OR_REPO."
+        )
+    if "base" not in options and not is_beside_it and weight_files(adapter.folder):
+        raise InputError(
+            f"{adapter} holds a whole model and an adapter. If the adapter is merged into these "
+            f"weights, move {ADAPTER_CONFIG} out of the folder. If they are its base, add "
+            f"--ocr-model-option=base={adapter}"
+        )
+    _check_has_config(base)
+    return base
+
+
+def _recorded_base(adapter: Source) -> Source:
+    settings = adapter.settings(ADAPTER_CONFIG)
+    step = "Name the base with --ocr-model-option=base=FOLDER_OR_REPO."
+    if not (name := settings.get("base_model_name_or_path")):
+        raise InputError(f"{adapter}: {ADAPTER_CONFIG} names no base model. {step}")
+    try:
+        return find(str(name), settings.get("revision") or None, (CONFIG,))
+    except InputError as error:
+        raise InputError(f"{adapter}: its base model can't be found. {error} {step}") from None
+
+
+def _given(options: Options, key: str, marks: tuple[str, ...]) -> Source:
+    """Read FOLDER, REPO or REPO@REVISION."""
+    if not (given := options.text(key)):
+        raise options.refuse(key, "name a folder or a repository.")
+    try:
+        target, _, revision = (given, "", "") if folder_of(given) else given.partition("@")
+        return find(target, revision or None, marks)
+    except InputError as error:
+        raise options.refuse(key, str(error)) from None
+
+
+def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
+    """If none is found, loading says so: stored answers may be all that is needed."""
+    named = checkpoint.named
+    # With the hub out of reach, a whole model must keep the name that it has online.
+    is_complete = _has_processor(named) if checkpoint.adapter else not lacks_processor(named)
+    if is_complete:
+        return checkpoint
+    for lender in filter(_has_processor, _lenders(checkpoint, options)):
+        return replace(
+            checkpoint,
+            borrowed=lender,
+            keeps_tokenizer=named.has(*_TOKENIZER),
+            keeps_image_processor=named.has(*_IMAGE_PROCESSOR),
+        )
+    return checkpoint
+
+
+def _lenders(checkpoint: Checkpoint, options: Options) -> Iterator[Source]:
+    """Yield the parent folder, the base and the preset's repository, each only when asked for."""
+    config = checkpoint.model.settings(CONFIG)
+    # The base may be a Trainer's checkpoint too, whose processor is in its own parent.
+    for source in dict.fromkeys([checkpoint.named, checkpoint.model]):
+        if source != checkpoint.named:
+            yield source
+        if source.folder:
+            parent = Source(str(source.folder.resolve().parent))
+            if _has_processor(parent) and not _holds_another_model(parent, config):
+                yield parent
+    # transformers 4 recorded what a model was trained from.
+    if trained_from := config.get("_name_or_path"):
+        with suppress(InputError):
+            yield find(str(trained_from), None, (CONFIG,))
+    if repo := options.text(PRESET_REPO):
+        try:
+            yield find(repo, None, (CONFIG,))
+        except InputError as error:
+            raise InputError(
+                f"{checkpoint.named} has no processor, and the preset's can't be had. {error} "
+                "Or name one with --ocr-model-option=processor=FOLDER_OR_REPO."
+            ) from None
+
+
+def _holds_another_model(source: Source, config: dict[str, object]) -> bool:
+    return source.settings(CONFIG).get("model_type") not in (None, config.get("model_type"))
