@@ -44,8 +44,8 @@ from pytest_ocrbench.scoring.user_metrics import user_metrics
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 
 _PROMPT_REPLACED = (
-    "For plain text, the model's own prompt option replaced the prompt file. "
-    'To send another text: --ocr-model-option="prompt=TEXT".'
+    "Where the model has a prompt option of its own, that replaced the prompt file. "
+    'To send another text: --ocr-model-option="prompt=TEXT", or prompt_file=FILE to a chat model.'
 )
 
 
@@ -116,7 +116,8 @@ class Evaluation:
         self._catalogue.check_options({name: one.kind for name, one in self.benchmarks.items()})
         if self.benchmarks:
             real = [*self._catalogue.names, *named_models(self._extensions.models)]
-            self.notes = unused_tables(self.thresholds, self.model.name, self.benchmarks, real)
+            unused = unused_tables(self.thresholds, self.model.name, self.benchmarks, real)
+            self.notes = [*self.answerer.notes, *unused]
         for name, ids in selected.items():
             state = self.benchmarks[name]
             needed = [state.samples[sample_id] for sample_id in ids]
@@ -167,7 +168,8 @@ class Evaluation:
         scoring = Scoring(self.scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
         run = with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
-        if "prompt" in answerer.options and any(key.endswith("prompt_file") for key in options):
+        replaces = answerer.prompts.keys() - {"system"}
+        if replaces and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
         run = replace(run, snapshots=snapshots.use(run.planned))
@@ -205,8 +207,7 @@ class Evaluation:
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
             raise InputError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
         settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
-        given = self.answerer.options.values
-        if prompts := [(key, given[key]) for key in ("prompt", "system") if key in given]:
+        if prompts := list(self.answerer.prompts.items()):
             settings["prompt"] = f"{settings.get('prompt', '')}+model@{digest(prompts)[:8]}"
         decoding = sorted(self.answerer.decoding.items())
         settings["decoding"] = ",".join(f"{key}={value}" for key, value in decoding) or "default"
