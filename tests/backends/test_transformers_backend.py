@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import need_module
 
-from pytest_ocrbench.errors import InputError, ModelError
+from pytest_ocrbench.errors import ModelError
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.coordinates import qwen_size
 from pytest_ocrbench.models.hf import Transformers
@@ -75,9 +75,8 @@ def test_max_pixels_reaches_the_model(qwen):
     assert texts(load(qwen, max_pixels=3200), page) == texts(load(qwen), small)
 
 
-def test_a_size_option_of_another_processor_is_refused(qwen):
-    with pytest.raises(InputError, match=r"longest_edge=512: .* takes min_pixels and max_pixels"):
-        load(qwen, longest_edge=512)
+def test_longest_edge_is_a_side_for_a_processor_that_counts_areas(qwen):
+    assert load(qwen, longest_edge=560).resized((1120, 2240)) == (280, 560)
 
 
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "llava"])
