@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.coordinates import frame_of
-from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.doctags import doctags
+from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
 

@@ -79,7 +79,7 @@ def test_chandras_blocks_become_markdown():
         '<div data-label="Page-Header"><div><p>Almanac</p></div><p>12</p></div>'
         '<div data-label="Text"><h2>Yield</h2><ul><li>x<sup>2</sup></li></ul>'
         '<math display="block">y &lt; 1</math><pre>a\n  b</pre></div>'
-        '<table border="1"><tr data-bbox="1 2 3 4"><td rowspan="2"><math>a<b</math></td></tr></table>'
+        '<table border="1"><tr data-bbox="1 2"><td rowspan="2"><math>a<b</math></td></tr></table>'
     )
     body = (
         "## Yield\n\n- x<sup>2</sup>\n\n$$y < 1$$\n\n```\na\n  b\n```\n\n"

@@ -300,6 +300,15 @@ def test_the_processor_of_another_model_in_the_parent_is_passed_over(save_tiny, 
         read(step)
 
 
+def test_a_tokenizer_that_lacks_added_tokens_is_passed_over(base, step):
+    model = plain(step)
+    model.resize_token_embeddings(model.config.text_config.vocab_size + 3)
+    model.config.save_pretrained(step)
+    edit(step / "config.json", _name_or_path=str(base))
+    with pytest.raises(ModelError, match="no processor was found that fits"):
+        read(step)
+
+
 def test_a_checkpoint_borrows_from_what_it_was_trained_from_or_from_its_preset(base, step, publish):
     asked = choose_model("qwen2.5-vl-7b", {"weights": str(step), "device": "cpu"}, (), {}).spec
     with pytest.raises(InputError, match="has no processor, and the preset's can't be had"):

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import msgspec
 
@@ -18,6 +19,8 @@ from pytest_ocrbench.options import Options
 
 _IMAGE_PROCESSOR = ("preprocessor_config.json", "processor_config.json")
 _TOKENIZER = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
+_LIGHTON_TYPES = {"mistral3", "lighton_ocr"}
+"""LightOnOCR has the first on the hub, and the second once transformers has saved it."""
 _LAYER_ADAPTERS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "TRAINABLE_TOKENS")
 """The kinds that do all their work inside the model's layers, without peft's wrapper around it."""
 
@@ -159,29 +162,28 @@ def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
     is_complete = _has_processor(named) if checkpoint.adapter else not lacks_processor(named)
     if is_complete:
         return checkpoint
+    config, keeps_tokenizer = checkpoint.model.settings(CONFIG), named.has(*_TOKENIZER)
     for lender in filter(_has_processor, _lenders(checkpoint, options)):
-        return replace(
-            checkpoint,
-            borrowed=lender,
-            keeps_tokenizer=named.has(*_TOKENIZER),
-            keeps_image_processor=named.has(*_IMAGE_PROCESSOR),
-        )
+        if _fits(lender.settings(CONFIG), config, keeps_tokenizer):
+            return replace(
+                checkpoint,
+                borrowed=lender,
+                keeps_tokenizer=keeps_tokenizer,
+                keeps_image_processor=named.has(*_IMAGE_PROCESSOR),
+            )
     return checkpoint
 
 
 def _lenders(checkpoint: Checkpoint, options: Options) -> Iterator[Source]:
     """Yield the parent folder, the base and the preset's repository, each only when asked for."""
-    config = checkpoint.model.settings(CONFIG)
     # The base may be a Trainer's checkpoint too, whose processor is in its own parent.
     for source in dict.fromkeys([checkpoint.named, checkpoint.model]):
         if source != checkpoint.named:
             yield source
         if source.folder:
-            parent = Source(str(source.folder.resolve().parent))
-            if _has_processor(parent) and not _holds_another_model(parent, config):
-                yield parent
+            yield Source(str(source.folder.resolve().parent))
     # transformers 4 recorded what a model was trained from.
-    if trained_from := config.get("_name_or_path"):
+    if trained_from := checkpoint.model.settings(CONFIG).get("_name_or_path"):
         with suppress(InputError):
             yield find(str(trained_from), None, (CONFIG,))
     if repo := options.text(PRESET_REPO):
@@ -194,5 +196,15 @@ def _lenders(checkpoint: Checkpoint, options: Options) -> Iterator[Source]:
             ) from None
 
 
-def _holds_another_model(source: Source, config: dict[str, object]) -> bool:
-    return source.settings(CONFIG).get("model_type") not in (None, config.get("model_type"))
+def _fits(lenders: dict[str, Any], ours: dict[str, Any], keeps_tokenizer: bool) -> bool:
+    """Judge a processor by the config of the model that it lies beside, if there is one."""
+    if "model_type" not in lenders:
+        return True
+    types = {lenders["model_type"], ours.get("model_type")}
+    is_alike = len(types) == 1 or types == _LIGHTON_TYPES
+    # Tokens that were added in training would drop out of the answers.
+    return is_alike and (keeps_tokenizer or _vocabulary(lenders) >= _vocabulary(ours))
+
+
+def _vocabulary(config: dict[str, Any]) -> int:
+    return int((config.get("text_config") or {}).get("vocab_size") or config.get("vocab_size") or 0)

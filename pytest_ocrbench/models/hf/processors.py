@@ -32,7 +32,7 @@ def load_processor(checkpoint: Checkpoint, config: Any, trust_remote_code: bool)
         processor = AutoProcessor.from_pretrained(**where, config=config)
     except Exception as error:
         if lacks_processor(source):
-            raise ValueError(f"no processor was found for it. {NEXT_STEP}") from None
+            raise ValueError(f"no processor was found that fits it. {NEXT_STEP}") from None
         if isinstance(error, OSError):
             why = str(error).partition(". ")[0]
             raise ValueError(f"its processor can't be read ({why}). {NEXT_STEP}") from None

@@ -44,6 +44,10 @@ class Source:
             raise InputError(f"{path}: expected a JSON object. Save the checkpoint again.")
         return found
 
+    def text(self, name: str) -> str:
+        """Read one of its text files. One that is not there is empty."""
+        return read_text(path) if isinstance(path := self._file(name), Path) else ""
+
     def _file(self, name: str) -> Path | bool | None:
         """Return the file, False if there is none, or None if the hub doesn't say."""
         if self.folder:
