@@ -15,7 +15,7 @@ PROMPTS = ("prompt", "system", *TASK_PROMPTS)
 """Each of these options can also be given as KEY_file."""
 
 OPTIONS = {
-    "markdown_prompt": "replaces the prompt for a page as Markdown, where prompt would",
+    "markdown_prompt": "replaces the prompt for a page as Markdown (default: prompt)",
     "formula_prompt": "replaces the prompt for a cropped formula",
     **{f"{key}_file": f"a text file that holds the option {key}" for key in PROMPTS},
     "text_first": "on puts the prompt before the image",

@@ -110,6 +110,15 @@ def test_answers_to_the_unshrunk_image_are_not_reused(bench, page, monkeypatch):
     assert [bench(*run).run["usage"]["cache_hits"] for _ in range(2)] == [0, 1]
 
 
+def test_boxes_that_were_counted_on_the_unshrunk_page_are_not_reused(bench, page, monkeypatch):
+    run = ["--ocr-model=python:finder:ink", page, "--ocr-option=tasks=text,detect_lines"]
+    run += option(longest_edge=1000, revision=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(predictor, "BOX_TASKS", ())
+        bench(*run)
+    assert [bench(*run).run["usage"]["cache_hits"] for _ in range(2)] == [1, 2]
+
+
 BOXES = "--ocr-option=tasks=detect_lines"
 SHRINKING = [{"longest_edge": 1000}, {"max_pixels": 500_000}]
 

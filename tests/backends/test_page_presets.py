@@ -13,7 +13,9 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.inference.questions import question_for
 from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.base import Request
+from pytest_ocrbench.models.coordinates import frame_of
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.live import live_model
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.records import ImageRef, Sample
 
@@ -161,6 +163,34 @@ def test_a_size_option_gives_each_processor_the_same_area(tiny, architecture, st
 def test_an_option_that_a_model_cannot_follow_is_refused(tiny, architecture, options, words):
     with pytest.raises(InputError, match=words):
         Transformers(spec("hf", tiny(architecture), device="cpu", **options))
+
+
+@pytest.mark.parametrize(
+    ("options", "frame"),
+    [
+        ({"max_pixels": 9_000_000}, (1000, 500)),
+        ({"max_pixels": 125_000}, (476, 224)),
+        ({"longest_edge": 500}, (500, 250)),
+        ({"longest_edge": 500, "coordinates": "resized"}, (504, 252)),
+    ],
+)
+def test_boxes_are_counted_on_the_image_that_the_model_sees(tiny, options, frame):
+    model = Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", **options))
+    assert frame_of(model.spec.options, (1000, 500), model.resized) == frame
+
+
+def test_a_live_pair_takes_the_same_options_as_a_checkpoint(tiny):
+    import transformers as tf
+
+    folder, options = tiny("qwen2_5_vl"), {"longest_edge": "84", "text_first": "on"}
+    kinds = tf.AutoModelForImageTextToText, tf.AutoProcessor
+    pair = live_model([kind.from_pretrained(folder) for kind in kinds])
+    page = [Request(noise(300, 200), "Read it.", max_new_tokens=8)]
+    with pair.borrowed(pair.choice(options).spec) as model:
+        live = answers(model, page)
+    loaded = (Transformers(spec("hf", folder, device="cpu", **some)) for some in (options, {}))
+    same, other = (answers(model, page)[0].text for model in loaded)
+    assert live[0].text == same != other
 
 
 def test_answers_that_took_the_longest_edge_for_an_area_are_not_reused(tiny):

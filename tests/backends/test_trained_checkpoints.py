@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -12,6 +13,8 @@ from pytest_ocrbench.errors import InputError, ModelError
 from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.hf import Transformers, weights
+from pytest_ocrbench.models.hf.adapters import apply_adapter
+from pytest_ocrbench.models.hf.sources import Source
 from pytest_ocrbench.models.presets import PRESETS
 
 PAGES = [Request(noise(seed=seed), "Read it.", max_new_tokens=10) for seed in range(3)]
@@ -202,6 +205,18 @@ def test_added_tokens_need_their_tokenizer_and_their_embeddings(base, tmp_path):
     change_weights(tmp_path, lambda w: {k: v for k, v in w.items() if "lm_head" not in k})
     with pytest.raises(ModelError, match="has no lm_head for them"):
         read(tmp_path, processor=base)
+
+
+def test_an_adapter_is_not_put_into_offloaded_layers(base, lora, tmp_path):
+    places = {"model.visual": "cpu", "model.language_model": "disk", "lm_head": "cpu"}
+    with pytest.raises(ValueError, match="layers that are offloaded"):
+        apply_adapter(plain(base, device_map=places, offload_folder=tmp_path), Source(str(lora)))
+
+
+def test_a_missing_peft_prints_its_install_command(lora, monkeypatch):
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[transformers\]"'):
+        apply_adapter(None, Source(str(lora)))
 
 
 def test_a_base_that_is_gone_can_be_named(base, lora, tmp_path):
