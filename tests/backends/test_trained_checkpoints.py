@@ -351,13 +351,11 @@ def test_the_half_of_a_processor_that_was_saved_is_used(base, step, tmp_path, ha
     assert read(step) == read(changed) != read(base)
 
 
-@pytest.fixture(scope="module")
-def nf4(base, tmp_path_factory):
+def quantise(base, folder):
     need_module("bitsandbytes", "transformers")
     import torch
     import transformers as tf
 
-    folder = tmp_path_factory.mktemp("nf4")
     how = tf.BitsAndBytesConfig(
         load_in_4bit=True, bnb_4bit_quant_type="nf4", llm_int8_skip_modules=["visual", "lm_head"]
     )
@@ -367,6 +365,11 @@ def nf4(base, tmp_path_factory):
     return copy_processor(base, folder)
 
 
+@pytest.fixture(scope="module")
+def nf4(base, tmp_path_factory):
+    return quantise(base, tmp_path_factory.mktemp("nf4"))
+
+
 def test_quantised_weights_answer_as_under_plain_transformers(nf4, lora):
     import peft
 
@@ -374,6 +377,11 @@ def test_quantised_weights_answer_as_under_plain_transformers(nf4, lora):
     assert read(nf4, batch_size=1, draft="off") == generated(model, nf4)
     adapted = peft.PeftModel.from_pretrained(plain(nf4, device_map="cpu"), lora)
     assert read(lora, base=nf4, batch_size=1, draft="off") == generated(adapted, nf4)
+
+
+def test_quantised_weights_run_in_another_dtype(save_tiny, tmp_path):
+    folder = quantise(save_tiny(tmp_path / "base", "idefics3"), tmp_path / "nf4")
+    assert all(read(folder, dtype="float32"))
 
 
 def test_quantised_weights_are_sized_as_they_are_stored(base, nf4):

@@ -88,7 +88,6 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
     config = _config(source)
-    # Quantised layers were saved for one dtype of the layers around them.
     as_saved = settings.dtype == "auto" and _quantisation(config)
     model, report = AutoModelForImageTextToText.from_pretrained(
         **source,
@@ -102,7 +101,11 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
     # transformers fills these at random. An encoder's pooler is never used in generating.
     if missing := sorted(key for key in report["missing_keys"] if ".pooler." not in key):
         raise ValueError(f"it has no weights for {listed(missing, 3)}. Save the whole model.")
+    # Given another dtype, transformers leaves some of these layers as they were saved.
+    is_mixed = not as_saved and _quantisation(config) == "bitsandbytes"
     for parameter in model.parameters():
+        if is_mixed and type(parameter) is torch.nn.Parameter and parameter.is_floating_point():
+            parameter.data = parameter.data.to(_dtype(settings, device))
         if parameter.device.type == "cpu":
             # It may be mapped from the file, and would change if a trainer wrote over that.
             parameter.data = parameter.data.clone()
