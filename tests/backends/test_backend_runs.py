@@ -90,7 +90,7 @@ def test_a_checkpoint_runs_on_two_replicas_then_from_the_cache_then_from_drafts(
     run = ["--ocr-model=qwen2.5-vl-7b", data, *option(weights=folder, max_new_tokens=40)]
     with monkeypatch.context() as patch:
         (pytester.mkdir("site") / "sitecustomize.py").write_text(WAIT_FOR_BOTH_REPLICAS)
-        patch.setenv("PYTHONPATH", str(pytester.path / "site"))
+        patch.setenv("PYTHONPATH", str(pytester.path / "site"), prepend=os.pathsep)
         first = bench(*run, "-n2", *option(device="cpu,cpu", batch_size=1, timeout=300))
     assert first.run["benchmarks"]["lines"]["scored"] == 12, first.output
     assert first.run["usage"]["loads"] == len(list(pytester.path.glob("replica-*"))) == 2
@@ -100,7 +100,7 @@ def test_a_checkpoint_runs_on_two_replicas_then_from_the_cache_then_from_drafts(
         without = pytester.mkdir("without")
         for library in ("torch", "transformers"):
             (without / f"{library}.py").write_text("raise SystemExit('imported')")
-        patch.setenv("PYTHONPATH", str(without))
+        patch.setenv("PYTHONPATH", str(without), prepend=os.pathsep)
         cached = bench(*run, apart=True)
     assert predictions(cached) == predictions(first)
     assert cached.run["usage"]["cache_hits"] == 12
