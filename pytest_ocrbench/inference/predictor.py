@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
@@ -34,8 +35,11 @@ class Answerer(ABC):
     """Whether the fingerprint is sure to change with the weights."""
     decoding: Mapping[str, str]
     options: Options
-    notes: Sequence[str] = ()
-    """What the summary should say about the model."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the summary should say about the model."""
+        return ()
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -82,7 +86,7 @@ class Predictor(Answerer):
         )
         self.knows_weights = identity.weights is not None
         self.decoding = {**identity.decoding, **shaping(spec.options)}
-        self.notes = [identity.pinned[NOTE]] if NOTE in identity.pinned else []
+        self._notes = [identity.pinned[NOTE]] if NOTE in identity.pinned else []
         # To a python: model, an option named like a chat model's prompt is its own argument.
         theirs = set(chat.TASK_PROMPTS) - kind.OPTIONS.keys()
         self._asking = replace(
@@ -107,6 +111,11 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits = 0
+        self._trusts = partial(kind.trusts, spec)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._notes
 
     @property
     def prompts(self) -> dict[str, str]:
@@ -144,7 +153,7 @@ class Predictor(Answerer):
         if cache:
             before = image_stamp(question.image)
             key = self._asked[question] = _key(question)
-        if cache and (stored := cache.get(key, model_key)):
+        if cache and (stored := cache.get(key, model_key)) and self._trusts(sample.task, stored):
             self._hits += 1
             future.set_result(finished(stored, self.options, sample))
             return None

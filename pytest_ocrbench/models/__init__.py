@@ -106,7 +106,7 @@ def choose_model(
             )
         if name in PRESETS:
             preset, kind = PRESETS[name], "openai" if endpoints else "hf"
-            usual = preset.served_as if endpoints and preset.served_as else preset.repo
+            usual = preset.server_repo if endpoints and preset.server_repo else preset.repo
             target, defaults = values.get("weights", usual), preset.options
             if "weights" in values:
                 defaults = {**defaults, PRESET_REPO: preset.repo}

@@ -14,7 +14,7 @@ class Preset:
     repo: str
     about: str
     options: Mapping[str, str] = field(default_factory=dict)
-    served_as: str = ""
+    server_repo: str = ""
     """The repository that servers load, if that is not the one that transformers does."""
 
 
@@ -111,7 +111,7 @@ PRESETS: dict[str, Preset] = {
             "markup": "deepseek",
             "special_tokens": "on",
         },
-        served_as="deepseek-ai/DeepSeek-OCR-2",
+        server_repo="deepseek-ai/DeepSeek-OCR-2",
     ),
     "got-ocr-2": Preset(
         "stepfun-ai/GOT-OCR-2.0-hf",

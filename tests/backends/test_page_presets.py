@@ -193,6 +193,16 @@ def test_a_live_pair_takes_the_same_options_as_a_checkpoint(tiny):
     assert live[0].text == same != other
 
 
+def test_questions_that_stand_before_one_image_each_get_their_own_answer(tiny):
+    def model():
+        return Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", text_first="on"))
+
+    questions = [Request(noise(), text, max_new_tokens=8) for text in ("Read.", "Find.", "Go on.")]
+    alone = [answers(model(), [question])[0].text for question in questions]
+    assert [answer.text for answer in answers(model(), questions)] == alone
+    assert len(set(alone)) == len(questions)
+
+
 def test_answers_that_took_the_longest_edge_for_an_area_are_not_reused(tiny):
     def changes(architecture):
         options = ({}, {"longest_edge": 1024})
