@@ -167,7 +167,7 @@ class Prediction:
     finish_reason: str | None = None
     """"stop", or "length" where the token limit or the model's context cut the answer."""
     raw: str | None = None
-    """The model's own words, where `text` is converted from a markup such as DocTags."""
+    """The model's own words, where `text` leaves out reasoning or is converted from a markup."""
     size: Size | None = None
     """Of the image that the model was given."""
     frame: Size | None = None
@@ -186,6 +186,8 @@ class Prediction:
     """Further answers to the same question, in official predictions that vote."""
     prompt_tokens: int | None = None
     """As a server counted them, the image's included."""
+    markup: str | None = None
+    """The markup of `raw`. None is DocTags, or no markup."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,8 +45,8 @@ from pytest_ocrbench.scoring.user_metrics import user_metrics
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 
 _PROMPT_REPLACED = (
-    "For plain text, the model's own prompt option replaced the prompt file. "
-    'To send another text: --ocr-model-option="prompt=TEXT".'
+    "Where the model has a prompt option of its own, that replaced the prompt file. "
+    'To send another text: --ocr-model-option="prompt=TEXT", or prompt_file=FILE to a chat model.'
 )
 
 
@@ -213,7 +213,8 @@ class Evaluation:
         scoring = Scoring(self.scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
         run = with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
-        if "prompt" in answerer.options and any(key.endswith("prompt_file") for key in options):
+        replaces = answerer.prompts.keys() - {"system"}
+        if replaces and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
         run = replace(
@@ -249,8 +250,7 @@ class Evaluation:
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
             raise DataError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
         settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
-        given = self.answerer.options.values
-        if prompts := [(key, given[key]) for key in ("prompt", "system") if key in given]:
+        if prompts := list(self.answerer.prompts.items()):
             settings["prompt"] = f"{settings.get('prompt', '')}+model@{digest(prompts)[:8]}"
         decoding = sorted(self.answerer.decoding.items())
         settings["decoding"] = ",".join(f"{key}={value}" for key, value in decoding) or "default"

@@ -56,7 +56,7 @@ class HostedPredictor(Predictor):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._scheduler.notes
+        return [*super().notes, *self._scheduler.notes]
 
     @property
     def usage(self) -> Mapping[str, float]:
