@@ -60,7 +60,7 @@ class HostedPredictor(Predictor):
 
     @property
     def usage(self) -> Mapping[str, float]:
-        return {**self._scheduler.usage, "cache_hits": self._hits}
+        return {**self._scheduler.usage, **self._spared()}
 
     def close(self) -> None:
         self._closing.set()

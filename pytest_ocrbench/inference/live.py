@@ -75,7 +75,7 @@ class LivePredictor(Predictor):
 
     @property
     def usage(self) -> Mapping[str, float]:
-        return {**self._usage, "cache_hits": self._hits}
+        return {**self._usage, **self._spared()}
 
     def close(self) -> None:
         self._borrowed.close()

@@ -15,6 +15,7 @@ from pytest_ocrbench.images import image_digest, image_stamp
 from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.questions import Question, finished, question_for
 from pytest_ocrbench.inference.scheduler import Job
+from pytest_ocrbench.inference.twins import Twins
 from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat
 from pytest_ocrbench.models.base import Identity, Spec
 from pytest_ocrbench.models.coordinates import convention
@@ -25,6 +26,7 @@ from pytest_ocrbench.scoring import Scorers
 
 Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
+_TWIN_CHANGED = "{image} was read for this sample too, but it changed during the run. Run again."
 
 
 class Answerer(ABC):
@@ -110,7 +112,7 @@ class Predictor(Answerer):
         self._tasks = [t for t in options.choices("tasks", get_args(Task), able) if t in able]
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
-        self._hits = 0
+        self._hits, self._twins = 0, Twins()
         self._trusts = partial(kind.trusts, spec)
 
     @property
@@ -149,25 +151,14 @@ class Predictor(Answerer):
         question, cache = question_for(sample, self._asking), self._cache
         has_positions = sample.task in BOX_TASKS or sample.pointers is not None
         model_key = self._boxes_key if has_positions else self._model_key
-        key, before = "", None
-        if cache:
-            before = image_stamp(question.image)
-            key = self._asked[question] = _key(question)
-        if cache and (stored := cache.get(key, model_key)) and self._trusts(sample.task, stored):
-            self._hits += 1
-            future.set_result(finished(stored, self.options, sample))
-            return None
-        gold = self._scorers[sample.protocol].draft(sample.gold)
-
-        def draft() -> str | None:
-            last = earlier and (earlier.prediction.raw or earlier.prediction.text)
-            return (cache and cache.latest(key)) or last or gold or None
+        before = image_stamp(question.image)
+        key = self._asked[question] = _key(question)
 
         def deliver(prediction: Prediction) -> None:
             try:
                 answer = finished(prediction, self.options, sample)
                 # The host reads the image up to hours after it was hashed.
-                if cache and image_stamp(question.image) != before:
+                if image_stamp(question.image) != before:
                     self._asked[question] = None
                 elif cache and answer.error is None:
                     cache.put(key, model_key, prediction)
@@ -175,7 +166,32 @@ class Predictor(Answerer):
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
 
-        return Job(question, len(gold), draft, deliver)
+        # A sample without an id is a test's own question, which may be asked twice on purpose.
+        if sample.id and self._twins.follow(key, deliver):
+            return None
+        if cache and (stored := cache.get(key, model_key)) and self._trusts(sample.task, stored):
+            self._hits += 1
+            future.set_result(finished(stored, self.options, sample))
+            return None
+        gold = self._scorers[sample.protocol].draft(sample.gold)
+        pass_on = self._twins.lead(key) if sample.id else lambda _: None
+
+        def draft() -> str | None:
+            last = earlier and (earlier.prediction.raw or earlier.prediction.text)
+            return (cache and cache.latest(key)) or last or gold or None
+
+        def deliver_to_all(prediction: Prediction) -> None:
+            deliver(prediction)
+            if image_stamp(question.image) != before:
+                prediction = Prediction(error=_TWIN_CHANGED.format(image=question.image))
+            pass_on(prediction)
+
+        return Job(question, len(gold), draft, deliver_to_all)
+
+    def _spared(self) -> dict[str, float]:
+        """Count the samples that the model was not asked for."""
+        twins = {"repeated": self._twins.count} if self._twins.count else {}
+        return {"cache_hits": self._hits, **twins}
 
 
 def _resizing_marks(spec: Spec) -> list[str]:

@@ -194,6 +194,8 @@ def usage_line(usage: Mapping[str, float]) -> str | None:
     if not answers and not hits:
         return None
     parts = [f"{answers:,.0f} answers from the model", f"{hits:,.0f} cache hits"]
+    if repeated := int(usage.get("repeated", 0)):
+        parts.append(counted(repeated, "repeated question"))
     if answers:
         seconds, loads = max(usage["seconds"], 1e-6), usage["loads"]
         if loads:

@@ -26,13 +26,13 @@ WAIT_FOR_BOTH_REPLICAS = """
 import glob, os, time
 from pytest_ocrbench.models.hf import Transformers
 
-def answer(self, requests, real=Transformers.answer):
+def answer_queue(self, take, real=Transformers.answer_queue):
     open(f"replica-{os.getpid()}", "w").close()
     while len(glob.glob("replica-*")) < 2:
         time.sleep(0.1)
-    return real(self, requests)
+    return real(self, take)
 
-Transformers.answer = answer
+Transformers.answer_queue = answer_queue
 """
 
 

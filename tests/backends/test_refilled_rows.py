@@ -235,6 +235,15 @@ def test_questions_about_one_image_share_its_reading(folder, spy, architecture):
     assert len(prompts) == 1
 
 
+@pytest.mark.parametrize("architecture", ["qwen2_5_vl", "idefics3"])
+def test_questions_about_one_image_share_its_tensors(folder, architecture):
+    reader = load(folder(architecture))._reader
+    other = replace(QUESTIONS[0], image=noise(200, 120, 8))
+    jobs = [reader._job(0, request) for request in (*QUESTIONS[:2], other)]
+    first, second, third = (job.inputs["pixel_values"].data_ptr() for job in jobs)
+    assert first == second != third
+
+
 @pytest.mark.parametrize(
     "change",
     [{"image": noise(200, 120, 8)}, {"image": noise(120, 200, 7)}, {"system": "Be brief."}],

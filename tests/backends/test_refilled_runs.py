@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 import pytest
 from backend_support import noise
@@ -31,6 +32,18 @@ def prefill(self, inputs, real=Passes.prefill):
 
 Passes.prefill = prefill
 """
+BENCHMARK = """
+import json
+from pathlib import Path
+from pytest_ocrbench import ImageRef, Sample, scored_benchmark
+
+def samples(_):
+    for row in json.loads(Path("questions.json").read_text()):
+        yield Sample(row["id"], ImageRef(row["image"]), "x", prompt=row.get("prompt", ""))
+
+def pytest_ocrbench_benchmarks():
+    return {"pages": scored_benchmark(samples, "text")}
+"""
 PROMPTS = ("Read the title.", "Read the total.", "Read the date.")
 
 
@@ -55,8 +68,8 @@ def questions(pytester, folder):
     (pytester.path / "broken.png").write_bytes(b"not an image")
     noise(900, 2).save(pytester.path / "thin.png")
     faulty = [{"id": f"q1{name}", "image": f"{name}.png"} for name in ("broken", "thin")]
-    lines = [json.dumps(row | {"text": "x"}) for row in [*rows[:9], *faulty, *rows[9:]]]
-    (pytester.path / "pages.jsonl").write_text("\n".join(lines))
+    (pytester.path / "questions.json").write_text(json.dumps([*rows[:9], *faulty, *rows[9:]]))
+    pytester.makeconftest(BENCHMARK)
     return {row["id"]: got[0] for row, got in zip(rows, generate(folder, requests), strict=True)}
 
 
@@ -69,7 +82,7 @@ def in_the_host(pytester, monkeypatch, code):
 
 def run(bench, folder, *more):
     options = [f"--ocr-model-option={o}" for o in ("max_new_tokens=40", "device=cpu")]
-    return bench(f"--ocr-model=hf:{folder}", "--ocr-data=pages.jsonl", *options, *more)
+    return bench(f"--ocr-model=hf:{folder}", "--ocr-benchmark=pages", *options, *more)
 
 
 def test_a_host_reads_each_page_once_and_keeps_its_rows_full(
@@ -96,24 +109,30 @@ def test_a_mismatch_at_load_is_said_and_generate_answers(
     assert note[:60] in done.output
 
 
-def test_a_live_pair_refills_too(folder, questions):
+@pytest.fixture
+def pair(folder):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    model, images = AutoModelForImageTextToText.from_pretrained(folder), []
-    model.base_model.visual.register_forward_hook(lambda *_: images.append(1))
-    pair = model, AutoProcessor.from_pretrained(folder)
-    done = evaluate(pair, "pages.jsonl", model_options={"max_new_tokens": 40, "batch_size": 3})
-    assert {row["id"]: row["answer"] for row in done.rows() if not row["error"]} == questions
+    return AutoModelForImageTextToText.from_pretrained(folder), AutoProcessor.from_pretrained(
+        folder
+    )
+
+
+def live_rows(pair):
+    benchmarks = runpy.run_path("conftest.py")["pytest_ocrbench_benchmarks"]()
+    options = {"max_new_tokens": 40, "batch_size": 3}
+    return evaluate(pair, benchmarks=benchmarks, model_options=options).rows()
+
+
+def test_a_live_pair_refills_too(pair, questions):
+    images = []
+    pair[0].base_model.visual.register_forward_hook(lambda *_: images.append(1))
+    assert {row["id"]: row["answer"] for row in live_rows(pair) if not row["error"]} == questions
     assert len(images) == 2 + 8  # Twice for the check at load.
 
 
-def test_a_page_that_breaks_the_model_is_the_only_error(folder, questions):
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
-    model, processor = (
-        AutoModelForImageTextToText.from_pretrained(folder),
-        AutoProcessor.from_pretrained(folder),
-    )
+def test_a_page_that_breaks_the_model_is_the_only_error(pair, questions):
+    model, processor = pair
     fatal = processor.image_processor(noise(120, 90, 5), return_tensors="pt")["pixel_values"]
 
     def fail(_, arguments):
@@ -121,7 +140,7 @@ def test_a_page_that_breaks_the_model_is_the_only_error(folder, questions):
             raise ValueError("out of ink")
 
     model.base_model.visual.register_forward_pre_hook(fail)
-    rows = evaluate((model, processor), "pages.jsonl", model_options={"max_new_tokens": 40}).rows()
+    rows = live_rows(pair)
     spared = {name: text for name, text in questions.items() if not name.endswith("p5")}
     assert {row["id"]: row["answer"] for row in rows if not row["error"]} == spared
     assert sum("out of ink" in (row["error"] or "") for row in rows) == 3

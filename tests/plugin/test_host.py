@@ -27,6 +27,27 @@ def test_one_load_and_full_batches(bench, site, workers):
     assert "10 answers from the model, 0 cache hits, 1 model load" in done.output
 
 
+@pytest.mark.parametrize("weights", [[], [WEIGHTS]], ids=["uncached", "cached"])
+def test_identical_questions_are_inferred_once(bench, site, workers, weights):
+    site.pages(7, s02=BAD, s04="raise", s05=BAD, s06="raise")
+    done = bench(site.MODEL, site.DATA, *weights, workers)
+    assert len(site.calls("read")) == 3
+    samples = list(done.samples("pages").values())
+    assert [one["prediction"] for one in samples] == [GOLD, GOLD, BAD, GOLD, "", BAD, ""]
+    assert [at for at, one in enumerate(samples) if one["outcome"] == "error"] == [4, 6]
+    assert "3 answers from the model, 0 cache hits, 4 repeated questions" in done.output
+
+
+def test_a_copy_gets_no_answer_from_an_image_that_changed_before_it_was_read(bench, site):
+    site.pages(2)
+    with (site.path / "model.py").open("a") as model:
+        model.write("\nimport shutil\nshutil.copy('other.png', 'images/s00.png')\n")
+    draw(site.path / "other.png", BAD)
+    done = bench(site.MODEL, site.DATA, WEIGHTS)
+    assert "s00.png was read for this sample too" in done.samples("pages")["s01"]["error"]
+    assert not list(site.path.glob(".ocrbench/predictions/*/*/*"))
+
+
 def test_one_bad_page_does_not_spoil_its_batch(bench, site):
     bench(BATCHED, site.pages(4, s02="raise").DATA).result.assert_outcomes(passed=3, errors=1)
 

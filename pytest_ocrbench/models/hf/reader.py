@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import threading
 from collections import deque
@@ -22,6 +21,7 @@ from pytest_ocrbench.models.hf import selfcheck, stock
 from pytest_ocrbench.models.hf.batches import Halving
 from pytest_ocrbench.models.hf.jobs import Job, Written
 from pytest_ocrbench.models.hf.kernels import quick_kernels
+from pytest_ocrbench.models.hf.last_image import LastImage, with_own_image_processor
 from pytest_ocrbench.models.hf.loop import Loop, is_proven
 from pytest_ocrbench.models.hf.processing import Processing
 from pytest_ocrbench.models.hf.settings import Settings
@@ -40,7 +40,8 @@ class Reader:
         batch_size: int,
         may_draft: bool = True,
     ) -> None:
-        self._model, self._processing = model, Processing(model.config, processor, settings)
+        self._model, self._last_image = model, LastImage(processor)
+        self._processing = Processing(model.config, self._last_image.processor, settings)
         self._stops = frozenset(model.generation_config.eos_token_id or ())
         text = model.config.get_text_config()
         self._context: int | None = getattr(text, "max_position_embeddings", None)
@@ -108,11 +109,11 @@ class Reader:
         )
 
     def _job(self, index: int, request: Request) -> Job:
-        inputs = self._processing.inputs([request])
+        name = f"{request.image.size} {hashlib.sha256(request.image.tobytes()).hexdigest()}"
+        with self._last_image.showing(name):
+            inputs = self._processing.inputs([request])
         limit = self._limit(request, inputs["input_ids"].shape[1])
         drafts = self._drafts(request.draft, limit) if self.drafting else None
-        image = request.image
-        name = f"{image.size} {hashlib.sha256(image.tobytes()).hexdigest()}"
         return Job(index, inputs, limit, drafts, name)
 
     def _drafts(self, draft: str | None, limit: int) -> list[list[int]]:
@@ -150,8 +151,7 @@ class Reader:
 
 def probe(model: Any, processor: Any, settings: Settings) -> Any:
     """Return a prompt for the self-check, with windows of several sizes but a single tile."""
-    processor = copy.copy(processor)
-    processor.image_processor = copy.copy(processor.image_processor)
+    processor = with_own_image_processor(processor)
     processor.image_processor.do_image_splitting = False
     image = Image.effect_mandelbrot((364, 196), (-2, -1, 1, 1), 20).convert("RGB")
     request = Request(image, "Is there any text in this picture? If so, write it down.")
