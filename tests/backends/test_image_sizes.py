@@ -140,7 +140,12 @@ def test_boxes_on_a_shrunk_image_map_back_to_the_page(bench, page, model, option
 def test_a_servers_boxes_map_back_to_the_page(bench, page, options, coordinates):
     finder = {}
     exec(FINDER, finder)
-    server = Standin(lambda body: completion(finder["ink"](sent_image(body), "")))
+
+    def reply(body):
+        status, payload = completion(finder["ink"](sent_image(body), ""))
+        return status, payload | {"usage": None}  # It counts no tokens to check the size by.
+
+    server = Standin(reply)
     run = ["--ocr-model=openai:m", f"--ocr-endpoint={server.url}", page, BOXES]
     try:
         sample = only_sample(bench(*run, *option(coordinates=coordinates, **options)))
