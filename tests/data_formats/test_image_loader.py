@@ -264,7 +264,7 @@ def test_a_page_is_decoded_once_for_crops_from_many_threads(monkeypatch):
 
     monkeypatch.setattr(loader, "_decode", slow)
     pages = [encoded(Image.new("L", (20, 20), grey)) for grey in range(31, 37)]
-    refs = [held(page, crop=(0, 0, side, side)) for page in pages for side in range(1, 11)]
+    refs = [held(page, crop=(0, 0, side, side)) for page in pages for side in range(6, 16)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(grey_of, refs)) == [grey for grey in range(31, 37) for _ in range(10)]
     assert len(decoded) == len(pages)

@@ -123,4 +123,4 @@ def test_evaluate_takes_it_and_the_scorer_supplies_the_draft(monkeypatch):
 
     benchmarks, scorers = theirs["pytest_ocrbench_benchmarks"](), {"fields": theirs["Fields"]}
     run = evaluate(Model(), {"keys": "data"}, benchmarks=benchmarks, scorers=scorers)
-    assert (run.verdict, drafts) == ("pass", ["total: 9.50"] * 4)
+    assert (run.verdict, drafts) == ("pass", ["total: 9.50"])  # The four pages are identical.

@@ -168,7 +168,8 @@ def test_a_spec_of_an_imported_module_scores_the_weights_that_it_has_now(site, m
 
 
 def test_batches_are_full_and_one_bad_page_spoils_none(site):
-    site.pages(7, s02="raise")
+    distinct = {f"s0{number}": GOLD + " " * number for number in range(7)}
+    site.pages(7, **distinct | {"s02": "raise"})
     (site.path / "images/s05.png").write_bytes(b"broken")
     sizes = []
 
