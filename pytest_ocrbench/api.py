@@ -16,6 +16,7 @@ from pytest_ocrbench.evaluation import parsing
 from pytest_ocrbench.evaluation.loading import Evaluation
 from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
+from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.models.live import LiveFunction, LiveModel, live_model
 from pytest_ocrbench.options import as_text
 from pytest_ocrbench.records import Run, Verdict
@@ -45,13 +46,13 @@ class OcrRun:
 
     def save(self, path: Place) -> None:
         """Write the run file."""
-        runfile.write_run(self._run, Path(path).expanduser())
+        runfile.write_run(self._run, typed_path(path))
 
     def report(self, path: Place) -> None:
         """Write the HTML report."""
         from pytest_ocrbench.report.html import write_report
 
-        write_report(self._run, Path(path).expanduser(), self._scorers)
+        write_report(self._run, typed_path(path), self._scorers)
 
     def __str__(self) -> str:
         return "\n".join(text for text, _ in summary_lines(self._run))

@@ -17,6 +17,11 @@ from pytest_ocrbench.errors import InputError
 MEGABYTE = 1 << 20
 
 
+def typed_path(text: str | os.PathLike[str]) -> Path:
+    """Expand a leading ~ as a shell does, which leaves the name of an unknown user as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for that
+
+
 def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.suites import suites
 
@@ -40,7 +41,7 @@ def rerun_command(files: Iterable[str], given: Mapping[str, Sequence[str]]) -> s
 
 
 def absolute(base: Path, text: str) -> Path:
-    return Path(os.path.normpath(base / Path(text).expanduser()))
+    return Path(os.path.normpath(base / typed_path(text)))
 
 
 def benchmark_names(given: Iterable[str], own: Collection[str]) -> list[str]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from pytest_ocrbench.files import typed_path
+
 if TYPE_CHECKING:
     from pytest_ocrbench.models.live import LiveModel
 
@@ -54,7 +56,7 @@ class Settings:
         """Return the files that the run reads, and so must not write, each with its role."""
         kind, _, target = self.model.partition(":")
         roles = {place: "--ocr-data" for place in self.data.values() if isinstance(place, Path)}
-        roles |= {Path(target).expanduser(): "the answers"} if kind.lower() == "replay" else {}
+        roles |= {typed_path(target): "the answers"} if kind.lower() == "replay" else {}
         roles |= {self.baseline: "--ocr-baseline"} if self.baseline else {}
         roles |= {self.thresholds: "the thresholds"} if self.thresholds else {}
         return {path.resolve(): role for path, role in roles.items()}

@@ -12,6 +12,7 @@ from pytest_ocrbench.gates.evidence import missing_evidence, undecided
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.plan import Plan, plan_gates
 from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.models.server.names import snapshots_among
 from pytest_ocrbench.records import BenchmarkRun, Run, Verdict
 
 
@@ -62,6 +63,9 @@ def _data_changes(benchmark: BenchmarkRun) -> Iterator[str]:
 
 
 def _failures(run: Run) -> Iterator[str]:
+    results = (result for benchmark in run.benchmarks.values() for result in benchmark.results)
+    if len(snapshots := snapshots_among(result.prediction.served for result in results)) > 1:
+        yield f"several models answered: {listed(snapshots)}. Ask for one by its full name"
     for name, benchmark in run.benchmarks.items():
         outcomes = Counter(result.outcome for result in benchmark.results)
         if outcomes["error"]:

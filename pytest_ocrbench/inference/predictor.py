@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
@@ -113,7 +112,7 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits, self._twins = 0, Twins()
-        self._trusts = partial(kind.trusts, spec)
+        self._trusts = kind.vetting(spec)
 
     @property
     def notes(self) -> Sequence[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.images import image_size
 from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
@@ -25,7 +25,7 @@ class Replay(Answerer):
     knows_weights = True
 
     def __init__(self, spec: Spec) -> None:
-        self.path = Path(spec.target).expanduser().absolute()
+        self.path = typed_path(spec.target).absolute()
         self.options, self.decoding = spec.options, shaping(spec.options)
         self._answers: dict[str, Mapping[str, Prediction]] = {}
         # Path.rglob would pass over linked folders, from which answers are read too.

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any, get_args
 
 from pytest_ocrbench.errors import InputError, unknown
-from pytest_ocrbench.files import MEGABYTE, read_text
+from pytest_ocrbench.files import MEGABYTE, read_text, typed_path
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Model, Spec
 from pytest_ocrbench.models.coordinates import convention
@@ -155,7 +155,7 @@ def _with_prompt_files(options: Options) -> dict[str, str]:
             continue
         if key in values:
             raise options.refuse(f"{key}_file", f"{key} is set too. Give one of the two.")
-        values[key] = read_text(Path(name).expanduser(), MEGABYTE).replace("\r\n", "\n").strip()
+        values[key] = read_text(typed_path(name), MEGABYTE).replace("\r\n", "\n").strip()
         if not values[key]:
             raise options.refuse(f"{key}_file", "the file is empty. Put the prompt in it.")
     return values

@@ -84,9 +84,9 @@ class Model(ABC):
         """
 
     @classmethod
-    def trusts(cls, spec: Spec, task: Task, stored: Prediction) -> bool:
-        """Tell whether a cached answer may be used. One that may not is asked for again."""
-        return True
+    def vetting(cls, spec: Spec) -> Callable[[Task, Prediction], bool]:
+        """Return a run's test of cached answers. One that fails it is asked for again."""
+        return lambda task, stored: True
 
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:

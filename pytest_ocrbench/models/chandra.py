@@ -24,7 +24,10 @@ _FENCE = re.compile(r"\A\s*+```(?:html)?\n|\n```\s*+\Z")
 _SPAN = re.compile(r"""(?:row|col)span=["']?\d{1,4}["']?""")
 _MARGIN = re.compile(r"""data-label=["']Page-(?:Header|Footer)""")
 _START = re.compile(r"""start=["']?(\d{1,9})""")
-_NUMBERED = re.compile(r"\W?\w{1,3}[.)\]]\s")
+# "4.", "(b)" or "iv.", but not "Dr." or the initial in "J. Smith".
+_NUMBERED = re.compile(
+    r"[(\[]?(?:\d{1,3}[.)\]]|[a-zA-Z][)\]]|(?:[a-z]|[ivx]{2,4}|[IVX]{2,4})[.)\]])\s"
+)
 _WHITE_SPACE = re.compile(r"[ \t\r\n]+")
 
 

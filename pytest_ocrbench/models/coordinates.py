@@ -43,11 +43,13 @@ def qwen_size(size: Size, min_pixels: int = 3136, max_pixels: int = 12_845_056) 
 def sent_size(size: Size, options: Options) -> Size:
     """Return the size at which a server gets an image.
 
-    No request field for an area is common to servers. So the image is brought to a size that
-    Qwen's processor will keep.
+    No request field for an area is common to servers. So an image whose area is out of bounds, or
+    whose positions count Qwen's resized pixels, is brought to a size that Qwen's processor keeps.
     """
     size, areas = within_edge(size, size_bounds(options)), area_bounds(options)
-    if areas and convention(options) != "resized":
+    if convention(options) != "resized":
+        if fitted(size, areas) == size:
+            return size
         areas.setdefault("max_pixels", sys.maxsize)  # Qwen's own cap is no other model's.
     return qwen_size(size, **areas) if areas else size
 

@@ -24,11 +24,18 @@ _FORMULA = re.compile(
 _IMAGE = re.compile(r"!\[[^\[\]]{0,2000}+\]\([^()\n]{0,2000}+\)|<img\s[^<>]*+>")
 _HTML_TABLE = re.compile(r"<table(?:\s[^<>]*+)?>(.*?)(?:</table>|\Z)", re.DOTALL)
 _ATTRIBUTES = r"(?:\s++[\w-]++=[^<>]*+)?\s*+/?>"
-_ROW_END = re.compile(r"</(?:tr|caption)>")
+_ROW_END = re.compile(r"</(?:tr|caption)>|(?=<tr[\s>])")
 _IN_A_TABLE = re.compile(rf"</?(?:t[rdh]|thead|tbody|tfoot|caption|br|p){_ATTRIBUTES}")
 _BREAK = re.compile(rf"</?(?:br|p|div|center){_ATTRIBUTES}")
 _STYLE = re.compile(rf"</?(?:b|i|u|em|strong|sup|sub|span){_ATTRIBUTES}")
-_EMPHASIS = re.compile(r"(?<![\w*\\])(\*{1,3})(?=[^\s*])([^*\n]++)(?<![\s\\])\1(?![\w*])")
+# A single star may be a product, as in a*b*c, and two underscores a name, as in __init__.
+_EMPHASES = (
+    re.compile(r"(?<![\w*\\])(\*)(?=[^\s*])([^*\n]++)(?<![\s\\])\1(?![\w*])"),
+    re.compile(r"(?<![0-9A-Za-z*\\])(\*{2,3})(?=[^\s*])([^*\n]++)(?<![\s\\])\1(?!\*)"),
+    re.compile(r"(?<![\w\\])(_)(?=[^\s_])([^_\n]++)(?<![\s\\])\1(?!\w)"),
+)
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|nbsp|#\d{1,5});")
+_FORMULAS_PLACE = "\0"
 _ESCAPE = re.compile(r"\\([*_#$|\[\]])")
 _HEADING = re.compile(r"^#{1,6} ++(?=\S)", re.MULTILINE)
 _FENCE = re.compile(r"^```[\w+#-]*+[ \t]*+$", re.MULTILINE)
@@ -51,10 +58,11 @@ _LEFT_OVER = re.compile(r"<\|/?(?:ref|det|grounding)\|>|</?center>|<｜end▁of�
 def markdown(answer: str, form: Form = "text") -> str:
     if form != "text":
         return answer
-    page = _HTML_TABLE.sub(lambda table: _rows(table[1]), _IMAGE.sub("", answer))
-    page = _HEADING.sub("", _FENCE.sub("", _without_pipes(page)))
-    parts = _FORMULA.split(page)
-    parts[::2] = map(_unstyled, parts[::2])
+    page = _HEADING.sub("", _IMAGE.sub("", answer).replace(_FORMULAS_PLACE, "\ufffd"))
+    page = _HTML_TABLE.sub(lambda table: _rows(table[1]), page)
+    parts = _FORMULA.split(_FENCE.sub("", _without_pipes(page)))
+    # Emphasis may run across a formula.
+    parts[::2] = _unstyled(_FORMULAS_PLACE.join(parts[::2])).split(_FORMULAS_PLACE)
     lines = map(str.strip, "".join(parts).split("\n"))
     return "\n".join(filter(None, lines))
 
@@ -87,11 +95,23 @@ def _without_pipes(page: str) -> str:
     lines: list[str] = []
     for has_bars, run in groupby(page.split("\n"), lambda line: "|" in line):
         block = list(run)
-        rows = [line for line in block if not (has_bars and _DIVIDER.fullmatch(line))]
-        is_table = len(rows) < len(block)
-        lines += (" ".join(_BAR.sub(" ", row).split()) for row in rows) if is_table else block
+        divider = next(filter(_DIVIDER.fullmatch, block), None) if has_bars else None
+        if divider is None:
+            lines += block
+            continue
+        block.remove(divider)
+        rows = (row for row in block if not _is_a_rule(row))
+        lines += (" ".join(_BAR.sub(" ", row).split()) for row in rows)
     return "\n".join(lines)
 
 
+def _is_a_rule(row: str) -> bool:
+    """Further down, a single dash in each cell is the table's text."""
+    return "--" in row and _DIVIDER.fullmatch(row) is not None
+
+
 def _unstyled(text: str) -> str:
-    return _ESCAPE.sub(r"\1", _EMPHASIS.sub(r"\2", _STYLE.sub("", _BREAK.sub("\n", text))))
+    text = _STYLE.sub("", _BREAK.sub("\n", text))
+    for emphasis in _EMPHASES:
+        text = emphasis.sub(r"\2", text)
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), _ESCAPE.sub(r"\1", text))

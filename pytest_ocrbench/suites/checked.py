@@ -7,12 +7,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.datasets.check_files import PlacedCheck, read_checks
 from pytest_ocrbench.datasets.own.names import sample_id
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
+from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.records import Sample
 from pytest_ocrbench.scoring.checks.scorer import CHECKS
 from pytest_ocrbench.scoring.checks.text import folded
@@ -25,7 +25,7 @@ def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
         raise setup.options.refuse("checks", f"{setup.name} has checks of its own. Leave it out.")
     pages = _Pages([*benchmark.samples, *benchmark.untranscribed], setup.name)
     rules: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
-    for check in read_checks(Path(setup.options.text("checks")).expanduser()):
+    for check in read_checks(typed_path(setup.options.text("checks"))):
         _refuse_what_cannot_fail(check)
         rules[pages.find(check).id].append(check.rule)
 

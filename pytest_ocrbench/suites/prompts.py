@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from pytest_ocrbench.errors import blaming_the_option
-from pytest_ocrbench.files import MEGABYTE, digest, read_text
+from pytest_ocrbench.files import MEGABYTE, digest, read_text, typed_path
 from pytest_ocrbench.options import Options
 
 READ_ALL = "Transcribe all the text in this image, in reading order. Answer with the text only."
@@ -21,7 +19,7 @@ def choose_prompt(options: Options, default: str, key: str = "prompt_file") -> t
     """Return the prompt, and its label for the signature."""
     if key not in options:
         return default, f"built-in@{digest(default)[:8]}"
-    path = Path(options.text(key)).expanduser()
+    path = typed_path(options.text(key))
     prompt = read_text(path, MEGABYTE).replace("\r\n", "\n").strip()
     if not prompt:
         raise options.refuse(key, "the file is empty. Put the prompt in it.")

@@ -27,6 +27,15 @@ AT = "<|det|>[[330, 198, 558, 230], [1, 2, 3, 4]]<|/det|>"
         (markdown, "![A chart](page_1_2.png)\nFig. 1<br>x<sup>2</sup>", "Fig. 1\nx2"),
         (markdown, "Pay \\$5 by\\_hand", "Pay $5 by_hand"),
         (markdown, "From $5, **or** $6", "From $5, or $6"),
+        (markdown, "| A | B |\n|-|-|\n| - | - |\n|---|---|\n| # 1 | 2 |", "A B\n- -\n# 1 2"),
+        (markdown, "<table><tr><td># 1<td>a<tr><td>2<td>b</table>", "# 1 a\n2 b"),
+        (markdown, "这是**重点**内容 **Total:**12 _so_ AT&amp;T", "这是重点内容 Total:12 so AT&T"),
+        (markdown, "**If $a*b*c$ is *not* 0**", "If $a*b*c$ is not 0"),
+        (
+            chandra,
+            "<ol><li>J. Smith</li><li>Dr. Who</li><li>(c) Tea",
+            "1. J. Smith\n2. Dr. Who\n(c) Tea",
+        ),
         (olmocr, f"{HEADER}# Notice", "Notice"),
         (olmocr, HEADER.strip(), ""),
         (olmocr, HEADER[:35], ""),
@@ -67,6 +76,7 @@ def test_a_markup_becomes_plain_text(convert, answer, text):
         "*** COPY ***\n2 * 3 * 4 and a*b*c\n#12",
         "a word that is bro-\nken\n- an item\n1. another",
         "Tea | Milk\nsnake_case_name <name> 0<p and q>1",
+        "2**3**4 __init__ Name: ____ Date: ____ R&D &copy",
         "$a *b* c$ and \\( x\\_1 *y* \\)",
     ],
 )

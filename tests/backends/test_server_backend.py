@@ -80,6 +80,12 @@ def test_pixel_bounds_are_applied_before_sending(serve):
     assert sent_image(server.bodies[0]).size == qwen_size((400, 300), max_pixels=20_000)
 
 
+def test_a_line_within_the_bounds_keeps_its_shape(serve):
+    server = serve()
+    ask(model_on(server, min_pixels=1000, max_pixels=20_000), Request(noise(200, 41), "Read it."))
+    assert sent_image(server.bodies[0]).size == (200, 41)
+
+
 def test_extra_body_adds_and_removes_fields(serve):
     server = serve()
     ask(model_on(server, extra_body='{"top_k": 1, "temperature": null}'))
@@ -266,6 +272,29 @@ def test_a_server_that_comes_up_late_is_treated_like_the_others(serve):
     assert ask(model_on(server)).text == "greedy"
 
 
+def test_a_listing_that_fails_for_a_while_is_waited_for(serve, monkeypatch):
+    def recover(seconds):
+        if seconds > endpoints.FIRST_PAUSE:
+            server.models = [{"id": "last-week", "owned_by": "sglang"}]
+
+    server = serve()
+    server.models = None
+    monkeypatch.setattr("pytest_ocrbench.models.server.client.time.sleep", recover)
+    with pytest.raises(ModelError, match="last-week"):
+        ask(model_on(server))
+
+
+def test_sglang_is_asked_for_an_adapter_by_a_name_that_applies_it(serve):
+    cards = [{"id": "base", "parent": None}, {"id": "reader", "parent": "base"}]
+    server = serve(models=[card | {"owned_by": "sglang"} for card in cards])
+    with pytest.raises(ModelError, match=r'with the base model.*ask for "base:reader"'):
+        model_on(server)
+    assert ask(model_on(server, extra_body='{"lora_path": "reader"}')).text == "read"
+    assert ask(Server(spec("openai", "base:reader", [server.url]))).text == "read"
+    server.models = [card | {"owned_by": "vllm"} for card in cards]
+    assert ask(model_on(server)).text == "read"
+
+
 def test_a_server_without_a_listing_is_used_all_the_same(serve):
     server = serve()
     server.models = None
@@ -288,6 +317,11 @@ def test_the_checkpoints_repetition_penalty_is_turned_off(serve, program, extra,
     server = serve(models=[{"id": "reader", "owned_by": program}])
     ask(model_on(server, extra_body=extra))
     assert {key: value for key, value in server.bodies[0].items() if "penalty" in key} == sent
+
+
+def test_reasoning_that_the_template_opened_gets_its_tag(serve):
+    answer = ask(model_on(serve(completion("A <think> tag. </think> page")), thinking="on"))
+    assert answer.text == "<think>\nA <think> tag. </think> page"
 
 
 @pytest.mark.parametrize(
@@ -395,13 +429,26 @@ def test_a_server_that_counts_no_text_alone_still_shows_a_large_loss(serve):
     assert "resized the image" in ask(model, blank(60, 85)).error
 
 
-def test_cached_positions_on_a_large_page_need_a_count_of_tokens():
-    resized = spec("openai", "reader", coordinates="resized")
+def test_cached_positions_on_a_large_page_need_a_count_of_tokens(serve):
+    trusts = Server.vetting(spec("openai", "reader", [serve().url], coordinates="resized"))
     large, small = (28 * 60, 28 * 85), (28 * 60, 28 * 60)
-    assert not Server.trusts(resized, "lines", Prediction(frame=large))
-    assert Server.trusts(resized, "lines", Prediction(frame=large, prompt_tokens=5130))
-    assert Server.trusts(resized, "lines", Prediction(frame=small))
-    assert Server.trusts(resized, "text", Prediction(frame=large))
+    assert not trusts("lines", Prediction(frame=large))
+    assert trusts("lines", Prediction(frame=large, prompt_tokens=5130))
+    assert trusts("lines", Prediction(frame=small))
+    assert trusts("text", Prediction(frame=large))
+
+
+def test_cached_answers_that_may_have_had_a_penalty_are_asked_for_again(serve):
+    server = serve(models=[{"id": "reader", "owned_by": "vllm"}])
+
+    def trusts(stored, **options):
+        return Server.vetting(spec("openai", "reader", [server.url], **options))("text", stored)
+
+    assert not trusts(Prediction("old"))
+    assert trusts(Prediction("new", prompt_tokens=9))
+    assert trusts(Prediction("old"), extra_body='{"repetition_penalty": 1.05}')
+    server.models = None
+    assert trusts(Prediction("old"))
 
 
 @pytest.mark.parametrize(

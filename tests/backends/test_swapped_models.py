@@ -54,3 +54,11 @@ def test_what_an_alias_let_in_goes_with_the_alias(run, server):
     assert run(alias, "-kgate").ret == 0
     assert run("-kgate").ret == 1
     assert run().ret == 1
+
+
+def test_snapshots_of_two_dates_are_two_models(run, server, workers):
+    server.replies = [completion(GOLD, model=f"ckpt-400-{day}") for day in (20261222, 20261229)]
+    for mixed in (run(workers), run()):
+        assert (mixed.ret, mixed.run["verdict"]) == (1, "fail")
+        assert "several models answered: ckpt-400-20261222" in mixed.output
+    assert run("--ocr-no-cache").run["verdict"] == "pass"

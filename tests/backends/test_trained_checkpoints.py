@@ -189,6 +189,9 @@ def test_an_adapter_that_would_not_be_applied_whole_is_refused(lora, tmp_path, c
         ({"peft_type": "PROMPT_TUNING"}, "can't run an adapter of the kind PROMPT_TUNING"),
         ({"alora_invocation_tokens": [5]}, "of the kind activated LoRA"),
         ({"base_model_name_or_path": None}, "names no base model"),
+        ({"base_model_name_or_path": "~nobody-here/base"}, "there is no such folder"),
+        ({"init_lora_weights": "pissa_niter_4"}, "loading can't repeat"),
+        ({"init_lora_weights": "lora_ga"}, "loading can't repeat"),
     ],
 )
 def test_an_adapters_config_that_cannot_be_followed_is_refused(lora, tmp_path, changes, words):
@@ -205,6 +208,15 @@ def test_added_tokens_need_their_tokenizer_and_their_embeddings(base, tmp_path):
     change_weights(tmp_path, lambda w: {k: v for k, v in w.items() if "lm_head" not in k})
     with pytest.raises(ModelError, match="has no lm_head for them"):
         read(tmp_path, processor=base)
+
+
+def test_an_adapter_with_the_layer_names_of_transformers_4_runs(lora, tmp_path):
+    def older(saved):
+        assert all("model.language_model." in key for key in saved)
+        return {key.replace("model.language_model.", "model."): saved[key] for key in saved}
+
+    change_weights(copy(lora, tmp_path / "lora"), older)
+    assert read(tmp_path / "lora") == read(lora)
 
 
 def test_an_adapter_is_not_put_into_offloaded_layers(base, lora, tmp_path):
@@ -239,6 +251,10 @@ def test_a_folder_with_both_must_say_whether_the_adapter_is_merged(base, lora, t
     with pytest.raises(InputError, match="holds a whole model and an adapter"):
         read(both)
     assert read(both, base=both) == read(lora)
+    edit(both / "adapter_config.json", base_model_name_or_path=str(both))  # Merged in place?
+    with pytest.raises(InputError, match="holds a whole model and an adapter"):
+        read(both)
+    edit(both / "adapter_config.json", base_model_name_or_path=str(base))
     (both / "model.safetensors").unlink()  # Some trainers save the base's config with an adapter.
     assert read(both) == read(lora)
 
@@ -321,6 +337,42 @@ def test_a_tokenizer_that_lacks_added_tokens_is_passed_over(base, step):
     model.config.save_pretrained(step)
     edit(step / "config.json", _name_or_path=str(base))
     with pytest.raises(ModelError, match="no processor was found that fits"):
+        read(step)
+
+
+def test_a_token_that_a_borrowed_tokenizer_lacks_is_an_error(base, step):
+    model = plain(step)
+    known = model.config.text_config.vocab_size
+    model.resize_token_embeddings(known + 2)
+    head = model.lm_head.weight.data
+    head[known], head[known + 1] = 1000 * head[50], -1000 * head[50]  # One of them always wins.
+    model.save_pretrained(step)
+    copy_processor(base, step.parent)
+    for answer in answers(hosted(spec("hf", step, device="cpu")), PAGES):
+        assert "the borrowed tokenizer lacks token" in answer.error
+
+
+def test_another_architectures_processor_alone_in_the_parent_is_refused(save_tiny, step, tmp_path):
+    copy_processor(save_tiny(tmp_path / "other", "qwen2_vl"), step.parent)
+    with pytest.raises(ModelError, match=r"is a Qwen2VLProcessor.*=processor=FOLDER_OR_REPO"):
+        read(step)
+
+
+def test_a_chat_template_that_was_saved_alone_is_used(base, step, tmp_path):
+    changed = copy(base, tmp_path / "changed")
+    for folder in (step, changed):
+        (folder / "chat_template.jinja").write_text(
+            "!" + (base / "chat_template.jinja").read_text()
+        )
+    copy_processor(base, step.parent)
+    assert read(step) == read(changed) != read(base)
+    assert name_of(step) != name_of(step, processor=step.parent)
+
+
+def test_a_damaged_config_in_the_parent_is_passed_over(base, step):
+    copy_processor(base, step.parent)
+    (step.parent / "config.json").write_text('{"model_type": "qwen2_5_vl", "text_config": "x"}')
+    with pytest.raises(ModelError, match="no processor was found"):
         read(step)
 
 

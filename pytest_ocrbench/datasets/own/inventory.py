@@ -14,6 +14,7 @@ from pytest_ocrbench.datasets.own.markdown import MARKDOWN, is_markdown
 from pytest_ocrbench.datasets.own.names import is_image, is_table, without_suffix
 from pytest_ocrbench.datasets.own.splits import Split
 from pytest_ocrbench.datasets.source import DataFiles
+from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.options import Options
 
 MANIFEST = "manifest"
@@ -31,7 +32,7 @@ class Inventory:
         """Markdown is looked at only after the other kinds, unless the user chose a kind."""
         self._files = list_files(source)
         if "checks" in options:  # Its rows would pass for a manifest's.
-            self._files = without(Path(options.text("checks")).expanduser(), self._files, source)
+            self._files = without(typed_path(options.text("checks")), self._files, source)
         self._choose_split(list(filter(self._may_be_data, self._files)))
         self.names = self.split.names
         self.images = list(filter(is_image, self.names))

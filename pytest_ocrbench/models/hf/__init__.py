@@ -6,6 +6,7 @@ This module, `settings` and `weights` run in pytest's own process, and import no
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
@@ -49,6 +50,8 @@ class Transformers(Model):
 
         settings = Settings.read(spec.options)
         if loaded is None:
+            borrows = weights.pinned_checkpoint(spec).borrows_tokenizer
+            settings = replace(settings, borrows_tokenizer=borrows)
             model, processor, self.replicas = load(spec, settings)
             if is_proven(model.config):
                 pack_linear_layers(model)

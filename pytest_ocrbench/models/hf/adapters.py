@@ -32,6 +32,7 @@ def apply_adapter(model: Any, adapter: Source) -> None:
     config = peft.PeftConfig.from_pretrained(adapter.place, **where)
     config.inference_mode = True
     saved = peft.load_peft_weights(adapter.place, device="cpu", **where)
+    is_pefts = all(key.startswith("base_model.") for key in saved)  # It renames no other keys.
     _fit_vocabulary(model, saved)
     try:
         wrapper = peft.PeftModel(model, config, _NAME)
@@ -40,7 +41,7 @@ def apply_adapter(model: Any, adapter: Source) -> None:
                 adapter.place,
                 _NAME,
                 torch_device="cpu",
-                key_mapping=getattr(model, "_checkpoint_conversion_mapping", None),
+                key_mapping=_older_names(model) if is_pefts else None,
                 **where,
             )
     except (ValueError, KeyError, RuntimeError) as error:
@@ -57,6 +58,18 @@ def apply_adapter(model: Any, adapter: Source) -> None:
     if not hasattr(embeddings, "num_embeddings"):  # peft's layer around them doesn't pass it on.
         embeddings.num_embeddings = embeddings.weight.shape[0]
     model.eval()
+
+
+def _older_names(model: Any) -> dict[str, str]:
+    """Return how transformers has renamed the model's parts, as patterns and their replacements."""
+    from transformers.conversion_mapping import get_model_conversion_mapping
+    from transformers.core_model_loading import WeightRenaming
+
+    return {
+        rule.source_patterns[0]: rule.target_patterns[0]
+        for rule in get_model_conversion_mapping(model, add_legacy=False)
+        if type(rule) is WeightRenaming and not getattr(rule, "scope_prefix", None)
+    }
 
 
 def _is_a_copy(key: str, saved: Mapping[str, Any]) -> bool:

@@ -17,12 +17,15 @@ from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, fi
 from pytest_ocrbench.models.presets import PRESET_REPO
 from pytest_ocrbench.options import Options
 
+TEMPLATE = "chat_template.jinja"
 _IMAGE_PROCESSOR = ("preprocessor_config.json", "processor_config.json")
 _TOKENIZER = ("tokenizer_config.json", "tokenizer.json", "vocab.json", "tokenizer.model")
 _LIGHTON_TYPES = {"mistral3", "lighton_ocr"}
 """LightOnOCR has the first on the hub, and the second once transformers has saved it."""
 _LAYER_ADAPTERS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT", "VERA", "TRAINABLE_TOKENS")
 """The kinds that do all their work inside the model's layers, without peft's wrapper around it."""
+_UNREPEATABLE = ("pissa_niter", "corda", "astra", "lora_ga")
+"""Ways to start a LoRA that change the base's weights, by chance or by the training data."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Checkpoint:
     """Where the processor is, unless beside what the user named."""
     keeps_tokenizer: bool = False
     keeps_image_processor: bool = False
-    """A trainer may save one half of the processor. That half replaces the borrowed one's."""
+    keeps_template: bool = False
+    """A trainer may save a part of the processor. That part replaces the borrowed one's."""
+    is_guessed: bool = False
+    """We found the borrowed processor; the user did not name it."""
 
     @property
     def named(self) -> Source:
@@ -45,13 +51,25 @@ class Checkpoint:
         return self.adapter is None and self.borrowed is None
 
     @property
+    def borrows_tokenizer(self) -> bool:
+        return self.borrowed is not None and not self.keeps_tokenizer
+
+    @property
+    def kept_parts(self) -> list[str]:
+        parts = {
+            "tokenizer": self.keeps_tokenizer,
+            "image processor": self.keeps_image_processor,
+            "chat template": self.keeps_template,
+        }
+        return [part for part, is_kept in parts.items() if is_kept]
+
+    @property
     def note(self) -> str:
         """Say what was taken from elsewhere."""
         sentences = [f"The adapter ran on {self.model}."] if self.adapter else []
         if self.borrowed:
-            own = "tokenizer" if self.keeps_tokenizer else "image processor"
-            keeps_half = self.keeps_tokenizer or self.keeps_image_processor
-            but = f", with the checkpoint's own {own}" if keeps_half else ""
+            own = " and ".join(self.kept_parts)
+            but = f", with the checkpoint's own {own}" if own else ""
             sentences.append(f"The processor came from {self.borrowed}{but}.")
         return " ".join(sentences)
 
@@ -86,6 +104,11 @@ def lacks_processor(source: Source) -> bool:
     return source.lacks(*_IMAGE_PROCESSOR) or source.lacks(*_TOKENIZER)
 
 
+def shows_images(template: object) -> bool:
+    """A tokenizer's chat template may be for text alone."""
+    return "image" in str(template)
+
+
 def _has_processor(source: Source) -> bool:
     return source.has(*_IMAGE_PROCESSOR) and source.has(*_TOKENIZER)
 
@@ -113,6 +136,12 @@ def _check_kind(adapter: Source) -> None:
             f"{', '.join(_LAYER_ADAPTERS)}. Load it with peft, and give it to evaluate() or call "
             "it from a python: model."
         )
+    if (start := str(settings.get("init_lora_weights"))).startswith(_UNREPEATABLE):
+        raise InputError(
+            f"{adapter}: init_lora_weights={start} changed the base in a way that loading can't "
+            "repeat. Save it as a plain LoRA with peft's path_initial_model_for_weight_conversion, "
+            "or save the merged model."
+        )
 
 
 def _base(adapter: Source, options: Options) -> Source:
@@ -123,7 +152,7 @@ def _base(adapter: Source, options: Options) -> Source:
             f"{adapter}: its base {base} holds an adapter too. Name a whole model with "
             "--ocr-model-option=base=FOLDER_OR_REPO."
         )
-    if "base" not in options and not is_beside_it and weight_files(adapter.folder):
+    if "base" not in options and weight_files(adapter.folder):
         raise InputError(
             f"{adapter} holds a whole model and an adapter. If the adapter is merged into these "
             f"weights, move {ADAPTER_CONFIG} out of the folder. If they are its base, add "
@@ -168,8 +197,10 @@ def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
             return replace(
                 checkpoint,
                 borrowed=lender,
+                is_guessed=True,
                 keeps_tokenizer=keeps_tokenizer,
                 keeps_image_processor=named.has(*_IMAGE_PROCESSOR),
+                keeps_template=shows_images(named.text(TEMPLATE)),
             )
     return checkpoint
 
@@ -207,4 +238,7 @@ def _fits(lenders: dict[str, Any], ours: dict[str, Any], keeps_tokenizer: bool) 
 
 
 def _vocabulary(config: dict[str, Any]) -> int:
-    return int((config.get("text_config") or {}).get("vocab_size") or config.get("vocab_size") or 0)
+    match config:
+        case {"text_config": {"vocab_size": int(size)}} | {"vocab_size": int(size)}:
+            return size
+    return 0

@@ -45,7 +45,7 @@ def load(spec: Spec, settings: Settings) -> tuple[Any, Any, list[dict[str, str]]
             devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
             model = _load_model(source, settings, devices[number])
         if checkpoint.adapter:
-            _adapt(model, checkpoint, processor.tokenizer, spec)
+            _adapt(model, checkpoint, processor.tokenizer)
         if model.config.model_type in PROVEN and not processor.chat_template:
             raise ValueError(f"it has no chat template. {NEXT_STEP}")
         weights.check_unchanged(spec, spec.target)
@@ -112,13 +112,12 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
     return model
 
 
-def _adapt(model: Any, checkpoint: Checkpoint, tokenizer: Any, spec: Spec) -> None:
+def _adapt(model: Any, checkpoint: Checkpoint, tokenizer: Any) -> None:
     assert checkpoint.adapter is not None
     known = model.get_input_embeddings().num_embeddings
     apply_adapter(model, checkpoint.adapter)
     has_new_tokens = model.get_input_embeddings().num_embeddings > known >= len(tokenizer)
-    is_a_guess = checkpoint.borrowed and not checkpoint.keeps_tokenizer
-    if has_new_tokens and is_a_guess and "processor" not in spec.options:
+    if has_new_tokens and checkpoint.is_guessed and checkpoint.borrows_tokenizer:
         raise ValueError(
             f"it adds tokens that the tokenizer of {checkpoint.borrowed} can't spell. {NEXT_STEP}"
         )

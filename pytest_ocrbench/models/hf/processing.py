@@ -11,6 +11,7 @@ from PIL import Image
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.hf import image_size
+from pytest_ocrbench.models.hf.processors import NEXT_STEP
 from pytest_ocrbench.models.hf.prompting import can_switch_thinking, has_template, prompt_text
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.reasoning import CLOSING, OPENING
@@ -24,6 +25,7 @@ class Processing:
         processor.tokenizer.padding_side = "right" if config.is_encoder_decoder else "left"
         known = processor.tokenizer.get_vocab()
         self._thinking_tags = {known[tag]: tag for tag in (OPENING, CLOSING) if tag in known}
+        self._spelled = frozenset(known.values()) if settings.borrows_tokenizer else None
         self._opening = self._template_opening()
         self._check_manner()
 
@@ -54,6 +56,14 @@ class Processing:
             some = list(run)
             pieces += [self._thinking_tags[tag] for tag in some] if is_tag else [self._decode(some)]
         return "".join(pieces)
+
+    def unspelled(self, tokens: Sequence[int]) -> str | None:
+        """Complain of a token that a borrowed tokenizer would drop from the answer."""
+        if self._spelled is None or not (strange := set(tokens) - self._spelled):
+            return None
+        return (
+            f"the borrowed tokenizer lacks token {min(strange)}, which the model wrote. {NEXT_STEP}"
+        )
 
     def tokens(self, text: str) -> list[int]:
         encode = self._processor.tokenizer.encode

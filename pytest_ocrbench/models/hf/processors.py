@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from transformers import AutoImageProcessor, AutoProcessor, AutoTokenizer, TrOCRProcessor
+from transformers import (
+    PROCESSOR_MAPPING,
+    AutoImageProcessor,
+    AutoProcessor,
+    AutoTokenizer,
+    TrOCRProcessor,
+)
 
-from pytest_ocrbench.models.hf.checkpoint import Checkpoint, lacks_processor
-from pytest_ocrbench.models.hf.sources import Source
+from pytest_ocrbench.models.hf.checkpoint import TEMPLATE, Checkpoint, lacks_processor, shows_images
+from pytest_ocrbench.models.hf.sources import CONFIG, Source
 
 NEXT_STEP = (
     "Save the processor beside the weights, or name one with "
@@ -42,12 +48,25 @@ def load_processor(checkpoint: Checkpoint, config: Any, trust_remote_code: bool)
         if config.model_type != "vision-encoder-decoder":
             raise ValueError(f"it has no image processor. {NEXT_STEP}")
         processor = TrOCRProcessor.from_pretrained(**where)
+    if checkpoint.is_guessed and not source.has(CONFIG):
+        _check_class(processor, config, source)
     own = arguments(checkpoint.named, trust_remote_code)
     if checkpoint.keeps_image_processor:
         processor.image_processor = AutoImageProcessor.from_pretrained(**own)
     if checkpoint.keeps_tokenizer:
         processor.tokenizer = AutoTokenizer.from_pretrained(**own)
-        # A tokenizer's template may be for text alone.
-        if "image" in str(processor.tokenizer.chat_template):
+        if shows_images(processor.tokenizer.chat_template):
             processor.chat_template = processor.tokenizer.chat_template
+    if checkpoint.keeps_template:
+        processor.chat_template = checkpoint.named.text(TEMPLATE)
     return processor
+
+
+def _check_class(processor: Any, config: Any, source: Source) -> None:
+    """Judge a processor that has no model's config beside it."""
+    usual = PROCESSOR_MAPPING.get(type(config), None)
+    if usual and not isinstance(processor, usual):
+        raise ValueError(
+            f"the processor in {source} is a {type(processor).__name__}, and this architecture's "
+            f"is a {usual.__name__}. {NEXT_STEP}"
+        )

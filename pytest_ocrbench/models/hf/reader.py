@@ -98,8 +98,8 @@ class Reader:
         return self._processing.resized(size)
 
     def _prediction(self, written: Written) -> Prediction:
-        if written.error:
-            return Prediction(error=written.error)
+        if error := written.error or self._processing.unspelled(written.tokens):
+            return Prediction(error=error)
         return Prediction(
             self._processing.text(written.tokens[:-1] if written.stopped else written.tokens),
             finish_reason="stop" if written.stopped else "length",

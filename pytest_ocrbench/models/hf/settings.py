@@ -42,6 +42,8 @@ class Settings:
     trust_remote_code: bool
     manner: chat.Manner = field(default_factory=chat.Manner)
     stop: Sequence[str] = ()
+    borrows_tokenizer: bool = False
+    """It may then lack tokens that were added in training."""
 
     @classmethod
     def read(cls, options: Options) -> Settings:

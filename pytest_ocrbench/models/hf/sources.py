@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import parse_json, read_text
+from pytest_ocrbench.files import parse_json, read_text, typed_path
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -73,7 +73,7 @@ def find(target: str, revision: str | None, marks: tuple[str, ...]) -> Source:
 
 def folder_of(target: str) -> Path | None:
     """Return the target's folder, or None for a repository of the hub."""
-    path = Path(target).expanduser()
+    path = typed_path(target)
     if path.is_dir():
         return path
     if path.is_file():

@@ -38,7 +38,7 @@ def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
             f"{error.filename or spec.target}: can't be read ({error.strerror}). "
             "Check that the checkpoint is whole."
         ) from None
-    if checkpoint.keeps_tokenizer or checkpoint.keeps_image_processor:
+    if checkpoint.kept_parts:
         name += " in part"
     model_type = checkpoint.model.settings(CONFIG).get("model_type")
     if "longest_edge" in spec.options:

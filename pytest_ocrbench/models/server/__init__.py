@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -13,8 +13,8 @@ from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.reasoning import CLOSING, OPENING
 from pytest_ocrbench.models.server.endpoints import base_urls
-from pytest_ocrbench.models.server.intake import frame_at_stake, may_have_been_capped
-from pytest_ocrbench.models.server.names import Names
+from pytest_ocrbench.models.server.intake import frame_at_stake
+from pytest_ocrbench.models.server.vetting import Vetting
 from pytest_ocrbench.models.server.wire import api_key, extra_body, request_body
 from pytest_ocrbench.models.sizing import size_bounds
 from pytest_ocrbench.records import Prediction, Task
@@ -49,9 +49,8 @@ class Server(Model):
         return Identity(f"{spec.target}@{revision}" if revision else None, decoding)
 
     @classmethod
-    def trusts(cls, spec: Spec, task: Task, stored: Prediction) -> bool:
-        is_ours = Names.of(spec).include(stored.served)
-        return is_ours and not may_have_been_capped(stored, task, spec.options)
+    def vetting(cls, spec: Spec) -> Callable[[Task, Prediction], bool]:
+        return Vetting(spec)
 
     def __init__(self, spec: Spec) -> None:
         from pytest_ocrbench.models.server.client import Client
@@ -70,8 +69,9 @@ class Server(Model):
 
 
 def _with_its_opening(answer: Prediction) -> Prediction:
-    """Reasoning that the template opened and the token limit cut off has no tag at all."""
-    if answer.finish_reason != "length" or OPENING in answer.text or CLOSING in answer.text:
+    """Reasoning that the template opened lacks its first tag, and both if it was cut off."""
+    has_reasoning = CLOSING in answer.text or answer.finish_reason == "length"
+    if not has_reasoning or answer.text.lstrip().startswith(OPENING):
         return answer
     return replace(answer, text=f"{OPENING}\n{answer.text}")
 

@@ -28,15 +28,13 @@ from pytest_ocrbench.records import Prediction, Size
 _CONNECT_SECONDS = 10.0
 _LONGEST_RETRY_AFTER = 300.0
 _LOST_IN_A_ROW = 20  # samples out of retries with no answer between them, before the run stops
-_BUSY = (408, 409, 429)
-_AWAY = (502, 503, 504)
 
 
 class Client:
     """Shared by all threads. The official client's own retries can't move to another server."""
 
     def __init__(self, spec: Spec, urls: Sequence[str], timeout: float, retries: int) -> None:
-        self._names, self._users_fields = Names.of(spec), extra_body(spec.options).keys()
+        self._names, self._users_fields = Names.of(spec), extra_body(spec.options)
         self._timeout, self._retries, self._key = timeout, retries, api_key()
         self._endpoints = Endpoints(urls)
         self._apis = {
@@ -108,14 +106,20 @@ class Client:
     def _send_as_listed(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
         is_listed = endpoint in self._listed or self._list(endpoint)
         listing = self._listings[endpoint]
-        ours = {k: v for k, v in listing.no_penalty.items() if k not in self._users_fields}
-        reply = self._send(endpoint, {**ours, **body})
-        if not is_listed:  # It has only just come up, or it has no listing to give.
-            self._list(endpoint)
-            self._listed.add(endpoint)
+        reply = self._send(endpoint, {**listing.fields_beside(self._users_fields), **body})
+        if not is_listed:
+            self._wait_for_listing(endpoint)
             if self._listings[endpoint] != listing:
                 return self._send_as_listed(endpoint, body)
         return reply
+
+    def _wait_for_listing(self, endpoint: Endpoint) -> None:
+        """A server that answers pages and still gives none is behind a proxy that hides it."""
+        for retry in range(self._retries + 1):
+            time.sleep(pause_after(retry) if retry else 0)
+            if endpoint in self._listed or self._list(endpoint):
+                return
+        self._listed.add(endpoint)
 
     def _send(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
         fields = {self._limit_field if k == "max_tokens" else k: v for k, v in body.items()}
@@ -166,7 +170,7 @@ class Client:
                 reply = self._send(endpoint, {**body, "messages": messages, "max_tokens": 1})
                 self._text_counts[key] = reply.prediction.prompt_tokens
             except (openai.APIStatusError, ValueError) as error:
-                if getattr(error, "status_code", None) in (*_BUSY, *_AWAY):
+                if isinstance(error, openai.APIError) and refusals.is_temporary(error):
                     raise
                 self._text_counts[key] = None
         return self._text_counts[key]
@@ -177,7 +181,7 @@ class Client:
             self._unreachable.discard(endpoint)
             if remedy := refusals.remedy_for_run(error, self._names.asked, bool(self._key)):
                 raise self._stop(f"{why}. {remedy}")
-            if error.status_code < 500 and error.status_code not in _BUSY:
+            if error.status_code < 500 and not refusals.is_temporary(error):
                 return False
             if (wait := _retry_after(error.response.headers)) > _LONGEST_RETRY_AFTER:
                 raise self._stop(f"{why}. It asks for a wait of {wait:,.0f} s. Run again then.")
@@ -201,6 +205,12 @@ class Client:
         """Read the endpoint's listing, stop at a wrong name, and return whether it gave one."""
         if (listing := read_listing(self._apis[endpoint.url])) is None:
             return False
+        in_full = listing.adapters.get(self._names.asked)
+        if in_full and self._users_fields.get("lora_path") != self._names.asked:
+            raise self._stop(
+                f'{endpoint.url}: SGLang answers the name "{self._names.asked}" with the base '
+                f'model. To apply the adapter, ask for "{self._quote(in_full)}".'
+            )
         if listing.names and not any(map(self._names.include, listing.names)):
             complaint = unknown("model", self._names.asked, map(self._quote, listing.names))
             raise self._stop(f"{endpoint.url}: {complaint}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pytest_ocrbench.models.base import Spec
@@ -27,6 +27,13 @@ class Names:
     def include(self, served: str | None) -> bool:
         """A reply that names no model names no other one."""
         return not served or any(_is_same(name, served) for name in (self.asked, *self.aliases))
+
+
+def snapshots_among(served: Iterable[str | None]) -> list[str]:
+    """Return one name for each date. Each passes for the undated name, but not for the others."""
+    dated = filter(None, (_DATE.search(_IMPLIED.sub("", name)) for name in set(served) if name))
+    by_date = {re.sub(r"\D", "", date[0]): date.string for date in dated}
+    return sorted(by_date.values())
 
 
 def _is_same(asked: str, served: str) -> bool:

@@ -8,6 +8,8 @@ import openai
 
 from pytest_ocrbench.models.server.wire import KEY_VARIABLE
 
+_BUSY = (408, 409, 429)
+_AWAY = (502, 503, 504)
 _LIMIT_TOO_HIGH = re.compile(
     r"maximum context length"  # the prompt and the limit together, in vLLM and SGLang
     r"|max_(completion_)?tokens'? is too large"  # the limit alone, in SGLang and OpenAI's API
@@ -34,6 +36,11 @@ _MORE_CONTEXT = (
 
 def is_limit_too_high(error: openai.APIStatusError) -> bool:
     return _LIMIT_TOO_HIGH.search(error.response.text) is not None
+
+
+def is_temporary(error: openai.APIError) -> bool:
+    """Tell a server that is busy or away from one that has dealt with the request."""
+    return not isinstance(error, openai.APIStatusError) or error.status_code in (*_BUSY, *_AWAY)
 
 
 def wants_newer_limit(error: openai.APIStatusError) -> bool:

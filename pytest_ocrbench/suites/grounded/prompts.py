@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, blaming_the_option
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.suites.grounded.official_csv import csv_rows, task_of
 
@@ -44,7 +43,7 @@ def choose_wordings(
     """Return the wordings of each task, and their label for the signature."""
     if "prompt_file" not in options:
         return {task: [_BUILT_IN[task]] for task in tasks}, f"built-in@{digest(_BUILT_IN)[:8]}"
-    path = Path(options.text("prompt_file")).expanduser()
+    path = typed_path(options.text("prompt_file"))
     wordings = defaultdict(list)
     columns = ("task", "input_type", "output_type", "question")
     for place, row in csv_rows(path, columns):
