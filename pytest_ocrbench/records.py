@@ -87,6 +87,14 @@ class ImageRef:
     data: bytes | None = field(default=None, repr=False)
     """The bytes themselves, for an image that is in no file. `path` is then only a label."""
 
+    def __post_init__(self) -> None:
+        """A ref is used as a key, and may be made from lists, as JSON gives them."""
+        for name in ("span", "cell", "crop"):
+            if not isinstance(value := getattr(self, name), tuple | None):
+                object.__setattr__(self, name, tuple(value))
+        if isinstance(self.data, bytearray | memoryview):
+            object.__setattr__(self, "data", bytes(self.data))
+
     def absolute(self) -> ImageRef:
         path = self.path if self.data is not None else Path(self.path).absolute()
         return replace(self, path=str(path))

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.examining import Case, examine
@@ -19,10 +18,9 @@ from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloa
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.verdict import conclude
 from pytest_ocrbench.inference.forecast import Forecast, headcount
-from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers
-from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run, Sample
+from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run
 
 _WEIGHT = ("skipped", "xfailed", "passed", "failed")
 """Of several tests of one sample, the last here counts: one that passed held it to its limits."""
@@ -77,7 +75,6 @@ class Loop:
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,
             )
             reply(case)
-            self._forecast.heard(name, sample_id, future)
 
         self._answers[name](sample_id).add_done_callback(answered)
 
@@ -150,14 +147,11 @@ class Loop:
             for name, ids in self._selected.items()
         }
         self._forecast.expect(samples)
-        return {name: self._start_one(name, some) for name, some in samples.items()}
-
-    def _start_one(self, name: str, samples: Sequence[Sample]) -> Answers:
-        answers = self._answerer.start(name, samples, self._benchmarks[name].run.baseline)
-        if isinstance(self._answerer, HostedPredictor):  # It answers ahead of `ask`.
-            for sample in samples:
-                answers(sample.id).add_done_callback(partial(self._forecast.heard, name, sample.id))
-        return answers
+        self._answerer.tell(self._forecast.heard)
+        return {
+            name: self._answerer.start(name, some, self._benchmarks[name].run.baseline)
+            for name, some in samples.items()
+        }
 
     def _recall(self, state: BenchmarkState) -> list[Result]:
         """Return the stored results of the samples that didn't run this time."""

@@ -81,11 +81,10 @@ class Forecast:
             self._total += len(some)
 
     def heard(self, name: str, sample_id: str, answered: Future[Prediction]) -> None:
-        """Take note of an answer, on any thread. Only the first call for a sample counts."""
+        """Take note of an answer, on any thread."""
         answer, benchmark = answered.result(), self._benchmarks[name]
         with self._lock:
-            if (work := benchmark.waiting.pop(sample_id, None)) is None:
-                return
+            work = benchmark.waiting.pop(sample_id)
             self._cached += answer.cached
             if answer.cached or answer.error is not None:
                 return

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from pytest_ocrbench.inference.predictor import Answers, Predictor
 from pytest_ocrbench.inference.process import Surroundings
 from pytest_ocrbench.inference.scheduler import Scheduler
 from pytest_ocrbench.models import Choice, backend
-from pytest_ocrbench.records import Prediction, Result, Sample
+from pytest_ocrbench.records import Result, Sample
 from pytest_ocrbench.scoring import Scorers
 
 
@@ -36,11 +36,12 @@ class HostedPredictor(Predictor):
     def start(
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
     ) -> Answers:
-        futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
+        futures = self._futures(benchmark, samples)
+        ordered = page_by_page(samples)  # Here, as a fault in the feeder's thread would go unseen.
 
         def feed() -> None:
             self._scheduler.expect(True)
-            for sample in page_by_page(samples):
+            for sample in ordered:
                 if self._closing.is_set():
                     return
                 if job := self._job(sample, earlier.get(sample.id), futures[sample.id]):

@@ -51,8 +51,8 @@ class LivePredictor(Predictor):
     def start(
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
     ) -> Answers:
-        futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
-        jobs = (self._job(s, earlier.get(s.id), futures[s.id]) for s in page_by_page(samples))
+        futures = self._futures(benchmark, samples)
+        jobs = [self._job(s, earlier.get(s.id), futures[s.id]) for s in page_by_page(samples)]
         waiting = filter(None, jobs)
 
         def answer(sample_id: str) -> Future[Prediction]:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
@@ -25,6 +26,8 @@ from pytest_ocrbench.scoring import Scorers
 
 Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
+Listener = Callable[[str, str, "Future[Prediction]"], None]
+"""Takes a benchmark's name, a sample id and its answer."""
 _TWIN_CHANGED = "{image} was read for this sample too, but it changed during the run. Run again."
 
 
@@ -52,6 +55,9 @@ class Answerer(ABC):
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
     ) -> Answers:
         """Begin to answer these samples, in this order. `earlier` is the baseline."""
+
+    def tell(self, listener: Listener) -> None:  # noqa: B027 - stored answers take no time
+        """Have `listener` hear of each answer as it comes, which may be long before it is used."""
 
     @abstractmethod
     def key(self, sample: Sample) -> str | None:
@@ -113,6 +119,7 @@ class Predictor(Answerer):
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits, self._twins = 0, Twins()
         self._trusts = kind.vetting(spec)
+        self._listener: Listener | None = None
 
     @property
     def notes(self) -> Sequence[str]:
@@ -128,6 +135,16 @@ class Predictor(Answerer):
             return self._asked[question] if question in self._asked else _key(question)
         except InputError:
             return None
+
+    def tell(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def _futures(self, benchmark: str, samples: Sequence[Sample]) -> dict[str, Future[Prediction]]:
+        futures: dict[str, Future[Prediction]] = {sample.id: Future() for sample in samples}
+        if benchmark and self._listener:  # A test's own question has no benchmark.
+            for sample_id, future in futures.items():
+                future.add_done_callback(partial(self._listener, benchmark, sample_id))
+        return futures
 
     def _job(
         self, sample: Sample, earlier: Result | None, future: Future[Prediction]
@@ -166,14 +183,14 @@ class Predictor(Answerer):
             future.set_result(answer)
 
         # A sample without an id is a test's own question, which may be asked twice on purpose.
-        if sample.id and self._twins.follow(key, deliver):
+        if sample.id and self._twins.follow(key, question.image, deliver):
             return None
         if cache and (stored := cache.get(key, model_key)) and self._trusts(sample.task, stored):
             self._hits += 1
             future.set_result(finished(stored, self.options, sample))
             return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
-        pass_on = self._twins.lead(key) if sample.id else lambda _: None
+        pass_on = self._twins.lead(key, question.image) if sample.id else lambda _: None
 
         def draft() -> str | None:
             last = earlier and (earlier.prediction.raw or earlier.prediction.text)

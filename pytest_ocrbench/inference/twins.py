@@ -4,25 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.records import ImageRef, Prediction
 
 
 class Twins:
     def __init__(self) -> None:
-        self._firsts: dict[str, Future[Prediction]] = {}
-        self.count = 0
-        """The questions that took another's answer."""
+        self._firsts: dict[str, tuple[ImageRef, Future[Prediction]]] = {}
+        self._followed: list[Future[Prediction]] = []
 
-    def follow(self, key: str, deliver: Callable[[Prediction], None]) -> bool:
+    @property
+    def count(self) -> int:
+        """The questions that have taken another's answer."""
+        return sum(first.done() for first in self._followed)
+
+    def follow(self, key: str, image: ImageRef, deliver: Callable[[Prediction], None]) -> bool:
         """If this question was asked before, hand its answer on, now or when it comes."""
         if key not in self._firsts:
             return False
-        self.count += 1
-        self._firsts[key].add_done_callback(lambda first: deliver(first.result()))
+        firsts_image, first = self._firsts[key]
+
+        def hand_on(_: object) -> None:
+            answer = first.result()
+            if answer.error and answer.error.startswith(f"{firsts_image}:"):
+                own = str(image) + answer.error.removeprefix(str(firsts_image))
+                answer = replace(answer, error=own)
+            deliver(answer)
+
+        self._followed.append(first)
+        first.add_done_callback(hand_on)
         return True
 
-    def lead(self, key: str) -> Callable[[Prediction], None]:
+    def lead(self, key: str, image: ImageRef) -> Callable[[Prediction], None]:
         """Note that this question is being asked, and return where its answer goes."""
-        first = self._firsts[key] = Future()
+        first: Future[Prediction] = Future()
+        self._firsts[key] = image, first
         return first.set_result

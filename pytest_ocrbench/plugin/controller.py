@@ -132,6 +132,8 @@ class Controller:
             except OcrbenchError as error:
                 self._refusal = str(error)
             self._nodes = nodes
+        if self._evaluation.unloaded:  # syrupy would take their tests' snapshots for unused.
+            self._config.option.no_cleanup = True
         self._progress.give_way()
         return list(self._evaluation.unloaded) if self._refusal is None else None
 

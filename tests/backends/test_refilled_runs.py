@@ -1,5 +1,6 @@
 """Whole runs on a model that refills its batch, in a host and in the caller's process."""
 
+import itertools
 import json
 import re
 import runpy
@@ -10,6 +11,7 @@ from decoding_support import generate
 from support import need_module
 
 from pytest_ocrbench import evaluate
+from pytest_ocrbench.inference import forecast
 from pytest_ocrbench.models.base import Request
 
 COUNT_PROMPTS = """
@@ -118,10 +120,10 @@ def pair(folder):
     )
 
 
-def live_rows(pair):
+def live_rows(pair, **more):
     benchmarks = runpy.run_path("conftest.py")["pytest_ocrbench_benchmarks"]()
     options = {"max_new_tokens": 40, "batch_size": 3}
-    return evaluate(pair, benchmarks=benchmarks, model_options=options).rows()
+    return evaluate(pair, benchmarks=benchmarks, model_options=options, **more).rows()
 
 
 def test_a_live_pair_refills_too(pair, questions):
@@ -129,6 +131,14 @@ def test_a_live_pair_refills_too(pair, questions):
     pair[0].base_model.visual.register_forward_hook(lambda *_: images.append(1))
     assert {row["id"]: row["answer"] for row in live_rows(pair) if not row["error"]} == questions
     assert len(images) == 2 + 8  # Twice for the check at load.
+
+
+def test_a_live_pair_tells_the_time_left_while_it_works(pair, questions, monkeypatch):
+    monkeypatch.setattr(forecast, "monotonic", itertools.count(0, 60).__next__)
+    images, read_by_then = [], []
+    pair[0].base_model.visual.register_forward_hook(lambda *_: images.append(1))
+    live_rows(pair, progress=lambda line: "left" in line and read_by_then.append(len(images)))
+    assert read_by_then[0] < len(images)
 
 
 def test_a_page_that_breaks_the_model_is_the_only_error(pair, questions):

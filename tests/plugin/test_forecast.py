@@ -135,6 +135,20 @@ def test_evaluate_tells_its_progress_function_of_a_live_model(site):
     ]
 
 
+@pytest.mark.usefixtures("a_minute_an_answer")
+def test_a_live_models_cached_samples_are_not_work_to_come(site):
+    def run(**more):
+        arguments = {"model_options": {"revision": "1"}, "cache": "kept", **more}
+        evaluate(lambda image, prompt: "", "pages.jsonl", **arguments)
+
+    lines = []
+    site.pages(12, **{f"s{number:02}": f"page {number}" for number in range(12)})
+    run()
+    site.pages(12, **{f"s{n:02}": f"{'new' if n < 5 else 'page'} {n}" for n in range(12)})
+    run(progress=lines.append)
+    assert lines[1] == "10 of 12 samples answered (7 from the cache); about 2 min left"
+
+
 def test_a_notice_stays_whole_in_a_terminal(monkeypatch, capfd):
     monkeypatch.setattr(os, "isatty", lambda descriptor: True)
     progress = Progress(0)

@@ -38,6 +38,41 @@ def test_identical_questions_are_inferred_once(bench, site, workers, weights):
     assert "3 answers from the model, 0 cache hits, 4 repeated questions" in done.output
 
 
+def test_each_of_two_equally_damaged_images_is_named(bench, site):
+    site.pages(2)
+    for name in ("s00", "s01"):
+        (site.path / f"images/{name}.png").write_bytes(b"")
+    for name, sample in bench(site.MODEL, site.DATA).samples("pages").items():
+        assert f"{name}.png: the file is damaged" in sample["error"]
+
+
+REFS_FROM_LISTS = """
+from pathlib import Path
+from pytest_ocrbench import ImageRef, Sample, scored_benchmark
+
+def samples(_):
+    path = "images/s00.png"
+    data = Path(path).read_bytes()
+    for key, value in dict(span=[0, len(data)], crop=[0, 0, 64, 4], data=bytearray(data)).items():
+        yield Sample(key, ImageRef(path, **{key: value}), "x")
+
+def pytest_ocrbench_benchmarks():
+    return {"lists": scored_benchmark(samples, "text")}
+"""
+
+
+def test_an_image_ref_may_be_made_from_lists(bench, site, pytester, workers):
+    site.pages(1)
+    pytester.makeconftest(REFS_FROM_LISTS)
+    samples = bench(site.MODEL, "--ocr-benchmark=lists", workers).samples("lists")
+    assert [sample["prediction"] for sample in samples.values()] == [GOLD] * 3
+
+
+def test_a_path_under_an_unknown_users_home_is_a_plain_error(bench, site):
+    done = bench(site.MODEL, "--ocr-data=~scans/pages.jsonl")
+    assert (done.ret, "~scans" in done.output, "Traceback" in done.output) == (4, True, False)
+
+
 def test_a_copy_gets_no_answer_from_an_image_that_changed_before_it_was_read(bench, site):
     site.pages(2)
     with (site.path / "model.py").open("a") as model:

@@ -230,3 +230,28 @@ def test_a_data_set_that_moved_unasked_does_not_pass_as_the_baselines(
     assert ocrbench("compare", "old.json", "run.json", "--require-pass")[0] == 1
     assert bench(*words, f"--ocr-option=revision={second}").run["verdict"] == "pass"
     assert ocrbench("compare", "old.json", "run.json", "--require-pass")[0] == 0
+
+
+OWN_SNAPSHOTS = """
+import pytest
+
+@pytest.mark.ocr_benchmark("pages")
+def test_pages(ocr_result, snapshot):
+    assert ocr_result.text == snapshot
+
+@pytest.mark.ocr_benchmark("page")
+def test_page(ocr_result, snapshot):
+    assert ocr_result.text == snapshot
+"""
+
+
+def test_an_update_keeps_the_snapshots_of_syrupys_own_fixture(run, site, pytester, workers):
+    pytester.makepyfile(test_own=OWN_SNAPSHOTS)
+    mend(site)
+    run("test_own.py", "--snapshot-update", apart=True)
+    stored = site.path / "__snapshots__/test_own.ambr"
+    before = stored.read_text()
+    assert before.count("# name:") == 8
+    break_again(site)
+    assert run("test_own.py", "--snapshot-update", workers, apart=True).ret == 1
+    assert stored.read_text() == before
