@@ -28,7 +28,6 @@ from pytest_ocrbench.suites.demo.benchmark import demo_dataset
 from pytest_ocrbench.suites.prompts import READ_ALL
 
 LIMIT, PAGE_LIMIT, QUESTION_LIMIT = 400, 1200, 16
-BATCH = 4
 NOISE = 0.002  # of each matrix's standard deviation
 QUESTIONS = [
     f"What is the {thing} of this page?"
@@ -87,7 +86,7 @@ def generate(model, processor, settings, request):
     return processor.decode(kept, skip_special_tokens=not settings.keep_tags)
 
 
-def each_draft(spec, settings, _):
+def each_draft(spec, settings, *_):
     plain, processor, _ = load(spec, settings)
     ours = load(spec, settings)[0]
     pack_linear_layers(ours)
@@ -130,12 +129,12 @@ def timed(reader, requests):
     return [answers[index] for index in range(len(requests))], time.process_time() - start
 
 
-def weekly(spec, settings, images):
+def weekly(spec, settings, images, batch):
     prompt = spec.options.text("prompt", READ_ALL)
     requests = [Request(image, prompt, max_new_tokens=PAGE_LIMIT) for image in images]
     model, processor, _ = load(spec, settings)
     pack_linear_layers(model)
-    last, _ = timed(Reader(model, processor, settings, BATCH), requests)
+    last, _ = timed(Reader(model, processor, settings, batch), requests)
     requests = [replace(r, draft=old.text) for r, old in zip(requests, last, strict=True)]
 
     model = load(spec, settings)[0]
@@ -144,7 +143,7 @@ def weekly(spec, settings, images):
         if weight.ndim > 1:
             weight.data += torch.randn_like(weight) * weight.data.std() * NOISE
     pack_linear_layers(model)
-    readers = [Reader(model, processor, replace(settings, draft=on), BATCH) for on in (False, True)]
+    readers = [Reader(model, processor, replace(settings, draft=on), batch) for on in (False, True)]
     reading = []  # Only a prompt goes through the whole model's forward.
     model.register_forward_pre_hook(lambda *_: reading.append(-time.process_time()))
     model.register_forward_hook(lambda *_: reading.append(time.process_time()))
@@ -166,7 +165,7 @@ def weekly(spec, settings, images):
         print(f"{name:10} {whole:6.1f} s, {prompts:.1f} s of it on prompts: {base / whole:.2f}x")
 
 
-def questions(spec, settings, images):
+def questions(spec, settings, images, batch):
     model, processor, _ = load(spec, settings)
     pack_linear_layers(model)
     by_page = [
@@ -178,7 +177,7 @@ def questions(spec, settings, images):
     apart = [request for turn in zip(*by_page, strict=True) for request in turn]
     texts, seconds = [], []
     for requests in (apart, together):
-        answers, taken = timed(Reader(model, processor, settings, BATCH), requests)
+        answers, taken = timed(Reader(model, processor, settings, batch), requests)
         texts.append({id(r): one.text for r, one in zip(requests, answers, strict=True)})
         seconds.append(taken)
     if texts[0] != texts[1]:
@@ -196,6 +195,7 @@ def main():
     parser.add_argument("pages", nargs="*", metavar="PAGE")
     parser.add_argument("--preset", default="granite-docling-258m", choices=PRESETS)
     parser.add_argument("--longest-edge", default="1024")
+    parser.add_argument("--batch-size", type=int, default=4)
     arguments = parser.parse_args()
     if arguments.case != "drafts" and len(arguments.pages) < 2:
         parser.error(f"{arguments.case} needs two pages or more")
@@ -206,7 +206,7 @@ def main():
     options = {**preset.options, "device": "cpu", "longest_edge": arguments.longest_edge}
     spec = Spec("hf", preset.repo, Options(options))
     images = [load_image(ImageRef(page).absolute()) for page in arguments.pages]
-    cases[arguments.case](spec, Settings.read(spec.options), images)
+    cases[arguments.case](spec, Settings.read(spec.options), images, arguments.batch_size)
 
 
 if __name__ == "__main__":
