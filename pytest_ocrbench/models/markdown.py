@@ -61,8 +61,9 @@ def markdown(answer: str, form: Form = "text") -> str:
     page = _HEADING.sub("", _IMAGE.sub("", answer).replace(_FORMULAS_PLACE, "\ufffd"))
     page = _HTML_TABLE.sub(lambda table: _rows(table[1]), page)
     parts = _FORMULA.split(_FENCE.sub("", _without_pipes(page)))
-    # Emphasis may run across a formula.
-    parts[::2] = _unstyled(_FORMULAS_PLACE.join(parts[::2])).split(_FORMULAS_PLACE)
+    # Emphasis may run across a formula. Tags go first, as one might swallow a formula's place.
+    prose = _FORMULAS_PLACE.join(map(_without_tags, parts[::2]))
+    parts[::2] = _unstyled(prose).split(_FORMULAS_PLACE)
     lines = map(str.strip, "".join(parts).split("\n"))
     return "\n".join(filter(None, lines))
 
@@ -110,8 +111,11 @@ def _is_a_rule(row: str) -> bool:
     return "--" in row and _DIVIDER.fullmatch(row) is not None
 
 
+def _without_tags(text: str) -> str:
+    return _STYLE.sub("", _BREAK.sub("\n", text))
+
+
 def _unstyled(text: str) -> str:
-    text = _STYLE.sub("", _BREAK.sub("\n", text))
     for emphasis in _EMPHASES:
         text = emphasis.sub(r"\2", text)
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), _ESCAPE.sub(r"\1", text))

@@ -36,6 +36,7 @@ AT = "<|det|>[[330, 198, 558, 230], [1, 2, 3, 4]]<|/det|>"
             "<ol><li>J. Smith</li><li>Dr. Who</li><li>(c) Tea",
             "1. J. Smith\n2. Dr. Who\n(c) Tea",
         ),
+        (markdown, "If a<b x=$1+y$ and c>d, **see $z$**", "If a<b x=$1+y$ and c>d, see $z$"),
         (olmocr, f"{HEADER}# Notice", "Notice"),
         (olmocr, HEADER.strip(), ""),
         (olmocr, HEADER[:35], ""),
