@@ -10,7 +10,6 @@ from pathlib import Path, PurePath
 from typing import Any, get_args
 
 from pytest_ocrbench.errors import InputError, unknown
-from pytest_ocrbench.files import MEGABYTE, read_text, typed_path
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Model, Spec
 from pytest_ocrbench.models.coordinates import convention
@@ -151,13 +150,11 @@ def _with_prompt_files(options: Options) -> dict[str, str]:
     """Put each file's text in its place, so that the rest of the run sees only prompts."""
     values = dict(options.values)
     for key in chat.PROMPTS:
-        if (name := values.pop(f"{key}_file", None)) is None:
+        if values.pop(f"{key}_file", None) is None:
             continue
         if key in values:
             raise options.refuse(f"{key}_file", f"{key} is set too. Give one of the two.")
-        values[key] = read_text(typed_path(name), MEGABYTE).replace("\r\n", "\n").strip()
-        if not values[key]:
-            raise options.refuse(f"{key}_file", "the file is empty. Put the prompt in it.")
+        values[key] = chat.read_prompt(options, f"{key}_file")
     return values
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_ocrbench.files import MEGABYTE, read_text, typed_path
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.options import Options
 
@@ -47,6 +48,14 @@ class Manner:
         if self.thinking is not None:
             decoding["thinking"] = "on" if self.thinking else "off"
         return decoding
+
+
+def read_prompt(options: Options, key: str) -> str:
+    """Return the text of the file that this option names."""
+    prompt = read_text(typed_path(options.text(key)), MEGABYTE).replace("\r\n", "\n").strip()
+    if not prompt:
+        raise options.refuse(key, "the file is empty. Put the prompt in it.")
+    return prompt
 
 
 def token_limit(request: Request) -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from pytest_ocrbench.errors import blaming_the_option
-from pytest_ocrbench.files import MEGABYTE, digest, read_text, typed_path
+from pytest_ocrbench.files import digest, typed_path
+from pytest_ocrbench.models.chat import read_prompt
 from pytest_ocrbench.options import Options
 
 READ_ALL = "Transcribe all the text in this image, in reading order. Answer with the text only."
@@ -19,8 +20,5 @@ def choose_prompt(options: Options, default: str, key: str = "prompt_file") -> t
     """Return the prompt, and its label for the signature."""
     if key not in options:
         return default, f"built-in@{digest(default)[:8]}"
-    path = typed_path(options.text(key))
-    prompt = read_text(path, MEGABYTE).replace("\r\n", "\n").strip()
-    if not prompt:
-        raise options.refuse(key, "the file is empty. Put the prompt in it.")
-    return prompt, f"{path.name}@{digest(prompt)[:8]}"
+    prompt = read_prompt(options, key)
+    return prompt, f"{typed_path(options.text(key)).name}@{digest(prompt)[:8]}"

@@ -10,7 +10,7 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import NOTE
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.hf import folders
-from pytest_ocrbench.models.hf.checkpoint import Checkpoint, locate
+from pytest_ocrbench.models.hf.checkpoint import TEMPLATE, Checkpoint, locate
 from pytest_ocrbench.models.hf.image_size import resizing_mark
 from pytest_ocrbench.models.hf.sources import CONFIG, Source, folder_of
 
@@ -88,7 +88,7 @@ def _opens_reasoning(source: Source) -> bool:
 
     Answers that were stored without that tag can't be told from reasoning that was cut off.
     """
-    template = source.text("chat_template.jinja") or source.text("chat_template.json")
+    template = source.text(TEMPLATE) or source.text("chat_template.json")
     return bool(_UNCLOSED.search(template.rpartition("add_generation_prompt")[2]))
 
 
