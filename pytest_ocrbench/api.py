@@ -34,7 +34,7 @@ class OcrRun:
         self._run, self._scorers = run, scorers
         self.verdict: Verdict = run.verdict
         self.reasons: list[str] = list(run.reasons)
-        self.label: str = run.model.label or run.model.name
+        self.label: str = run.model.called
 
     def metrics(self) -> dict[str, float]:
         """Return every figure, with keys such as "scans/cer" and "scans/language=ar/cer"."""
@@ -117,7 +117,7 @@ def evaluate(
     settings = Settings(
         model=model if isinstance(model, str) else "",
         live=live,
-        label=str(label),
+        label=str(label).strip(),
         model_options=parsing.pairs("model-option", typed["model_option"]),
         name=next(iter(typed["name"]), None),
         endpoints=typed["endpoint"],

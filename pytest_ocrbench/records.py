@@ -412,6 +412,10 @@ class ModelInfo:
     label: str = ""
     """What people call this checkpoint."""
 
+    @property
+    def called(self) -> str:
+        return self.label or self.name
+
 
 @dataclass(frozen=True, slots=True)
 class Run:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, asdict, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ import msgspec
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, parse_json, read_text, replacing
+from pytest_ocrbench.labels import labelled
 from pytest_ocrbench.records import (
     FLAGS,
     BenchmarkRun,
@@ -193,7 +194,9 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
 def _run(document: Mapping[str, Any]) -> Run:
     gates = [_build(Judgement, entry, gate=entry) for entry in document["gates"]]
     benchmarks = {name: _benchmark(name, body) for name, body in document["benchmarks"].items()}
-    return _build(Run, document, verdict=document["verdict"], gates=gates, benchmarks=benchmarks)
+    run = _build(Run, document, verdict=document["verdict"], gates=gates, benchmarks=benchmarks)
+    baseline = run.baseline and labelled(run.baseline)
+    return replace(run, model=labelled(run.model, run.command), baseline=baseline)
 
 
 def _result(sample: Sample, entry: Mapping[str, Any]) -> Result:

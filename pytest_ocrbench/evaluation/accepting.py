@@ -46,7 +46,7 @@ def accept(run: Run, source: Path, thresholds: Path, baseline: Path, loosen: boo
     yield from _save(calibration, thresholds)
     with source.open("rb") as stream, replacing(baseline) as copy:
         shutil.copyfileobj(stream, copy)
-    yield f"{baseline} is now this run of {run.model.name} ({run.model.fingerprint})."
+    yield f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint})."
     for name, benchmark in run.benchmarks.items():
         if (stored := snapshots[name]).exists:
             tolerance = bind(written, run.model.name, benchmark).snapshot_tolerance

@@ -28,6 +28,7 @@ from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.replay import Replay
+from pytest_ocrbench.labels import default_label
 from pytest_ocrbench.models import Choice, choose_model, named_models
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import (
@@ -95,9 +96,10 @@ class Evaluation:
         caches_nothing = settings.live is not None and "revision" not in settings.model_options
         if self.cache is not None and not caches_nothing:
             self.cache.create()
-        self.answerer = self._answerer(choice)
-        spec = settings.model or f"live:{choice.spec.target}"
-        self.model = ModelInfo(choice.name, self.answerer.fingerprint, spec, settings.label)
+        model = ModelInfo(choice.name, "", settings.model or f"live:{choice.spec.target}")
+        label = settings.label or default_label(model, settings.model_options, Path.cwd())
+        self.answerer = self._answerer(choice, label)
+        self.model = replace(model, fingerprint=self.answerer.fingerprint, label=label)
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline | None:
         """Load the benchmark or own set `kind` as `name`, with a marker's options.
@@ -185,12 +187,12 @@ class Evaluation:
             choice = choose_model(settings.model, settings.model_options, settings.endpoints, added)
         return replace(choice, name=settings.name or choice.name)
 
-    def _answerer(self, choice: Choice) -> Answerer:
+    def _answerer(self, choice: Choice, label: str) -> Answerer:
         if self.settings.live is not None:
             return LivePredictor(self.settings.live, choice, self.cache, self.scorers)
         if choice.spec.backend == "replay":
             return Replay(choice.spec)
-        return HostedPredictor(choice, self.cache, self.scorers, self.progress)
+        return HostedPredictor(replace(choice, name=label), self.cache, self.scorers, self.progress)
 
     def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
         settings, answerer = self.settings, self.answerer

@@ -24,6 +24,7 @@ _OPTIONS = (
     ),
     ("model-option", "KEY=VALUE", "a setting of the model, such as lang=ara or batch_size=16"),
     ("name", "NAME", "the name that thresholds and snapshots go by (default: from SPEC)"),
+    ("label", "TEXT", "what reports call this checkpoint (default: from its folder or SPEC)"),
     ("endpoint", "URL", "base URL of an OpenAI-compatible server"),
     ("benchmark", "NAME", "demo, churro, sard, grounded, fox or omnidocbench"),
     ("data", "[NAME=]PATH", "your own ground truth, or a local copy of a benchmark's data"),

@@ -36,6 +36,7 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         model=given.text("model") or "",
         model_options=parsing.pairs("model-option", given.both("model_option")),
         name=given.text("name"),
+        label=given.text("label") or "",
         endpoints=given.typed_list("endpoint") or given.ini_list("endpoint"),
         data=ini_data | typed_data,
         options=parsing.pairs("option", given.both("option")),

@@ -76,8 +76,10 @@ class Controller:
 
     def pytest_report_header(self) -> str:
         model, thresholds = self._evaluation.model, self._settings.thresholds
+        key = f", name: {model.name}" * (model.name != model.called)
         return printable(
-            f"ocrbench: {model.name} ({model.spec}), thresholds: {thresholds or 'none found'}"
+            f"ocrbench: {model.called} ({model.spec}){key}, "
+            f"thresholds: {thresholds or 'none found'}"
         )
 
     @pytest.hookimpl(optionalhook=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.labels import both_labels
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report import summary
 from pytest_ocrbench.report.plain import printable
@@ -36,8 +37,9 @@ def _table(table: summary.Table) -> Iterator[str]:
 
 
 def _lines(run: Run) -> Iterator[str]:
-    against = f" against {_text(run.baseline.name)}" if run.baseline else ""
-    yield f"## OCR verdict: {run.verdict} ({_text(run.model.name)}{against})\n"
+    label, baseline = both_labels(run.model, run.baseline)
+    against = f" against {_text(baseline)}" if baseline else ""
+    yield f"## OCR verdict: {run.verdict} ({_text(label)}{against})\n"
     yield from (f"- {_text(reason)}" for reason in run.reasons)
     open_gates = [j for o in ("failed", "inconclusive") for j in run.gates if j.outcome == o]
     if open_gates:

@@ -30,7 +30,7 @@ def _table(table: summary.Table) -> Iterator[Line]:
 
 
 def _called(model: ModelInfo) -> str:
-    return f"{model.label or model.name} ({model.fingerprint})"
+    return f"{model.called} ({model.fingerprint})"
 
 
 def _lines(run: Run) -> Iterator[Line]:

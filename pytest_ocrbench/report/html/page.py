@@ -14,6 +14,7 @@ from markupsafe import Markup
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.files import replacing
 from pytest_ocrbench.gates.rules import number
+from pytest_ocrbench.labels import both_labels
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.findings import CAUSES, percent
 from pytest_ocrbench.report.html.overview import Overview, link
@@ -39,6 +40,7 @@ def write_report(run: Run, path: Path, scorers: Scorers | None = None) -> None:
     template = _environment().get_template("report.html")
     pieces = template.generate(
         run=run,
+        labels=both_labels(run.model, run.baseline),
         overviews=sorted(overviews, key=lambda overview: not overview.failed),
         usage=usage_line(run.usage),
         payload=pack(run, rankings, scorers),

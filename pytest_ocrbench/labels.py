@@ -1,0 +1,71 @@
+"""What people call a checkpoint. Its name is only the key of thresholds and snapshots."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+
+from pytest_ocrbench.records import ModelInfo
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_ANSWER_FILES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
+_OPTION = "--ocr-model-option="
+
+
+def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | None = None) -> str:
+    """Go by the weights' folder, the revision and the SPEC. Links are followed from `here`."""
+    kind, _, target = model.spec.partition(":")
+    kind = kind.lower()
+    revision = options.get("revision", "")
+    revision = revision[:8] if _COMMIT.fullmatch(revision) else revision
+    if kind in ("python", "live", "openai") and revision:
+        return revision  # There it is the user's own word for the weights.
+    if kind == "live":
+        return model.name
+    base = target or model.spec
+    if place := options.get("weights") or (kind in ("hf", "replay") and target):
+        path = PureWindowsPath((here / place).resolve() if here else place)
+        base = path.stem if kind == "replay" and path.suffix.lower() in _ANSWER_FILES else path.name
+    if not base.strip("."):
+        base = model.name
+    return f"{base}@{revision}" if revision else base
+
+
+def labelled(model: ModelInfo, command: str = "") -> ModelInfo:
+    """Give a model that was stored without a label one from its SPEC and its run's command."""
+    if model.label:
+        return model
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        words = []
+    pairs = (word.removeprefix(_OPTION).partition("=") for word in words if _OPTION in word)
+    options = {key.strip(): value.strip() for key, _, value in pairs}
+    return replace(model, label=default_label(model, options))
+
+
+def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:
+    """Add to equal labels the first kind of mark in which they all differ, or else a number."""
+    found = list(labels)
+    for label, times in Counter(labels).items():
+        if times > 1:
+            places = [place for place, one in enumerate(labels) if one == label]
+            telling = (kind for kind in marks if len({kind[p] for p in places}) == times)
+            chosen = next(telling, None)
+            for number, place in enumerate(places, 1):
+                found[place] = f"{label} ({chosen[place] if chosen else number})"
+    return found
+
+
+def both_labels(new: ModelInfo, old: ModelInfo | None) -> tuple[str, str | None]:
+    """Name a run's model and its baseline's, so that other weights never read as the same."""
+    if old is None:
+        return new.called, None
+    if new.fingerprint == old.fingerprint:
+        return new.called, old.called
+    ours, theirs = told_apart([new.called, old.called], [m.fingerprint[:6] for m in (new, old)])
+    return ours, theirs
