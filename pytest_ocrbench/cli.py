@@ -11,10 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from pytest_ocrbench.errors import InputError, OcrbenchError, listed
+from pytest_ocrbench.errors import InputError, OcrbenchError, counted, listed
 from pytest_ocrbench.evaluation.accepting import accept, write_limits
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
+from pytest_ocrbench.evaluation.lining_up import line_up
 from pytest_ocrbench.evaluation.outputs import LAST_RUN
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
@@ -25,11 +26,15 @@ from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.records import Run
+from pytest_ocrbench.report.flat import exported
 from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.report.ranked import drift_lines, left_out_lines, ranking_lines
+from pytest_ocrbench.report.spreadsheet import LONGEST_CELL, write_csv, write_rows
+from pytest_ocrbench.report.standings import COLUMNS, Board
 from pytest_ocrbench.report.terminal import summary_lines
-from pytest_ocrbench.runfile import read_run, write_run
-from pytest_ocrbench.stats.aggregate import COMMON_METRICS, SAMPLES
+from pytest_ocrbench.runfile import is_run_file, read_run, write_run
+from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
 from pytest_ocrbench.suites import base, suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
@@ -87,9 +92,23 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--baseline", type=Path, metavar="FILE", help="default: the shards' own")
     judging(sub, needs_output=True)
 
+    def ranking(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument("runs", type=Path, nargs="+", metavar="run")
+        sub.add_argument("--metric", help="rank by this one; default: each benchmark's headline")
+        about = "take the runs as oldest first; default: by the time at which each ran"
+        sub.add_argument("--keep-order", action="store_true", help=about)
+
+    sub = command("rank", _rank)
+    ranking(sub)
+    sub.add_argument("--csv", type=Path, metavar="FILE", help="also write the ranking there")
+
     sub = command("report", _report)
-    sub.add_argument("run", type=Path)
+    ranking(sub)
     sub.add_argument("-o", "--output", type=Path, required=True)
+
+    sub = command("export", _export)
+    sub.add_argument("run", type=Path)
+    sub.add_argument("-o", "--output", type=Path, required=True, help="a .csv or .parquet file")
 
     command("list", _list)
 
@@ -131,9 +150,15 @@ def _say_when_done(steps: Iterable[str]) -> None:
             _say(line)
 
 
-def _spare(output: Path | None, *inputs: Path | None) -> None:
+def _spare_runs(output: Path | None) -> None:
+    """`-o *.json`, with the output forgotten, would take the first run file for it."""
+    if output is not None and is_run_file(output):
+        raise InputError(f"{output} is a run file, which would be lost. Name another output.")
+
+
+def _spare(output: Path | None, *inputs: Path | None, flag: str = "-o") -> None:
     if output is not None and output.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"-o {output} would overwrite an input. Choose another file.")
+        raise InputError(f"{flag} {output} would overwrite an input. Choose another file.")
 
 
 def _against(run: Run, path: Path) -> Run:
@@ -201,13 +226,49 @@ def _calibrate(arguments: argparse.Namespace) -> None:
     _say_when_done(write_limits(read_run(arguments.run), arguments.output, arguments.loosen))
 
 
-def _report(arguments: argparse.Namespace) -> None:
-    """write the HTML report of a run"""
-    from pytest_ocrbench.report.html import write_report
+def _rank(arguments: argparse.Namespace) -> None:
+    """rank any number of runs, best first"""
+    _spare(arguments.csv, *arguments.runs, flag="--csv")
+    _spare_runs(arguments.csv)
+    contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
+    boards = list(map(Board, contest.lineups))
+    if arguments.csv:
+        write_csv([row for board in boards for row in board.rows()], COLUMNS, arguments.csv)
+    for line in (*ranking_lines(boards), *contest.notes):
+        _say(line)
 
-    _spare(arguments.output, arguments.run)
-    write_report(read_run(arguments.run), arguments.output)
+
+def _report(arguments: argparse.Namespace) -> None:
+    """write the HTML report of a run, or the ranking and the trend of several"""
+    from pytest_ocrbench.report.html import write_contest, write_report
+
+    _spare(arguments.output, *arguments.runs)
+    _spare_runs(arguments.output)
+    if len(arguments.runs) == 1:
+        if arguments.metric:
+            raise InputError("--metric ranks several runs. Give more of them, or leave it out.")
+        write_report(read_run(arguments.runs[0]), arguments.output)
+    else:
+        contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
+        boards = list(map(Board, contest.lineups))
+        write_contest(contest, boards, arguments.output)
+        for board in boards:
+            for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):
+                _say(f"{board.name}: {line}")
     _say(f"Wrote {arguments.output}.")
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    """write a row for each sample, as CSV or Parquet"""
+    _spare(arguments.output, arguments.run)
+    rows, columns = exported(read_run(arguments.run))
+    cut = write_rows(rows, columns, arguments.output)
+    _say(f"Wrote {counted(len(rows), 'row')} to {arguments.output}.")
+    if cut:
+        _say(
+            f"Cut {counted(cut, 'text')} to Excel's {LONGEST_CELL:,} characters. "
+            "A .parquet file has them whole."
+        )
 
 
 def _list(arguments: argparse.Namespace) -> None:
@@ -230,7 +291,7 @@ def _list(arguments: argparse.Namespace) -> None:
         _say()
     section(
         "metrics of every benchmark",
-        {metric.name: metric.about for metric in (*COMMON_METRICS, SAMPLES)},
+        {metric.name: metric.about for metric in (*COMMON_METRICS, SAMPLES, PAIRED_LOSS)},
     )
     section("--ocr-option of every benchmark", base.COMMON_OPTIONS)
     about = {name: f"{preset.repo}: {preset.about}" for name, preset in PRESETS.items()}

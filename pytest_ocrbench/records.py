@@ -59,10 +59,25 @@ EPSILON = 1e-12
 Part = tuple[str, str] | None
 """A slice and one of its values, or None for all samples."""
 
+DEGRADATION = "degradation"
+"""The slice of a benchmark with degraded copies."""
+UNDEGRADED = "none"
+DEGRADATIONS = ("blur", "skew", "jpeg", "lowres", "noise")
+
 Outcome = Literal["passed", "failed", "xfailed", "skipped", "error"]
 Verdict = Literal["pass", "fail", "incomplete"]
 SnapshotUse = Literal["none", "recorded", "checked"]
 """What a run did with a benchmark's snapshots, the weakest evidence first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Degradation:
+    kind: str
+    strength: float
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.strength:g}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +101,8 @@ class ImageRef:
     """Shrink, after cropping, until no side is longer than this."""
     data: bytes | None = field(default=None, repr=False)
     """The bytes themselves, for an image that is in no file. `path` is then only a label."""
+    degradation: Degradation | None = None
+    """Applied last, after cropping and shrinking."""
 
     def __post_init__(self) -> None:
         """A ref is used as a key, and may be made from lists, as JSON gives them."""
@@ -111,6 +128,8 @@ class ImageRef:
             places.append(f"page {self.page + 1}")
         if self.crop is not None:
             places.append(f"box {[round(side) for side in self.crop]}")
+        if self.degradation is not None:
+            places.append(f"with {self.degradation}")
         return ", ".join(places)
 
 
@@ -164,6 +183,17 @@ class Sample:
     form: Form = "text"
     checks: Sequence[Mapping[str, Any]] = ()
     """The user's rules for this page, which give it the score `checks`."""
+    original: str | None = None
+    """The id of the sample of which this is a degraded copy."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return parts_of(self.slices, self.original is not None)
+
+
+def parts_of(slices: Mapping[str, str], is_copy: bool) -> list[Part]:
+    """List the figures that a sample counts in. A copy counts in its degradation's alone."""
+    return [(DEGRADATION, slices[DEGRADATION])] if is_copy else [None, *slices.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -376,6 +406,10 @@ class BenchmarkRun:
     """The metrics that this machine could not compute, each with the reason and the next step."""
     named_revision: bool = False
     """The user chose the data set's revision."""
+    degradations: Sequence[Degradation] = ()
+    """Each original has a copy for each of these."""
+    losses: Mapping[str, Mapping[str, Change]] = field(default_factory=dict)
+    """By degradation and metric: the figure of the originals, and of their copies."""
 
     @property
     def is_draw(self) -> bool:
@@ -384,11 +418,40 @@ class BenchmarkRun:
     @property
     def sizes(self) -> Counter[Part]:
         """How many samples the whole benchmark (None) and each (slice, value) have."""
-        sizes: Counter[Part] = Counter({None: self.total})
+        sizes: Counter[Part] = Counter()
         for slices, size in self.census or ((one, 1) for one in self.planned.values()):
-            for part in slices.items():
+            for part in self.parts(slices):
                 sizes[part] += size
+        sizes[None] = self.total // (1 + len(self.degradations))
         return sizes
+
+    @property
+    def has_own_degradations(self) -> bool:
+        """Tell whether the data themselves have, or had, a slice of that name."""
+        parts = filter(None, [*self.sizes, *self.pairing.lost_values])
+        return not self.degradations and any(name == DEGRADATION for name, _ in parts)
+
+    def is_copy(self, slices: Mapping[str, str]) -> bool:
+        return bool(self.degradations) and slices.get(DEGRADATION) != UNDEGRADED
+
+    def parts(self, slices: Mapping[str, str]) -> list[Part]:
+        return parts_of(slices, self.is_copy(slices))
+
+    @property
+    def originals(self) -> BenchmarkRun:
+        """The benchmark without the samples that are degraded copies."""
+        if not self.degradations:
+            return self
+        planned = {name: one for name, one in self.planned.items() if not self.is_copy(one)}
+        return replace(
+            self,
+            planned=planned,
+            total=self.sizes[None],
+            results=[result for result in self.results if result.sample.id in planned],
+            baseline={name: old for name, old in self.baseline.items() if name in planned},
+            census=[(slices, size) for slices, size in self.census if not self.is_copy(slices)],
+            degradations=(),
+        )
 
     def group(self, part: Part) -> Group:
         if part is None:

@@ -17,9 +17,12 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, parse_json, read_text, replacing
 from pytest_ocrbench.labels import labelled
 from pytest_ocrbench.records import (
+    DEGRADATION,
     FLAGS,
     BenchmarkRun,
+    Change,
     Group,
+    ImageRef,
     Judgement,
     Metric,
     ModelInfo,
@@ -110,7 +113,7 @@ def _pieces(run: Run) -> Iterator[str]:
         for row, result in enumerate(benchmark.results):
             entry = {"id": result.sample.id, "slices": result.sample.slices, **_answer_json(result)}
             entry |= _set_fields(result.sample)
-            entry["image"] = result.sample.image and _set_fields(result.sample.image)
+            entry["image"] = result.sample.image and _image_json(result.sample.image)
             if old := benchmark.baseline.get(result.sample.id):
                 entry["baseline"] = _answer_json(old)
             yield f"{',' * bool(row)}\n{_encode(entry)}"
@@ -120,6 +123,11 @@ def _pieces(run: Run) -> Iterator[str]:
 
 def _model_json(model: ModelInfo) -> dict[str, Any]:
     return {key: value for key, value in asdict(model).items() if value or key != "label"}
+
+
+def _image_json(image: ImageRef) -> dict[str, Any]:
+    degradation = {"degradation": asdict(image.degradation)} if image.degradation else {}
+    return _set_fields(image) | degradation
 
 
 def _metric_json(metric: Metric) -> dict[str, Any]:
@@ -156,8 +164,11 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
     def intervals(group: Group) -> dict[str, Any]:
         return {name: _set_fields(estimate, "value") for name, estimate in group.figures.items()}
 
+    def changes_json(changes: Mapping[str, Change]) -> dict[str, Any]:
+        return {name: _set_fields(change) for name, change in changes.items()}
+
     def changes(group: Group) -> dict[str, Any]:
-        return {name: _set_fields(change) for name, change in group.changes.items()}
+        return changes_json(group.changes)
 
     def by_slice(view: Any) -> dict[str, Any]:
         return {
@@ -172,6 +183,8 @@ def _benchmark_json(benchmark: BenchmarkRun) -> dict[str, Any]:
         "flags": benchmark.flags,
         "unscored": benchmark.unscored,
         "named_revision": benchmark.named_revision,
+        "degradations": list(map(asdict, benchmark.degradations)),
+        "losses": {kind: changes_json(some) for kind, some in benchmark.losses.items()},
         "snapshots": benchmark.snapshots != "none" and benchmark.snapshots,
     }
     return {
@@ -269,3 +282,8 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
         counted = all(result.scores.get(s) is None or len(result.counts[s]) == 2 for s in pooled)
         if not counted or result.sample.slices.keys() - benchmark.slices.keys():
             raise ValueError(f"{result.sample.id} doesn't fit {benchmark.name}")
+        is_copy = result.sample.original is not None
+        if is_copy != benchmark.is_copy(result.sample.slices):
+            raise ValueError(f"{result.sample.id} is neither an original nor a degraded copy")
+    if benchmark.degradations and any(DEGRADATION not in s for s in benchmark.planned.values()):
+        raise ValueError(f"{benchmark.name} has samples without a {DEGRADATION}")

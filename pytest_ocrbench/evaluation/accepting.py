@@ -50,7 +50,7 @@ def accept(run: Run, source: Path, thresholds: Path, baseline: Path, loosen: boo
     for name, benchmark in run.benchmarks.items():
         if (stored := snapshots[name]).exists:
             tolerance = bind(written, run.model.name, benchmark).snapshot_tolerance
-            for result in benchmark.results:
+            for result in benchmark.originals.results:
                 stored.update(result.sample.id, result.prediction.text, tolerance)
             if (gone := stored.gone(benchmark)) or stored.changes:
                 stored.save(remove=gone)
@@ -76,7 +76,7 @@ def _doubts(run: Run, old: Run | None, thresholds: Thresholds) -> Iterator[str]:
 
 def _nothing_read(run: Run) -> Iterator[str]:
     for name, benchmark in run.benchmarks.items():
-        if all(is_collapsed(benchmark.metrics, result) for result in benchmark.results):
+        if all(is_collapsed(benchmark.metrics, result) for result in benchmark.originals.results):
             yield (
                 f"every answer to {name} is empty, looping or mostly wrong, so limits made from "
                 "it let any model pass"

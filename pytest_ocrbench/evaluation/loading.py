@@ -219,13 +219,12 @@ class Evaluation:
         if replaces and any(key.endswith("prompt_file") for key in options):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
-        run = replace(
-            run, snapshots=snapshots.use(run.planned), named_revision=bool(options.get("revision"))
-        )
+        use = snapshots.use(run.originals.planned)
+        run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
         samples = benchmark.samples
         if isinstance(answerer, Replay):
             answerer.read(name, run.planned.keys(), benchmark.answers)
-        if settings.limit is not None and settings.limit < len(samples):
+        if settings.limit is not None and settings.limit < run.sizes[None]:
             samples = draw(samples, settings.limit, settings.seed)
             planned = {sample.id: sample.slices for sample in samples}
             run = replace(run, planned=planned, census=census(benchmark.samples))
@@ -251,7 +250,8 @@ class Evaluation:
         if len(planned) < len(samples):
             twice = [i for i, times in Counter(s.id for s in samples).items() if times > 1]
             raise DataError(f"{name}: several samples have the id {listed(twice)}. Rename them.")
-        settings = {"data": digest(sorted(map(truth_of, samples)))[:12], **benchmark.settings}
+        truths = sorted(truth_of(sample) for sample in samples if sample.original is None)
+        settings = {"data": digest(truths)[:12], **benchmark.settings}
         if prompts := list(self.answerer.prompts.items()):
             settings["prompt"] = f"{settings.get('prompt', '')}+model@{digest(prompts)[:8]}"
         decoding = sorted(self.answerer.decoding.items())
@@ -265,4 +265,5 @@ class Evaluation:
             left_out=benchmark.left_out,
             notes=benchmark.notes,
             unscored=benchmark.unscored,
+            degradations=benchmark.degradations,
         )

@@ -62,14 +62,14 @@ class Loop:
         with self._starting:
             self._answers = self._answers or self._start()
         state = self._benchmarks[name]
-        old = state.run.baseline.get(sample_id)
+        sample, old = state.samples[sample_id], state.run.baseline.get(sample_id)
 
         def answered(future: Future[Prediction]) -> None:
             prediction = future.result()
             case = Case(
-                sample=state.samples[sample_id],
+                sample=sample,
                 prediction=prediction,
-                snapshot=state.snapshots.expected(sample_id, state.plan.rules.snapshot_tolerance),
+                snapshot=state.snapshots.expected(sample, state.plan.rules.snapshot_tolerance),
                 baseline=old.scores if old else None,
                 broken_before=list(old.broken) if old else None,
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,

@@ -18,7 +18,7 @@ from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share
 
-_NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics")
+NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics", "degrade")
 _OF_THE_PROMPT = ("tag",)
 """Keys of a sample's context that tell how it was asked, and so stay with the old answer."""
 _MOST_CORRECTED = 0.5
@@ -39,6 +39,7 @@ def rescored(
     old_run: BenchmarkRun,
     running: Scoring | None,
     progress: Callable[[str], None] = lambda line: None,
+    keeps_errors: bool = False,
 ) -> BenchmarkRun:
     """Bring the baseline's results for these samples up to date. Unchanged ones cost little.
 
@@ -46,7 +47,7 @@ def rescored(
     """
     scoring = running or Scoring()
     new_scores = _scorers_metrics(benchmark) - _scorers_metrics(old_run)
-    other_scorer = new_scores or differing(old_run.settings, benchmark.settings, _NOT_OF_THE_SCORER)
+    other_scorer = new_scores or differing(old_run.settings, benchmark.settings, NOT_OF_THE_SCORER)
     # A third party's scorer may have changed in a way that its digest doesn't show.
     doubt_theirs = running is not None or any(
         _changed_unseen(benchmark, m.score) for m in benchmark.metrics if m.kind == "score"
@@ -54,7 +55,8 @@ def rescored(
     users = [metric.name for metric in benchmark.metrics if metric.kind == "user"]
     reusable = _unchanged_functions(benchmark, old_run)
     baseline = dict(benchmark.baseline)
-    old_golds = Counter(r.sample.gold for r in baseline.values() if isinstance(r.sample.gold, str))
+    originals = (result.sample for result in baseline.values() if not result.sample.original)
+    old_golds = Counter(sample.gold for sample in originals if isinstance(sample.gold, str))
     corrected, replaced = [], []
     for sample in samples:
         if (old := baseline.pop(sample.id, None)) is None:
@@ -79,9 +81,9 @@ def rescored(
         if other_truth and _is_another_page(benchmark, old, again, old_golds):
             replaced.append(sample.id)
             continue
-        if other_truth:
+        if other_truth and not sample.original:
             corrected.append(sample.id)
-        if again.prediction.error is None:
+        if keeps_errors or again.prediction.error is None:
             baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)

@@ -4,12 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.records import Sample
+from pytest_ocrbench.records import DEGRADATION, Sample
 
 
 def draw(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
+    """Draw the originals as if they had no copies, and add their copies."""
+    originals = [sample for sample in samples if sample.original is None]
+    if len(originals) < len(samples):
+        originals = [replace(sample, slices=_own_slices(sample)) for sample in originals]
+    kept = _drawn_ids(originals, limit, seed)
+    return [sample for sample in samples if (sample.original or sample.id) in kept]
+
+
+def _own_slices(sample: Sample) -> dict[str, str]:
+    return {name: value for name, value in sample.slices.items() if name != DEGRADATION}
+
+
+def _drawn_ids(samples: Sequence[Sample], limit: int, seed: int) -> set[str]:
     """Take a sample for each slice value first, then from each combination of values in turn."""
     shuffled = sorted(samples, key=lambda sample: digest(seed, sample.id))
     # Slices with few values are covered first, so that one with many can't use up the draw.
@@ -31,8 +45,7 @@ def draw(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
         stratum = frozenset(sample.slices.items())
         turns[sample.id] = taken[stratum] = taken.get(stratum, 0) + 1
     rest = sorted((name for name in turns if name not in chosen), key=turns.__getitem__)
-    kept = set([*chosen, *rest][:limit])
-    return [sample for sample in samples if sample.id in kept]
+    return set([*chosen, *rest][:limit])
 
 
 def census(samples: Sequence[Sample]) -> list[tuple[dict[str, str], int]]:

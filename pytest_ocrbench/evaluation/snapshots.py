@@ -19,7 +19,7 @@ from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmb
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.evaluation.settings import SnapshotMode
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.records import BenchmarkRun, Result, SnapshotUse
+from pytest_ocrbench.records import BenchmarkRun, Result, Sample, SnapshotUse
 from pytest_ocrbench.scoring.edits import edit_share
 
 FOLDER = "ocr_snapshots"
@@ -78,15 +78,17 @@ class Snapshots:
             return "recorded"
         return "checked" if self.exists else "none"
 
-    def expected(self, sample_id: str, tolerance: float) -> Expectation | None:
-        if not self.exists or self._records(sample_id):
+    def expected(self, sample: Sample, tolerance: float) -> Expectation | None:
+        """A degraded copy has no snapshot."""
+        if not self.exists or sample.original or self._records(sample.id):
             return None
-        return Expectation(self.recorded.get(sample_id), tolerance)
+        return Expectation(self.recorded.get(sample.id), tolerance)
 
     def offer(self, result: Result, tolerance: float) -> None:
         """Take an answer as its sample's snapshot, if this run is to record that."""
-        if result.prediction.error is None and self._records(result.sample.id):
-            self.update(result.sample.id, result.prediction.text, tolerance)
+        sample = result.sample
+        if result.prediction.error is None and not sample.original and self._records(sample.id):
+            self.update(sample.id, result.prediction.text, tolerance)
 
     def _records(self, sample_id: str) -> bool:
         return self._mode == "update" or (self._mode == "add" and sample_id not in self.recorded)

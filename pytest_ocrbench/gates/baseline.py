@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.records import BenchmarkRun, Pairing, Run
+from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Pairing, Run
 
-_MUST_AGREE = ("split", "seed")
+MUST_AGREE = ("split", "seed")
 """With another of these, the same id means another image or another question."""
 _NOTE = "Against the baseline"
 
@@ -43,16 +43,30 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
         notes.append(f"{_NOTE}, these changed: {'; '.join(changed)}.")
     # An error scores as an empty answer, and nearly anything would count as better than that.
     answered = (result for result in old.results if result.prediction.error is None)
-    paired = {r.sample.id: r for r in answered if r.sample.id in benchmark.planned}
-    undrawn_or_removed = sorted(old.planned.keys() - benchmark.planned.keys())
-    lost_values = old.sizes.keys() - benchmark.sizes.keys()
+    shared = shared_ids(old, benchmark)
+    paired = {result.sample.id: result for result in answered if result.sample.id in shared}
+    # A run may go without copies. If a gate needs them, that gate is the gap.
+    undrawn_or_removed = sorted(old.originals.planned.keys() - benchmark.planned.keys())
+    lost_values = list(filter(None, old.sizes.keys() - benchmark.sizes.keys()))
+    if old.degradations:
+        lost_values = [part for part in lost_values if part[0] != DEGRADATION]
     pairing = Pairing(
-        added=sorted(benchmark.planned.keys() - old.planned.keys()),
+        added=sorted(benchmark.planned.keys() - shared),
         removed=[] if benchmark.is_draw else undrawn_or_removed,
-        lost_values=sorted(part for part in lost_values if part is not None),
+        lost_values=sorted(lost_values),
         moved_from=_moved_from(old, benchmark),
     )
     return replace(benchmark, baseline=paired, notes=notes, pairing=pairing)
+
+
+def shared_ids(old: BenchmarkRun, new: BenchmarkRun) -> set[str]:
+    """A copy of another strength or seed is another image under the same id."""
+    alike = {one.kind for one in old.degradations if one in new.degradations}
+    return {
+        name
+        for name, slices in old.planned.items()
+        if name in new.planned and (not old.is_copy(slices) or slices[DEGRADATION] in alike)
+    }
 
 
 def _moved_from(old: BenchmarkRun, new: BenchmarkRun) -> str:
@@ -65,7 +79,7 @@ def _moved_from(old: BenchmarkRun, new: BenchmarkRun) -> str:
 def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> None:
     refusal = f"{place}: {new.name} can't be compared with this baseline."
     advice = "Use the baseline's data and settings, or record a new baseline."
-    free = {*old.settings, *new.settings} - set(_MUST_AGREE)
+    free = {*old.settings, *new.settings} - set(MUST_AGREE)
     if unlike := differing(old.settings, new.settings, free):
         raise InputError(f"{refusal} They differ in {'; '.join(unlike)}. {advice}")
     if len(old.results) < len(old.planned):
@@ -73,7 +87,7 @@ def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> No
             f"{place}: the baseline is incomplete: {len(old.results):,} of {len(old.planned):,} "
             f"samples of {new.name}. Give a whole run, or `ocrbench merge` its shards first."
         )
-    if old.is_draw and not new.planned.keys() <= old.planned.keys():
+    if old.is_draw and not new.originals.planned.keys() <= old.planned.keys():
         raise InputError(
             f"{place}: the baseline is a draw of {len(old.planned):,} of {old.total:,} samples of "
             f"{new.name}, and lacks some of this run's. Record one without --ocr-limit."

@@ -14,8 +14,8 @@ from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_empty
 from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
 from pytest_ocrbench.gates.thresholds import Entry, Thresholds
-from pytest_ocrbench.records import BenchmarkRun, Metric
-from pytest_ocrbench.stats.aggregate import SAMPLES
+from pytest_ocrbench.records import DEGRADATION, DEGRADATIONS, UNDEGRADED, BenchmarkRun, Metric
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
 
 
 def fold(name: str) -> str:
@@ -86,10 +86,17 @@ def sample_metrics(benchmark: BenchmarkRun) -> dict[str, Metric]:
     return {m.score: m for m in benchmark.metrics if not m.terms and m.kind != "rate"}
 
 
+def limit_metrics(benchmark: BenchmarkRun) -> dict[str, Metric]:
+    """Return all that an `aggregate` or `by` table can limit."""
+    return {metric.name: metric for metric in (PAIRED_LOSS, *benchmark.metrics, SAMPLES)}
+
+
 def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
     slices: dict[str, set[str]] = {name: set(out) for name, out in benchmark.left_out.items()}
     for name, value in filter(None, [*benchmark.sizes, *benchmark.pairing.lost_values]):
         slices.setdefault(name, set()).add(value)
+    if not benchmark.has_own_degradations:  # A run without the copies leaves their gates open.
+        slices[DEGRADATION] = {UNDEGRADED, *DEGRADATIONS}
     # Without its census, a stored draw may lack values that the data has.
     sure = bool(benchmark.census) or not benchmark.is_draw
     aggregated = {metric.name: metric for metric in benchmark.metrics}
@@ -108,13 +115,15 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
         if not isinstance(entry.value, dict):
             plain[entry.key] = entry.value
             continue
-        metrics = metrics_of.get(entry.table, {**aggregated, SAMPLES.name: SAMPLES})
+        metrics = metrics_of.get(entry.table, limit_metrics(benchmark))
         metric = _match("metric", entry.key, metrics, entry.origin)
         where: object = entry.table
         if entry.part is not None:
             name = _match("slice", entry.part[0], slices, entry.origin, sure)
             values = {"*", *slices.get(name, ())}
             where = name, _match(f"{name} value", entry.part[1], values, entry.origin, sure)
+        if metrics[metric] is PAIRED_LOSS:
+            _require_copies(where, benchmark, entry.origin)
         if (identity := (entry.model is None, where, entry.sample, metric)) in seen:
             raise InputError(f"{entry.origin}: {metric} is limited twice. Keep one.")
         seen.add(identity)
@@ -145,6 +154,15 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
         plain.get("tolerance", 0.0),
         notes,
     )
+
+
+def _require_copies(where: object, benchmark: BenchmarkRun, origin: str) -> None:
+    of_copies = [(DEGRADATION, kind) for kind in ("*", *DEGRADATIONS)]
+    if where not in of_copies or benchmark.has_own_degradations:
+        raise InputError(
+            f"{origin}: {PAIRED_LOSS.name} compares degraded copies with their originals. Put it "
+            f"in a table such as [{benchmark.name}.by.{DEGRADATION}.blur]."
+        )
 
 
 def _ids(names: Iterable[str]) -> frozenset[str]:
@@ -186,7 +204,7 @@ def _match(what: str, given: str, known: Collection[str], origin: str, must: boo
 def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]:
     """Refuse a limit that can't be met, and point out one that can't catch a worse score."""
     place = f"{limit.origin}: {name}"
-    is_error_rate = metric.is_fraction and not metric.higher_is_better
+    is_error_rate = (metric.is_fraction or metric is PAIRED_LOSS) and not metric.higher_is_better
     if table == "regression":
         if limit.tolerance is None:
             raise InputError(f"{place} needs a tolerance, as in {name} = {{ tolerance = 0.01 }}.")

@@ -9,17 +9,25 @@ from typing import Literal
 
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.gates import margins
-from pytest_ocrbench.gates.binding import bind, entries_for, fold, sample_metrics
+from pytest_ocrbench.gates.binding import bind, entries_for, fold, limit_metrics, sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, loss_of
 from pytest_ocrbench.gates.editing import Data, Keys, Tables, rewritten
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.rules import Limit, SampleRules
 from pytest_ocrbench.gates.thresholds import Thresholds, table_name
-from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    UNDEGRADED,
+    BenchmarkRun,
+    Group,
+    Metric,
+    Result,
+    Run,
+)
 from pytest_ocrbench.stats.aggregate import SAMPLES, applies, terms_of
+from pytest_ocrbench.stats.difference import USUAL_TOLERANCE
 
-_REGRESSION_TOLERANCE = 0.01
 _MOST_SLICE_VALUES = 100
 
 Kind = Literal["new", "tighter", "looser", "kept"]
@@ -144,7 +152,7 @@ class _Calibrator:
         # Known failures without a table are bounded by the baseline, which is about to be replaced.
         self._known_bounds = bind(existing, model, benchmark).sample.known
         self._leading = [metric.name for metric in _leading(benchmark)]
-        self._metrics = {metric.name: metric for metric in (*benchmark.metrics, SAMPLES)}
+        self._metrics = limit_metrics(benchmark)
         self._per_sample = sample_metrics(benchmark)
         self._edits: list[tuple[Kind, str]] = []
         names = {*benchmark.planned, *(part[1] for part in benchmark.sizes if part)}
@@ -157,7 +165,7 @@ class _Calibrator:
     def calibrate(self) -> list[tuple[Kind, str]]:
         limits = self._sample_limits()
         benchmark, _ = assess(SampleRules(limits).judge_all(self._benchmark), ())
-        self._known_failures([result for result in benchmark.results if result.misses], limits)
+        self._known_failures([one for one in benchmark.originals.results if one.misses], limits)
 
         rates = [f"{flag}_rate" for flag in COLLAPSE_FLAGS]
         wanted = [*self._leading, *rates, SAMPLES.name]
@@ -169,7 +177,8 @@ class _Calibrator:
             starred = self._rules.by.get((name, "*"), {})
             for value, group in groups.items():
                 named = self._rules.by.get((name, value), {})
-                wanted = self._leading if name in by else []
+                is_the_whole = benchmark.degradations and (name, value) == (DEGRADATION, UNDEGRADED)
+                wanted = self._leading if name in by and not is_the_whole else []
                 self._group(["by", name, value], group, wanted, named, starred)
         self._regression(by)
         if self._loosen:
@@ -202,8 +211,9 @@ class _Calibrator:
         gated = [self._rules.aggregate, *self._rules.by.values()]
         spare = not self._loosen and any("pass_rate" in table for table in gated)
         leading = [t.score for name in self._leading for t in terms_of(self._metrics[name])]
+        originals = self._benchmark.originals.results
         for score in dict.fromkeys([*leading, *limits]):
-            results = [r for r in self._benchmark.results if r.scores.get(score) is not None]
+            results = [r for r in originals if r.scores.get(score) is not None]
             metric = self._per_sample.get(score)
             if not results or metric is None or not metric.is_fraction:
                 continue
@@ -296,7 +306,7 @@ class _Calibrator:
         for name in self._leading:
             if name not in self._rules.regression:
                 usable = [one for one in by if self._can_be_compared_by(one, self._metrics[name])]
-                line = {"tolerance": _REGRESSION_TOLERANCE, "by": usable}
+                line = {"tolerance": USUAL_TOLERANCE, "by": usable}
                 self._tables.put(["regression"], name, line)
                 parts = "".join(f", by {one}" for one in usable)
                 self._tell("new", ["regression"], f"{name}: tolerance {line['tolerance']}{parts}")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.binding import fold, lost_overrides
-from pytest_ocrbench.gates.plan import Plan
+from pytest_ocrbench.gates.plan import Plan, lacks_its_copies
 from pytest_ocrbench.gates.safeguards import Safeguards
 from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import BenchmarkRun, Run
+from pytest_ocrbench.records import DEGRADATIONS, BenchmarkRun, Run
 from pytest_ocrbench.scoring import BUILT_IN
 
 _ACCEPT = "`ocrbench accept RUN`"
@@ -40,7 +40,7 @@ def missing_evidence(
                 f"{benchmark.headline.score}. If they "
                 f"are excused, bound them in [{benchmark.name}.known] or by an aggregate limit"
             )
-        elif len(unseen := safeguards.unseen()) > len(benchmark.results) / 2:
+        elif len(unseen := safeguards.unseen()) > len(benchmark.originals.results) / 2:
             yield (
                 f"no limit, gate or snapshot judges most of its samples: {listed(unseen)}. "
                 f"Add a [{benchmark.name}.aggregate] limit on {benchmark.headline.name}"
@@ -71,7 +71,15 @@ def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
         yield f"there is no {listed(lacking)}, as {why}"
     if skipped := sum(result.outcome == "skipped" for result in benchmark.results):
         yield f"{counted(skipped, 'sample')} skipped. Run them too"
-    if waived := [gate.id for gate in plan.waived]:
+    uncopied = [gate for gate in plan.waived if lacks_its_copies(gate, benchmark)]
+    if uncopied:
+        kinds = {gate.slice[1] for gate in uncopied if gate.slice} & set(DEGRADATIONS)
+        wanted = [*map(str, benchmark.degradations), *(sorted(kinds) or ["all"])]
+        yield (
+            f"not judged, as their degraded copies did not run: {listed(g.id for g in uncopied)}. "
+            f"Give --ocr-option=degrade={','.join(wanted)}"
+        )
+    if waived := [gate.id for gate in plan.waived if gate not in uncopied]:
         yield f"not judged, because an option left their tasks out: {listed(waived)}. Run all tasks"
     if run.shard is None:
         if scored < drawn:

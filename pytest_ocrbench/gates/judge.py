@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from pytest_ocrbench.gates.binding import limit_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
 from pytest_ocrbench.gates.draws import disproves, stands_for
+from pytest_ocrbench.gates.plan import is_on_copies
 from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
 from pytest_ocrbench.gates.rules import breach, number
 from pytest_ocrbench.records import EPSILON, BenchmarkRun, Gate, Judgement, Part, Result
-from pytest_ocrbench.stats.aggregate import SAMPLES, Table, totals_by
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Table, totals_by
 from pytest_ocrbench.stats.difference import LEVEL
 from pytest_ocrbench.stats.figures import Figures
 
@@ -37,7 +40,7 @@ class Judge:
     def __init__(self, benchmark: BenchmarkRun, figures: Figures, stored: Sequence[Result]) -> None:
         self._benchmark, self._figures = benchmark, figures
         self._results = [*benchmark.results, *stored]
-        self._metrics = {metric.name: metric for metric in benchmark.metrics}
+        self._metrics = limit_metrics(benchmark)
         self._sizes = benchmark.sizes
         self._planned = self._count(benchmark.planned)
         self._reported = self._count(result.sample.id for result in self._results)
@@ -59,8 +62,8 @@ class Judge:
         return replace(judgement, message=f"{judgement.message} ({'; '.join(context)})")
 
     def _count(self, ids: Iterable[str]) -> Counter[Part]:
-        planned = self._benchmark.planned
-        return Counter(part for name in ids for part in (None, *planned[name].items()))
+        benchmark = self._benchmark
+        return Counter(part for name in ids for part in benchmark.parts(benchmark.planned[name]))
 
     def _size(self, gate: Gate) -> Judgement:
         size = self._sizes[gate.slice]
@@ -71,13 +74,17 @@ class Judge:
 
     def _score(self, gate: Gate) -> Judgement:
         benchmark = self._benchmark
-        have, need = self._reported[gate.slice], self._planned[gate.slice]
+        is_loss = self._metrics.get(gate.metric) is PAIRED_LOSS
+        parts = [gate.slice, None] if is_loss else [gate.slice]
+        have, need = (sum(count[p] for p in parts) for count in (self._reported, self._planned))
         if have < need:
             message = f"incomplete: {have} of {need} samples reported. Run them all to judge it"
             return Judgement(gate, "failed", None, message)
         if gate.metric == COLLAPSED:
             lost, won = collapses(benchmark.metrics, self._results, benchmark.baseline)
             return judge_collapses(gate, lost, won)
+        if is_loss:
+            return self._paired_loss(gate)
         value = self._figures.value(self._metrics[gate.metric], gate.slice)
         if value is None and benchmark.is_draw:
             message = f"no drawn sample has {gate.metric}: a larger --ocr-limit would settle it"
@@ -90,9 +97,26 @@ class Judge:
             return self._limit_on_draw(gate, value)
         return _limit(gate, value)
 
+    def _paired_loss(self, gate: Gate) -> Judgement:
+        assert gate.slice is not None
+        losses = (self._figures.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics)
+        if (loss := next(filter(None, losses), None)) is None:
+            return Judgement(gate, "failed", None, "no copy and its original have a score")
+        exact = _limit(gate, loss.worse)
+        story = f"{exact.message}: {loss.metric.name} is {number(loss.old)} on the originals and "
+        story += f"{number(loss.new)} on their copies"
+        if exact.outcome == "failed" and self._benchmark.is_draw:
+            least, _ = loss.flips(LEVEL / gate.family).interval or (-math.inf, math.inf)
+            if not breach(least / loss.growth, None, gate.max):
+                story += ", but that could be the luck of the draw"
+                return Judgement(gate, "inconclusive", loss.worse, story)
+        return replace(exact, message=story)
+
     def _regression(self, gate: Gate, value: float) -> Judgement:
         metric = self._metrics[gate.metric]
-        part, whole = (self._figures.difference(metric, where) for where in (gate.slice, None))
+        # Answers to copies vary more than those to their originals, so they show their own noise.
+        peers = gate.slice if is_on_copies(gate, self._benchmark) else None
+        part, whole = (self._figures.difference(metric, where) for where in (gate.slice, peers))
         if part is None or whole is None:
             message = f"no sample has {gate.metric} in both runs: a new baseline would settle it"
             return Judgement(gate, "inconclusive", value, message)

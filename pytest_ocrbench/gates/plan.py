@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_ocrbench.errors import listed
+from pytest_ocrbench.gates.binding import limit_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED
 from pytest_ocrbench.gates.rules import Limit, Rules
-from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part
-from pytest_ocrbench.stats.aggregate import SAMPLES, applies, terms_of
+from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate, Metric, Part
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, applies, terms_of
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Plan:
 
 def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
     """`compared` tells whether there is a baseline for the regression gates."""
-    metrics = {metric.name: metric for metric in (*benchmark.metrics, SAMPLES)}
-    members = _members(benchmark.planned.values())
+    metrics = limit_metrics(benchmark)
+    members = _members(benchmark, benchmark.planned)
     lost = set(benchmark.pairing.lost_values)
 
     def parts(name: str, metric: str) -> list[tuple[str, str]]:
@@ -33,6 +34,8 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
         found = [
             p for p, some in members.items() if p[0] == name and applies(metrics[metric], some)
         ]
+        if metrics[metric] is PAIRED_LOSS:
+            found = [part for part in found if part[1] != UNDEGRADED]
         lost_them = any(other == name for other, _ in lost)
         return sorted(found) if found or lost_them else [(name, "*")]
 
@@ -51,14 +54,16 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
                         yield gate("by", part, metric, limit)
 
     def regression() -> Iterator[Gate]:
-        added = set(benchmark.pairing.added)
-        shared = _members(one for name, one in benchmark.planned.items() if name not in added)
-        only_added = members.keys() - shared.keys()
+        shared = _members(benchmark, benchmark.planned.keys() - set(benchmark.pairing.added))
+        idle = members.keys() - shared.keys()
+        if benchmark.degradations:
+            # Copies that the baseline lacks leave their gate undecided. The originals have one.
+            idle = {part for part in idle if part[0] != DEGRADATION} | {(DEGRADATION, UNDEGRADED)}
         for metric, limit in rules.regression.items():
             yield gate("regression", None, metric, limit)
             for name in dict.fromkeys(limit.by):
                 for part in parts(name, metric):
-                    if part not in only_added:
+                    if part not in idle:
                         yield gate("regression", part, metric, limit)
 
     # A lost value is a gap of the run. Its gates would only fail for want of samples.
@@ -74,10 +79,12 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
         (name, m) for (name, value), table in rules.by.items() if value == "*" for m in table
     }
     for name in sorted({name for name, _ in starred}):
+        if name == DEGRADATION and not benchmark.has_own_degradations:
+            continue
         gated = [metrics[metric] for other, metric in starred if other == name]
         if bare := [
             sample
-            for sample, slices in benchmark.planned.items()
+            for sample, slices in benchmark.originals.planned.items()
             if name not in slices and any(metric.covers(slices) for metric in gated)
         ]:
             notes.append(f'No {name}."*" gate covers samples without a {name}: {listed(bare)}.')
@@ -90,15 +97,26 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
     ]
     if waived:  # A count that was set for those tasks too can't be met without them.
         waived += [one for one in gates if one.metric == SAMPLES.name and one not in waived]
+    waived += [one for one in gates if lacks_its_copies(one, benchmark) and one not in waived]
     return Plan(rules, [one for one in gates if one not in waived], waived, notes)
 
 
+def is_on_copies(gate: Gate, benchmark: BenchmarkRun) -> bool:
+    return any(gate.slice == (DEGRADATION, one.kind) for one in benchmark.degradations)
+
+
+def lacks_its_copies(gate: Gate, benchmark: BenchmarkRun) -> bool:
+    if gate.slice is None or gate.slice[0] != DEGRADATION or benchmark.has_own_degradations:
+        return False
+    return not benchmark.sizes[gate.slice]
+
+
 def _members(
-    samples: Iterable[Mapping[str, str]],
+    benchmark: BenchmarkRun, ids: Iterable[str]
 ) -> dict[tuple[str, str], list[Mapping[str, str]]]:
     members: dict[tuple[str, str], list[Mapping[str, str]]] = {}
-    for slices in samples:
-        for part in slices.items():
+    for slices in map(benchmark.planned.__getitem__, ids):
+        for part in filter(None, benchmark.parts(slices)):
             members.setdefault(part, []).append(slices)
     return members
 

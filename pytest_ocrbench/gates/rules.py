@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.records import EPSILON, BenchmarkRun, Metric, Outcome, Result
+from pytest_ocrbench.records import EPSILON, BenchmarkRun, Metric, Outcome, Result, Sample
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,11 @@ class SampleRules:
     known: Mapping[str, Mapping[str, Limit]] = field(default_factory=dict)
     """How bad each known failure may get, by id and score."""
 
-    def excuse(self, sample_id: str) -> str | None:
+    def excuse(self, sample: Sample) -> str | None:
         """Say why a miss of this sample is only an xfail, if it is."""
-        if sample_id in self.known_failures:
+        if sample.original is not None:
+            return "a degraded copy"
+        if sample.id in self.known_failures:
             return "a known failure"
         return None if self.blocking else "not blocking"
 
@@ -65,7 +67,7 @@ class SampleRules:
     def judge(self, result: Result) -> Result:
         misses = _misses(self.limits, result)
         beyond_excuse = _misses(self.known.get(result.sample.id, {}), result) if misses else ()
-        excused = self.excuse(result.sample.id) and not (beyond_excuse and self.blocking)
+        excused = self.excuse(result.sample) and not (beyond_excuse and self.blocking)
         misses = (*beyond_excuse, *misses)
         outcome: Outcome = result.test
         if result.prediction.error is not None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_ocrbench.gates.binding import sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
-from pytest_ocrbench.gates.plan import Plan
+from pytest_ocrbench.gates.plan import Plan, is_on_copies
 from pytest_ocrbench.gates.rules import breach
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part, Result
 from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
@@ -14,7 +14,8 @@ from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
 
 class Safeguards:
     def __init__(self, benchmark: BenchmarkRun, plan: Plan) -> None:
-        self._benchmark, self._rules = benchmark, plan.rules.sample
+        """Only originals need safeguards, and a gate on their copies is none."""
+        self._benchmark, self._rules = benchmark.originals, plan.rules.sample
         self._metrics = {metric.name: metric for metric in benchmark.metrics}
         self._per_sample = sample_metrics(benchmark)
         self._limited_scores = [
@@ -26,7 +27,8 @@ class Safeguards:
         self._limits_a_cost_against_the_baseline = any(
             self._metrics[name].kind == "cost" for name in plan.rules.regression
         )
-        self._gates = [gate for gate in plan.gates if self._can_fail(gate)]
+        on_originals = (gate for gate in plan.gates if not is_on_copies(gate, benchmark))
+        self._gates = [gate for gate in on_originals if self._can_fail(gate)]
         self._gates_by_part: dict[Part, list[Gate]] = {}
         for gate in self._gates:
             self._gates_by_part.setdefault(gate.slice, []).append(gate)
@@ -148,7 +150,7 @@ class Safeguards:
         if self._has_snapshots:
             return True
         has_a_limit = any(result.scores.get(score) is not None for score in limited)
-        return has_a_limit and not self._rules.excuse(result.sample.id)
+        return has_a_limit and not self._rules.excuse(result.sample)
 
     def _gates_over(self, result: Result) -> Iterator[Gate]:
         sample = result.sample

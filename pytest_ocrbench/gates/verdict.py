@@ -53,9 +53,10 @@ def failed(run: Run, why: str) -> Run:
 
 
 def _data_changes(benchmark: BenchmarkRun) -> Iterator[str]:
-    pairing = benchmark.pairing
+    pairing, originals = benchmark.pairing, benchmark.originals.planned
+    added = [name for name in pairing.added if name in originals]
     for what, ids in (
-        ("added since the baseline, and not compared", pairing.added),
+        ("added since the baseline, and not compared", added),
         ("changed since the baseline, whose answers were scored again", pairing.corrected),
     ):
         if ids:

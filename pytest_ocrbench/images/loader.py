@@ -1,4 +1,4 @@
-"""Opens an image, picks its page, crops it and shrinks it."""
+"""Opens an image, picks its page, crops it, shrinks it and degrades it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.images.degrading import Movement, degraded
 from pytest_ocrbench.images.pixels import orientation, upright_rgb, upright_size
 from pytest_ocrbench.images.sources import Stamp, open_source, plain_errors, stamp
 from pytest_ocrbench.records import ImageRef, Size
@@ -34,6 +35,10 @@ if Image.MAX_IMAGE_PIXELS is not None:
 
 def load_image(ref: ImageRef) -> Image.Image:
     """Return the image upright and in RGB, cropped and then shrunk. It is the caller's own."""
+    if ref.degradation is not None:
+        image_size(ref)  # Refuses a copy that turning would make too large.
+        with plain_errors(ref):
+            return degraded(load_image(replace(ref, degradation=None)), ref.degradation)
     with plain_errors(ref):
         if ref.crop is None:
             image = _decode(ref)
@@ -57,7 +62,12 @@ def image_size(ref: ImageRef) -> Size:
             size = upright_size(source)
         else:
             size = source.size(_pdf_page(source, ref))
-        return _shrunk(size if ref.crop is None else _cropped_size(ref), ref.max_side)
+        size = _shrunk(size if ref.crop is None else _cropped_size(ref), ref.max_side)
+        if ref.degradation is not None:
+            size = Movement.of(ref.degradation, size).after
+            if size[0] * size[1] > MAX_PIXELS:
+                raise _too_large(ref)
+        return size
 
 
 def image_orientation(ref: ImageRef) -> int:

@@ -12,7 +12,7 @@ import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -38,10 +38,12 @@ def read_image_bytes(ref: ImageRef) -> bytes:
 
 
 def image_digest(ref: ImageRef) -> str:
-    """Hash the content and what is cut from it. Where the file lies plays no part."""
+    """Hash the content and what is made of it. Where the file lies plays no part."""
     with plain_errors(ref):
-        content = _content_digest(replace(ref, page=None, crop=None, max_side=None), stamp(ref))
-    return digest(content, ref.page, ref.crop and [float(side) for side in ref.crop], ref.max_side)
+        source = replace(ref, page=None, crop=None, max_side=None, degradation=None)
+        content = _content_digest(source, stamp(ref))
+    cut = ref.page, ref.crop and [float(side) for side in ref.crop], ref.max_side
+    return digest(content, *cut, *(astuple(ref.degradation) if ref.degradation else ()))
 
 
 def image_stamp(ref: ImageRef) -> Stamp | None:

@@ -19,7 +19,7 @@ _CONVENTIONS = {
     "0-1000": "0-1000",
     "1000": "0-1000",
 }
-_POINTER = re.compile(r"\[(\d{1,9},\s*\d{1,9}(?:,\s*\d{1,9},\s*\d{1,9})?)\]")
+POINTER = re.compile(r"\[(\d{1,9},\s*\d{1,9}(?:,\s*\d{1,9},\s*\d{1,9})?)\]")
 _PATCH = 28
 
 
@@ -85,4 +85,4 @@ def convert_pointers(prompt: str, source: Size, frame: Size) -> tuple[str, tuple
         pointers.append(values)
         return group[0] if source == frame else str(list(values))
 
-    return _POINTER.sub(convert, prompt), next(iter(pointers), None)
+    return POINTER.sub(convert, prompt), next(iter(pointers), None)

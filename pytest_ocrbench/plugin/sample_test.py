@@ -72,7 +72,7 @@ class SampleTest:
             why = call.excinfo.exconly() if call.excinfo else str(report.longrepr)
             return self._overruled("failed", why[:1000])
         elif self.result.outcome == "xfailed":
-            excuse = self._outline.rules.excuse(self.result.sample.id)
+            excuse = self._outline.rules.excuse(self.result.sample)
             report.outcome = "skipped"
             report.wasxfail = printable(f"{excuse}: {'; '.join(self.result.misses)}")
         return self.result

@@ -17,12 +17,12 @@ from rapidfuzz.distance import Indel, LCSseq, Levenshtein, Postfix, Prefix
 
 from pytest_ocrbench.diagnosis.sections import cuts
 from pytest_ocrbench.scoring.edits import word_ids
+from pytest_ocrbench.scoring.normalize import UNSPACED
 
 _GRAPHEME = regex.compile(r"\X")
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 # A mark stays with whatever it follows, a space included.
 _WORD = regex.compile(
-    rf"(?:[^\s{_UNSPACED}]++| ?\p{{M}})++ *(?!\p{{M}})|(?=[{_UNSPACED}])\X *(?!\p{{M}})|\X"
+    rf"(?:[^\s{UNSPACED}]++| ?\p{{M}})++ *(?!\p{{M}})|(?=[{UNSPACED}])\X *(?!\p{{M}})|\X"
 )
 _ASCII_WORD = re.compile(r"\S+ *|\r\n|\s")
 _MOST_WORD_PAIRS = 100_000_000
@@ -58,6 +58,12 @@ def differences(gold: str, answer: str) -> list[Difference]:
     coarse = _without_islands(_merged(_by_words(left, right), 8), 30)
     fine = [part for place in coarse for part in _refined(left, right, place)]
     return _merged(_with_case(gold, answer, _without_islands(fine, 10)), 0)
+
+
+def word_differences(gold: str, answer: str) -> list[Difference]:
+    """Mark whole words, whatever their case and line breaks, in a fraction of the time."""
+    left, right = (_lower(text).replace("\n", " ") for text in (gold, answer))
+    return _merged(_by_words(left, right), 0)
 
 
 def _lower(text: str) -> str:

@@ -94,7 +94,7 @@ def regressed(benchmark: BenchmarkRun) -> bool:
 def confusions(benchmark: BenchmarkRun, gained: bool = False) -> list[tuple[str, str, int]]:
     """Add up the samples' commonest swaps; with `gained`, less the baseline's."""
     counts: Counter[tuple[str, str]] = Counter()
-    for result in benchmark.results:
+    for result in benchmark.originals.results:
         before = benchmark.baseline.get(result.sample.id) if gained else None
         for gold, answer, count in result.confusions if before or not gained else ():
             counts[gold, answer] += count
@@ -112,6 +112,7 @@ def percent(share: float) -> str:
 
 def findings(benchmark: BenchmarkRun) -> list[str]:
     """Say in a few printable sentences where the regression, or else the error, comes from."""
+    benchmark = benchmark.originals
     if not benchmark.results:
         return []
     worse = regression_shares(benchmark) if benchmark.baseline else {}

@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from pytest_ocrbench.diagnosis.swaps import swaps
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.records import BenchmarkRun, Group, Metric, Result, Run
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    UNDEGRADED,
+    BenchmarkRun,
+    Group,
+    Metric,
+    Result,
+    Run,
+)
 from pytest_ocrbench.report.findings import findings, regressed, sample_causes
+from pytest_ocrbench.report.losses import losses, tell_losses
+from pytest_ocrbench.report.suspects import swap_lines
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
 from pytest_ocrbench.stats.blame import error_shares, regression_shares
 
 Table = list[list[str]]
@@ -64,8 +76,27 @@ def tables(run: Run, benchmark: BenchmarkRun) -> Iterator[Table]:
     if len(table) > 1:
         yield table
     for name, groups in benchmark.slices.items():
-        if len(groups) > 1:
+        if benchmark.degradations and name == DEGRADATION:
+            yield _loss_table(benchmark)
+        elif len(groups) > 1:
             yield _slice_table(run, benchmark, name, groups)
+
+
+def _loss_table(benchmark: BenchmarkRun) -> Table:
+    metric, compared = benchmark.headline, bool(benchmark.overall.changes)
+    heads = [DEGRADATION, "samples", metric.name, f"{PAIRED_LOSS.name} [95% interval]"]
+    table = [[*heads, *["change"] * compared]]
+    rows = [(UNDEGRADED, UNDEGRADED, "")]
+    for loss in losses(benchmark):
+        low, high = loss.interval or (None, None)
+        cell = f"{loss.worse:+.3f}{_interval(low, high, '+.3f')}"
+        doubt = "" if loss.is_clear or not loss.worse else " ?"
+        rows.append((loss.degradation.kind, str(loss.degradation), cell + doubt))
+    for kind, title, cell in rows:
+        group = benchmark.group((DEGRADATION, kind))
+        cells = [title, f"{group.count:,}", _figure(group, metric), cell]
+        table.append([*cells, *[_change(group, metric)] * compared])
+    return table
 
 
 def _slice_table(
@@ -115,7 +146,7 @@ def remarks(benchmark: BenchmarkRun) -> Iterator[str]:
         f" in {name} {value}": group
         for name, values in benchmark.slices.items()
         for value, group in values.items()
-        if len(values) > 1
+        if len(values) > 1 and not (benchmark.degradations and name == DEGRADATION)
     }
     driven = [
         f"{estimate.driver}{where}"
@@ -125,6 +156,8 @@ def remarks(benchmark: BenchmarkRun) -> Iterator[str]:
     if driven:
         yield f"One page drives {headline}, with over half of the error: {listed(driven, 3)}."
     yield from findings(benchmark)
+    yield from tell_losses(benchmark)
+    yield from swap_lines(swaps(benchmark.results))
     yield from benchmark.notes
 
 
@@ -170,7 +203,7 @@ def failure_table(benchmark: BenchmarkRun) -> Table | None:
 def moved_table(benchmark: BenchmarkRun, most: int = 5) -> Table | None:
     """The samples that changed most for the worse, and for the better."""
     steps: list[tuple[float, list[str]]] = []
-    for result in benchmark.results:
+    for result in benchmark.originals.results:
         if (old := benchmark.baseline.get(result.sample.id)) is None:
             continue
         for metric in benchmark.metrics:

@@ -20,7 +20,7 @@ def summary_lines(run: Run) -> list[Line]:
     return [(printable(text), style) for text, style in _lines(run)]
 
 
-def _table(table: summary.Table) -> Iterator[Line]:
+def table_lines(table: summary.Table) -> Iterator[Line]:
     cells = [[printable(cell).replace("\n", " ") for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     yield "", ""
@@ -44,7 +44,7 @@ def _lines(run: Run) -> Iterator[Line]:
         yield f"  signature: {benchmark.signature}", ""
         extra = summary.failure_table(benchmark), summary.moved_table(benchmark)
         for table in (*summary.tables(run, benchmark), *filter(None, extra)):
-            yield from _table(table)
+            yield from table_lines(table)
         if remarks := list(summary.remarks(benchmark)):
             yield "", ""
             yield from ((f"  {remark}", "") for remark in remarks)

@@ -10,6 +10,8 @@ from typing import Literal
 
 from pytest_ocrbench.errors import OptionError, unknown
 
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+"""The scripts that put no spaces between words, for a class of the `regex` module."""
 _BIDI_CONTROLS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _ARABIC_MARKS = re.compile("[\u0640\u064b-\u0652\u0670]")
 _MANY_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){32,}+")

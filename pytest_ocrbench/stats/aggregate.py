@@ -34,6 +34,13 @@ COSTS = (
 COMMON_METRICS = (*COSTS, *RATES)
 """Those that every benchmark has."""
 SAMPLES = Metric("samples", True, "how many samples there are; for limits only", maximum=None)
+PAIRED_LOSS = Metric(
+    "paired_loss",
+    False,
+    "how much worse the headline is on degraded copies than on their originals; for limits only",
+    kind="user",
+    maximum=None,
+)
 
 
 def terms_of(metric: Metric) -> Sequence[Metric]:
@@ -130,7 +137,7 @@ class Table:
         """`stands_for` tells, by id, how many times a sample counts, if not once."""
         self.results = results
         self._times = np.array([(stands_for or {}).get(r.sample.id, 1.0) for r in results])
-        self.everything: Rows = np.arange(len(results))
+        self.originals: Rows = np.flatnonzero([r.sample.original is None for r in results])
         self._parts: dict[str, Floats] = {}
         self._codes: dict[str, Rows] = {}
 
@@ -147,8 +154,10 @@ class Table:
     def slices(self) -> dict[str, dict[str, Rows]]:
         found: dict[str, dict[str, list[int]]] = {}
         for row, result in enumerate(self.results):
-            for name, value in result.sample.slices.items():
-                found.setdefault(name, {}).setdefault(value, []).append(row)
+            for name in result.sample.slices:
+                found.setdefault(name, {})
+            for name, value in filter(None, result.sample.parts):
+                found[name].setdefault(value, []).append(row)
         return {
             name: {value: np.array(rows, np.intp) for value, rows in sorted(values.items())}
             for name, values in found.items()
@@ -156,8 +165,8 @@ class Table:
 
     def rows(self, part: Part) -> Rows:
         if part is None:
-            return self.everything
-        return self.slices.get(part[0], {}).get(part[1], self.everything[:0])
+            return self.originals
+        return self.slices.get(part[0], {}).get(part[1], self.originals[:0])
 
     def sums(self, metric: Metric, rows: Rows) -> Sums | None:
         """Return None where some term has no sample."""
@@ -182,5 +191,5 @@ class Table:
 
 def figure(metric: Metric, results: Sequence[Result]) -> float | None:
     table = Table(results)
-    sums = table.sums(metric, table.everything)
+    sums = table.sums(metric, table.originals)
     return None if sums is None else sums.value

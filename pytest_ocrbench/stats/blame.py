@@ -1,4 +1,7 @@
-"""Each sample's share of a benchmark's error, or of its regression, by the headline metric."""
+"""Each sample's share of a benchmark's error, or of its regression, by the headline metric.
+
+Degraded copies are no part of the headline, so they have none.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +15,21 @@ from pytest_ocrbench.stats.aggregate import Floats, Table
 
 def error_shares(benchmark: BenchmarkRun) -> dict[str, float]:
     """Shares that sum to 1, by id. Samples without error are left out."""
-    return _shares(benchmark.results, _losses(benchmark.headline, benchmark.results))
+    results = benchmark.originals.results
+    return _shares(results, _losses(benchmark.headline, results))
 
 
 def regression_shares(benchmark: BenchmarkRun) -> dict[str, float]:
     """Shares that sum to 1 among the samples that got worse, by id."""
-    new = [result for result in benchmark.results if result.sample.id in benchmark.baseline]
+    originals = benchmark.originals
+    new = [result for result in originals.results if result.sample.id in originals.baseline]
     old = [benchmark.baseline[result.sample.id] for result in new]
     return _shares(new, _losses(benchmark.headline, new) - _losses(benchmark.headline, old))
 
 
 def _losses(metric: Metric, results: Sequence[Result]) -> Floats:
     table = Table(results)
-    sums = table.sums(metric, table.everything)
+    sums = table.sums(metric, table.originals)
     return np.zeros(len(results)) if sums is None else sums.losses
 
 

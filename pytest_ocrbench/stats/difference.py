@@ -13,6 +13,7 @@ from pytest_ocrbench.stats.signflip import SignFlips
 
 LEVEL = 0.025
 """The chance of a false alarm on one side of a 95% interval."""
+USUAL_TOLERANCE = 0.01
 _IMAGINED_GAIN = 0.05
 
 

@@ -8,7 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from pytest_ocrbench.records import BenchmarkRun, Estimate, Group, Metric, Part, Result
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    BenchmarkRun,
+    Change,
+    Estimate,
+    Group,
+    Metric,
+    Part,
+    Result,
+)
 from pytest_ocrbench.stats.aggregate import Rows, Sums, Table
 from pytest_ocrbench.stats.bootstrap import Resampling, stratum_of, wilson
 from pytest_ocrbench.stats.difference import LEVEL, Difference
@@ -41,13 +50,32 @@ class Figures:
             self._differences[metric.name, part] = self._compare(metric, self._table.rows(part))
         return self._differences[metric.name, part]
 
+    def loss(self, metric: Metric, degradation: str) -> Difference | None:
+        """Return the change from the originals to their copies, if any pair has the metric."""
+        results = self._table.results
+        row_of = {result.sample.id: row for row, result in enumerate(results)}
+        copies = self._table.rows((DEGRADATION, degradation))
+        names = (results[row].sample.original or "" for row in copies)
+        originals = np.array([row_of.get(name, -1) for name in names], np.intp)
+        copies, originals = copies[originals >= 0], originals[originals >= 0]
+        old, new = self._table.sums(metric, originals), self._table.sums(metric, copies)
+        if old is None or new is None:
+            return None
+        return Difference.between(old, new, self._table.codes("page")[copies])
+
     def fill(self, benchmark: BenchmarkRun) -> BenchmarkRun:
-        """Return the benchmark with its `overall` and `slices`."""
+        """Return the benchmark with its `overall`, `slices` and `losses`."""
         slices = {
             name: {value: self._group((name, value)) for value in values}
             for name, values in self._table.slices.items()
         }
-        return replace(benchmark, overall=self._group(None), slices=slices)
+        losses = {one.kind: self._losses(one.kind) for one in benchmark.degradations}
+        return replace(benchmark, overall=self._group(None), slices=slices, losses=losses)
+
+    def _losses(self, degradation: str) -> dict[str, Change]:
+        scores = (metric for metric in self._metrics if metric.kind in ("score", "user"))
+        found = filter(None, (self.loss(metric, degradation) for metric in scores))
+        return {one.metric.name: one.change(one.flips(LEVEL).interval) for one in found}
 
     def _compare(self, metric: Metric, rows: Rows) -> Difference | None:
         rows = rows[self._paired[rows]]

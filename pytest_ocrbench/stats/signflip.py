@@ -9,6 +9,7 @@ subsample means). A page that gets worse makes no set better, so it can never cl
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -20,7 +21,7 @@ from pytest_ocrbench.stats.aggregate import Floats, totals_by
 _SEED = 0
 _MOST_UNITS = 256
 _FEWEST_SETS, _MOST_SETS = 2**11, 2**16
-_SETS_IN_THE_TAIL = 16
+_FEWEST_IN_THE_TAIL, _SETS_IN_THE_TAIL = 4, 16
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little").astype(float)
 """Column N has the eight bits of the byte N."""
 
@@ -54,6 +55,22 @@ class SignFlips:
         changes = np.partition(self._drops[filled] / self._weights[filled], [rank, -1 - rank])
         # Rounded, so that gains and losses that cancel don't seem to exclude 0.
         return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
+
+
+def interval_at(drops: Floats, weights: Floats, level: float) -> tuple[float, float] | None:
+    """Return the interval at any level, even one finer than the sets can show."""
+    if level * _MOST_SETS >= _FEWEST_IN_THE_TAIL:
+        return SignFlips(drops, weights, level).interval
+    # By Hoeffding's inequality, flipped signs sum to over `reach` times the root of their squares
+    # no more often than that. The changes that this doesn't rule out lie between two roots.
+    reach_squared, total = -2 * math.log(level), float(drops.sum())
+    a = 1 - reach_squared * float(weights @ weights)
+    b = total - reach_squared * float(drops @ weights)
+    c = total**2 - reach_squared * float(drops @ drops)
+    if a <= 0:
+        return None
+    root = math.sqrt(max(b * b - a * c, 0))
+    return round((b - root) / a, 13), round((b + root) / a, 13)
 
 
 def _how_many(level: float) -> int:

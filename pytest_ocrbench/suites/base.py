@@ -9,11 +9,15 @@ from typing import Any
 
 from pytest_ocrbench.errors import blaming_the_data
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Metric, Prediction, Sample
+from pytest_ocrbench.records import DEGRADATIONS, Degradation, Metric, Prediction, Sample
 from pytest_ocrbench.scoring import Scorers
 from pytest_ocrbench.suites.official import Official
 
-COMMON_OPTIONS = {"checks": "a file of facts about the pages, which gives the metric checks"}
+COMMON_OPTIONS = {
+    "checks": "a file of facts about the pages, which gives the metric checks",
+    "degrade": f"add worse copies of each page: {', '.join(DEGRADATIONS)} or all; blur:2 sets the "
+    "strength",
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class BenchmarkData:
     """For the signature: "scorer", "normalize", "split", "prompt" and so on.
 
     Runs are comparable only where "split" and "seed" agree. Where any other differs, apart from
-    "prompt" and "revision", the baseline's answers are scored again.
+    "prompt", "revision" and "degrade", the baseline's answers are scored again.
     A digest of the ids and the gold is added as "data", so no path belongs here.
     """
     notes: Sequence[str] = ()
@@ -63,6 +67,7 @@ class BenchmarkData:
     """As in `BenchmarkRun`."""
     untranscribed: Sequence[Sample] = ()
     """Pages without ground truth. Those that a check names become samples."""
+    degradations: Sequence[Degradation] = ()
 
 
 @dataclass(frozen=True)
@@ -83,11 +88,15 @@ class BenchmarkDefinition:
             benchmark = official.replay(setup, self._load_data)
         else:
             benchmark = self._load_data(setup)
-        if "checks" not in setup.options:
-            return benchmark
-        from pytest_ocrbench.suites.checked import with_checks_file
+        if "checks" in setup.options:
+            from pytest_ocrbench.suites.checked import with_checks_file
 
-        return with_checks_file(benchmark, setup)
+            benchmark = with_checks_file(benchmark, setup)
+        if "degrade" in setup.options:
+            from pytest_ocrbench.suites.degraded import with_copies
+
+            benchmark = with_copies(benchmark, setup)
+        return benchmark
 
     def _load_data(self, setup: Setup) -> BenchmarkData:
         with blaming_the_data(setup.name):

@@ -303,7 +303,7 @@ def test_lined_up_texts_lose_nothing_and_split_no_grapheme(visit, report):
     ]
     pairs += [[t, misread(t, 0.1), misread(t, 0.4)] for t in (PROSE, ARABIC, CHINESE)]
     cases = [
-        [gold, old, answer, details._lengths(gold, old), details._lengths(gold, answer)]
+        [gold, old, answer, details.lengths(gold, old), details.lengths(gold, answer)]
         for gold, old, answer in pairs
     ]
     faults = visit(report).evaluate(

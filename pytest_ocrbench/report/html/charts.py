@@ -7,7 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_ocrbench.records import BenchmarkRun, Change, Estimate, Group, Judgement, Metric
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    BenchmarkRun,
+    Change,
+    Estimate,
+    Group,
+    Judgement,
+    Metric,
+)
 from pytest_ocrbench.report.html.ranking import Entry
 
 _MOST_VALUES = 100
@@ -77,7 +85,8 @@ def slice_charts(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Sl
     gated = {judgement.gate.slice for judgement in gates}
     for name, values in benchmark.slices.items():
         for value, group in values.items():
-            if group.count < benchmark.overall.count or (name, value) in gated:
+            is_copy = name == DEGRADATION and benchmark.is_copy({name: value})
+            if group.count < benchmark.overall.count or is_copy or (name, value) in gated:
                 groups[name, value] = group
     judged: dict[object, list[Judgement]] = {}
     for judgement in gates:
@@ -143,7 +152,7 @@ class Spread:
 def spreads(entries: Sequence[Entry]) -> list[Spread]:
     by_score: dict[str, tuple[Metric, list[Entry]]] = {}
     for entry in entries:
-        if entry.metric is not None:
+        if entry.metric is not None and entry.result.sample.original is None:
             by_score.setdefault(entry.metric.score, (entry.metric, []))[1].append(entry)
     found = []
     for metric, members in sorted(by_score.values(), key=lambda pair: -len(pair[1]))[:3]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
-from pytest_ocrbench.report.alignment import differences
+from pytest_ocrbench.report.alignment import Difference, differences
 from pytest_ocrbench.report.findings import broken_checks
 from pytest_ocrbench.report.html.ranking import Entry
 from pytest_ocrbench.report.html.tables import tables_json
@@ -27,22 +27,18 @@ _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
     result, sample = entry.result, entry.result.sample
-    size = result.prediction.size or sample.context.get("size")
-    gold = _gold(sample)
-    new, tables = _answer(sample, result, scorers)
-    old = _answer(sample, entry.before, scorers)[0] if entry.before else None
+    found = question_json(result)
+    gold = found["gold"]
+    new, tables = answer_json(sample, result, scorers)
+    old = answer_json(sample, entry.before, scorers)[0] if entry.before else None
+    # A copy without a baseline is set beside its original, unless their boxes lie elsewhere.
+    if old is None and entry.original and entry.original.sample.gold == sample.gold:
+        old = answer_json(sample, entry.original, scorers)[0]
     broken = broken_checks(result, entry.before.broken if entry.before else None, _MOST_CHECKS)
     for answer in filter(None, (new, old)):
-        answer["differences"] = _differences(gold, new, answer)
-    return {
-        "task": sample.task,
-        "gold": gold,
-        "prompt": _clipped(sample.prompt),
-        "query": sample.query,
-        "pointer": size and _pointer(sample, size),
-        "image": sample.image and str(sample.image),
-        "size": size,
-        "reasons": [_clipped(text) for text in (*result.misses, result.failure) if text],
+        answer["differences"] = differences_json(gold, new, answer)
+    return found | {
+        "reasons": [clipped(text) for text in (*result.misses, result.failure) if text],
         "hint": result.hint,
         "faults": [*broken, *result.details],
         "unit": "check" if gold is None and result.broken else "edit",
@@ -53,6 +49,21 @@ def detail(entry: Entry, scorers: Scorers | None) -> dict[str, Any]:
         ],
         "new": new,
         "old": old,
+        "labels": ["baseline", "new"] if entry.before else ["original", "copy"],
+    }
+
+
+def question_json(result: Result) -> dict[str, Any]:
+    sample = result.sample
+    size = result.prediction.size or sample.context.get("size")
+    return {
+        "task": sample.task,
+        "gold": _gold(sample),
+        "prompt": clipped(sample.prompt),
+        "query": sample.query,
+        "pointer": size and _pointer(sample, size),
+        "image": sample.image and str(sample.image),
+        "size": size,
     }
 
 
@@ -61,18 +72,18 @@ def _gold(sample: Sample) -> str | None:
     if sample.task in BOX_TASKS:
         return None
     if isinstance(sample.gold, str) or sample.protocol not in BUILT_IN:
-        return _clipped(Scorer.draft(sample.gold))
-    return _clipped(installed(sample.protocol).draft(sample.gold)) or None
+        return clipped(Scorer.draft(sample.gold))
+    return clipped(installed(sample.protocol).draft(sample.gold)) or None
 
 
-def _answer(
+def answer_json(
     sample: Sample, result: Result, scorers: Scorers | None
 ) -> tuple[dict[str, Any], Sequence[TablePair]]:
     prediction = result.prediction
     found: dict[str, Any] = {
-        "text": _clipped(prediction.text),
-        "markup": prediction.raw and _clipped(prediction.raw),
-        "error": prediction.error and _clipped(prediction.error),
+        "text": clipped(prediction.text),
+        "markup": prediction.raw and clipped(prediction.raw),
+        "error": prediction.error and clipped(prediction.error),
         "finish": prediction.finish_reason,
         "tokens": prediction.tokens,
         "scores": {name: round(v, 6) for name, v in result.scores.items() if v is not None},
@@ -83,7 +94,7 @@ def _answer(
     except Exception as error:  # A third party's scorer may be absent here, or raise anything.
         return found | {"unprepared": str(error)}, ()
     if compared.gold is not None and compared.answer is not None:
-        found["normalised"] = [_clipped(compared.gold), _clipped(compared.answer)]
+        found["normalised"] = [clipped(compared.gold), clipped(compared.answer)]
     if boxes := compared.boxes:
         found["boxes"] = {
             "gold": _spans(boxes.gold),
@@ -94,35 +105,37 @@ def _answer(
     return found, compared.tables
 
 
-def _differences(
+def differences_json(
     gold: str | None, new: dict[str, Any], answer: dict[str, Any]
 ) -> dict[str, list[int]]:
     """Line an answer up with the gold in both forms. The scored gold is the new answer's."""
     found = {}
     if gold is not None:
-        found["raw"] = _lengths(gold, answer["text"])
+        found["raw"] = lengths(gold, answer["text"])
     if "normalised" in new:
         scored = answer["normalised"][1] if "normalised" in answer else answer["text"]
-        found["normalised"] = _lengths(new["normalised"][0], scored)
+        found["normalised"] = lengths(new["normalised"][0], scored)
     return found
 
 
 @lru_cache(maxsize=4)
-def _lengths(gold: str, answer: str) -> list[int]:
+def lengths(
+    gold: str, answer: str, align: Callable[[str, str], list[Difference]] = differences
+) -> list[int]:
     """Return three lengths a difference: the match before it, its gold and its answer.
 
     They are in JavaScript's units, of which a character beyond U+FFFF has two.
     """
     wide_gold, wide_answer = ([m.start() for m in _TWO_UNITS.finditer(t)] for t in (gold, answer))
-    lengths: list[int] = []
+    found: list[int] = []
     at = 0
-    for i, i_end, j, j_end in differences(gold, answer):
+    for i, i_end, j, j_end in align(gold, answer):
         if wide_gold or wide_answer:
             i, i_end = i + bisect_left(wide_gold, i), i_end + bisect_left(wide_gold, i_end)
             j, j_end = j + bisect_left(wide_answer, j), j_end + bisect_left(wide_answer, j_end)
-        lengths += i - at, i_end - i, j_end - j
+        found += i - at, i_end - i, j_end - j
         at = i_end
-    return lengths
+    return found
 
 
 def _spans(spans: Sequence[Span]) -> list[list[Any]]:
@@ -138,7 +151,7 @@ def _pointer(sample: Sample, size: Size) -> tuple[int, ...] | None:
     return convert_pointers(sample.prompt, GRID if sample.pointers == "0-1000" else size, size)[1]
 
 
-def _clipped(text: str) -> str:
+def clipped(text: str) -> str:
     if len(text) <= LONGEST_TEXT:
         return text
     rest = len(text) - LONGEST_TEXT

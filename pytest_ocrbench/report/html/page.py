@@ -1,32 +1,24 @@
-"""Fill the templates, and inline the styles and scripts under a policy that allows nothing else."""
+"""The report of one run."""
 
 from __future__ import annotations
 
-import base64
-import hashlib
-from importlib import resources
+import shlex
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import jinja2
-import regex
-from markupsafe import Markup
-
-from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.files import replacing
-from pytest_ocrbench.gates.rules import number
 from pytest_ocrbench.labels import both_labels
 from pytest_ocrbench.records import Run
-from pytest_ocrbench.report.findings import CAUSES, percent
-from pytest_ocrbench.report.html.overview import Overview, link
-from pytest_ocrbench.report.html.payload import pack
-from pytest_ocrbench.report.html.ranking import rank
+from pytest_ocrbench.report.findings import CAUSES
+from pytest_ocrbench.report.html.details import detail
+from pytest_ocrbench.report.html.overview import Overview
+from pytest_ocrbench.report.html.payload import Listed, Payload, pack, row_of
+from pytest_ocrbench.report.html.ranking import Entry, Ranking, rank
+from pytest_ocrbench.report.html.rendering import render
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.summary import usage_line
 from pytest_ocrbench.scoring import Scorers
-
-_PACKAGE = "pytest_ocrbench.report.html"
-_SCRIPTS = ("data.js", "texts.js", "tables.js", "picture.js", "sample.js", "list.js")
-_RIGHT_TO_LEFT = regex.compile(r"([\p{bc=R}\p{bc=AL}\p{bc=AN}][\p{bc=R}\p{bc=AL}\p{bc=AN}\p{M} ]*)")
 
 
 def write_report(run: Run, path: Path, scorers: Scorers | None = None) -> None:
@@ -35,59 +27,51 @@ def write_report(run: Run, path: Path, scorers: Scorers | None = None) -> None:
         Overview(benchmark, [j for j in run.gates if j.gate.benchmark == name], rankings[name])
         for name, benchmark in run.benchmarks.items()
     ]
-    style = _static("report.css")
-    script = '"use strict";\n' + "\n".join(map(_static, _SCRIPTS))
-    template = _environment().get_template("report.html")
-    pieces = template.generate(
+    render(
+        "report.html",
+        ["tables.js", "sample.js", "rows.js"],
+        path,
         run=run,
         labels=both_labels(run.model, run.baseline),
         overviews=sorted(overviews, key=lambda overview: not overview.failed),
         usage=usage_line(run.usage),
-        payload=pack(run, rankings, scorers),
-        style=Markup(style),
-        script=Markup(script),
-        policy=(
-            f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
-            f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'"
-        ),
-    )
-    with replacing(path) as stream:
-        stream.writelines(piece.encode("utf-8", "backslashreplace") for piece in pieces)
-
-
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(_PACKAGE),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(link=link, CAUSES=CAUSES)
-    environment.filters.update(
-        number=number,
-        percent=percent,
-        described=describe_text,
-        isolated=_isolated,
-        thousands="{:,}".format,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment
-
-
-def _isolated(sentence: str) -> Markup:
-    """Keep right-to-left words from reordering the figures and quotation marks beside them."""
-    pieces = _RIGHT_TO_LEFT.split(printable(sentence))
-    return Markup().join(
-        Markup("<bdi>{}</bdi>").format(piece) if index % 2 else piece
-        for index, piece in enumerate(pieces)
+        payload=_payload(run, rankings, scorers),
     )
 
 
-def _static(name: str) -> str:
-    return (resources.files(_PACKAGE) / "static" / name).read_text(encoding="utf-8")
+def _payload(run: Run, rankings: Mapping[str, Ranking], scorers: Scorers | None) -> Payload:
+    places = {name: ranking.places() for name, ranking in rankings.items()}
+    everything = sorted(
+        ((name, entry) for name, ranking in rankings.items() for entry in ranking.entries),
+        key=lambda pair: places[pair[0]][pair[1].result.sample.id],
+    )
+    own_flags = {flag: why for one in run.benchmarks.values() for flag, why in one.flags.items()}
+    index = {
+        "causes": CAUSES | own_flags,
+        "command": printable(run.command),
+        "compared": run.baseline is not None,
+        "byRegression": any(ranking.by_regression for ranking in rankings.values()),
+    }
+    listed = (
+        Listed(_row(name, entry), entry.result.sample.image, partial(detail, entry, scorers))
+        for name, entry in everything
+    )
+    return pack(listed, len(everything), index)
 
 
-def _hash(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _row(benchmark: str, entry: Entry) -> dict[str, Any]:
+    row: dict[str, Any] = row_of(benchmark, entry.result.sample) | {
+        "outcome": entry.result.outcome,
+        "causes": entry.causes,
+        "metric": entry.metric and entry.metric.score,
+        "score": entry.score,
+        "error": entry.error,
+    }
+    if (quoted := shlex.quote(row["id"])) != row["id"]:
+        row["quoted"] = quoted
+    if entry.original:
+        row["loss"] = entry.loss
+    if entry.before:
+        row |= {"old": entry.old_score, "gain": entry.gain, "regression": entry.regression}
+        row["was"] = entry.before.outcome
+    return {key: float(f"{v:.6g}") if isinstance(v, float) else v for key, v in row.items()}

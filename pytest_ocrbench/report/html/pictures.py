@@ -17,6 +17,8 @@ from pytest_ocrbench.records import ImageRef, Size
 MOST_PICTURES = 300
 # Longest side and WebP quality. At the last, a page of small print can only just be read.
 _GRADES = ((2000, 70), (1400, 45), (1000, 30), (1000, 1))
+_FAITHFUL = 2000, 95
+"""Tried first for a degraded copy, since the usual quality would smooth its noise away."""
 _BEST_RATE = 20  # pixels a byte, which even a sparse page hardly beats
 _BATCH = 12
 
@@ -56,7 +58,8 @@ def _picture(ref: ImageRef, allowance: int) -> Picture | str:
         return str(error)
     image = original.copy()
     pixels, longest = original.width * original.height, max(original.size)
-    hopeful = [g for g in _GRADES if pixels * min(g[0] / longest, 1) ** 2 < _BEST_RATE * allowance]
+    grades = (_FAITHFUL, *_GRADES) if ref.degradation else _GRADES
+    hopeful = [g for g in grades if pixels * min(g[0] / longest, 1) ** 2 < _BEST_RATE * allowance]
     for side, quality in hopeful or _GRADES[-1:]:
         image.thumbnail((side, side), reducing_gap=1.5)
         stream = io.BytesIO()
@@ -64,4 +67,5 @@ def _picture(ref: ImageRef, allowance: int) -> Picture | str:
         encoded = base64.b64encode(stream.getvalue())
         if len(encoded) <= allowance:
             break
-    return Picture(encoded.decode(), original.size, image.size != original.size or quality < 45)
+    is_coarse = quality < (_FAITHFUL[1] if ref.degradation else 45)
+    return Picture(encoded.decode(), original.size, image.size != original.size or is_coarse)

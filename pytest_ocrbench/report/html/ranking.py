@@ -23,6 +23,8 @@ class Entry:
     """Shares of the benchmark's."""
     causes: Sequence[str]
     """Those of its regression if it got worse, the largest first; then its other flags."""
+    original: Result | None = None
+    """Of a degraded copy."""
 
     @property
     def score(self) -> float | None:
@@ -38,9 +40,17 @@ class Entry:
     @property
     def gain(self) -> float:
         """How much better than the baseline's its score is."""
-        if self.metric is None or self.score is None or self.old_score is None:
+        return self._gain_over(self.old_score)
+
+    @property
+    def loss(self) -> float:
+        """How much worse than its original's a copy's score is."""
+        return 0.0 - self._gain_over(self._score_of(self.original))
+
+    def _gain_over(self, other: float | None) -> float:
+        if self.metric is None or self.score is None or other is None:
             return 0.0
-        return (self.score - self.old_score) * (1 if self.metric.higher_is_better else -1)
+        return (self.score - other) * (1 if self.metric.higher_is_better else -1)
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,7 @@ class Ranking:
             [entry for entry in self.entries if entry.result.outcome in ("error", "failed")],
             sorted((e for e in self.entries if e.regression), key=lambda e: -e.regression),
             sorted((e for e in self.entries if e.error), key=lambda e: -e.error),
+            sorted((e for e in self.entries if e.original), key=lambda e: -e.loss),
         )
         places: dict[str, int] = {}
         for entries in lists:
@@ -77,6 +88,7 @@ def rank(benchmark: BenchmarkRun) -> Ranking:
         for term in metric.terms or (metric,)
         if metric.kind == "score"
     ]
+    results = {result.sample.id: result for result in benchmark.results}
 
     def entry(result: Result) -> Entry:
         name, slices = result.sample.id, result.sample.slices
@@ -94,6 +106,7 @@ def rank(benchmark: BenchmarkRun) -> Ranking:
             errors.get(name, 0.0),
             regressions.get(name, 0.0),
             list(dict.fromkeys([*causes, *result.flags])),
+            results.get(result.sample.original or ""),
         )
 
     entries = sorted(
@@ -101,6 +114,7 @@ def rank(benchmark: BenchmarkRun) -> Ranking:
         key=lambda e: (
             -e.regression * by_regression,
             -e.error,
+            e.result.sample.original is not None,
             _URGENCY[e.result.outcome],
             e.result.sample.id,
         ),

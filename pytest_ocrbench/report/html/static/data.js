@@ -15,6 +15,9 @@ const thousands = (count) => count.toLocaleString("en");
 const figure = (value) => (value == null ? "–" : value.toFixed(3));
 const statusOf = (outcome) => element("span", `status ${outcome}`, outcome);
 
+// The address of a sample or a filtered list. list.js reads it back.
+const linkTo = (state) => `#${new URLSearchParams(state)}`;
+
 function percent(share) {
   if (!share) return "";
   return share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
@@ -47,10 +50,7 @@ function textsToSearch() {
   searchTexts ??= (async () => {
     const count = Math.ceil(index.rows.length / index.chunkSize);
     const chunks = Array.from({ length: count }, async (_, number) =>
-      (await unpack(number)).map((one) => {
-        const gold = one.gold ?? one.new.normalised?.[0];
-        return searchable([gold, one.new.text, one.new.error, ...one.reasons].join(" "));
-      }),
+      (await unpack(number)).map((detail) => searchable(searchedIn(detail).join(" "))),
     );
     return (await Promise.all(chunks)).flat();
   })();

@@ -1,4 +1,5 @@
 // The list of samples: its filters, the keys, and the address that stands for all of it.
+// Each report's rows.js says what its rows hold.
 
 const PAGE = 50;
 const filters = byId("filters");
@@ -6,25 +7,9 @@ const fields = Object.fromEntries(
   [...filters.elements].filter((f) => f.name).map((f) => [f.name, f]),
 );
 const listBody = byId("list").tBodies[0];
-const usualOrder = index.byRegression ? "regression" : "error";
-const failing = (outcome) => outcome === "failed" || outcome === "error";
-const ORDERS = {
-  regression: (a, b) => (b.regression ?? 0) - (a.regression ?? 0) || ORDERS.error(a, b),
-  error: (a, b) => b.error - a.error || a.place - b.place,
-  gain: (a, b) => (b.gain ?? 0) - (a.gain ?? 0),
-  id: (a, b) => collator.compare(a.id, b.id),
-};
 const collator = new Intl.Collator("en", { numeric: true });
-const FACETS = {
-  benchmark: (row) => [row.benchmark],
-  slice: (row) => row.slices,
-  cause: (row) => row.causes,
-  outcome: (row) => [
-    row.outcome,
-    ...(row.gain ? [row.gain < 0 ? "worse" : "better"] : []),
-    ...(row.was && failing(row.outcome) && !failing(row.was) ? ["newly failing"] : []),
-  ],
-};
+const ORDERS = { ...OWN_ORDERS, id: (a, b) => collator.compare(a.id, b.id) };
+const FACETS = { benchmark: (row) => [row.benchmark], slice: (row) => row.slices, ...OWN_FACETS };
 let matches = [];
 let listed = null;
 
@@ -55,36 +40,10 @@ function address(row) {
 function listRow(row) {
   const link = element("a", "", row.id);
   link.href = address(row);
-  const share = fields.order.value === "regression" ? row.regression : row.error;
-  const bar = element("div", "share");
-  bar.style.width = `${100 * (share ?? 0)}%`;
-  const score =
-    row.old != null && row.gain ? [element("span", "muted", `${figure(row.old)} → `)] : [];
-  const tags = row.causes
-    .slice(0, 3)
-    .map((cause, n) => element("span", n ? "tag minor" : "tag", cause));
   const where = fields.benchmark.length > 2 ? [row.benchmark] : [];
-  const line = element(
-    "tr",
-    "",
-    element("th", "", link),
-    element("td", "", statusOf(row.outcome)),
-    element("td", "tags", ...tags),
-    element(
-      "td",
-      "muted wide",
-      [...where, ...row.slices.map((s) => s.replace(/^.*?=/, ""))].join(" · "),
-    ),
-    element(
-      "td",
-      "figure",
-      element("span", "muted", `${row.metric ?? ""} `),
-      ...score,
-      figure(row.score),
-    ),
-    element("td", "figure", percent(share)),
-    element("td", "share-cell", bar),
-  );
+  const slices = [...where, ...row.slices.map((s) => s.replace(/^.*?=/, ""))].join(" · ");
+  const cells = listCells(row, element("td", "muted wide", slices), fields.order.value);
+  const line = element("tr", "", element("th", "", link), ...cells);
   line.onclick = (event) => event.target === link || getSelection().toString() || link.click();
   return line;
 }
@@ -109,8 +68,7 @@ async function showList() {
       (row) => !sought || searchable(row.id).includes(sought) || texts[row.place]?.includes(sought),
     )
     .sort(ORDERS[fields.order.value]);
-  const subject = fields.order.value === "regression" ? "regression" : "error";
-  byId("share-title").textContent = `Share of the ${subject}`;
+  byId("order-title").textContent = orderTitle(fields.order.value);
   byId("count").textContent =
     `${thousands(matches.length)} of ${thousands(index.rows.length)} samples`;
   listBody.replaceChildren();
@@ -223,5 +181,6 @@ for (const button of document.querySelectorAll(".unfold")) {
 addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && follow());
 
 fillFilters();
+byId("benchmark-filter").hidden = fields.benchmark.length <= 2;
 fields.order.value = usualOrder;
 follow();

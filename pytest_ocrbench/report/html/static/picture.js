@@ -46,24 +46,22 @@ function drawBoxes(layer, boxes) {
   });
 }
 
-function boxTools(canvas, detail) {
+function boxTools(canvas, sets) {
   const layer = canvas.appendChild(shape("g", {}));
-  const legend = element("span", "legend", ...drawBoxes(layer, detail.new.boxes));
-  if (!detail.old?.boxes) return [legend];
-  const whose = element(
-    "select",
-    "",
-    new Option("new boxes", "new"),
-    new Option("baseline's", "old"),
-  );
+  const legend = element("span", "legend", ...drawBoxes(layer, sets[0].boxes));
+  if (sets.length < 2) return [legend];
+  const whose = element("select", "", ...sets.map((set) => new Option(set.label, set.key)));
   whose.ariaLabel = "Whose boxes";
-  whose.onchange = () => legend.replaceChildren(...drawBoxes(layer, detail[whose.value].boxes));
+  whose.onchange = () =>
+    legend.replaceChildren(...drawBoxes(layer, sets[whose.selectedIndex].boxes));
   return [whose, legend];
 }
 
-function showPicture(row, detail) {
+// Each of the answers is { key, label, boxes }.
+function showPicture(row, detail, answers) {
+  const sets = answers.filter((answer) => answer.boxes);
   // Without the image, boxes are drawn on a blank sheet.
-  const sheet = [null, ...((detail?.new.boxes && detail.size) || [])];
+  const sheet = [null, ...((sets.length && detail.size) || [])];
   const [number, width, height, reduced] = row.picture ?? sheet;
   const about = `${width} × ${height}${reduced ? "; this copy is coarser than the model's" : ""}`;
   const why = row.unreadable ?? (detail?.image ? "The report had no room for this image." : "");
@@ -87,7 +85,7 @@ function showPicture(row, detail) {
       detail.pointer.length === 4 ? detail.pointer : [x - reach, y - reach, x + reach, y + reach];
     canvas.append(rectangle("asked", box, "where the prompt points"));
   }
-  if (detail?.new.boxes) byId("box-tools").append(...boxTools(canvas, detail));
+  if (sets.length) byId("box-tools").append(...boxTools(canvas, sets));
   viewport.append(canvas);
   zoomTo(1);
   viewport.scrollTo(0, 0);

@@ -1,32 +1,14 @@
-// The dialog that shows one sample.
+// What the dialog shows of a sample in the report of one run.
 
-const dialog = byId("sample");
-const choice = { form: "normalised", layout: null };
-let shown = {};
-
-async function showSample(row) {
-  const mine = (shown = { row });
-  const detail = await detailOf(row);
-  if (shown !== mine) return;
-  shown.detail = detail;
+function fillSample(row, detail) {
   byId("sample-outcome").replaceChildren(statusOf(row.outcome));
-  byId("sample-id").textContent = row.id;
-  byId("sample-slices").textContent = [row.benchmark, ...row.slices].join(" · ");
-  if (!dialog.open) {
-    dialog.showModal();
-    byId("text-pane").focus();
-  }
-  showPicture(row, detail);
+  showPicture(row, detail, [
+    { key: "new", label: "new boxes", boxes: detail?.new.boxes },
+    { key: "old", label: `${detail?.labels[0]}'s`, boxes: detail?.old?.boxes },
+  ]);
   showWhy(row, detail);
   byId("tables").replaceChildren(...tablePairs(detail?.tables ?? []));
-  showTexts();
-  showFacts(row, detail);
-  byId("text-pane").scrollTo(0, 0);
-}
-
-function hideSample() {
-  shown = {};
-  dialog.close();
+  showFacts(facts(row, detail));
 }
 
 function showWhy(row, detail) {
@@ -38,7 +20,7 @@ function showWhy(row, detail) {
   });
   const causes = row.causes.map((cause) => {
     const [edits, old] = [detail?.new.edits[cause], detail?.old && (detail.old.edits[cause] ?? 0)];
-    const before = old != null && old !== edits ? `, baseline ${thousands(old)}` : "";
+    const before = old != null && old !== edits ? `, ${detail.labels[0]} ${thousands(old)}` : "";
     const count = edits && ` ${thousands(edits)} ${detail.unit}${edits === 1 ? "" : "s"}${before}.`;
     const words = [` ${index.causes[cause] ?? ""}`, count && element("span", "muted", count)];
     return element("li", "", element("span", "tag", cause), ...words);
@@ -53,48 +35,27 @@ function showWhy(row, detail) {
   );
 }
 
-function showTexts() {
-  const { detail } = shown;
-  const target = byId("texts");
-  byId("text-tools").hidden = !detail?.new.normalised;
-  if (!detail) {
-    target.replaceChildren(
-      "The report had no room for this sample's texts. The run file has them.",
-    );
-    return;
-  }
-  const columns = detail.task === "text2d";
-  const layout = choice.layout ?? (columns ? "whole" : "lines");
-  for (const [name, value] of Object.entries({ form: choice.form, layout })) {
-    for (const button of byId(name).children) button.ariaPressed = button.value === value;
-  }
+const scoredGold = (detail) => detail.new.normalised?.[0];
+
+function compared(detail, { gold, scored, layout, width }) {
   const answers = [
-    ["baseline", detail.old],
-    [detail.old ? "new" : "answer", detail.new],
+    [detail.labels[0], detail.old],
+    [detail.old ? detail.labels[1] : "answer", detail.new],
   ].filter(([, one]) => one);
-  const scored = choice.form === "normalised" && detail.new.normalised;
-  const gold = scored ? scored[0] : detail.gold;
-  const width = Math.max(30, (target.clientWidth - 90) / 9.5);
-  const given = answers.map(([label, one]) =>
-    scored
-      ? [label, one.normalised?.[1] ?? one.text, one.differences.normalised]
-      : [label, one.text, one.differences.raw],
-  );
-  target.className = columns ? "columns" : "";
-  target.replaceChildren(
-    gold == null ? unmarked(given) : comparison(gold, given, layout, columns ? Infinity : width),
-  );
-  if (!scored && detail.new.markup) {
-    target.append(unmarked([["the model's own markup", detail.new.markup]]));
-  }
+  const given = answers.map(([label, one]) => inForm(label, one, scored));
+  const markup = !scored && detail.new.markup;
+  return [
+    gold == null ? unmarked(given) : comparison(gold, given, layout, width),
+    ...(markup ? [unmarked([["the model's own markup", markup]])] : []),
+  ];
 }
 
-function showFacts(row, detail) {
+function facts(row, detail) {
   const rerun = index.command && `${index.command} --ocr-sample=${row.quoted ?? row.id}`;
   const swaps = detail?.confusions.map(([gold, answer, count]) =>
     element("div", "", isolated(gold), " → ", isolated(answer), ` ×${count}`),
   );
-  const facts = {
+  return {
     Confusions: swaps?.length && element("div", "", ...swaps),
     "Looks for": detail?.query,
     Prompt: detail?.prompt,
@@ -105,24 +66,10 @@ function showFacts(row, detail) {
     Image: detail?.image,
     Rerun: rerun && element("code", "", rerun),
   };
-  byId("facts").replaceChildren(
-    ...Object.entries(facts).flatMap(([name, value]) =>
-      value
-        ? [element("dt", "", name), element("dd", "", value.nodeType ? value : visible(value))]
-        : [],
-    ),
-  );
 }
 
 // Keeps a quoted right-to-left letter from reordering the words around it.
 function isolated(words) {
   const pieces = words.split(/(?<=^")(.+)(?=" \(U\+)/su);
   return element("span", "", ...pieces.map((piece) => element("bdi", "", visible(piece))));
-}
-
-for (const name of Object.keys(choice)) {
-  byId(name).onclick = ({ target }) => {
-    choice[name] = target.value ?? choice[name];
-    showTexts();
-  };
 }

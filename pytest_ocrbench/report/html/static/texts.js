@@ -45,12 +45,16 @@ function passage(one, start, end) {
   const node = element("div", "text");
   node.dir = one.direction;
   let at = start;
-  for (; one.next < one.spans.length && one.spans[one.next][0] < end; one.next++) {
+  const reach = end + (end === one.text.length);
+  for (; one.next < one.spans.length && one.spans[one.next][0] < reach; one.next++) {
     const [first, last] = one.spans[one.next];
     const [from, to] = [Math.max(first, at), Math.min(last, end)];
     if (from < to) {
       node.append(visible(one.text.slice(at, from)), mark(one.tag, one.text.slice(from, to)));
       at = to;
+    } else if (one.showsGaps && first === last && first >= at) {
+      node.append(visible(one.text.slice(at, first)), element("span", "gap"));
+      at = first;
     }
     if (last > end) break;
   }
@@ -88,14 +92,19 @@ function counterpart(places, position) {
   return answerEnd - answerStart < 4 ? answerEnd : null;
 }
 
-function lineByLine(gold, answers, width) {
+// For each line's start, and for the end: the position in the gold and in every answer.
+function lineCuts(gold, answers, width) {
   const sides = [gold, ...answers];
   const cuts = [sides.map(() => 0)];
   for (const cut of breaks(gold.text, width)) {
     const across = answers.map((answer) => counterpart(answer.places, cut));
     if (!across.includes(null)) cuts.push([cut, ...across]);
   }
-  cuts.push(sides.map((one) => one.text.length));
+  return [...cuts, sides.map((one) => one.text.length)];
+}
+
+function lineByLine(gold, answers, width) {
+  const [sides, cuts] = [[gold, ...answers], lineCuts(gold, answers, width)];
   const lines = element("div", "lines");
   for (let n = 1; n < cuts.length; n++) {
     const texts = sides.map((one, s) => one.text.slice(cuts[n - 1][s], cuts[n][s]));
@@ -130,29 +139,22 @@ function placesOf(lengths) {
   return places;
 }
 
-// An answer is [label, text, lengths]. The gold's marks are those of the last, the new answer.
-function comparison(goldText, answerTexts, layout, width) {
-  const answers = answerTexts.map(([label, text, lengths]) => {
-    const places = placesOf(lengths);
-    return side(
-      label,
-      text,
-      "ins",
-      places.map((place) => place.slice(2)),
-      places,
-    );
-  });
-  const gold = side("gold", goldText, "del", answers.at(-1).places);
-  if (layout === "lines") return lineByLine(gold, answers, width);
-  const blocks = [gold, ...answers].map((one) =>
-    block(one.label, passage(one, 0, one.text.length)),
-  );
+function answerSide([label, text, lengths]) {
+  const places = placesOf(lengths);
+  const spans = places.map((place) => place.slice(2));
+  return side(label, text, "ins", spans, places);
+}
+
+function wholeTexts(sides) {
+  const blocks = sides.map((one) => block(one.label, passage(one, 0, one.text.length)));
   return element("div", "whole", ...blocks);
 }
 
-function unmarked(texts) {
-  const blocks = texts.map(([label, text]) =>
-    block(label, passage(side(label, text, "", []), 0, text.length)),
-  );
-  return element("div", "whole", ...blocks);
+// An answer is [label, text, lengths]. The gold's marks are those of the last, the new answer.
+function comparison(goldText, answerTexts, layout, width) {
+  const answers = answerTexts.map(answerSide);
+  const gold = side("gold", goldText, "del", answers.at(-1).places);
+  return layout === "lines" ? lineByLine(gold, answers, width) : wholeTexts([gold, ...answers]);
 }
+
+const unmarked = (texts) => wholeTexts(texts.map(([label, text]) => side(label, text, "", [])));

@@ -1,0 +1,131 @@
+"""Finds the places where several models read the same words, and the gold has others."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import regex
+from rapidfuzz.distance import Levenshtein
+
+from pytest_ocrbench.diagnosis.characters import without_marks, without_markup
+from pytest_ocrbench.scoring.edits import word_ids
+from pytest_ocrbench.scoring.normalize import UNSPACED, unicode_form
+
+_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|(?:[^\W_{UNSPACED}])+")
+_NOT_WORDS = regex.compile(
+    r"\$\$[^$]{1,2000}\$\$|\$(?=\S)[^$\n]{1,300}(?<=\S)\$(?!\d)"  # formulas
+    r"|\\[A-Za-z]+|&\w{2,8};|<!--[^<>]{0,200}-->|\]\([^()\s]{0,500}\)"
+)
+_LONGEST = 100_000
+"""Characters of each text that are looked at."""
+_QUORUM = 2 / 3
+_LEAST_MATCHED = 0.5
+"""An answer with less of the gold's words than this can't be lined up with it."""
+_MOST_DROPPED = 3
+"""Words. Models agree in leaving out headers, figures and symbols, though the gold is right."""
+_CONTEXT = 4
+
+_Place = tuple[int, int, tuple[str, ...]]
+"""The start and end of some words of the gold, and the words that were read in their place."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    before: str
+    gold: str
+    after: str
+    reading: str
+    models: int
+
+
+class _Words:
+    """A text's words, and keys of them that ignore case, marks, punctuation and markup."""
+
+    def __init__(self, text: str) -> None:
+        self.written: list[str] = _WORD.findall(
+            _NOT_WORDS.sub(" ", without_markup(text[:_LONGEST]))
+        )
+        folded = without_marks(unicode_form("NFKC", "\n".join(self.written))).casefold()
+        self.keys = folded.split("\n") if self.written else []
+
+    def text(self, start: int, end: int) -> str:
+        return " ".join(self.written[max(start, 0) : end])
+
+
+def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]:
+    """Return where two thirds of `count` answers, and at least two, agree and none has the gold.
+
+    One answer that has the gold's words clears them, so most pages need only a few answers.
+    """
+    truth, needed = _Words(gold), max(2, math.ceil(_QUORUM * count))
+    doubted = set(range(2 * len(truth.keys) + 1))  # The gaps between words are even, words odd.
+    votes: Counter[_Place] = Counter()
+    readings: dict[_Place, str] = {}
+    for heard, answer in enumerate(answers, 1):
+        words = _Words(answer)
+        blocks = Levenshtein.opcodes(*word_ids(truth.keys, words.keys), score_hint=32).as_list()
+        matches = [(start, end) for kind, start, end, _, _ in blocks if kind == "equal"]
+        if sum(end - start for start, end in matches) >= _LEAST_MATCHED * len(truth.keys):
+            for start, end in matches:
+                doubted.difference_update(range(2 * start + 1, 2 * end))
+            for place, reading in _other_readings(truth, words, blocks):
+                votes[place] += 1
+                readings.setdefault(place, reading)
+        left = count - heard
+        hopeful = (p for p, n in votes.items() if n + left >= needed and _is_doubted(p, doubted))
+        votes = Counter({place: votes[place] for place in hopeful})
+        has_doubts = any(slot % 2 or 0 < slot < 2 * len(truth.keys) for slot in doubted)
+        if not votes and (left < needed or not has_doubts):
+            break
+    return [
+        Agreement(
+            truth.text(start - _CONTEXT, start),
+            truth.text(start, end),
+            truth.text(end, end + _CONTEXT),
+            readings[start, end, keys],
+            models,
+        )
+        for (start, end, keys), models in sorted(votes.items())
+        if models >= needed
+    ]
+
+
+def _is_doubted(place: _Place, doubted: set[int]) -> bool:
+    start, end, _ = place
+    return doubted.issuperset(range(2 * start + 1, 2 * end, 2) or [2 * start])
+
+
+def _other_readings(
+    gold: _Words, answer: _Words, blocks: list[tuple[str, int, int, int, int]]
+) -> Iterator[tuple[_Place, str]]:
+    all_written, all_read = (f" {' '.join(words.keys)} " for words in (gold, answer))
+    for i, i_end, j, j_end in _differences(blocks):
+        written, read = gold.keys[i:i_end], answer.keys[j:j_end]
+        if "".join(written) == "".join(read):  # Such as a word that a line break had cut.
+            continue
+        if len(written) == len(read):  # A neighbour that one model misread must not hide a word.
+            for n, key in enumerate(read):
+                yield (i + n, i + n + 1, (key,)), answer.written[j + n]
+            continue
+        # Words that stand elsewhere on the other side were only read in another order.
+        is_moved = not written and f" {' '.join(read)} " in all_written
+        is_telling = len(written) <= _MOST_DROPPED and max(map(len, written), default=0) > 2
+        is_dropped = not read and (not is_telling or f" {' '.join(written)} " in all_read)
+        if not (is_moved or is_dropped):
+            yield (i, i_end, tuple(read)), answer.text(j, j_end)
+
+
+def _differences(blocks: list[tuple[str, int, int, int, int]]) -> Iterator[list[int]]:
+    """Join the blocks between two matches."""
+    pending: list[int] = []
+    for kind, i, i_end, j, j_end in blocks:
+        if kind != "equal":
+            pending = [pending[0], i_end, pending[2], j_end] if pending else [i, i_end, j, j_end]
+        elif pending:
+            yield pending
+            pending = []
+    if pending:
+        yield pending

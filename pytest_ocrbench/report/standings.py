@@ -1,0 +1,148 @@
+"""What the terminal, the CSV and the page all say of several runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from pytest_ocrbench.diagnosis.consensus import Agreement, agreements
+from pytest_ocrbench.diagnosis.swaps import Swap, reads_its_image, swaps
+from pytest_ocrbench.errors import counted, listed
+from pytest_ocrbench.gates.rules import number
+from pytest_ocrbench.records import EPSILON, Result
+from pytest_ocrbench.stats.lineup import Column, Lineup
+from pytest_ocrbench.stats.ranking import Gap, Lead, Standing, leads, standings
+from pytest_ocrbench.stats.trend import Drift, drifts
+
+COLUMNS = (
+    *("benchmark", "label", "metric", "value", "rank", "behind", "behind_low", "behind_high"),
+    *("verdict", "samples", "errors", "seconds", "tokens", "file"),
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Means for a sample, where the back end reported them."""
+
+    seconds: float | None
+    tokens: float | None
+    errors: int
+
+
+class Board:
+    """Works each finding about one benchmark out once, and only if it is asked for."""
+
+    def __init__(self, lineup: Lineup) -> None:
+        self.lineup, self.name, self.metric = lineup, lineup.benchmark.name, lineup.metric
+        self.count = len(lineup.rows(None))
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        return standings(self.lineup)
+
+    @cached_property
+    def leads(self) -> list[Lead]:
+        return leads(self.lineup)
+
+    @cached_property
+    def drifts(self) -> list[Drift]:
+        return drifts(self.lineup)
+
+    @cached_property
+    def swaps(self) -> list[Swap]:
+        """By the answers of the best run."""
+        return swaps([one.whole() for one in self.standings[0].column.results])
+
+    @cached_property
+    def agreements(self) -> list[tuple[str, Agreement]]:
+        """With their samples' ids. Other words come first, then more words, then fewer."""
+        # A rerun of the same model is no second opinion.
+        voters = {s.column.entrant.run.model.fingerprint: s.column for s in self.standings}
+        swapped, found = {swap.id for swap in self.swaps}, []
+        for row in self.lineup.rows(None).tolist() if len(voters) > 1 else ():
+            answered = [
+                c.results[row] for c in voters.values() if reads_its_image(c.results[row].scores)
+            ]
+            if len(answered) > 1 and (sample := answered[0].scores.sample).id not in swapped:
+                answers = (one.whole().prediction.text for one in answered)
+                found += [
+                    (sample.id, one) for one in agreements(sample.gold, answers, len(answered))
+                ]
+        return sorted(found, key=lambda f: (not f[1].reading, not f[1].gold, -f[1].models))
+
+    def cost(self, column: Column) -> Cost:
+        results = [column.results[row].scores for row in self.lineup.rows(None).tolist()]
+        errors = sum(result.prediction.error is not None for result in results)
+        return Cost(_mean(results, "seconds"), _mean(results, "tokens"), errors)
+
+    @property
+    def conclusion(self) -> str:
+        first = [one for one in self.standings if one.rank == 1]
+        labels = listed((one.column.entrant.label for one in first), 8)
+        if len(self.standings) == 1:
+            return f"Only {labels} can be ranked."
+        said = f"{labels} is best." if len(first) == 1 else f"No clear winner among {labels}."
+        if all(one.column.entrant.run.verdict != "pass" for one in first):
+            said += f" {'It has not' if len(first) == 1 else 'None of them has'} earned a pass."
+        return said
+
+    @property
+    def notes(self) -> list[str]:
+        close_calls = [
+            f"{lower.column.entrant.label} can't be told from {upper.column.entrant.label}, but "
+            f"has a lower rank as it is clearly behind {lower.beaten_by.entrant.label}."
+            for upper, lower in pairwise(self.standings)
+            if lower.beaten_by and lower.beaten_by is not upper.column
+        ]
+        return [*close_calls, *self.lineup.notes]
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for standing in self.standings:
+            entrant, cost, gap = (
+                standing.column.entrant,
+                self.cost(standing.column),
+                standing.behind,
+            )
+            values = (
+                *(self.name, entrant.label, self.metric.name, standing.value, standing.rank),
+                *(gap and gap.size, *((gap and gap.interval) or (None, None))),
+                *(entrant.run.verdict, self.count, cost.errors, cost.seconds, cost.tokens),
+                entrant.file,
+            )
+            yield dict(zip(COLUMNS, values, strict=True))
+
+
+def _mean(results: list[Result], score: str) -> float | None:
+    known = [value for result in results if (value := result.scores.get(score)) is not None]
+    return fmean(known) if known else None
+
+
+def tell_gap(gap: Gap) -> str:
+    if gap.interval is None:
+        return f"{gap.size:.3f} (too few pages to tell)"
+    low, high = gap.interval
+    return f"{gap.size:.3f} [{number(low, 0)}, {number(high, 0)}]"
+
+
+def winners(lead: Lead) -> str:
+    best = lead.order[0][1]
+    tied = [column.entrant.label for column, value in lead.order if abs(value - best) < EPSILON]
+    if len(tied) == len(lead.order):
+        return "all the same"
+    return listed(tied, 3) + ("" if lead.is_clear or len(tied) > 1 else " ?")
+
+
+def tell_drift(drift: Drift) -> str:
+    where = " in {} {}".format(*drift.part) if drift.part else ""
+    doubt = "" if drift.gap.is_clear else " That could still be noise."
+    return (
+        f"{drift.metric.name}{where} went from {number(drift.old, drift.new)} at "
+        f"{drift.first.entrant.label} to {number(drift.new, drift.old)} at "
+        f"{drift.last.entrant.label}, in {counted(drift.steps, 'step')} of at most "
+        f"{number(drift.largest_step, drift.tolerance)}. A tolerance of {drift.tolerance:g} "
+        f"stopped none of them.{doubt}"
+    )
