@@ -167,7 +167,7 @@ def _against(run: Run, path: Path) -> Run:
         name: baseline.pair(one, [result.sample for result in one.results], run.model.name)
         for name, one in run.benchmarks.items()
     }
-    model, names = baseline.run.model, baseline.run.benchmark_names
+    model, names = baseline.model, baseline.run.benchmark_names
     return replace(run, benchmarks=benchmarks, baseline=model, baseline_benchmarks=names)
 
 

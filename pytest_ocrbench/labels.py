@@ -22,11 +22,9 @@ def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | Non
     kind = kind.lower()
     revision = options.get("revision", "")
     revision = revision[:8] if _COMMIT.fullmatch(revision) else revision
-    if kind in ("python", "live", "openai") and revision:
+    if kind in ("python", "live", "openai") and any(map(str.isalpha, revision)):
         return revision  # There it is the user's own word for the weights.
-    if kind == "live":
-        return model.name
-    base = target or model.spec
+    base = model.name if kind == "live" else target or model.spec
     if place := options.get("weights") or (kind in ("hf", "replay") and target):
         path = PureWindowsPath((here / place).resolve() if here else place)
         base = path.stem if kind == "replay" and path.suffix.lower() in _ANSWER_FILES else path.name
@@ -45,7 +43,7 @@ def labelled(model: ModelInfo, command: str = "") -> ModelInfo:
         words = []
     pairs = (word.removeprefix(_OPTION).partition("=") for word in words if _OPTION in word)
     options = {key.strip(): value.strip() for key, _, value in pairs}
-    return replace(model, label=default_label(model, options))
+    return replace(model, implied_label=default_label(model, options))
 
 
 def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:
@@ -58,7 +56,7 @@ def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:
             chosen = next(telling, None)
             for number, place in enumerate(places, 1):
                 found[place] = f"{label} ({chosen[place] if chosen else number})"
-    return found
+    return found if len(set(found)) == len(found) else told_apart(found)
 
 
 def both_labels(new: ModelInfo, old: ModelInfo | None) -> tuple[str, str | None]:

@@ -474,10 +474,12 @@ class ModelInfo:
     spec: str = ""
     label: str = ""
     """What people call this checkpoint."""
+    implied_label: str = field(default="", compare=False)
+    """Made up for a run file that has no label, and not written back to it."""
 
     @property
     def called(self) -> str:
-        return self.label or self.name
+        return self.label or self.implied_label or self.name
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,7 +122,8 @@ def _pieces(run: Run) -> Iterator[str]:
 
 
 def _model_json(model: ModelInfo) -> dict[str, Any]:
-    return {key: value for key, value in asdict(model).items() if value or key != "label"}
+    label = {"label": model.label} if model.label else {}
+    return {"name": model.name, "fingerprint": model.fingerprint, "spec": model.spec, **label}
 
 
 def _image_json(image: ImageRef) -> dict[str, Any]:
@@ -208,7 +209,8 @@ def _run(document: Mapping[str, Any]) -> Run:
     gates = [_build(Judgement, entry, gate=entry) for entry in document["gates"]]
     benchmarks = {name: _benchmark(name, body) for name, body in document["benchmarks"].items()}
     run = _build(Run, document, verdict=document["verdict"], gates=gates, benchmarks=benchmarks)
-    baseline = run.baseline and labelled(run.baseline)
+    same_weights = run.baseline and run.baseline.fingerprint == run.model.fingerprint
+    baseline = run.baseline and labelled(run.baseline, run.command if same_weights else "")
     return replace(run, model=labelled(run.model, run.command), baseline=baseline)
 
 

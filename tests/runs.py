@@ -8,6 +8,8 @@ from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
+from pytest_ocrbench.stats.figures import Figures
+from pytest_ocrbench.stats.lineup import Column, Entrant, Lineup, Packed
 
 
 def result(name, cer, length=100, page=None, **slices):
@@ -44,3 +46,23 @@ def judged(run, thresholds="", baseline=None):
 
 def outcomes(run):
     return {judgement.gate.id: judgement.outcome for judgement in run.gates}
+
+
+def lineup_of(cers, lengths=None, tolerance=None, slices=None):
+    """`cers` has the pages' scores for each run. `slices` gives a page's by its number."""
+    columns = []
+    for week, some in enumerate(cers):
+        results = [
+            result(
+                f"{n:05}",
+                cer,
+                100 if lengths is None else lengths[n],
+                **slices(n) if slices else {},
+            )
+            for n, cer in enumerate(some)
+        ]
+        entrant = Entrant(f"w{week}", f"{week}.json", Run(ModelInfo("m", str(week)), {}))
+        columns.append(Column(entrant, [Packed(one, b"") for one in results], []))
+    benchmark = Figures(Text.METRICS[:1], results, {}).fill(run_of(results).benchmarks["pages"])
+    tolerances = {} if tolerance is None else {"cer": tolerance}
+    return Lineup(benchmark, Text.METRICS[0], columns, tolerances=tolerances)

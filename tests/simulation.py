@@ -1,10 +1,10 @@
-"""Simulated releases, judged by the real regression gates."""
+"""Simulated releases, judged by the real regression gates and the real ranking."""
 
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from runs import result, run_of
+from runs import lineup_of, result, run_of
 from scipy import stats
 
 from pytest_ocrbench.gates.binding import bind
@@ -13,6 +13,7 @@ from pytest_ocrbench.gates.plan import plan_gates
 from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.stats.figures import Figures
+from pytest_ocrbench.stats.ranking import standings
 
 NOISE = 0.02
 METRIC = Metric("similarity", True, across="cluster")
@@ -61,3 +62,17 @@ def simulate(runs, slices, noise="normal", drop=None, tolerance=0.0, pages=30):
         bar = np.maximum(t * stats.sem(changes, axis=1), tolerance)
         found["t-test"] += bool((changes.mean(axis=1) > bar).any())
     return {key: found[key] / runs for key in ("fail", "incomplete", "pass", "t-test")}
+
+
+def simulate_rankings(rankings, checkpoints=5, noise="normal", pages=30, drop=0.0):
+    """Return the share of rankings with more than one rank.
+
+    The last checkpoint is worse by `drop` standard errors of a paired difference.
+    """
+    rng, split = np.random.default_rng(2026), 0
+    shifts = [0.0] * (checkpoints - 1) + [drop * NOISE * (2 / pages) ** 0.5]
+    for _ in range(rankings):
+        difficulty, lengths = rng.uniform(0.1, 0.35, pages), rng.integers(200, 3000, pages)
+        cers = [np.minimum(difficulty + s + NOISES[noise](rng, pages), 1) for s in shifts]
+        split += standings(lineup_of(cers, lengths))[-1].rank > 1
+    return split / rankings

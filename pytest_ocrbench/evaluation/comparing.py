@@ -10,7 +10,7 @@ from pytest_ocrbench.evaluation.rescoring import rescored
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.gates.baseline import with_baseline
-from pytest_ocrbench.records import BenchmarkRun, Run, Sample
+from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Run, Sample
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,11 @@ class Baseline:
     path: Path
     home: Path
     """The folder of the snapshots."""
+
+    @property
+    def model(self) -> ModelInfo:
+        """With its label, which an old file has only through its own command."""
+        return replace(self.run.model, label=self.run.model.called)
 
     def pair(
         self,

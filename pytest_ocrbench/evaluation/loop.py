@@ -122,7 +122,7 @@ class Loop:
                 "Name them with --ocr-model-option=revision=NAME."
             )
         thresholds = evaluation.thresholds
-        baseline = evaluation.baseline.run if evaluation.baseline else None
+        baseline = evaluation.baseline
         run = Run(
             model=evaluation.model,
             benchmarks=self._assessed,
@@ -131,7 +131,7 @@ class Loop:
             faults=faults,
             gaps=gaps,
             baseline=baseline.model if baseline else None,
-            baseline_benchmarks=baseline.benchmark_names if baseline else [],
+            baseline_benchmarks=baseline.run.benchmark_names if baseline else [],
             shard=settings.shard,
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
             usage=self._answerer.usage,

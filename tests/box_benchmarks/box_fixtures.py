@@ -10,7 +10,7 @@ from PIL import Image
 
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result
-from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.scoring import scorer_for, scorers
 from pytest_ocrbench.stats.aggregate import figure
 from pytest_ocrbench.suites import suites
 from pytest_ocrbench.suites.base import Setup
@@ -27,7 +27,7 @@ PARAGRAPHS = [{"text": "To: Plant managers From: R. Okafor", "box": [72, 510, 18
 
 
 def load(name, data=None, replay=None, seed=0, gated=(), **options):
-    setup = Setup(name, data, Options(options), seed, replay, frozenset(gated))
+    setup = Setup(name, data, Options(options), seed, replay, frozenset(gated), scorers=scorers())
     return suites()[name].open(setup)
 
 

@@ -88,7 +88,7 @@ def test_the_run_as_figures_rows_and_files(site, pytester):
 
 def test_a_format_1_run_opens():
     run = read_run(ROOT / "tests/stored/format-1/stored.json")
-    assert (run.verdict, run.label, len(run.rows())) == ("pass", "weekly", 4)
+    assert (run.verdict, run.label, len(run.rows())) == ("pass", "v1", 4)
     assert run.metrics()["pages/cer"] == 13 / 224
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 from PIL import Image
-from support import need_module, need_program
-from triage_runs import benchmark_of, chromium, run_of
+from triage_runs import benchmark_of, listed, opened, run_of
 from triage_texts import ARABIC, CHINESE, HOSTILE, OTHER, PROSE, misread
 
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Prediction, Run, Sample
@@ -70,44 +69,6 @@ def run(folder):
 def report(run, folder):
     write_report(run, folder / "report.html")
     return folder / "report.html"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need_module("playwright", "test")
-    with chromium(need_program("chromium")) as started:
-        yield started
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a report. The test fails on any console message, script error or request."""
-    page = browser.new_page(viewport={"width": 1280, "height": 720})
-    page.set_default_timeout(30_000)
-    trouble, allowed = [], ["data:", "blob:"]
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error.stack))
-    page.on("request", lambda r: r.url.startswith(tuple(allowed)) or trouble.append(r.url))
-
-    def open_report(path, address=""):
-        allowed.append(path.as_uri())
-        page.goto(path.as_uri() + address)
-        page.wait_for_selector("dialog[open]" if "sample=" in address else "#count:not(:empty)")
-        return page
-
-    yield open_report
-    assert page.evaluate("window.pwned") is None
-    page.close()
-    assert trouble == []
-
-
-def listed(page, count):
-    page.wait_for_selector(f"#count:text-matches('^{count} of')")
-    return page.locator("#list tbody th").all_inner_texts()
-
-
-def opened(page, name):
-    page.wait_for_selector(f"dialog[open] #sample-id:text-is('{name}')")
 
 
 def test_the_first_screen_has_the_verdict_the_gates_and_the_change(visit, report):

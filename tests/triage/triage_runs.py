@@ -65,3 +65,12 @@ def chromium(path):
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser
         browser.close()
+
+
+def listed(page, count):
+    page.wait_for_selector(f"#count:text-matches('^{count} of')")
+    return page.locator("#list tbody th").all_inner_texts()
+
+
+def opened(page, name):
+    page.wait_for_selector(f"dialog[open] #sample-id:text-is('{name}')")

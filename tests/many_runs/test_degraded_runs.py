@@ -1,0 +1,272 @@
+"""Degraded copies, with a model that can tell them from their originals."""
+
+import json
+
+import pytest
+from fakes import BAD, GOLD
+from PIL import Image, ImageDraw
+from support import need_tesseract, real_data
+
+from pytest_ocrbench import evaluate
+
+# A page is a sharp bar, whose length is its number. Blur alone makes this model misread.
+MODEL = f"""
+def read(image, prompt, lost="0", on_blur={BAD!r}):
+    with open("calls.log", "a") as stream:
+        stream.write("read \\n")
+    is_blurred = image.size == (200, 60) and all(
+        130 < image.getpixel((9, y))[0] < 190 for y in range(20, 40)
+    )
+    if is_blurred and on_blur == "raise":
+        raise RuntimeError("too blurred")
+    return on_blur if is_blurred else {GOLD!r}[int(lost):]
+"""
+BLUR = "--ocr-option=degrade=blur"
+LIMITS = """
+[pages.sample]
+cer = { max = 0.05 }
+[pages.aggregate]
+cer = { max = 0.01 }
+samples = { min = 12, max = 12 }
+pass_rate = { min = 1 }
+[pages.by.language."*"]
+cer = { max = 0.01 }
+"""
+
+
+@pytest.fixture
+def run(bench, site):
+    site.pages(12)
+    (site.path / "model.py").write_text(MODEL)
+    for number in range(12):
+        image = Image.new("RGB", (200, 60), "white")
+        ImageDraw.Draw(image).rectangle((10, 10, 50 + 5 * number, 50), "black")
+        image.save(site.path / f"images/s{number:02}.png")
+
+    def go(*words, **keys):
+        return bench(site.MODEL, site.DATA, "--ocr-model-option=revision=1", *words, **keys)
+
+    return go
+
+
+def pages(done):
+    return done.run["benchmarks"]["pages"]
+
+
+def test_the_headline_the_gates_and_the_snapshots_stay_on_the_originals(run, site, workers):
+    site.thresholds(LIMITS)
+    plain = run("--snapshot-update", to="old.json")
+    snapshots = next(site.path.rglob("*.ambr"))
+    recorded = snapshots.read_text()
+    done = run("--ocr-option=degrade=blur,skew,jpeg,lowres,noise", "--ocr-require-pass", workers)
+    assert (done.ret, done.run["verdict"], done.gates) == (0, "pass", plain.gates)
+    done.result.assert_outcomes(passed=60 + len(plain.gates), xfailed=12)
+    before, after = pages(plain), pages(done)
+    for key in ("aggregate", "intervals"):
+        assert after[key].get("aggregate", after[key]) == before[key].get("aggregate", before[key])
+    assert after["slices"]["language"] == before["slices"]["language"]
+    assert after["settings"]["data"] == before["settings"]["data"]
+    counts = {kind: one["count"] for kind, one in after["slices"]["degradation"].items()}
+    assert counts == dict.fromkeys(["none", "blur", "skew", "jpeg", "lowres", "noise"], 12)
+    done.result.stdout.fnmatch_lines(["*blur:1.5 * 12 *+0.214 [[]+0.214, +0.214[]]"])
+    assert "blur costs most: cer goes from 0.000 to 0.214." in done.output
+    run(BLUR, "--snapshot-update")
+    assert snapshots.read_text() == recorded
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("cer = { max = 0.1 }", "failed"),
+        ("cer = { max = 0.3 }", "passed"),
+        ("paired_loss = { max = 0.1 }", "failed"),
+        ("paired_loss = { max = 0.3 }", "passed"),
+        ("pass_rate = { min = 0.5 }", "failed"),
+    ],
+)
+def test_a_degradation_is_gated_by_its_slice(run, site, ocrbench, line, outcome):
+    site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\n{line}")
+    done = run(BLUR, "--ocr-report=report.html")
+    assert done.gates[f"pages.by.degradation.blur.{line.split()[0]}"] == outcome
+    assert done.ret == ocrbench("compare", "run.json", "run.json")[0] == (outcome == "failed")
+
+
+def test_the_paired_loss_leaves_the_originals_own_error_out(run, site):
+    site.thresholds('[pages.by.degradation."*"]\npaired_loss = { max = 0.2 }')
+    done = run(BLUR, "--ocr-model-option=lost=7")
+    (gate,) = done.run["gates"]
+    assert (gate["outcome"], gate["value"]) == ("passed", pytest.approx((12 - 7) / 56))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "[pages.by.degradation.noise]\ncer = { max = 0.5 }",
+        "[pages.by.degradation.noise]\npaired_loss = { max = 0.5 }",
+    ],
+)
+@pytest.mark.parametrize("options", [[], [BLUR]])
+def test_a_gate_whose_copies_did_not_run_keeps_the_run_from_passing(run, site, table, options):
+    site.thresholds(LIMITS + table)
+    done = run(*options, "--ocr-require-pass")
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert "degrade=" in done.run["reasons"][0]
+    assert done.run["reasons"][0].endswith("noise")
+
+
+def test_limits_on_copies_alone_earn_no_pass(run, site):
+    site.thresholds("[pages.by.degradation.blur]\ncer = { max = 0.5 }\npaired_loss = { max = 0.5 }")
+    done = run(BLUR, "--ocr-model-option=lost=50")
+    assert set(done.gates.values()) == {"passed"}
+    assert done.run["verdict"] == "incomplete"
+
+
+def test_an_error_on_a_copy_fails_the_run(run, site):
+    site.thresholds(LIMITS)
+    done = run(BLUR, "--ocr-model-option=on_blur=raise", "--ocr-report=report.html")
+    assert (done.ret, done.run["verdict"]) == (1, "fail")
+
+
+def test_copies_are_cached_by_kind_strength_and_seed(run, site):
+    def asked(*words):
+        before = len(site.calls("read"))
+        assert run(*words).ret == 0
+        return len(site.calls("read")) - before
+
+    assert asked() == 12
+    assert asked("--ocr-option=degrade=blur,noise") == 24
+    assert asked("--ocr-option=degrade=Noise; BLUR = 1.50", "-n2") == 0
+    assert asked("--ocr-option=degrade=blur:2,noise") == 12
+    assert asked("--ocr-option=degrade=blur,noise", "--ocr-seed=1") == 12
+
+
+def test_copies_are_drawn_and_sharded_with_their_page(run, site, ocrbench):
+    plain = run("--ocr-limit=5").samples("pages")
+    drawn = run("--ocr-limit=5", BLUR).samples("pages")
+    assert set(drawn) == {*plain, *(f"{name}@blur" for name in plain)}
+    assert pages(run("--ocr-limit=12", BLUR))["scored"] == 24
+
+    site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\npaired_loss = {{ max = 0.1 }}")
+    for index in (1, 2):
+        names = run(f"--ocr-shard={index}/2", BLUR, to=f"{index}.json").samples("pages")
+        assert all(f"{name.partition('@')[0]}@blur" in names for name in names)
+    assert ocrbench("merge", "1.json", "2.json", "-o", "merged.json")[0] == 1
+    merged, whole = json.loads((site.path / "merged.json").read_text()), run(BLUR).run
+    assert merged["gates"] == whole["gates"]
+    assert merged["benchmarks"]["pages"]["losses"] == whole["benchmarks"]["pages"]["losses"]
+
+
+def test_a_loss_on_a_small_draw_is_inconclusive(run, site):
+    site.thresholds("[pages.by.degradation.blur]\npaired_loss = { max = 0.1 }")
+    assert list(run(BLUR, "--ocr-limit=3").gates.values()) == ["inconclusive"]
+    assert list(run(BLUR, "--ocr-limit=10").gates.values()) == ["failed"]
+
+
+def test_one_copy_can_be_run_again_and_its_run_opens(run, ocrbench):
+    done = run(BLUR, "--ocr-sample=s03@blur", "--ocr-report=report.html")
+    assert (done.ret, list(done.samples("pages"))) == (0, ["s03@blur"])
+    assert ocrbench("report", "run.json", "-o", "again.html")[0] == 0
+
+
+def test_a_baseline_with_or_without_copies_compares_the_originals(run, site):
+    site.thresholds("[pages.regression]\ncer = { tolerance = 0.01 }")
+    run(to="plain.json")
+    run(BLUR, f"--ocr-model-option=on_blur={GOLD}", to="copied.json")
+    for baseline in ("plain.json", "copied.json"):
+        for options in ([], [BLUR, "--ocr-model-option=on_blur=nothing"], [f"{BLUR}:3"]):
+            done = run(*options, f"--ocr-baseline={baseline}")
+            assert done.run["verdict"] == "pass", done.output
+
+
+def test_a_regression_under_a_degradation_needs_the_same_copies(run, site):
+    site.thresholds('[pages.regression]\ncer = { tolerance = 0.01, by = ["degradation"] }')
+    run(to="plain.json")
+    run(BLUR, f"--ocr-model-option=on_blur={GOLD}", to="good.json")
+    worse = run(BLUR, "--ocr-baseline=good.json")
+    assert worse.run["reasons"] == ["1 gate failed: pages.regression.degradation.blur.cer"]
+    for words in (
+        [BLUR, "--ocr-baseline=plain.json"],
+        [f"{BLUR}:0.1", "--ocr-baseline=good.json"],
+        ["--ocr-baseline=good.json"],
+        ["--ocr-option=degrade=jpeg", "--ocr-baseline=good.json"],
+    ):
+        assert run(*words).run["verdict"] == "incomplete"
+
+
+def test_accepting_a_run_gates_its_copies_and_sets_the_rest_by_the_originals(run, site, ocrbench):
+    run(to="plain.json")
+    assert ocrbench("calibrate", "plain.json", "-o", "plain.toml")[0] == 0
+    run(BLUR)
+    assert ocrbench("accept", "run.json")[0] == 0
+    plain, copied = ((site.path / f).read_text() for f in ("plain.toml", "thresholds.toml"))
+    assert plain.partition("[pages.regression]")[0].strip() in copied
+    against = BLUR, "--ocr-baseline=baseline.json", "--ocr-require-pass"
+    assert run(*against).ret == 0
+    assert (
+        run(*against, "--ocr-model-option=on_blur=x").gates["pages.by.degradation.blur.cer"]
+        == "failed"
+    )
+
+
+def test_runs_are_ranked_on_the_originals_and_each_degradation_has_a_winner(run, ocrbench):
+    run(BLUR, "--ocr-label=sharp", to="a.json")
+    robust = "--ocr-model-option=lost=2", f"--ocr-model-option=on_blur={GOLD}"
+    run(BLUR, "--ocr-label=robust", *robust, to="b.json")
+    run(f"{BLUR}:0.2", "--ocr-label=mild", to="c.json")
+    said = ocrbench("rank", "a.json", "b.json")[1]
+    assert "sharp is best" in said
+    assert ["blur", "12", "robust"] in [line.split()[:3] for line in said.splitlines()]
+    assert "degradation" not in ocrbench("rank", "a.json", "c.json")[1]
+
+
+def test_the_datas_own_slice_of_that_name_is_as_any_other(run, site):
+    site.edit("s01", degradation="blur").edit("s02", degradation="none")
+    on_blur = "[pages.by.degradation.blur]\ncer = { max = 0.1 }"
+    site.thresholds(f"[pages.aggregate]\nsamples = {{ min = 12 }}\n{on_blur}")
+    assert set(run().gates.values()) == {"passed"}
+    refused = run(BLUR)
+    assert refused.ret == 4
+    assert 'has a slice "degradation" of its own' in refused.output
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("blurr", 'Did you mean "blur"?'),
+        ("", "name at least one"),
+        ("blur:1,5", "decimals with a point"),
+        ("blur:0", "from 0.1 to 50"),
+        ("blur:nan", "from 0.1 to 50"),
+        ("lowres:50%", "as in lowres:0.5"),
+        ("jpeg:7.5", "a whole number"),
+        ("blur:1,blur:2", "two strengths"),
+    ],
+)
+def test_a_bad_option_is_explained(run, value, message):
+    done = run(f"--ocr-option=degrade={value}")
+    assert done.ret == 4
+    assert message in done.output
+
+
+@pytest.mark.parametrize("table", ["aggregate", "by.language.Arabic", "by.degradation.none"])
+def test_a_paired_loss_needs_a_table_of_copies(run, site, table):
+    site.thresholds(f"[pages.{table}]\npaired_loss = {{ max = 0.1 }}")
+    done = run(BLUR)
+    assert done.ret == 4
+    assert "[pages.by.degradation.blur]" in done.output
+
+
+def test_tesseract_loses_on_noisy_receipts_and_is_asked_once(tmp_path):
+    need_tesseract("eng")
+
+    def receipts():
+        return evaluate(
+            "tesseract",
+            {"receipts": real_data("sroie-receipts")},
+            options={"degrade": "noise:60", "normalize": "case"},
+            limit=3,
+            cache=tmp_path,
+        )
+
+    assert receipts().metrics()["receipts/degradation=noise/paired_loss"] > 0.05
+    assert "0 answers from the model, 6 cache hits" in str(receipts())

@@ -1,0 +1,190 @@
+import csv
+import json
+import random
+import shutil
+
+import pytest
+from fakes import draw
+
+WORDS = [
+    "harbour",
+    "master",
+    "ledger",
+    "ships",
+    "expected",
+    "brig",
+    "winter",
+    "rope",
+    "berth",
+    "clerk",
+    "salt",
+    "anchor",
+]
+
+
+def gold(number):
+    return " ".join(random.Random(number).choices(WORDS, k=12))
+
+
+@pytest.fixture
+def checkpoint(bench, pytester):
+    """Run stored answers that lack the last letters of each page."""
+
+    def run(label, lost, *options, pages=range(24), truth=gold, answers=None, seconds=1.0):
+        rows, replayed = [], []
+        for n in pages:
+            draw(pytester.path / f"{n}.png", "")
+            rows.append({"id": f"p{n}", "image": f"{n}.png", "text": truth(n), "side": n % 2})
+            text = (answers or {}).get(n, gold(n)[: len(gold(n)) - lost])
+            replayed.append({"id": f"p{n}", "prediction": text, "seconds": seconds, "tokens": 9})
+        for name, lines in (("pages", rows), ("answers", replayed)):
+            (pytester.path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        words = "--ocr-model=replay:answers.jsonl", "--ocr-data=pages.jsonl", "--ocr-name=weekly"
+        bench(*words, f"--ocr-label={label}", *options, to=f"{label}.json")
+        return f"{label}.json"
+
+    return run
+
+
+@pytest.fixture
+def rank(ocrbench, pytester):
+    def run(*words):
+        code, said = ocrbench("rank", *words, "--csv", "ranks.csv")
+        assert code == 0, said
+        with (pytester.path / "ranks.csv").open(encoding="utf-8-sig", newline="") as stream:
+            return {row["label"]: row for row in csv.DictReader(stream)}, said
+
+    return run
+
+
+def test_the_best_comes_first_with_its_verdict_and_cost(checkpoint, rank, site, workers):
+    site.thresholds("[pages.aggregate]\ncer = { max = 0.1 }")
+    files = [checkpoint("bad", 20, workers), checkpoint("good", 1, seconds=2.5)]
+    rows, said = rank(*files, checkpoint("twin", 1))
+    assert [(label, row["rank"], row["verdict"]) for label, row in rows.items()] == [
+        ("good", "1", "pass"),
+        ("twin", "1", "pass"),
+        ("bad", "3", "fail"),
+    ]
+    stored = json.loads((site.path / "bad.json").read_text())["benchmarks"]["pages"]
+    bad = rows["bad"]
+    assert (bad["benchmark"], bad["metric"]) == ("pages", "cer")
+    assert float(bad["value"]) == pytest.approx(stored["aggregate"]["cer"])
+    assert 0 < float(bad["behind_low"]) < float(bad["behind"]) < float(bad["behind_high"])
+    assert (rows["good"]["seconds"], rows["good"]["tokens"]) == ("2.5", "9.0")
+    assert "No clear winner among good, twin." in said
+    assert list(rank(*files, "--metric", "Seconds")[0]) == ["bad", "good"]
+
+
+def test_a_winner_that_failed_its_gates_is_not_offered_as_fit(checkpoint, rank, site):
+    site.thresholds("[pages.aggregate]\ncer = { max = 0.001 }")
+    said = rank(checkpoint("a", 1), checkpoint("b", 20))[1]
+    assert "a is best. It has not earned a pass." in said
+
+
+def test_only_shared_pages_count(checkpoint, rank):
+    easy = checkpoint("few", 5, pages=range(16))
+    more = checkpoint("more", 1, answers=dict.fromkeys(range(16, 24), ""))
+    rows, said = rank(easy, more)
+    assert [(label, row["samples"]) for label, row in rows.items()] == [
+        ("more", "16"),
+        ("few", "16"),
+    ]
+    assert "Only the 16 samples that all runs share count, of 24" in said
+
+
+def test_an_error_counts_as_an_empty_answer(checkpoint, rank):
+    crashed = checkpoint("crashed", 0, answers=dict.fromkeys(range(12)))
+    rows, said = rank(crashed, checkpoint("whole", 2))
+    assert list(rows) == ["whole", "crashed"]
+    assert (rows["crashed"]["errors"], rows["whole"]["samples"]) == ("12", "24")
+    assert "fail (12 errors)" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "keys", "why"),
+    [
+        ([], {"truth": lambda n: gold(n) + " too"}, "other ground truth"),
+        ([], {"pages": range(20, 44)}, "has 4 of its 24 samples"),
+        ([], {"pages": range(5)}, "it has 5 samples, where others have 24"),
+        (["--ocr-limit=20"], {}, "a draw of 20 of 24"),
+        (["--ocr-shard=1/2"], {}, "shard 1 of 2"),
+        (["-k", "not p3"], {}, "only 23 of its 24 samples reported"),
+        (["--ocr-option=scorer=markdown"], {}, "asked for markdown"),
+    ],
+)
+def test_a_run_that_is_not_comparable_is_named_and_changes_nothing(
+    checkpoint, rank, options, keys, why
+):
+    files = [checkpoint("a", 3), checkpoint("b", 9)]
+    alone = rank(*files)[0]
+    rows, said = rank(*files, checkpoint("odd", 0, *options, **keys))
+    assert rows == alone
+    assert why in next(line for line in said.splitlines() if "Not comparable: odd" in line)
+
+
+def test_each_benchmark_has_its_own_ranking(checkpoint, rank):
+    both = checkpoint("both", 1, "--ocr-data=second=pages.jsonl")
+    said = rank(both, checkpoint("one", 9))[1]
+    assert "pages: 2 runs" in said
+    assert "second: 1 run " in said
+    assert "Not comparable: one (one.json): it has no run of second." in said
+
+
+def test_older_runs_are_scored_again_like_the_newest(checkpoint, rank):
+    shouted = {n: gold(n).upper() for n in range(24)}
+    old = checkpoint("old", 0, answers=shouted, truth=lambda n: gold(n) + " typo" * (n == 3))
+    rows, said = rank(old, checkpoint("new", 4, "--ocr-option=normalize=case"))
+    assert (rows["old"]["value"], rows["old"]["rank"], rows["new"]["rank"]) == ("0.0", "1", "2")
+    assert "Scored again as new was: old" in said
+    assert "Scored again against the ground truth of new: old" in said
+
+
+def test_a_copy_of_a_run_counts_once_and_equal_labels_differ(checkpoint, rank):
+    shutil.move(checkpoint("final", 1), "june.json")
+    shutil.copy(checkpoint("final", 9), "baseline.json")
+    rows, said = rank("june.json", "final.json", "baseline.json")
+    assert list(rows) == ["final (june)", "final (final)"]
+    assert "baseline.json is the same run as final.json" in said
+
+
+def test_a_label_stays_text(checkpoint, rank):
+    rows, said = rank(checkpoint("=1+1\x1b[2J", 1))
+    assert list(rows) == ["'=1+1\x1b[2J"]
+    assert "\x1b" not in said
+
+
+def test_the_report_of_weekly_runs_points_out_their_drift(checkpoint, ocrbench, site):
+    site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
+    files = [checkpoint("w0", 0)]
+    for week in (1, 2, 3, 4):
+        files.append(checkpoint(f"w{week}", week, f"--ocr-baseline={files[-1]}"))
+        assert json.loads((site.path / files[-1]).read_text())["verdict"] == "pass"
+    code, said = ocrbench("report", *files, "-o", "trend.html")
+    assert code == 0
+    assert "Slow drift: cer went from 0.000 at w0 to " in said
+    assert "in 4 steps" in said
+    assert "drift" not in ocrbench("report", *files[::-1], "--keep-order", "-o", "back.html")[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["rank"], "required: run"),
+        (["rank", "a.json", "pages.jsonl"], "pages.jsonl: not valid JSON"),
+        (["rank", "a.json", "gone.json"], "gone.json: can't be read"),
+        (["rank", "a.json", "--metric=cerr"], 'Did you mean "cer"?'),
+        (["rank", "a.json", "--csv", "a.json"], "--csv a.json would overwrite an input"),
+        (["rank", "--csv", "b.json", "a.json"], "b.json is a run file"),
+        (["report", "-o", "b.json", "a.json", "a.json"], "b.json is a run file"),
+        (["report", "a.json", "--metric=wer", "-o", "r.html"], "--metric ranks several"),
+        (["export", "a.json", "-o", "rows.xlsx"], ".csv or .parquet"),
+    ],
+)
+def test_bad_input_is_explained_and_costs_no_file(checkpoint, ocrbench, site, words, message):
+    shutil.copy(checkpoint("a", 1, pages=range(2)), "b.json")
+    before = (site.path / "a.json").read_bytes()
+    code, said = ocrbench(*words)
+    assert code == 4
+    assert message in said
+    assert (site.path / "a.json").read_bytes() == (site.path / "b.json").read_bytes() == before

@@ -1,0 +1,32 @@
+import pytest
+from support import need_module, need_program
+from triage_runs import chromium
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need_module("playwright", "test")
+    with chromium(need_program("chromium")) as started:
+        yield started
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report. The test fails on any console message, script error or request."""
+    page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.set_default_timeout(30_000)
+    trouble, allowed = [], ["data:", "blob:"]
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(error.stack))
+    page.on("request", lambda r: r.url.startswith(tuple(allowed)) or trouble.append(r.url))
+
+    def open_report(path, address=""):
+        allowed.append(path.as_uri())
+        page.goto(path.as_uri() + address)
+        page.wait_for_selector("dialog[open]" if "sample=" in address else "#count:not(:empty)")
+        return page
+
+    yield open_report
+    assert page.evaluate("window.pwned") is None
+    page.close()
+    assert trouble == []
