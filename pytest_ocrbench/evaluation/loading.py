@@ -223,7 +223,7 @@ class Evaluation:
         run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
         samples = benchmark.samples
         if isinstance(answerer, Replay):
-            answerer.read(name, run.planned.keys(), benchmark.answers)
+            answerer.read(run, benchmark.answers)
         if settings.limit is not None and settings.limit < run.sizes[None]:
             samples = draw(samples, settings.limit, settings.seed)
             planned = {sample.id: sample.slices for sample in samples}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
-from pytest_ocrbench.records import BOX_TASKS, Prediction, Result, Sample
+from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Result, Sample
 from pytest_ocrbench.runfile import is_run_file, read_run
 
 
@@ -39,10 +39,9 @@ class Replay(Answerer):
             ) from None
         self.fingerprint = digest("replay", contents, self.decoding)[:16]
 
-    def read(
-        self, benchmark: str, ids: Collection[str], official: Mapping[str, Prediction] | None
-    ) -> None:
+    def read(self, run: BenchmarkRun, official: Mapping[str, Prediction] | None) -> None:
         """Read a benchmark's answers now, so that a bad file is a usage error."""
+        benchmark = run.name
         if official is not None:
             self._answers[benchmark] = official
         elif is_run_file(self.path):
@@ -52,9 +51,16 @@ class Replay(Answerer):
                     f"{self.path}: no run of {benchmark} (it has: {listed(runs) or 'none'}). "
                     "Give the benchmark the name that it had there: --ocr-data=NAME=PATH."
                 )
-            self._answers[benchmark] = {r.sample.id: r.prediction for r in runs[benchmark].results}
+            stored = runs[benchmark]
+            if not set(run.degradations) <= set(stored.degradations):
+                raise InputError(
+                    f"{self.path}: it has no answers to these degraded copies of {benchmark}, "
+                    f"only to: {stored.settings.get('degrade', 'none')}. Give its degrade option "
+                    "and its --ocr-seed, or run the model."
+                )
+            self._answers[benchmark] = {r.sample.id: r.prediction for r in stored.results}
         else:
-            self._answers[benchmark] = read_answers(self.path, ids)
+            self._answers[benchmark] = read_answers(self.path, run.planned)
 
     def start(
         self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]

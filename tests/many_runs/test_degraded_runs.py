@@ -156,6 +156,15 @@ def test_copies_are_drawn_and_sharded_with_their_page(run, site, ocrbench):
     assert merged["benchmarks"]["pages"]["losses"] == whole["benchmarks"]["pages"]["losses"]
 
 
+def test_stored_answers_to_copies_are_replayed_only_for_the_same_copies(run, bench, site):
+    stored = pages(run(BLUR, to="stored.json"))
+    replay = "--ocr-model=replay:stored.json", site.DATA
+    assert pages(bench(*replay, BLUR))["losses"] == stored["losses"]
+    refused = bench(*replay, f"{BLUR}:9")
+    assert refused.ret == 4
+    assert "only to: blur:1.5" in refused.output
+
+
 def test_a_loss_on_a_small_draw_is_inconclusive(run, site):
     site.thresholds("[pages.by.degradation.blur]\npaired_loss = { max = 0.1 }")
     assert list(run(BLUR, "--ocr-limit=3").gates.values()) == ["inconclusive"]
