@@ -14,7 +14,7 @@ from pytest_ocrbench.diagnosis.characters import without_marks, without_markup
 from pytest_ocrbench.scoring.edits import word_ids
 from pytest_ocrbench.scoring.normalize import UNSPACED, unicode_form
 
-_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|(?:[^\W_{UNSPACED}])+")
+_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|(?:[^\W_{UNSPACED}]|(?<=\d)[.,](?=\d))+")
 _NOT_WORDS = regex.compile(
     r"\$\$[^$]{1,2000}\$\$|\$(?=\S)[^$\n]{1,300}(?<=\S)\$(?!\d)"  # formulas
     r"|\\[A-Za-z]+|&\w{2,8};|<!--[^<>]{0,200}-->|\]\([^()\s]{0,500}\)"
@@ -39,6 +39,11 @@ class Agreement:
     after: str
     reading: str
     models: int
+
+    @property
+    def likeness(self) -> float:
+        """A typo is much like the word that was meant."""
+        return Levenshtein.normalized_similarity(self.gold.casefold(), self.reading.casefold())
 
 
 class _Words:
@@ -101,21 +106,23 @@ def _is_doubted(place: _Place, doubted: set[int]) -> bool:
 def _other_readings(
     gold: _Words, answer: _Words, blocks: list[tuple[str, int, int, int, int]]
 ) -> Iterator[tuple[_Place, str]]:
-    all_written, all_read = (f" {' '.join(words.keys)} " for words in (gold, answer))
+    # Words that are missed in one place and read in another are only in another order.
+    missed = Counter(gold.keys) - Counter(answer.keys)
+    added = Counter(answer.keys) - Counter(gold.keys)
     for i, i_end, j, j_end in _differences(blocks):
-        written, read = gold.keys[i:i_end], answer.keys[j:j_end]
-        if "".join(written) == "".join(read):  # Such as a word that a line break had cut.
-            continue
-        if len(written) == len(read):  # A neighbour that one model misread must not hide a word.
-            for n, key in enumerate(read):
-                yield (i + n, i + n + 1, (key,)), answer.written[j + n]
-            continue
-        # Words that stand elsewhere on the other side were only read in another order.
-        is_moved = not written and f" {' '.join(read)} " in all_written
-        is_telling = len(written) <= _MOST_DROPPED and max(map(len, written), default=0) > 2
-        is_dropped = not read and (not is_telling or f" {' '.join(written)} " in all_read)
-        if not (is_moved or is_dropped):
-            yield (i, i_end, tuple(read)), answer.text(j, j_end)
+        if "".join(gold.keys[i:i_end]) == "".join(answer.keys[j:j_end]):
+            continue  # Such as a word that a line break had cut.
+        pieces = [(i, i_end, j, j_end)]
+        if i_end - i == j_end - j:  # A neighbour that one model misread must not hide a word.
+            pieces = [(i + n, i + n + 1, j + n, j + n + 1) for n in range(i_end - i)]
+        for start, end, first, last in pieces:
+            written, read = gold.keys[start:end], answer.keys[first:last]
+            is_moved = any(word not in missed for word in written) or any(
+                word not in added for word in read
+            )
+            is_telling = read or (len(written) <= _MOST_DROPPED and max(map(len, written)) > 2)
+            if is_telling and not is_moved:
+                yield (start, end, tuple(read)), answer.text(first, last)
 
 
 def _differences(blocks: list[tuple[str, int, int, int, int]]) -> Iterator[list[int]]:

@@ -42,7 +42,7 @@ class Listed:
 
 def row_of(benchmark: str, sample: Sample) -> dict[str, Any]:
     """Return what a row of any report's list has."""
-    slices = [printable(f"{key}={value}") for key, value in sample.slices.items()]
+    slices = [printable("=".join(part)) for part in sample.parts if part]
     return {"benchmark": printable(benchmark), "id": printable(sample.id), "slices": slices}
 
 
