@@ -117,7 +117,7 @@ def evaluate(
     settings = Settings(
         model=model if isinstance(model, str) else "",
         live=live,
-        label=str(label).strip(),
+        label=str(label or "").strip(),
         model_options=parsing.pairs("model-option", typed["model_option"]),
         name=next(iter(typed["name"]), None),
         endpoints=typed["endpoint"],

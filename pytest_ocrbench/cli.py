@@ -233,7 +233,8 @@ def _rank(arguments: argparse.Namespace) -> None:
     contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
     boards = list(map(Board, contest.lineups))
     if arguments.csv:
-        write_csv([row for board in boards for row in board.rows()], COLUMNS, arguments.csv)
+        write = write_rows if arguments.csv.suffix.lower() == ".parquet" else write_csv
+        write([row for board in boards for row in board.rows()], COLUMNS, arguments.csv)
     for line in (*ranking_lines(boards), *contest.notes):
         _say(line)
 

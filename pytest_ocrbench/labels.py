@@ -28,6 +28,8 @@ def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | Non
     if place := options.get("weights") or (kind in ("hf", "replay") and target):
         path = PureWindowsPath((here / place).resolve() if here else place)
         base = path.stem if kind == "replay" and path.suffix.lower() in _ANSWER_FILES else path.name
+        if _COMMIT.fullmatch(base) and path.parent.name == "snapshots":  # In the hub's cache.
+            base, revision = path.parent.parent.name.rpartition("--")[2], base[:8]
     if not base.strip("."):
         base = model.name
     return f"{base}@{revision}" if revision else base

@@ -376,6 +376,8 @@ class Pairing:
     lost_snapshots: bool = False
     moved_from: str = ""
     """The baseline's revision of a data set on the hub, if this run got another without asking."""
+    lost_copies: Sequence[str] = ()
+    """The baseline's degradations that this run lacks, or has at another strength or seed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 from rapidfuzz.distance import Levenshtein
@@ -28,6 +29,7 @@ _MOST_DROPPED = 3
 """Words. Models agree in leaving out headers, figures and symbols, though the gold is right."""
 _CONTEXT = 4
 
+_Blocks = list[tuple[str, int, int, int, int]]
 _Place = tuple[int, int, tuple[str, ...]]
 """The start and end of some words of the gold, and the words that were read in their place."""
 
@@ -56,6 +58,13 @@ class _Words:
         folded = without_marks(unicode_form("NFKC", "\n".join(self.written))).casefold()
         self.keys = folded.split("\n") if self.written else []
 
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.keys)
+
+    def has_more(self, keys: list[str], other: _Words) -> bool:
+        return all(self.counts[key] > other.counts[key] for key in keys)
+
     def text(self, start: int, end: int) -> str:
         return " ".join(self.written[max(start, 0) : end])
 
@@ -76,12 +85,12 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
         if sum(end - start for start, end in matches) >= _LEAST_MATCHED * len(truth.keys):
             for start, end in matches:
                 doubted.difference_update(range(2 * start + 1, 2 * end))
-            for place, reading in _other_readings(truth, words, blocks):
+            for place, reading in _other_readings(truth, words, blocks, doubted):
                 votes[place] += 1
                 readings.setdefault(place, reading)
         left = count - heard
-        hopeful = (p for p, n in votes.items() if n + left >= needed and _is_doubted(p, doubted))
-        votes = Counter({place: votes[place] for place in hopeful})
+        hopeful = (place for place, models in votes.items() if models + left >= needed)
+        votes = Counter({p: votes[p] for p in hopeful if _is_doubted(p[0], p[1], doubted)})
         has_doubts = any(slot % 2 or 0 < slot < 2 * len(truth.keys) for slot in doubted)
         if not votes and (left < needed or not has_doubts):
             break
@@ -98,17 +107,13 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
     ]
 
 
-def _is_doubted(place: _Place, doubted: set[int]) -> bool:
-    start, end, _ = place
+def _is_doubted(start: int, end: int, doubted: set[int]) -> bool:
     return doubted.issuperset(range(2 * start + 1, 2 * end, 2) or [2 * start])
 
 
 def _other_readings(
-    gold: _Words, answer: _Words, blocks: list[tuple[str, int, int, int, int]]
+    gold: _Words, answer: _Words, blocks: _Blocks, doubted: set[int]
 ) -> Iterator[tuple[_Place, str]]:
-    # Words that are missed in one place and read in another are only in another order.
-    missed = Counter(gold.keys) - Counter(answer.keys)
-    added = Counter(answer.keys) - Counter(gold.keys)
     for i, i_end, j, j_end in _differences(blocks):
         if "".join(gold.keys[i:i_end]) == "".join(answer.keys[j:j_end]):
             continue  # Such as a word that a line break had cut.
@@ -116,16 +121,17 @@ def _other_readings(
         if i_end - i == j_end - j:  # A neighbour that one model misread must not hide a word.
             pieces = [(i + n, i + n + 1, j + n, j + n + 1) for n in range(i_end - i)]
         for start, end, first, last in pieces:
+            if not _is_doubted(start, end, doubted):
+                continue
             written, read = gold.keys[start:end], answer.keys[first:last]
-            is_moved = any(word not in missed for word in written) or any(
-                word not in added for word in read
-            )
+            # Words that are missed in one place and read in another are only in another order.
+            is_moved = not (gold.has_more(written, answer) and answer.has_more(read, gold))
             is_telling = read or (len(written) <= _MOST_DROPPED and max(map(len, written)) > 2)
             if is_telling and not is_moved:
                 yield (start, end, tuple(read)), answer.text(first, last)
 
 
-def _differences(blocks: list[tuple[str, int, int, int, int]]) -> Iterator[list[int]]:
+def _differences(blocks: _Blocks) -> Iterator[list[int]]:
     """Join the blocks between two matches."""
     pending: list[int] = []
     for kind, i, i_end, j, j_end in blocks:

@@ -9,6 +9,7 @@ from pathlib import Path
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.evaluation.snapshots import Snapshots, snapshot_path
 from pytest_ocrbench.files import replacing
+from pytest_ocrbench.gates.baseline import lost_copies
 from pytest_ocrbench.gates.binding import bind, lost_overrides
 from pytest_ocrbench.gates.calibrate import Calibration, calibrate
 from pytest_ocrbench.gates.collapse import is_collapsed
@@ -66,7 +67,10 @@ def _doubts(run: Run, old: Run | None, thresholds: Thresholds) -> Iterator[str]:
     if dropped := [name for name in old.benchmark_names if name not in run.benchmarks]:
         yield f"it lacks {listed(dropped)}, which the baseline has (--baseline names another file)"
     was, now = old.model.name, run.model.name
-    for name in run.benchmarks:
+    for name, benchmark in run.benchmarks.items():
+        copies = lost_copies(old.benchmarks.get(name, benchmark), benchmark)
+        if gated := bind(thresholds, now, benchmark).gated(copies):
+            yield f"{name} lacks the baseline's degraded copies {listed(gated)}, which have limits"
         if lost := lost_overrides(thresholds, was, now, name):
             yield f"its name {now} lacks overrides of the baseline's name: {listed(lost, 3)}"
         had, has = (snapshot_path(Path.cwd(), model, name).exists() for model in (was, now))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import bones
+from pytest_ocrbench.errors import listed
 from pytest_ocrbench.evaluation.entrants import Entry
 from pytest_ocrbench.gates.baseline import MUST_AGREE
+from pytest_ocrbench.records import Metric
+from pytest_ocrbench.scoring import BUILT_IN
+from pytest_ocrbench.stats.lineup import Packed
 
 _PROBES = 200
 
@@ -25,9 +30,8 @@ def eligible(entries: Sequence[Entry]) -> tuple[list[Entry], dict[Entry, str]]:
     chosen = max(groups, key=len, default=[])
     for group in groups:
         if group is not chosen:
-            refused |= {
-                one: _unlike(one, chosen[0]) or _unlike(group[0], chosen[0]) for one in group
-            }
+            why = _unlike(group[0], chosen[0])
+            refused |= {one: _partial(one, 0) or _unlike(one, chosen[0]) or why for one in group}
 
     # A part of the benchmark would cut every other run down to its own samples.
     most = max((len(entry.originals) for entry in chosen), default=0)
@@ -35,6 +39,32 @@ def eligible(entries: Sequence[Entry]) -> tuple[list[Entry], dict[Entry, str]]:
     if len(chosen) - len(parts) >= 2:
         refused |= parts
     return [entry for entry in entries if entry not in refused], refused
+
+
+def unevenly_scored(
+    runs: Mapping[Entry, Mapping[str, Packed]], ids: Set[str], metric: Metric
+) -> dict[Entry, str]:
+    """Name the runs that have a cost or a user's score for other samples than most runs have.
+
+    One that lacks it on its hard pages would seem the better for that.
+    """
+    protocols = {results[name].scores.sample.protocol for results in runs.values() for name in ids}
+    if metric.kind == "rate" or metric.terms or (metric.is_fraction and protocols <= {*BUILT_IN}):
+        return {}
+    scored = {
+        entry: frozenset(n for n in ids if results[n].scores.scores.get(metric.score) is not None)
+        for entry, results in runs.items()
+    }
+    times = Counter(scored.values())
+    usual = max(times, key=lambda some: (bool(some), times[some], len(some)))
+    advice = "Run it again without errors and with --ocr-no-cache"
+    if metric.kind != "cost":
+        advice = "If the function or the gold changed, score the older runs again with replay:RUN"
+    return {
+        entry: f"it or the ranked runs lack {metric.name} for {listed(sorted(odd))}. {advice}"
+        for entry, some in scored.items()
+        if (odd := some ^ usual)
+    }
 
 
 def shares_too_little(ids: Set[str], others: Set[str]) -> bool:

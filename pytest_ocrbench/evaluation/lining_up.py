@@ -7,15 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
-from pytest_ocrbench.evaluation.eligibility import eligible, shares_too_little
+from pytest_ocrbench.evaluation.eligibility import eligible, shares_too_little, unevenly_scored
 from pytest_ocrbench.evaluation.entrants import Entry, read_entrants
-from pytest_ocrbench.evaluation.rescoring import NOT_OF_THE_SCORER, rescored
+from pytest_ocrbench.evaluation.rescoring import NOT_OF_THE_SCORER, is_another_question, rescored
 from pytest_ocrbench.gates.baseline import differing, shared_ids
 from pytest_ocrbench.gates.binding import entries_for
 from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import BenchmarkRun, Metric, Result
-from pytest_ocrbench.scoring import BUILT_IN
-from pytest_ocrbench.stats.aggregate import figure
+from pytest_ocrbench.records import BenchmarkRun
 from pytest_ocrbench.stats.lineup import Column, Contest, Entrant, Lineup, Packed
 
 
@@ -32,7 +30,11 @@ def line_up(paths: Sequence[Path], metric: str | None = None, by_time: bool = Tr
     lineups = []
     for name in dict.fromkeys(entry.benchmark.name for entry in reversed(entries)):
         its = [entry for entry in entries if entry.benchmark.name == name]
-        chosen, refused = eligible(its)
+        lacking = [entry for entry in its if not _has(entry, metric)]
+        if len(lacking) == len(its):
+            lacking = []
+        chosen, refused = eligible([entry for entry in its if entry not in lacking])
+        refused |= dict.fromkeys(lacking, f"it has no {metric}. Run it again with that metric")
         left_out = {entry.entrant: why for entry, why in refused.items()}
         left_out |= {e: _absence(e, name) for e in entrants if all(i.entrant != e for i in its)}
         if chosen:
@@ -44,6 +46,10 @@ def line_up(paths: Sequence[Path], metric: str | None = None, by_time: bool = Tr
     return Contest(entrants, sorted(lineups, key=lambda one: one.benchmark.name), notes)
 
 
+def _has(entry: Entry, metric: str | None) -> bool:
+    return metric in entry.benchmark.overall.figures
+
+
 def _absence(entrant: Entrant, benchmark: str) -> str:
     if benchmark in entrant.run.unloaded:
         return f"the data of {benchmark} could not be loaded for it. Run it again"
@@ -52,102 +58,89 @@ def _absence(entrant: Entrant, benchmark: str) -> str:
 
 def _lineup(entries: Sequence[Entry], left_out: dict[Entrant, str], wanted: str | None) -> Lineup:
     newest = entries[-1]
-    results = [one.whole() for one in newest.results.values()]
-    benchmark = replace(newest.benchmark, results=results)
-    usable = (
-        m for m in benchmark.metrics if m.name == wanted and m.name in benchmark.overall.figures
-    )
-    metric = next(usable, benchmark.headline)
+    benchmark = replace(newest.benchmark, results=[one.whole() for one in newest.results.values()])
+    named = (one for one in benchmark.metrics if one.name == wanted and _has(newest, wanted))
+    metric = next(named, benchmark.headline)
 
     kept, shared = {newest: newest.results}, set(newest.originals)
     for entry in reversed(entries[:-1]):
         try:
-            scored = _scored_like(benchmark, entry, metric)
+            scored = _scored_like(benchmark, entry)
             if shares_too_little(ids := entry.originals & scored.keys(), shared):
-                raise _Incomparable(
-                    "it shares too few samples with the others. Run it on their data"
-                )
+                raise _Incomparable("it has too few of the others' samples. Run it on their data")
             kept[entry], shared = scored, shared & ids
         except _Incomparable as why:
             left_out[entry.entrant] = str(why)
+    for entry, reason in unevenly_scored(kept, shared, metric).items():
+        left_out[entry.entrant] = reason
+        del kept[entry]
+
     in_all = set.intersection(*map(set, kept.values()))
     names = sorted(n for n in in_all if (newest.results[n].scores.sample.original or n) in shared)
-    columns = [
-        Column(
-            entry.entrant,
-            [results[name] for name in names],
-            [j for j in entry.entrant.run.gates if j.gate.benchmark == benchmark.name],
-        )
-        for entry, results in reversed(kept.items())
-    ]
-    for column in list(columns):
-        if column.table.sums(metric, column.table.originals) is None:
-            raise InputError(
-                f"{column.entrant.file}: {benchmark.name} has no {metric.name} on the samples that "
-                "the runs share. Give whole runs, or another --metric."
-            )
-    notes = list(_notes(list(reversed(kept)), shared))
+    columns = [_column(entry, [kept[entry][name] for name in names]) for entry in reversed(kept)]
+    notes = list(_notes(list(reversed(kept)), newest, shared))
     if wanted not in (None, metric.name):
-        notes.append(f"It has no {wanted}, so {metric.name} ranks it.")
-    return Lineup(
-        newest.benchmark, metric, columns, list(left_out.items()), notes, _tolerances(newest)
-    )
+        notes.append(f"No run has {wanted} here, so {metric.name} ranks them.")
+    tolerances = _tolerances(newest)
+    lineup = Lineup(newest.benchmark, metric, columns, list(left_out.items()), notes, tolerances)
+    if None in lineup.values(metric, None):
+        raise InputError(
+            f"{benchmark.name} has no {metric.name} on the samples that these runs share. "
+            "Give whole runs, or another --metric."
+        )
+    return lineup
 
 
-def _scored_like(newest: BenchmarkRun, entry: Entry, metric: Metric) -> Mapping[str, Packed]:
+def _column(entry: Entry, results: Sequence[Packed]) -> Column:
+    gates = entry.entrant.run.gates
+    its = [judgement for judgement in gates if judgement.gate.benchmark == entry.benchmark.name]
+    return Column(entry.entrant, results, its)
+
+
+def _scored_like(newest: BenchmarkRun, entry: Entry) -> Mapping[str, Packed]:
     """Score an entry's answers as a baseline's would be. An error stays, as an empty answer."""
     same_images = shared_ids(entry.benchmark, newest)
     old = {name: one.whole() for name, one in entry.results.items() if name in same_images}
-    samples = [result.sample for result in newest.results]
+    samples = {result.sample.id: result.sample for result in newest.results}
+    replay = f"--ocr-model=replay:{entry.entrant.file}"
     try:
         paired = replace(newest, baseline=old)
-        again = rescored(paired, samples, entry.benchmark, None, keeps_errors=True).baseline
+        paired = rescored(paired, samples.values(), entry.benchmark, None, keeps_errors=True)
     except InputError:
+        raise _Incomparable(f"your own scorer must score it again. Do so with {replay}") from None
+    # A page seems replaced where this run read it badly, so dropping it would favour this run.
+    replaced = paired.pairing.replaced
+    if unsure := [n for n in replaced if not is_another_question(old[n].sample, samples[n])]:
         raise _Incomparable(
-            "it would have to be scored again by a scorer of your own. Do that with "
-            f"--ocr-model=replay:{entry.entrant.file}"
-        ) from None
-    pairs = [(new, again[new.sample.id]) for new in newest.results if new.sample.id in again]
-    _require_scores(pairs, metric)
+            f"the ground truth of {listed(unsure)} has changed so much that these may be other "
+            f"pages. If they are the same, score it again with {replay}"
+        )
     packed = {}
-    for new, result in pairs:
-        name = new.sample.id
-        if result.prediction.error != old[name].prediction.error:
+    for name, result in paired.baseline.items():
+        if name not in samples:
+            continue
+        before, stored = old[name], entry.results[name]
+        if result.prediction.error != before.prediction.error:
             raise _Incomparable(f"{name} can't be scored again here: {result.prediction.error}")
-        if result.causes is old[name].causes:  # Its answer is as it was packed.
-            stored = entry.results[name]
-            scores = replace(stored.scores, sample=new.sample, scores=result.scores)
+        if result.causes is before.causes:  # It was not scored again, so its words stay packed.
+            scores = replace(stored.scores, sample=result.sample, scores=result.scores)
             packed[name] = Packed(scores, stored.words)
         else:
-            packed[name] = Packed.of(
-                replace(result, misses=old[name].misses, outcome=old[name].outcome)
-            )
+            packed[name] = Packed.of(replace(result, misses=before.misses, outcome=before.outcome))
     return packed
 
 
-def _require_scores(pairs: Sequence[tuple[Result, Result]], metric: Metric) -> None:
-    """A run that lacks a cost or a user's score on its hard pages would seem the better one."""
-    if pairs and figure(metric, [old for _, old in pairs]) is None:
-        raise _Incomparable(f"it has no {metric.name}")
-    uneven = [
-        new.sample.id
-        for new, old in pairs
-        if not (metric.is_fraction and new.sample.protocol in BUILT_IN)
-        and (new.scores.get(metric.score) is None) != (old.scores.get(metric.score) is None)
-    ]
-    if uneven:
-        raise _Incomparable(f"only it or the newest run has {metric.name} for {listed(uneven)}")
-
-
-def _notes(entries: Sequence[Entry], shared: set[str]) -> Iterator[str]:
-    newest, label = entries[-1].benchmark, entries[-1].entrant.label
+def _notes(entries: Sequence[Entry], reference: Entry, shared: set[str]) -> Iterator[str]:
+    newest, label = reference.benchmark, reference.entrant.label
     everything = frozenset.union(*(entry.originals for entry in entries))
     whole = max(len(everything), *(entry.benchmark.sizes[None] for entry in entries))
     if len(shared) < whole:
         short = listed(entry.entrant.label for entry in entries if len(entry.originals) < whole)
+        others = sorted(frozenset.intersection(*(e.originals for e in entries)) - shared)
         yield (
             f"Only the {counted(len(shared), 'sample')} that all runs share count, of {whole:,}."
             + (f" These runs lack some: {short}." if short else "")
+            + (f" These ids don't mean the same page in all: {listed(others)}." if others else "")
         )
     again = {
         entry.entrant.label: changed
@@ -157,7 +150,7 @@ def _notes(entries: Sequence[Entry], shared: set[str]) -> Iterator[str]:
     if again:
         how = listed(dict.fromkeys(one for changed in again.values() for one in changed))
         yield f"Scored again as {label} was: {listed(again)}. What differed: {how}."
-    if mended := [entry.entrant.label for entry in entries if _has_other_gold(entry, entries[-1])]:
+    if mended := [entry.entrant.label for entry in entries if _has_other_gold(entry, reference)]:
         yield f"Scored again against the ground truth of {label}: {listed(mended)}."
     for key in ("prompt", "decoding", "revision", "degrade"):
         values = dict.fromkeys(entry.benchmark.settings.get(key, "unset") for entry in entries)

@@ -136,7 +136,7 @@ class Loop:
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
             usage=self._answerer.usage,
             command=settings.command,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            created=datetime.now(UTC).isoformat(timespec="milliseconds"),
             unloaded=evaluation.unloaded,
         )
         return conclude(run, {name: one.plan for name, one in self._benchmarks.items()}, thresholds)

@@ -57,7 +57,8 @@ def rescored(
     baseline = dict(benchmark.baseline)
     originals = (result.sample for result in baseline.values() if not result.sample.original)
     old_golds = Counter(sample.gold for sample in originals if isinstance(sample.gold, str))
-    corrected, replaced = [], []
+    corrected: list[str] = []
+    replaced: set[str] = set()
     for sample in samples:
         if (old := baseline.pop(sample.id, None)) is None:
             continue
@@ -78,10 +79,12 @@ def rescored(
             same_sample = not other_truth and old.sample.slices == sample.slices
             kept = {n: old.scores.get(n) if same_sample and n in reusable else None for n in absent}
             again = replace(again, scores={**again.scores, **kept})
-        if other_truth and _is_another_page(benchmark, old, again, old_golds):
-            replaced.append(sample.id)
+        if sample.original in replaced:  # A copy follows its original, which comes before it.
             continue
-        if other_truth and not sample.original:
+        if other_truth and sample.original is None:
+            if _is_another_page(benchmark, old, again, old_golds):
+                replaced.add(sample.id)
+                continue
             corrected.append(sample.id)
         if keeps_errors or again.prediction.error is None:
             baseline[sample.id] = again
@@ -146,9 +149,7 @@ def _is_another_page(
     Against another page's gold the baseline would look so bad that any model could beat it.
     """
     before, now = old.sample, again.sample
-    if before.query != now.query:
-        return True
-    if before.image and now.image and _place(before.image) != _place(now.image):
+    if is_another_question(before, now):
         return True
     if not (isinstance(before.gold, str) and isinstance(now.gold, str)):
         return lost_half(benchmark.metrics, old, again)
@@ -157,6 +158,12 @@ def _is_another_page(
         return False
     # Where a label was on the wrong page, or cut short, the old answer fits the mended one better.
     return not _fits_better(benchmark, again, old)
+
+
+def is_another_question(before: Sample, now: Sample) -> bool:
+    if before.image and now.image and _place(before.image) != _place(now.image):
+        return True
+    return before.query != now.query
 
 
 def _fits_better(benchmark: BenchmarkRun, again: Result, old: Result) -> bool:

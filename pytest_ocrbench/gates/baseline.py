@@ -45,7 +45,7 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
     answered = (result for result in old.results if result.prediction.error is None)
     shared = shared_ids(old, benchmark)
     paired = {result.sample.id: result for result in answered if result.sample.id in shared}
-    # A run may go without copies. If a gate needs them, that gate is the gap.
+    # A run may go without copies. That is a gap only where a limit is on them.
     undrawn_or_removed = sorted(old.originals.planned.keys() - benchmark.planned.keys())
     lost_values = list(filter(None, old.sizes.keys() - benchmark.sizes.keys()))
     if old.degradations:
@@ -55,8 +55,13 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
         removed=[] if benchmark.is_draw else undrawn_or_removed,
         lost_values=sorted(lost_values),
         moved_from=_moved_from(old, benchmark),
+        lost_copies=lost_copies(old, benchmark),
     )
     return replace(benchmark, baseline=paired, notes=notes, pairing=pairing)
+
+
+def lost_copies(old: BenchmarkRun, new: BenchmarkRun) -> list[str]:
+    return [str(one) for one in old.degradations if one not in new.degradations]
 
 
 def shared_ids(old: BenchmarkRun, new: BenchmarkRun) -> set[str]:

@@ -177,13 +177,19 @@ class _Calibrator:
             starred = self._rules.by.get((name, "*"), {})
             for value, group in groups.items():
                 named = self._rules.by.get((name, value), {})
-                is_the_whole = benchmark.degradations and (name, value) == (DEGRADATION, UNDEGRADED)
-                wanted = self._leading if name in by and not is_the_whole else []
+                wanted = self._leading if name in by else []
+                if benchmark.degradations and name == DEGRADATION:
+                    wanted = [] if value == UNDEGRADED else self._failable(group, rates)
                 self._group(["by", name, value], group, wanted, named, starred)
         self._regression(by)
         if self._loosen:
             self._drop_lost_values()
         return self._edits
+
+    def _failable(self, copies: Group, rates: Sequence[str]) -> list[str]:
+        """Name what to limit of a degradation. A model may read none of its copies."""
+        metrics = (self._metrics[n] for n in (*self._leading, *rates) if n in copies.figures)
+        return [m.name for m in metrics if loss_of(m, margins.for_group(m, copies)) < 1]
 
     def _move(self, path: Keys, key: str, metric: Metric, limit: Limit | None, new: float) -> float:
         """Write a bound where `limit` is in force, and return the one that then is."""
@@ -310,6 +316,15 @@ class _Calibrator:
                 self._tables.put(["regression"], name, line)
                 parts = "".join(f", by {one}" for one in usable)
                 self._tell("new", ["regression"], f"{name}: tolerance {line['tolerance']}{parts}")
+            elif self._has_its_first_copies:
+                wider = [*self._rules.regression[name].by, DEGRADATION]
+                self._tables.put(["regression"], name, {"by": wider})
+                self._tell("new", ["regression"], f"{name}: by {DEGRADATION}")
+
+    @property
+    def _has_its_first_copies(self) -> bool:
+        kinds = [one.kind for one in self._benchmark.degradations]
+        return bool(kinds) and not self._rules.gated(kinds)
 
     def _can_be_compared_by(self, name: str, metric: Metric) -> bool:
         """A composite has no figure within one task, and TEDS none where no page has a table."""

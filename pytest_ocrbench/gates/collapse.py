@@ -68,7 +68,7 @@ def collapses(
     """Return the pages that newly collapsed and those that recovered."""
     balance: Counter[str] = Counter()
     for new in results:
-        if (old := baseline.get(new.sample.id)) and new.sample.original is None:
+        if old := baseline.get(new.sample.id):
             page = new.sample.page or new.sample.id
             balance[page] += lost_half(metrics, old, new) - lost_half(metrics, new, old)
     pages = sorted(balance)

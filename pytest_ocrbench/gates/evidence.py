@@ -57,7 +57,7 @@ def missing_evidence(
             )
     yield from _limits_on_nothing(benchmark, plan)
     if run.baseline is not None:
-        yield from _not_compared(benchmark)
+        yield from _not_compared(benchmark, plan)
         yield from _scored_in_one_run(benchmark, plan)
         yield from _lost_with_the_name(run.baseline.name, run.model.name, benchmark, thresholds)
 
@@ -65,7 +65,8 @@ def missing_evidence(
 def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
     scored, drawn = len(benchmark.results), len(benchmark.planned)
     if benchmark.is_draw:
-        yield f"a draw of {drawn:,} of {benchmark.total:,} samples. Leave out --ocr-limit to pass"
+        some, everything = len(benchmark.originals.planned), benchmark.sizes[None]
+        yield f"a draw of {some:,} of {everything:,} samples. Leave out --ocr-limit to pass"
     for why in dict.fromkeys(benchmark.unscored.values()):
         lacking = [name for name, reason in benchmark.unscored.items() if reason == why]
         yield f"there is no {listed(lacking)}, as {why}"
@@ -144,7 +145,7 @@ def _advice(run: Run, benchmark: BenchmarkRun, thresholds: Thresholds) -> str:
     )
 
 
-def _not_compared(benchmark: BenchmarkRun) -> Iterator[str]:
+def _not_compared(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
     pairing = benchmark.pairing
     restore = f"Restore the data or options, or make this run the baseline with {_ACCEPT}"
     if pairing.moved_from:
@@ -163,8 +164,16 @@ def _not_compared(benchmark: BenchmarkRun) -> Iterator[str]:
         )
     if lost := [f"{name} {value}" for name, value in pairing.lost_values]:
         yield f"the baseline has slice values that this run lost: {listed(lost)}. {restore}"
+    if gated := plan.rules.gated(pairing.lost_copies):
+        yield (
+            f"the baseline has the degraded copies {listed(gated)}, which this run lacks or has at "
+            f"another strength or seed. {restore}"
+        )
     explained = {*benchmark.baseline, *pairing.added, *pairing.replaced}
-    if errors := [r.sample.id for r in benchmark.results if r.sample.id not in explained]:
+    compared = benchmark if plan.rules.compares_copies else benchmark.originals
+    replaced = set(pairing.replaced)
+    samples = (r.sample for r in compared.results if r.sample.original not in replaced)
+    if errors := [sample.id for sample in samples if sample.id not in explained]:
         yield (
             f"not compared, as they were errors in the baseline: {listed(errors)}. "
             "Record a baseline without errors"

@@ -81,7 +81,8 @@ class Judge:
             message = f"incomplete: {have} of {need} samples reported. Run them all to judge it"
             return Judgement(gate, "failed", None, message)
         if gate.metric == COLLAPSED:
-            lost, won = collapses(benchmark.metrics, self._results, benchmark.baseline)
+            its = (result for result in self._results if gate.slice in result.sample.parts)
+            lost, won = collapses(benchmark.metrics, its, benchmark.baseline)
             return judge_collapses(gate, lost, won)
         if is_loss:
             return self._paired_loss(gate)

@@ -72,7 +72,10 @@ def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
         gates = _in_families(gates)
     if compared and rules.regression:
         table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
-        gates += [*_in_families(list(regression())), gate("regression", None, COLLAPSED, table)]
+        copies = [(DEGRADATION, one.kind) for one in benchmark.degradations]
+        watched = [None, *(copies if rules.compares_copies else ())]
+        gates += _in_families(list(regression()))
+        gates += [gate("regression", part, COLLAPSED, table) for part in watched]
     gates = [one for one in gates if one.metric not in benchmark.unscored]  # That is a gap too.
     notes = list(rules.notes)
     starred = {

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.records import EPSILON, BenchmarkRun, Metric, Outcome, Result, Sample
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    EPSILON,
+    BenchmarkRun,
+    Metric,
+    Outcome,
+    Result,
+    Sample,
+)
 
 
 @dataclass(frozen=True)
@@ -99,3 +107,13 @@ class Rules:
     regression: Mapping[str, Limit] = field(default_factory=dict)
     snapshot_tolerance: float = 0.0
     notes: Sequence[str] = ()
+
+    @property
+    def compares_copies(self) -> bool:
+        return any(DEGRADATION in limit.by for limit in self.regression.values())
+
+    def gated(self, degradations: Sequence[str]) -> list[str]:
+        """Keep those of these degradations, such as "blur:1.5", that some limit is on."""
+        if self.compares_copies or (DEGRADATION, "*") in self.by:
+            return list(degradations)
+        return [one for one in degradations if (DEGRADATION, one.partition(":")[0]) in self.by]

@@ -10,6 +10,7 @@ from PIL import Image, ImageFilter
 
 from pytest_ocrbench.records import Box, Degradation, Size
 
+_LONGEST_JPEG = 65_500
 _NOISE_BAND = 1 << 22
 """Pixels whose noise is in memory at one time."""
 
@@ -57,6 +58,8 @@ def degraded(image: Image.Image, degradation: Degradation) -> Image.Image:
     elif kind == "skew":
         copy = _turned(image, movement)
     elif kind == "jpeg":
+        if max(image.size) > _LONGEST_JPEG:
+            raise OverflowError(f"JPEG holds at most {_LONGEST_JPEG:,} pixels a side")
         encoded = io.BytesIO()
         image.save(encoded, "JPEG", quality=int(strength))
         copy = Image.open(encoded).convert("RGB")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_ocrbench.errors import counted
+from pytest_ocrbench.gates.rules import number
 from pytest_ocrbench.report.standings import Board, tell_drift, tell_gap, winners
 from pytest_ocrbench.report.summary import Table
 from pytest_ocrbench.report.suspects import TITLE, swap_lines, tell_agreement
@@ -63,7 +64,7 @@ def _slices(board: Board) -> Iterator[Table]:
             (_, best), (second, _) = lead.order[:2]
             figure = f"{lead.metric.name} {best:.3f}"
             cells = [f"{lead.count:,}", winners(lead), figure, second.entrant.label]
-            table.append([lead.part[1], *cells, f"{lead.gap.size:.3f}"])
+            table.append([lead.part[1], *cells, number(lead.gap.size, 0)])
         if rest := len(leads[_MOST_ROWS:]):
             table.append([f"{rest:,} more", *[""] * 5])
         yield table

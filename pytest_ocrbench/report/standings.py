@@ -85,7 +85,14 @@ class Board:
         labels = listed((one.column.entrant.label for one in first), 8)
         if len(self.standings) == 1:
             return f"Only {labels} can be ranked."
-        said = f"{labels} is best." if len(first) == 1 else f"No clear winner among {labels}."
+        rest = self.standings[len(first) :]
+        near = [one.column.entrant.label for one in rest if one.behind and not one.behind.is_clear]
+        if len(first) > 1:
+            said = f"No clear winner among {labels}."
+        elif near:
+            said = f"{labels} is first, but can't be told from {listed(near)}."
+        else:
+            said = f"{labels} is best."
         if all(one.column.entrant.run.verdict != "pass" for one in first):
             said += f" {'It has not' if len(first) == 1 else 'None of them has'} earned a pass."
         return said
@@ -125,7 +132,7 @@ def tell_gap(gap: Gap) -> str:
     if gap.interval is None:
         return f"{gap.size:.3f} (too few pages to tell)"
     low, high = gap.interval
-    return f"{gap.size:.3f} [{number(low, 0)}, {number(high, 0)}]"
+    return f"{number(gap.size, 0)} [{number(low, 0)}, {number(high, 0)}]"
 
 
 def winners(lead: Lead) -> str:
@@ -138,11 +145,13 @@ def winners(lead: Lead) -> str:
 
 def tell_drift(drift: Drift) -> str:
     where = " in {} {}".format(*drift.part) if drift.part else ""
+    missed = f"No step was over the tolerance of {drift.tolerance:g}."
+    if drift.largest_step > drift.tolerance + EPSILON:
+        missed = "No regression gate stopped any of them."
     doubt = "" if drift.gap.is_clear else " That could still be noise."
     return (
         f"{drift.metric.name}{where} went from {number(drift.old, drift.new)} at "
         f"{drift.first.entrant.label} to {number(drift.new, drift.old)} at "
         f"{drift.last.entrant.label}, in {counted(drift.steps, 'step')} of at most "
-        f"{number(drift.largest_step, drift.tolerance)}. A tolerance of {drift.tolerance:g} "
-        f"stopped none of them.{doubt}"
+        f"{number(drift.largest_step, drift.tolerance)}. {missed}{doubt}"
     )

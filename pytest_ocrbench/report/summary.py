@@ -92,7 +92,8 @@ def _loss_table(benchmark: BenchmarkRun) -> Table:
         cell = f"{loss.worse:+.3f}{_interval(low, high, '+.3f')}"
         doubt = "" if loss.is_clear or not loss.worse else " ?"
         rows.append((loss.degradation.kind, str(loss.degradation), cell + doubt))
-    for kind, title, cell in rows:
+    unpaired = (one for one in benchmark.degradations if all(one.kind != row[0] for row in rows))
+    for kind, title, cell in (*rows, *((one.kind, str(one), "") for one in unpaired)):
         group = benchmark.group((DEGRADATION, kind))
         cells = [title, f"{group.count:,}", _figure(group, metric), cell]
         table.append([*cells, *[_change(group, metric)] * compared])

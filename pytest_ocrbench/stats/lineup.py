@@ -100,7 +100,10 @@ class Lineup:
     def leading_metric(self, part: Part) -> Metric | None:
         """A composite has no figure within one task, so there the task's own metric leads."""
         others = self.benchmark.metrics if self.metric == self.benchmark.headline else ()
-        usable = (self.metric, *(metric for metric in others if metric.kind == "score"))
+        slices = self.columns[0].results[self.rows(part)[0]].scores.sample.slices
+        terms = {term.score for term in self.metric.terms if term.covers(slices)}
+        scores = (metric for metric in others if metric.kind == "score")
+        usable = (self.metric, *sorted(scores, key=lambda metric: metric.score not in terms))
         return next((metric for metric in usable if None not in self.values(metric, part)), None)
 
     @cached_property

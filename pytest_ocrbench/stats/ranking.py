@@ -6,9 +6,12 @@ import math
 from dataclasses import dataclass
 
 from pytest_ocrbench.records import Metric, Part
-from pytest_ocrbench.stats.difference import LEVEL, Difference
+from pytest_ocrbench.stats.difference import Difference
 from pytest_ocrbench.stats.lineup import Column, Lineup
 from pytest_ocrbench.stats.signflip import interval_at
+
+_LEVEL = 0.02
+"""On each side. The test samples its sets, and 4% in all leaves room for that within 5%."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Lead:
 def standings(lineup: Lineup) -> list[Standing]:
     """Best first. A run shares the rank above it unless a run of that rank is clearly better."""
     metric, order = lineup.metric, _best_first(lineup, lineup.metric, None)
-    level = LEVEL / max(1, math.comb(len(order), 2))
+    level = _LEVEL / max(1, math.comb(len(order), 2))
 
     def gap(better: Column, worse: Column) -> Gap:
         return Gap.of(lineup.difference(better, worse, metric, None), level)
@@ -76,7 +79,7 @@ def leads(lineup: Lineup) -> list[Lead]:
     rivals = len(lineup.columns) - 1
     if not rivals:
         return []
-    level = LEVEL / (rivals * max(1, len(lineup.parts)))
+    level = _LEVEL / (rivals * max(1, len(lineup.parts)))
     found = []
     for part in lineup.parts:
         if (metric := lineup.leading_metric(part)) is None:

@@ -68,7 +68,7 @@ def _drift(
     caught = [
         place
         for place, step in enumerate(steps, 1)
-        if step > allowed and not _let_through(lineup.columns[place], metric, part)
+        if _was_caught(lineup.columns[place], metric, part, step > allowed)
     ]
     # In each stretch between two steps that were caught: from its best run to its last.
     stretches = [
@@ -98,13 +98,15 @@ def _drift(
     )
 
 
-def _let_through(column: Column, metric: Metric, part: Part) -> bool:
-    return any(
-        judgement.outcome == "passed" or judgement.within_noise
-        for judgement in column.gates
-        if (gate := judgement.gate).tolerance is not None
-        and (gate.metric, gate.slice) == (metric.name, part)
-    )
+def _was_caught(column: Column, metric: Metric, part: Part, is_large: bool) -> bool:
+    """Go by the run's regression gates. Of a run without any, go by the size of its step."""
+    gates = [
+        j for j in column.gates if j.gate.tolerance is not None and j.gate.metric == metric.name
+    ]
+    if not gates:
+        return is_large
+    its = (judgement for judgement in gates if judgement.gate.slice in (None, part))
+    return any(one.outcome != "passed" and not one.within_noise for one in its)
 
 
 def flips(scores: Sequence[float | None], within_limits: Sequence[bool]) -> int:

@@ -109,3 +109,17 @@ def test_stored_scores_without_cdm_cannot_pass_its_gate(bench, pytester):
     pytester.makefile(".toml", thresholds="[omnidocbench.aggregate]\ncdm = { min = 0.9 }")
     (gate,) = bench(*command, "-k", "right or gate").run["gates"]
     assert (gate["outcome"], gate["message"][:18]) == ("failed", "incomplete: 1 of 2")
+
+
+def test_a_task_is_won_by_its_own_term_of_the_composite(bench, pytester, ocrbench):
+    write_files(pytester.path / "pages", pair("a"))
+    records = [{"text": line["text"], "bbox": line["box"]} for line in LINES]
+    answers = {"garbage": [one | {"text": "zzz"} for one in records], "reader": records[:-1]}
+    for label, lines in answers.items():
+        pytester.makepyfile(
+            **{label: f"def read(image, prompt):\n    return {json.dumps(lines)!r}"}
+        )
+        words = f"--ocr-model=python:{label}:read", "--ocr-data=grounded=pages"
+        bench(*words, f"--ocr-label={label}", to=f"{label}.json")
+    rows = map(str.split, ocrbench("rank", "garbage.json", "reader.json")[1].splitlines())
+    assert ["lines", "1", "reader", "?", "cer_e2e"] in [row[:5] for row in rows]

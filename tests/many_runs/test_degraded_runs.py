@@ -193,6 +193,7 @@ def test_a_regression_under_a_degradation_needs_the_same_copies(run, site):
     run(BLUR, f"--ocr-model-option=on_blur={GOLD}", to="good.json")
     worse = run(BLUR, "--ocr-baseline=good.json")
     assert worse.run["reasons"] == ["1 gate failed: pages.regression.degradation.blur.cer"]
+    assert worse.gates["pages.regression.degradation.blur.collapsed"] == "passed"
     for words in (
         [BLUR, "--ocr-baseline=plain.json"],
         [f"{BLUR}:0.1", "--ocr-baseline=good.json"],
@@ -200,6 +201,60 @@ def test_a_regression_under_a_degradation_needs_the_same_copies(run, site):
         ["--ocr-option=degrade=jpeg", "--ocr-baseline=good.json"],
     ):
         assert run(*words).run["verdict"] == "incomplete"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[pages.by.degradation."*"]\npaired_loss = { max = 0.05 }',
+        "[pages.by.degradation.blur]\ncer = { max = 0.05 }",
+    ],
+)
+@pytest.mark.parametrize("degrade", ["lowres", "blur:0.1,lowres"])
+def test_dropping_or_weakening_a_gated_degradation_is_no_way_to_pass(
+    run, site, ocrbench, table, degrade
+):
+    site.thresholds(f"[pages.regression]\ncer = {{ tolerance = 0.01 }}\n{table}")
+    run(f"{BLUR},lowres", f"--ocr-model-option=on_blur={GOLD}", to="baseline.json")
+    done = run(f"--ocr-option=degrade={degrade}", "--ocr-baseline=baseline.json")
+    assert done.run["verdict"] == "incomplete"
+    assert "the baseline has the degraded copies blur:1.5" in done.run["reasons"][-1]
+    assert ocrbench("compare", "baseline.json", "run.json", "--require-pass")[0] == 1
+    code, said = ocrbench("accept", "run.json")
+    assert code == 4
+    assert "lacks the baseline's degraded copies blur:1.5" in said
+
+
+def test_copies_that_go_blank_fail_even_if_the_others_improve(run, site, ocrbench):
+    run()
+    assert ocrbench("accept", "run.json")[0] == 0
+    run(BLUR)
+    assert "[pages.regression] cer: by degradation" in ocrbench("accept", "run.json")[1]
+    rows = [{"id": f"s{n:02}{end}", "prediction": GOLD} for n in range(12) for end in ("", "@blur")]
+    rows[1]["prediction"] = ""
+    (site.path / "mixed.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    words = (
+        "--ocr-model=replay:mixed.jsonl",
+        "--ocr-name=model:read",
+        "--ocr-baseline=baseline.json",
+    )
+    gates = run(BLUR, *words).gates
+    assert gates["pages.by.degradation.blur.cer"] == gates["pages.regression.collapsed"] == "passed"
+    assert gates["pages.by.degradation.blur.empty_rate"] == "failed"
+    assert gates["pages.regression.degradation.blur.collapsed"] == "inconclusive"
+
+
+def test_no_limit_is_written_that_blank_copies_would_meet(run, site, ocrbench):
+    run(BLUR, "--ocr-model-option=on_blur=")
+    assert "[pages.by.degradation.blur] cer" not in ocrbench("accept", "run.json")[1]
+
+
+@pytest.mark.parametrize("on_blur", ["", "raise"])
+def test_ungated_copies_dont_stand_in_the_way_of_mended_gold(run, site, on_blur):
+    site.thresholds("[pages.regression]\ncer = { tolerance = 0.01 }").edit("s01", text="a mix-up")
+    run(BLUR, f"--ocr-model-option=on_blur={on_blur}", to="old.json")
+    site.edit("s01", text=GOLD)
+    assert run(BLUR, "--ocr-baseline=old.json").run["verdict"] == "pass"
 
 
 def test_accepting_a_run_gates_its_copies_and_sets_the_rest_by_the_originals(run, site, ocrbench):

@@ -14,6 +14,7 @@ from pytest_ocrbench.records import ModelInfo
     [
         ("hf:./runs/exp7/checkpoint-500/", {}, "checkpoint-500"),
         ("hf:C:\\runs\\v1.5", {}, "v1.5"),
+        (f"hf:hub/models--org--ocr/snapshots/{'ab' * 20}", {}, "ocr@abababab"),
         ("hf:.", {}, "weekly"),
         ("hf:Qwen/Qwen2.5-VL-3B", {"revision": "ab" * 20}, "Qwen2.5-VL-3B@abababab"),
         ("qwen2.5-vl-7b", {}, "qwen2.5-vl-7b"),

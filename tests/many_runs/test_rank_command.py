@@ -140,6 +140,36 @@ def test_older_runs_are_scored_again_like_the_newest(checkpoint, rank):
     assert "Scored again against the ground truth of new: old" in said
 
 
+def test_a_run_never_wins_by_losing_the_pages_that_it_read_badly(checkpoint, rank):
+    starts = {n: gold(n)[:15] for n in range(5)}
+    old = checkpoint("old", 0, answers=starts, truth=lambda n: starts.get(n, gold(n)))
+    rows, said = rank(old, checkpoint("new", 2))
+    assert [(label, row["samples"]) for label, row in rows.items()] == [("new", "24")]
+    assert "the ground truth of p0, p1, p2, p3, p4 has changed so much" in said
+
+
+def test_the_run_that_lacks_a_cost_is_left_out_even_if_it_is_the_newest(checkpoint, rank):
+    files = [checkpoint("a", 1), checkpoint("b", 2, seconds=3)]
+    files += [checkpoint("crashed", 0, answers={3: None}), checkpoint("untimed", 0, seconds=None)]
+    rows, said = rank(*files, "--metric=seconds")
+    assert list(rows) == ["a", "b"]
+    assert "lack seconds for p3" in said
+    assert "untimed (untimed.json): it has no seconds" in said
+
+
+def test_drift_goes_by_what_the_gates_let_through(checkpoint, ocrbench, site):
+    site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
+    fixed, moving = [checkpoint("w0", 0)], ["w0.json"]
+    for week in (1, 2, 3, 4):
+        fixed.append(checkpoint(f"f{week}", 2 * week, "--ocr-baseline=w0.json"))
+        odd = {n: gold(n)[: -3 * week] for n in range(1, 24, 2)}
+        moving.append(checkpoint(f"m{week}", 0, f"--ocr-baseline={moving[-1]}", answers=odd))
+    assert "drift" not in ocrbench("report", *fixed, "-o", "r.html")[1]
+    said = ocrbench("report", *moving, "-o", "r.html")[1]
+    (line,) = (line for line in said.splitlines() if "in side 1" in line)
+    assert line.endswith("No regression gate stopped any of them.")
+
+
 def test_a_copy_of_a_run_counts_once_and_equal_labels_differ(checkpoint, rank):
     shutil.move(checkpoint("final", 1), "june.json")
     shutil.copy(checkpoint("final", 9), "baseline.json")

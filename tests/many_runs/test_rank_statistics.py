@@ -22,7 +22,7 @@ def noisy(*means, pages=60, spread=0.002, seed=0):
 
 @pytest.mark.parametrize("noise", list(NOISES)[:4])
 def test_equal_checkpoints_rarely_get_different_ranks(noise):
-    assert simulate_rankings(200, noise=noise) <= 0.05 + 0.015  # Within the error of 200 draws.
+    assert simulate_rankings(200, noise=noise) <= 0.05
 
 
 def test_a_worse_checkpoint_is_found():
@@ -42,6 +42,14 @@ def test_a_run_that_is_clearly_behind_the_first_never_shares_its_rank():
     assert board.notes == [
         "w2 can't be told from w1, but has a lower rank as it is clearly behind w0."
     ]
+
+
+def test_the_first_is_called_best_only_if_it_is_clearly_ahead_of_all():
+    first = noisy(0.1)[0]
+    erratic = first + 0.02 + np.resize([0.1, -0.1], 60)
+    assert Board(lineup_of([first, first + 0.005])).conclusion.startswith("w0 is best.")
+    said = Board(lineup_of([first, first + 0.005, erratic])).conclusion
+    assert said.startswith("w0 is first, but can't be told from w2.")
 
 
 def test_a_few_pages_tell_nothing_apart():

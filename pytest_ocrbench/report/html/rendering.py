@@ -23,7 +23,8 @@ from pytest_ocrbench.report.suspects import tell_swap
 
 _PACKAGE = "pytest_ocrbench.report.html"
 _SCRIPTS = ("data.js", "texts.js", "picture.js", "dialog.js")
-_RIGHT_TO_LEFT = regex.compile(r"([\p{bc=R}\p{bc=AL}\p{bc=AN}][\p{bc=R}\p{bc=AL}\p{bc=AN}\p{M} ]*)")
+_LETTERS = r"\p{bc=R}\p{bc=AL}\p{bc=AN}"
+_RIGHT_TO_LEFT = regex.compile(rf"([{_LETTERS}](?: *[{_LETTERS}\p{{M}}])*)")
 
 
 def render(template: str, scripts: Sequence[str], path: Path, **context: Any) -> None:
