@@ -28,6 +28,7 @@ _LEAST_MATCHED = 0.5
 _MOST_DROPPED = 3
 """Words. Models agree in leaving out headers, figures and symbols, though the gold is right."""
 _CONTEXT = 4
+_MOST = 10
 
 _Blocks = list[tuple[str, int, int, int, int]]
 _Place = tuple[int, int, tuple[str, ...]]
@@ -43,9 +44,10 @@ class Agreement:
     models: int
 
     @property
-    def likeness(self) -> float:
-        """A typo is much like the word that was meant."""
-        return Levenshtein.normalized_similarity(self.gold.casefold(), self.reading.casefold())
+    def priority(self) -> tuple[bool, int, float]:
+        """Sorts likely typos first, which are much like the word meant, and omissions last."""
+        unlike = Levenshtein.normalized_distance(self.gold.casefold(), self.reading.casefold())
+        return not self.reading, -self.models, unlike
 
 
 class _Words:
@@ -94,7 +96,7 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
         has_doubts = any(slot % 2 or 0 < slot < 2 * len(truth.keys) for slot in doubted)
         if not votes and (left < needed or not has_doubts):
             break
-    return [
+    found = [
         Agreement(
             truth.text(start - _CONTEXT, start),
             truth.text(start, end),
@@ -105,6 +107,7 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
         for (start, end, keys), models in sorted(votes.items())
         if models >= needed
     ]
+    return sorted(found, key=lambda one: one.priority)[:_MOST]
 
 
 def _is_doubted(start: int, end: int, doubted: set[int]) -> bool:

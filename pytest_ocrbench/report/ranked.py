@@ -75,4 +75,7 @@ def _suspects(board: Board) -> Iterator[str]:
     for name, place in board.agreements[:_MOST_LINES]:
         yield f"{TITLE}: in {name}, {tell_agreement(place)}"
     if rest := len(board.agreements[_MOST_LINES:]):
-        yield f"{TITLE}: {counted(rest, 'more place')} like these. `ocrbench report` lists them."
+        yield (
+            f"{TITLE}: `ocrbench report` has {counted(rest, 'more place')} like these. "
+            "Checkpoints of one model also share their mistakes."
+        )

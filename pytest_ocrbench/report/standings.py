@@ -59,7 +59,7 @@ class Board:
 
     @cached_property
     def agreements(self) -> list[tuple[str, Agreement]]:
-        """With their samples' ids. The likeliest typos come first, and mere omissions last."""
+        """With their samples' ids. The likeliest typos come first."""
         # A rerun of the same model is no second opinion.
         voters = {s.column.entrant.run.model.fingerprint: s.column for s in self.standings}
         swapped, found = {swap.id for swap in self.swaps}, []
@@ -72,7 +72,7 @@ class Board:
                 found += [
                     (sample.id, one) for one in agreements(sample.gold, answers, len(answered))
                 ]
-        return sorted(found, key=lambda f: (not f[1].reading, -f[1].models, -f[1].likeness))
+        return sorted(found, key=lambda pair: pair[1].priority)
 
     def cost(self, column: Column) -> Cost:
         results = [column.results[row].scores for row in self.lineup.rows(None).tolist()]

@@ -14,8 +14,9 @@ function fillSample(row, detail) {
   const boxes = labels.map((label, run) => ({ key: run, label, boxes: answerOf(run)?.boxes }));
   showPicture(row, detail, boxes.reverse());
   const runs = labels.map((label, run) => runChoice(row, run, label, answerOf(run)));
+  const doubts = (detail?.doubts ?? []).map((doubt) => element("p", "", isolatedQuotes(doubt)));
   const notes = [
-    ...(detail?.doubts ?? []).map((doubt) => element("p", "hint", isolatedQuotes(doubt))),
+    ...(doubts.length ? [element("div", "hint doubts", ...doubts)] : []),
     ...answers
       .filter((answer) => answer.error)
       .map((one) => element("p", "reason", visible(`${named(one.runs, labels)}: ${one.error}`))),

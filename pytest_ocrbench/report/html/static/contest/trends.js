@@ -1,7 +1,7 @@
 // A small chart for each metric and slice, from run to run, with the limit that each run had.
 
 const PLOT = { height: 108, top: 8, bottom: 88 };
-const short = (value) => String(Number(value.toPrecision(3)));
+const short = (value) => String(Number(Math.abs(value) < 1 ? value.toFixed(3) : value.toPrecision(3)));
 
 function scaleOf(series) {
   const all = [...series.values, ...series.limits].filter((v) => v != null);
