@@ -425,9 +425,13 @@ def nf4(base, tmp_path_factory):
 def test_quantised_weights_answer_as_under_plain_transformers(nf4, lora):
     import peft
 
-    model = plain(nf4, device_map="cpu")
+    from pytest_ocrbench.models.hf.kernels import spare_odd_layers
+
+    model, other = (plain(nf4, device_map="cpu") for _ in range(2))
+    for one in (model, other):
+        spare_odd_layers(one)  # Without this, some CPUs can't run so narrow a model at all.
     assert read(nf4, batch_size=1, draft="off") == generated(model, nf4)
-    adapted = peft.PeftModel.from_pretrained(plain(nf4, device_map="cpu"), lora)
+    adapted = peft.PeftModel.from_pretrained(other, lora)
     assert read(lora, base=nf4, batch_size=1, draft="off") == generated(adapted, nf4)
 
 

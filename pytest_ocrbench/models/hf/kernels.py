@@ -1,4 +1,4 @@
-"""Keeps any model away from two of torch's kernels that are slow on pages of ever new sizes."""
+"""Keeps a model away from kernels that are slow on pages of ever new sizes, or that fail on it."""
 
 from __future__ import annotations
 
@@ -22,6 +22,15 @@ def quick_kernels(model: Any) -> Iterator[None]:
                 layer._conv_forward = partial(_embed_patches, layer)
                 undo.callback(delattr, layer, "_conv_forward")
         yield
+
+
+def spare_odd_layers(model: Any) -> None:
+    """On a CPU with AVX-512 BF16, bitsandbytes repacks 4-bit layers, and raises on some widths."""
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            block = layer.weight.quant_state.blocksize
+            fits = layer.out_features % 32 == 0 and layer.in_features % block == 0
+            layer.support_avx512bf16_for_cpu = fits
 
 
 def _embed_patches(

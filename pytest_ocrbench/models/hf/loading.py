@@ -19,6 +19,7 @@ from pytest_ocrbench.models.hf import image_size, weights
 from pytest_ocrbench.models.hf.adapters import apply_adapter
 from pytest_ocrbench.models.hf.checkpoint import Checkpoint
 from pytest_ocrbench.models.hf.folders import weight_files
+from pytest_ocrbench.models.hf.kernels import spare_odd_layers
 from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.placement import choose_devices
 from pytest_ocrbench.models.hf.processors import NEXT_STEP, arguments, load_processor
@@ -109,6 +110,8 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
         if parameter.device.type == "cpu":
             # It may be mapped from the file, and would change if a trainer wrote over that.
             parameter.data = parameter.data.clone()
+    if device == "cpu":
+        spare_odd_layers(model)
     return model
 
 
