@@ -35,6 +35,7 @@ from pytest_ocrbench.report.standings import COLUMNS, Board
 from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.runfile import is_run_file, read_run, write_run
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
+from pytest_ocrbench.stats.lineup import Contest
 from pytest_ocrbench.suites import base, suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
@@ -226,12 +227,16 @@ def _calibrate(arguments: argparse.Namespace) -> None:
     _say_when_done(write_limits(read_run(arguments.run), arguments.output, arguments.loosen))
 
 
+def _lined_up(arguments: argparse.Namespace) -> tuple[Contest, list[Board]]:
+    contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
+    return contest, list(map(Board, contest.lineups))
+
+
 def _rank(arguments: argparse.Namespace) -> None:
     """rank any number of runs, best first"""
     _spare(arguments.csv, *arguments.runs, flag="--csv")
     _spare_runs(arguments.csv)
-    contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
-    boards = list(map(Board, contest.lineups))
+    contest, boards = _lined_up(arguments)
     if arguments.csv:
         write = write_rows if arguments.csv.suffix.lower() == ".parquet" else write_csv
         write([row for board in boards for row in board.rows()], COLUMNS, arguments.csv)
@@ -250,8 +255,7 @@ def _report(arguments: argparse.Namespace) -> None:
             raise InputError("--metric ranks several runs. Give more of them, or leave it out.")
         write_report(read_run(arguments.runs[0]), arguments.output)
     else:
-        contest = line_up(arguments.runs, arguments.metric, by_time=not arguments.keep_order)
-        boards = list(map(Board, contest.lineups))
+        contest, boards = _lined_up(arguments)
         write_contest(contest, boards, arguments.output)
         for board in boards:
             for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):

@@ -430,8 +430,11 @@ class BenchmarkRun:
     @property
     def has_own_degradations(self) -> bool:
         """Tell whether the data themselves have, or had, a slice of that name."""
-        parts = filter(None, [*self.sizes, *self.pairing.lost_values])
-        return not self.degradations and any(name == DEGRADATION for name, _ in parts)
+        if self.degradations:
+            return False
+        everyone = [slices for slices, _ in self.census] or self.planned.values()
+        lost = (name for name, _ in self.pairing.lost_values)
+        return DEGRADATION in lost or any(DEGRADATION in slices for slices in everyone)
 
     def is_copy(self, slices: Mapping[str, str]) -> bool:
         return bool(self.degradations) and slices.get(DEGRADATION) != UNDEGRADED

@@ -105,7 +105,6 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
             models,
         )
         for (start, end, keys), models in sorted(votes.items())
-        if models >= needed
     ]
     return sorted(found, key=lambda one: one.priority)[:_MOST]
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from statistics import fmean
 from typing import Any
 
 from pytest_ocrbench.diagnosis.consensus import Agreement, agreements
 from pytest_ocrbench.diagnosis.swaps import Swap, reads_its_image, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.rules import number
-from pytest_ocrbench.records import EPSILON, Result
+from pytest_ocrbench.records import EPSILON
+from pytest_ocrbench.stats.aggregate import COSTS
 from pytest_ocrbench.stats.lineup import Column, Lineup
 from pytest_ocrbench.stats.ranking import Gap, Lead, Standing, leads, standings
 from pytest_ocrbench.stats.trend import Drift, drifts
@@ -75,9 +75,10 @@ class Board:
         return sorted(found, key=lambda pair: pair[1].priority)
 
     def cost(self, column: Column) -> Cost:
-        results = [column.results[row].scores for row in self.lineup.rows(None).tolist()]
+        results = (column.results[row].scores for row in self.lineup.rows(None).tolist())
         errors = sum(result.prediction.error is not None for result in results)
-        return Cost(_mean(results, "seconds"), _mean(results, "tokens"), errors)
+        seconds, tokens = (self.lineup.value(column, metric, None) for metric in COSTS)
+        return Cost(seconds, tokens, errors)
 
     @property
     def conclusion(self) -> str:
@@ -121,11 +122,6 @@ class Board:
                 entrant.file,
             )
             yield dict(zip(COLUMNS, values, strict=True))
-
-
-def _mean(results: list[Result], score: str) -> float | None:
-    known = [value for result in results if (value := result.scores.get(score)) is not None]
-    return fmean(known) if known else None
 
 
 def tell_gap(gap: Gap) -> str:

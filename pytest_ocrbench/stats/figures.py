@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -52,11 +53,8 @@ class Figures:
 
     def loss(self, metric: Metric, degradation: str) -> Difference | None:
         """Return the change from the originals to their copies, if any pair has the metric."""
-        results = self._table.results
-        row_of = {result.sample.id: row for row, result in enumerate(results)}
         copies = self._table.rows((DEGRADATION, degradation))
-        names = (results[row].sample.original or "" for row in copies)
-        originals = np.array([row_of.get(name, -1) for name in names], np.intp)
+        originals = self._rows_of_originals[copies]
         copies, originals = copies[originals >= 0], originals[originals >= 0]
         old, new = self._table.sums(metric, originals), self._table.sums(metric, copies)
         if old is None or new is None:
@@ -71,6 +69,13 @@ class Figures:
         }
         losses = {one.kind: self._losses(one.kind) for one in benchmark.degradations}
         return replace(benchmark, overall=self._group(None), slices=slices, losses=losses)
+
+    @cached_property
+    def _rows_of_originals(self) -> Rows:
+        """For each copy, the row of its original. That is -1 if it did not run."""
+        samples = [result.sample for result in self._table.results]
+        row_of = {sample.id: row for row, sample in enumerate(samples)}
+        return np.array([row_of.get(sample.original or "", -1) for sample in samples], np.intp)
 
     def _losses(self, degradation: str) -> dict[str, Change]:
         scores = (metric for metric in self._metrics if metric.kind in ("score", "user"))

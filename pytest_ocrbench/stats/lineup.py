@@ -85,9 +85,12 @@ class Lineup:
     def sums(self, column: Column, metric: Metric, part: Part) -> Sums | None:
         return column.table.sums(metric, self.rows(part))
 
+    def value(self, column: Column, metric: Metric, part: Part) -> float | None:
+        sums = self.sums(column, metric, part)
+        return None if sums is None else sums.value
+
     def values(self, metric: Metric, part: Part) -> list[float | None]:
-        found = (self.sums(column, metric, part) for column in self.columns)
-        return [None if sums is None else sums.value for sums in found]
+        return [self.value(column, metric, part) for column in self.columns]
 
     def difference(self, old: Column, new: Column, metric: Metric, part: Part) -> Difference:
         """Both must have a figure."""

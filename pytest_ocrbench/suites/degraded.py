@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from pytest_ocrbench.errors import InputError, blaming_the_data, unknown
@@ -14,7 +15,15 @@ from pytest_ocrbench.images import image_size
 from pytest_ocrbench.images.degrading import Movement
 from pytest_ocrbench.models.coordinates import GRID, POINTER
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BOX_TASKS, DEGRADATION, UNDEGRADED, Degradation, Sample
+from pytest_ocrbench.records import (
+    BOX_TASKS,
+    DEGRADATION,
+    UNDEGRADED,
+    Degradation,
+    ImageRef,
+    Sample,
+    Size,
+)
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 
 
@@ -50,12 +59,13 @@ def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
             benchmark.fetch([originals[name] for name in names])
 
     samples = []
+    size_of = cache(image_size)  # A page may have a dozen questions, each with two moved copies.
     with blaming_the_data(setup.name):
         if any(_KINDS[one.kind].moves for one in degradations):
             fetch([sample for sample in benchmark.samples if _has_positions(sample, setup)])
         for sample in benchmark.samples:
             samples.append(replace(sample, slices={**sample.slices, DEGRADATION: UNDEGRADED}))
-            samples += [_copy(sample, one, setup) for one in degradations]
+            samples += [_copy(sample, one, setup, size_of) for one in degradations]
     signed = ",".join(map(_signed, degradations))
     return replace(
         benchmark,
@@ -124,7 +134,9 @@ def _refuse_unfit(
             raise setup.options.refuse("degrade", f"{setup.name}/{sample.id} {why}.")
 
 
-def _copy(sample: Sample, degradation: Degradation, setup: Setup) -> Sample:
+def _copy(
+    sample: Sample, degradation: Degradation, setup: Setup, size_of: Callable[[ImageRef], Size]
+) -> Sample:
     assert sample.image is not None
     kind, page = _KINDS[degradation.kind], sample.page or sample.id
     if kind.is_random:  # All questions about a page see the same copy of it.
@@ -140,7 +152,7 @@ def _copy(sample: Sample, degradation: Degradation, setup: Setup) -> Sample:
     if not (kind.moves and _has_positions(sample, setup)):
         return copy
     try:
-        movement = Movement.of(degradation, image_size(sample.image))
+        movement = Movement.of(degradation, size_of(sample.image))
     except InputError as error:
         raise InputError(f"{error} Its size is needed to move the boxes of its copies.") from None
     if "size" in copy.context and setup.scorers[sample.protocol].USES_BOXES:

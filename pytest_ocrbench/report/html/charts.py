@@ -15,6 +15,7 @@ from pytest_ocrbench.records import (
     Group,
     Judgement,
     Metric,
+    Part,
 )
 from pytest_ocrbench.report.html.ranking import Entry
 
@@ -79,6 +80,14 @@ class SliceChart:
     hidden: dict[str, int]
 
 
+def by_figure(gates: Iterable[Judgement]) -> dict[tuple[str, Part], list[Judgement]]:
+    """Group gates by their metric and slice value."""
+    found: dict[tuple[str, Part], list[Judgement]] = {}
+    for judgement in gates:
+        found.setdefault((judgement.gate.metric, judgement.gate.slice), []).append(judgement)
+    return found
+
+
 def slice_charts(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[SliceChart]:
     """Chart each metric that leads some group's figures, or that is gated by slice."""
     groups: dict[tuple[str, str] | None, Group] = {None: benchmark.overall}
@@ -88,9 +97,7 @@ def slice_charts(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Sl
             is_copy = name == DEGRADATION and benchmark.is_copy({name: value})
             if group.count < benchmark.overall.count or is_copy or (name, value) in gated:
                 groups[name, value] = group
-    judged: dict[object, list[Judgement]] = {}
-    for judgement in gates:
-        judged.setdefault((judgement.gate.metric, judgement.gate.slice), []).append(judgement)
+    judged = by_figure(gates)
     wanted = {judgement.gate.metric for judgement in gates if judgement.gate.slice}
     for group in groups.values():
         wanted.update([m.name for m in benchmark.metrics if m.name in group.figures][:1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_ocrbench.records import BenchmarkRun, Metric, Result
@@ -70,12 +70,15 @@ class Ranking:
             sorted((e for e in self.entries if e.error), key=lambda e: -e.error),
             sorted((e for e in self.entries if e.original), key=lambda e: -e.loss),
         )
-        places: dict[str, int] = {}
-        for entries in lists:
-            for place, entry in enumerate(entries):
-                name = entry.result.sample.id
-                places[name] = min(place, places.get(name, place))
-        return places
+        return best_places([entry.result.sample.id for entry in some] for some in lists)
+
+
+def best_places(lists: Iterable[Sequence[str]]) -> dict[str, int]:
+    places: dict[str, int] = {}
+    for names in lists:
+        for place, name in enumerate(names):
+            places[name] = min(place, places.get(name, place))
+    return places
 
 
 def rank(benchmark: BenchmarkRun) -> Ranking:

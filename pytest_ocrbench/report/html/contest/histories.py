@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.records import Metric, Sample
 from pytest_ocrbench.report.html.payload import row_of
+from pytest_ocrbench.report.html.ranking import best_places
 from pytest_ocrbench.report.standings import Board
 from pytest_ocrbench.report.suspects import tell_agreement, tell_swap
 from pytest_ocrbench.stats.trend import flips
@@ -66,11 +67,11 @@ def histories(board: Board) -> list[History]:
         found.append(History(board.name, row, sample, metric, scores, within, count, its_doubts))
 
     by_spread = sorted(found, key=lambda history: -history.spread)
-    flipping = sorted((h for h in by_spread if h.keeps_flipping), key=lambda h: -h.flips)
-    order = {name: place for place, name in enumerate(doubts)}
-    doubted = sorted((h for h in found if h.doubts), key=lambda h: order[h.sample.id])
-    places: dict[int, int] = {}
-    for some in (by_spread, flipping, doubted):
-        for place, history in enumerate(some):
-            places[history.place] = min(place, places.get(history.place, place))
-    return sorted(by_spread, key=lambda history: places[history.place])
+    widest, restless = ([one.sample.id for one in some] for some in (by_spread, flipping(found)))
+    places = best_places([widest, restless, list(doubts)])
+    return sorted(by_spread, key=lambda history: places[history.sample.id])
+
+
+def flipping(some: Iterable[History]) -> list[History]:
+    found = (history for history in some if history.keeps_flipping)
+    return sorted(found, key=lambda history: (-history.flips, -history.spread))

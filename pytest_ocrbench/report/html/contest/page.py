@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_ocrbench.report.html.charts import Axis
 from pytest_ocrbench.report.html.contest.answers import Answers
-from pytest_ocrbench.report.html.contest.histories import History, histories
+from pytest_ocrbench.report.html.contest.histories import History, flipping, histories
 from pytest_ocrbench.report.html.contest.trends import trends
 from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import render
@@ -25,8 +25,7 @@ class _Section:
     def __init__(self, board: Board) -> None:
         self.board, self.name = board, board.name
         self.histories = histories(board)
-        flipping = (history for history in self.histories if history.keeps_flipping)
-        self.flipping = sorted(flipping, key=lambda history: (-history.flips, -history.spread))
+        self.flipping = flipping(self.histories)
         self.swaps = each_pair_once(board.swaps)
         gaps = [standing.behind for standing in board.standings if standing.behind]
         self.axis = Axis.spanning(

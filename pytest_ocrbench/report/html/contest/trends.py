@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pytest_ocrbench.records import Judgement, Metric, Part
+from pytest_ocrbench.report.html.charts import by_figure
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.stats.lineup import Column, Lineup
+from pytest_ocrbench.stats.lineup import Lineup
 
 _Gates = Mapping[tuple[str, Part], Sequence[Judgement]]
 
 
 def trends(lineup: Lineup) -> dict[str, Any]:
-    gates = list(map(_by_figure, lineup.columns))
+    gates = [by_figure(column.gates) for column in lineup.columns]
     metrics = []
     for metric in sorted(lineup.benchmark.metrics, key=lambda one: one != lineup.metric):
         found = (_series(lineup, metric, part, gates) for part in (None, *lineup.parts))
@@ -31,13 +32,6 @@ def trends(lineup: Lineup) -> dict[str, Any]:
             )
     labels = [printable(column.entrant.label) for column in lineup.columns]
     return {"labels": labels, "metrics": metrics}
-
-
-def _by_figure(column: Column) -> _Gates:
-    found: dict[tuple[str, Part], list[Judgement]] = {}
-    for judgement in column.gates:
-        found.setdefault((judgement.gate.metric, judgement.gate.slice), []).append(judgement)
-    return found
 
 
 def _series(lineup: Lineup, metric: Metric, part: Part, gates: Sequence[_Gates]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ function address(row) {
     state.set("of", row.benchmark);
     state.set("sample", row.id);
   }
-  return `#${state}`;
+  return linkTo(state);
 }
 
 function listRow(row) {

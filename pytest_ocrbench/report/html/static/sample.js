@@ -68,8 +68,4 @@ function facts(row, detail) {
   };
 }
 
-// Keeps a quoted right-to-left letter from reordering the words around it.
-function isolated(words) {
-  const pieces = words.split(/(?<=^")(.+)(?=" \(U\+)/su);
-  return element("span", "", ...pieces.map((piece) => element("bdi", "", visible(piece))));
-}
+const isolated = (words) => isolating(words, /(?<=^")(.+)(?=" \(U\+)/su);

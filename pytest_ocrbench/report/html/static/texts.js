@@ -17,6 +17,12 @@ function visible(text, hidden = UNSAFE) {
   return nodes;
 }
 
+// Keeps quoted right-to-left text from reordering the words around it.
+function isolating(words, quoted) {
+  const pieces = words.split(quoted);
+  return element("span", "", ...pieces.map((piece) => element("bdi", "", visible(piece))));
+}
+
 function directionOf(text) {
   const count = (pattern) => text.slice(0, 2000).match(pattern)?.length ?? 0;
   return 2 * count(RIGHT_TO_LEFT) > count(/\p{L}/gu) ? "rtl" : "ltr";

@@ -40,11 +40,7 @@ function runChoice(row, run, label, answer) {
   return element("label", "", check, element("bdi", "", label), score, flags);
 }
 
-// Keeps a quoted right-to-left word from reordering the sentence around it.
-function isolatedQuotes(sentence) {
-  const pieces = sentence.split(/(?<=")([^"]*)(?="(?:[ ,.]|$))/u);
-  return element("span", "", ...pieces.map((piece) => element("bdi", "", visible(piece))));
-}
+const isolatedQuotes = (sentence) => isolating(sentence, /(?<=")([^"]*)(?="(?:[ ,.]|$))/u);
 
 function named(runs, labels) {
   if (runs.length === labels.length && runs.length > 1) return "all runs";
