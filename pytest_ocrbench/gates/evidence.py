@@ -9,7 +9,7 @@ from pytest_ocrbench.gates.binding import fold, lost_overrides
 from pytest_ocrbench.gates.plan import Plan, lacks_its_copies
 from pytest_ocrbench.gates.safeguards import Safeguards
 from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import DEGRADATIONS, BenchmarkRun, Run
+from pytest_ocrbench.records import DEGRADATION, DEGRADATIONS, BenchmarkRun, Run
 from pytest_ocrbench.scoring import BUILT_IN
 
 _ACCEPT = "`ocrbench accept RUN`"
@@ -55,6 +55,7 @@ def missing_evidence(
                 f"no limit judges the checks that broke on {listed(unseen)}. Add checks = "
                 f"{{ min = 1 }} to [{benchmark.name}.sample], or an aggregate limit on checks"
             )
+    yield from _unseen_copies(benchmark, plan)
     yield from _limits_on_nothing(benchmark, plan)
     if run.baseline is not None:
         yield from _not_compared(benchmark, plan)
@@ -88,6 +89,26 @@ def _not_run(run: Run, benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
         judged = {judgement.gate.id for judgement in run.gates}
         if idle := [gate.id for gate in plan.gates if gate.id not in judged]:
             yield f"{counted(len(idle), 'gate')} not judged: {listed(idle)}. Run them too"
+
+
+def _unseen_copies(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
+    """Whoever gates a degradation must not get "pass" from limits that are blind to its worst."""
+    for degradation in benchmark.degradations:
+        if not any(gate.slice == (DEGRADATION, degradation.kind) for gate in plan.gates):
+            continue
+        safeguards = Safeguards(benchmark, plan, degradation.kind)
+        table = f"[{benchmark.name}.by.{DEGRADATION}.{degradation.kind}]"
+        if unseen := safeguards.unseen_collapses():
+            yield (
+                "no limit judges these copies, which are empty, looping or mostly wrong: "
+                f"{listed(unseen)}. Give {table} a limit on {benchmark.headline.name} that empty "
+                "answers would miss, or choose a milder strength"
+            )
+        if unseen := safeguards.unseen_loops():
+            yield (
+                f"these copies loop, and their scores don't show it: {listed(unseen)}. Add a "
+                f"limit on loop_rate to {table}"
+            )
 
 
 def _limits_on_nothing(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:

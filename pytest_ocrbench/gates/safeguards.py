@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from pytest_ocrbench.gates.binding import sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, COLLAPSED_LOSS, is_collapsed
 from pytest_ocrbench.gates.plan import Plan, is_on_copies
 from pytest_ocrbench.gates.rules import breach
-from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Part, Result
-from pytest_ocrbench.stats.aggregate import SAMPLES, terms_of
+from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Gate, Metric, Part, Result
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
 
 
 class Safeguards:
-    def __init__(self, benchmark: BenchmarkRun, plan: Plan) -> None:
-        """Only originals need safeguards, and a gate on their copies is none."""
-        self._benchmark, self._rules = benchmark.originals, plan.rules.sample
+    def __init__(self, benchmark: BenchmarkRun, plan: Plan, degradation: str | None = None) -> None:
+        """Look at the originals or at one degradation's copies. Neither's gates guard the other."""
+        if degradation is None:
+            self._benchmark = benchmark.originals
+            gates = [gate for gate in plan.gates if not is_on_copies(gate, benchmark)]
+        else:
+            part = DEGRADATION, degradation
+            copies = [result for result in benchmark.results if part in result.sample.parts]
+            self._benchmark = replace(benchmark, results=copies, snapshots="none")
+            gates = [_without_pairing(gate, benchmark) for gate in plan.gates if gate.slice == part]
+        self._rules = plan.rules.sample
         self._metrics = {metric.name: metric for metric in benchmark.metrics}
         self._per_sample = sample_metrics(benchmark)
         self._limited_scores = [
@@ -27,13 +36,12 @@ class Safeguards:
         self._limits_a_cost_against_the_baseline = any(
             self._metrics[name].kind == "cost" for name in plan.rules.regression
         )
-        on_originals = (gate for gate in plan.gates if not is_on_copies(gate, benchmark))
-        self._gates = [gate for gate in on_originals if self._can_fail(gate)]
+        self._gates = [gate for gate in gates if self._can_fail(gate)]
         self._gates_by_part: dict[Part, list[Gate]] = {}
         for gate in self._gates:
             self._gates_by_part.setdefault(gate.slice, []).append(gate)
         is_tight = plan.rules.snapshot_tolerance < COLLAPSED_LOSS
-        self._has_snapshots = benchmark.snapshots == "checked" and is_tight
+        self._has_snapshots = self._benchmark.snapshots == "checked" and is_tight
 
     @property
     def exist(self) -> bool:
@@ -154,7 +162,7 @@ class Safeguards:
 
     def _gates_over(self, result: Result) -> Iterator[Gate]:
         sample = result.sample
-        for part in (None, *sample.slices.items()):
+        for part in sample.parts:
             for gate in self._gates_by_part.get(part, ()):
                 if gate.tolerance is not None:
                     covers = sample.id in self._benchmark.baseline  # If only as a collapse.
@@ -179,6 +187,20 @@ class Safeguards:
         if metric.partial:
             return breach(score, gate.min, gate.max) is not None
         return not _counts_one_fault(metric) or bool(score)
+
+
+def _without_pairing(gate: Gate, benchmark: BenchmarkRun) -> Gate:
+    """Turn a limit on the paired loss into the limit that it puts on the copies' headline."""
+    if gate.metric != PAIRED_LOSS.name:
+        return gate
+    headline = benchmark.headline
+    unbounded = replace(gate, metric=headline.name, min=None, max=None)
+    originals = benchmark.overall.figures.get(headline.name)
+    if originals is None or gate.max is None:
+        return unbounded
+    if headline.higher_is_better:
+        return replace(unbounded, min=originals.value - gate.max)
+    return replace(unbounded, max=originals.value + gate.max)
 
 
 def _counts_one_fault(metric: Metric) -> bool:

@@ -121,6 +121,37 @@ def test_limits_on_copies_alone_earn_no_pass(run, site):
     assert done.run["verdict"] == "incomplete"
 
 
+@pytest.mark.parametrize(
+    ("line", "on_blur"),
+    [
+        ("pass_rate = { min = 1 }", ""),  # With no sample limit, every copy passes.
+        ("loop_rate = { max = 0 }", ""),
+        ("empty_rate = { max = 0 }", GOLD + " and so on" * 60),
+        ("cer = { max = 50 }", "zzz qqq xxx www"),
+        ("paired_loss = { max = 0.9 }", ""),  # The originals have only 0.875 to lose.
+    ],
+    ids=["pass_rate", "loop_rate", "empty_rate", "cer", "paired_loss"],
+)
+def test_a_gated_degradation_needs_a_limit_that_sees_collapsed_copies(
+    run, site, workers, line, on_blur
+):
+    site.thresholds(
+        f"[pages.aggregate]\ncer = {{ max = 0.2 }}\n[pages.by.degradation.blur]\n{line}"
+    )
+    words = BLUR, "--ocr-model-option=lost=7", "--ocr-require-pass", workers
+    assert run(*words).run["verdict"] == "pass"
+    done = run(*words, f"--ocr-model-option=on_blur={on_blur}")
+    assert set(done.gates.values()) == {"passed"}
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert "[pages.by.degradation.blur] a limit on cer" in done.run["reasons"][0]
+
+
+@pytest.mark.parametrize("line", ["cer = { max = 0.9 }", "paired_loss = { max = 0.9 }"])
+def test_a_loose_limit_that_empty_copies_would_miss_is_enough(run, site, line):
+    site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\n{line}")
+    assert run(BLUR, f"--ocr-model-option=on_blur={GOLD[:10]}").run["verdict"] == "pass"
+
+
 def test_an_error_on_a_copy_fails_the_run(run, site):
     site.thresholds(LIMITS)
     done = run(BLUR, "--ocr-model-option=on_blur=raise", "--ocr-report=report.html")
