@@ -87,14 +87,17 @@ def agreements(gold: str, answers: Iterable[str], count: int) -> list[Agreement]
         if sum(end - start for start, end in matches) >= _LEAST_MATCHED * len(truth.keys):
             for start, end in matches:
                 doubted.difference_update(range(2 * start + 1, 2 * end))
+            if not blocks or blocks[0][0] == "equal":  # Nothing was read before the first word.
+                doubted.discard(0)
+            if not blocks or blocks[-1][0] == "equal":
+                doubted.discard(2 * len(truth.keys))
             for place, reading in _other_readings(truth, words, blocks, doubted):
                 votes[place] += 1
                 readings.setdefault(place, reading)
         left = count - heard
         hopeful = (place for place, models in votes.items() if models + left >= needed)
         votes = Counter({p: votes[p] for p in hopeful if _is_doubted(p[0], p[1], doubted)})
-        has_doubts = any(slot % 2 or 0 < slot < 2 * len(truth.keys) for slot in doubted)
-        if not votes and (left < needed or not has_doubts):
+        if not votes and (left < needed or not doubted):
             break
     found = [
         Agreement(

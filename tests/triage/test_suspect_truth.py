@@ -1,3 +1,4 @@
+import itertools
 import random
 import shutil
 
@@ -87,6 +88,13 @@ def test_one_model_that_reads_the_gold_clears_it():
     for answers in ([typo, typo, PROSE], [PROSE, typo, typo], [typo, typo.replace("prig", "trig")]):
         assert agreed(PROSE, *answers) == []
     assert agreed(PROSE, "", typo, typo) == [("brig", "prig", 2)]
+
+
+def test_it_also_clears_words_before_and_after_the_gold():
+    for longer in (f"Incipit {PROSE}", f"{PROSE} Finis"):
+        for answers in itertools.permutations([longer, longer, PROSE]):
+            assert agreed(PROSE, *answers) == []
+        assert len(agreed(PROSE, "", longer, longer)) == 1
 
 
 def test_format_marks_order_and_empty_answers_are_no_agreement():
