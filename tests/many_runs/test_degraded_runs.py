@@ -152,6 +152,19 @@ def test_a_loose_limit_that_empty_copies_would_miss_is_enough(run, site, line):
     assert run(BLUR, f"--ocr-model-option=on_blur={GOLD[:10]}").run["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(("most", "verdict"), [(0.9, "fail"), (1, "incomplete")])
+def test_blank_copies_dont_pass_where_the_headline_counts_up(run, bench, site, most, verdict):
+    for image in (site.path / "images").glob("*.png"):
+        image.with_suffix(".md").write_text(GOLD)
+    site.thresholds(
+        "[pages.aggregate]\ndocument = { min = 0.9 }\n"
+        f"[pages.by.degradation.blur]\npaired_loss = {{ max = {most} }}"
+    )
+    words = site.MODEL, "--ocr-data=pages=images", BLUR
+    assert bench(*words).run["verdict"] == "pass"
+    assert bench(*words, "--ocr-model-option=on_blur=").run["verdict"] == verdict
+
+
 def test_an_error_on_a_copy_fails_the_run(run, site):
     site.thresholds(LIMITS)
     done = run(BLUR, "--ocr-model-option=on_blur=raise", "--ocr-report=report.html")
