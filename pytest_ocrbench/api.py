@@ -10,7 +10,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pytest_ocrbench import runfile
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
 from pytest_ocrbench.evaluation.loading import Evaluation
@@ -22,6 +21,7 @@ from pytest_ocrbench.options import as_text
 from pytest_ocrbench.records import Run, Verdict
 from pytest_ocrbench.report import flat
 from pytest_ocrbench.report.terminal import summary_lines
+from pytest_ocrbench.stored import run_reading, run_writing
 
 Place = str | os.PathLike[str]
 
@@ -45,7 +45,7 @@ class OcrRun:
 
     def save(self, path: Place) -> None:
         """Write the run file."""
-        runfile.write_run(self._run, typed_path(path))
+        run_writing.write_run(self._run, typed_path(path))
 
     def report(self, path: Place, data: Place | Mapping[str, Place] | None = None) -> None:
         """Write the HTML report. `data` says where the images are, if they have moved."""
@@ -70,7 +70,7 @@ class OcrRun:
 
 def read_run(path: Place) -> OcrRun:
     """Open a run file, from `--ocr-json` or `save`."""
-    return OcrRun(runfile.read_run(_path("path", path)))
+    return OcrRun(run_reading.read_run(_path("path", path)))
 
 
 def evaluate(
@@ -80,6 +80,7 @@ def evaluate(
     benchmarks: str | Sequence[str] | Mapping[str, Any] = (),
     thresholds: Place | None = None,
     baseline: Place | None = None,
+    new_images: bool = False,
     label: str = "",
     name: str | None = None,
     model_options: Mapping[str, Any] | None = None,
@@ -134,8 +135,11 @@ def evaluate(
         cache=_path("cache", ".ocrbench" if cache is True else cache) if cache else None,
         limit=None if limit is None else parsing.whole_number("limit", str(limit), 1),
         seed=parsing.whole_number("seed", str(seed), 0),
-        command="" if live else parsing.rerun_command((), typed),
+        command=""
+        if live
+        else parsing.rerun_command(["--ocr-new-images"] * bool(new_images), typed),
         folder=here,
+        new_images=bool(new_images),
     )
     extensions = Extensions(
         benchmarks=benchmarks if isinstance(benchmarks, Mapping) else {},

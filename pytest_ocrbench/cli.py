@@ -6,24 +6,22 @@ import argparse
 import math
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, counted, listed
 from pytest_ocrbench.evaluation.accepting import accept, write_limits
-from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.comparing import Baseline, usual_baseline
 from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.evaluation.lining_up import line_up
-from pytest_ocrbench.evaluation.outputs import LAST_RUN, with_step_summary
+from pytest_ocrbench.evaluation.merging import merge
+from pytest_ocrbench.evaluation.outputs import LAST_RUN, keep_as_last, with_step_summary
 from pytest_ocrbench.evaluation.parsing import data_copies
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
-from pytest_ocrbench.gates.merge import merge
-from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.gates.verdict import is_success, rejudge
 from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.records import Run
@@ -33,16 +31,18 @@ from pytest_ocrbench.report.ranked import drift_lines, left_out_lines, ranking_l
 from pytest_ocrbench.report.spreadsheet import LONGEST_CELL, write_csv, write_rows
 from pytest_ocrbench.report.standings import COLUMNS, Board
 from pytest_ocrbench.report.terminal import summary_lines
-from pytest_ocrbench.runfile import is_run_file, read_run, write_run
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
 from pytest_ocrbench.stats.lineup import Contest
+from pytest_ocrbench.stored.cache import Cache
+from pytest_ocrbench.stored.run_reading import is_run_file, read_run
+from pytest_ocrbench.stored.run_writing import write_run
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.suites import base, suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _THRESHOLDS = Path("thresholds.toml")
-_BASELINE = Path("baseline.json")
-_CACHE = Path(".ocrbench")
+_CACHE = LAST_RUN.parent
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,20 +66,21 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("-o", "--output", type=Path, required=needs_output, help=about)
         about = "exit with 0 only if the verdict is pass"
         sub.add_argument("--require-pass", action="store_true", help=about)
+        about = "the images may differ from the baseline's"
+        sub.add_argument("--new-images", "--ocr-new-images", action="store_true", help=about)
         sub.add_argument(
             "-v", "--verbose", action="store_true", help="print all figures and failures"
         )
 
     def calibrating(sub: argparse.ArgumentParser) -> None:
-        sub.add_argument("run", type=Path)
-        sub.add_argument(
-            "--loosen", action="store_true", help="allow weaker limits than the file's"
-        )
+        sub.add_argument("run", type=Path, nargs="?", help="default: the last run")
+        about = "take a run that failed, and write the accepted limits anew from it"
+        sub.add_argument("--loosen", action="store_true", help=about)
 
     sub = command("accept", _accept)
     calibrating(sub)
-    about = "default: %(default)s"
-    sub.add_argument("--baseline", type=Path, metavar="FILE", default=_BASELINE, help=about)
+    about = "default: baseline.json beside the thresholds"
+    sub.add_argument("--baseline", type=Path, metavar="FILE", help=about)
     sub.add_argument("--thresholds", type=Path, metavar="FILE", help=f"default: {_THRESHOLDS}")
 
     sub = command("calibrate", _calibrate)
@@ -120,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     command("list", _list)
 
     sub = command("prune", _prune)
-    sub.add_argument("run", type=Path, nargs="?", default=_CACHE / LAST_RUN, help="%(default)s")
+    sub.add_argument("run", type=Path, nargs="?", default=LAST_RUN, help="%(default)s")
     sub.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
     sub = command("cache", _cache)
@@ -147,16 +148,6 @@ def _say(text: str = "") -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _say_when_done(steps: Iterable[str]) -> None:
-    """A reader that stops, such as `head`, must not stop the work between two files."""
-    done: list[str] = []
-    try:
-        done.extend(steps)
-    finally:
-        for line in done:
-            _say(line)
-
-
 def _spare_runs(output: Path | None) -> None:
     """`-o *.json`, with the output forgotten, would take the first run file for it."""
     if output is not None and is_run_file(output):
@@ -168,54 +159,81 @@ def _spare(output: Path | None, *inputs: Path | None, flag: str = "-o") -> None:
         raise InputError(f"{flag} {output} would overwrite an input. Choose another file.")
 
 
-def _against(run: Run, path: Path) -> Run:
+def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
+    stored = Thresholds(*run.thresholds or ())
+    if not (chosen or _THRESHOLDS.exists()):
+        return stored
+    thresholds = Thresholds.read(chosen or _THRESHOLDS)
+    if not chosen and stored.name != thresholds.name and stored.text != thresholds.text:
+        raise InputError(
+            f"The run was made with {stored.name}, but this folder has {thresholds.name}. "
+            "Choose with --thresholds FILE."
+        )
+    return thresholds
+
+
+def _against(run: Run, path: Path, only: Callable[[str], bool] | None = None) -> Run:
     baseline = Baseline(read_run(path), path, Path.cwd())
-    benchmarks = {
-        name: baseline.pair(one, [result.sample for result in one.results], run.model.name)
-        for name, one in run.benchmarks.items()
-    }
-    model, names = baseline.model, baseline.run.benchmark_names
-    run = replace(run, benchmarks=benchmarks, baseline=model, baseline_benchmarks=names)
-    return baseline.with_old_notes(run)
+    if (baseline.run.model, baseline.run.created) == (run.model, run.created):
+        raise InputError(
+            f"{path} is the very run that is to be judged, and would prove nothing. Give the "
+            "baseline and a later run."
+        )
+    return baseline.pair_run(run, only and list(filter(only, baseline.run.benchmarks)))
 
 
-def _judge(run: Run, arguments: argparse.Namespace) -> int:
-    thresholds = stored = Thresholds(*run.thresholds or ())
-    source = f"the run's own copy of {stored.name}" if stored.text else "no thresholds"
-    if arguments.thresholds or _THRESHOLDS.exists():
-        thresholds = Thresholds.read(arguments.thresholds or _THRESHOLDS)
-        source = thresholds.name
-        if not arguments.thresholds and stored.name != source and stored.text != thresholds.text:
-            raise InputError(
-                f"The run was made with {stored.name}, but this folder has {source}. "
-                "Choose with --thresholds FILE."
-            )
+def _judge(run: Run, thresholds: Thresholds, arguments: argparse.Namespace) -> Run:
+    source = thresholds.name
+    if not (arguments.thresholds or _THRESHOLDS.exists()):
+        source = f"the run's own copy of {source}" if thresholds.text else "no thresholds"
+    run = replace(run, new_images=run.new_images or arguments.new_images)
     run = rejudge(run, thresholds, [*suites(), *named_models()])
     run = replace(run, notes=[f"Judged by {source}.", *run.notes])
     if arguments.output:
         write_run(run, arguments.output)
     for text, _ in summary_lines(with_step_summary(run), arguments.verbose):
         _say(text)
-    tolerated = ("pass",) if arguments.require_pass else ("pass", "incomplete")
-    return 0 if run.verdict in tolerated else _FAILED
+    return run
 
 
 def _compare(arguments: argparse.Namespace) -> int:
     """judge a run against an earlier one; -v shows all changes"""
     _spare(arguments.output, arguments.old, arguments.thresholds)
-    return _judge(_against(read_run(arguments.new), arguments.old), arguments)
+    run = _against(read_run(arguments.new), arguments.old)
+    run = _judge(run, _thresholds_for(run, arguments.thresholds), arguments)
+    return 0 if is_success(run, arguments.require_pass) else _FAILED
 
 
 def _merge(arguments: argparse.Namespace) -> int:
     """join the shards of a run, and judge the gates"""
     _spare(arguments.output, *arguments.runs, arguments.baseline, arguments.thresholds)
     run = merge([(str(path), read_run(path)) for path in arguments.runs])
-    return _judge(_against(run, arguments.baseline) if arguments.baseline else run, arguments)
+    thresholds = _thresholds_for(run, arguments.thresholds)
+    usual = usual_baseline(arguments.thresholds or _THRESHOLDS)
+    if arguments.baseline:
+        run = _against(run, arguments.baseline)
+    elif run.baseline is None and usual.exists() and any(map(thresholds.accepts, run.benchmarks)):
+        run = _against(run, usual, only=thresholds.accepts)
+    run = _judge(run, thresholds, arguments)
+    keep_as_last(run, LAST_RUN, None)
+    return 0 if is_success(run, arguments.require_pass) else _FAILED
+
+
+def _chosen_run(path: Path | None) -> Run:
+    if path is not None:
+        return read_run(path)
+    if not LAST_RUN.exists():
+        raise InputError(f"There is no last run here, in {LAST_RUN}. Name a run file.")
+    run = read_run(LAST_RUN)
+    when = f", {run.created[:16].replace('T', ' ')} UTC" * bool(run.created)
+    names = f" on {listed(run.benchmark_names)}" * bool(run.benchmark_names)
+    _say(f"The last run is {run.model.called}{names}{when} ({LAST_RUN}).")
+    return run
 
 
 def _accept(arguments: argparse.Namespace) -> None:
-    """make a run the baseline, and bring the thresholds and snapshots in line with it"""
-    run, thresholds = read_run(arguments.run), arguments.thresholds or _THRESHOLDS
+    """make a run the baseline, and bring the accepted limits and the snapshots in line with it"""
+    run, thresholds = _chosen_run(arguments.run), arguments.thresholds or _THRESHOLDS
     if not arguments.thresholds and run.thresholds:
         made_with = run.thresholds[0]
         if made_with != _THRESHOLDS.name or not _THRESHOLDS.exists():
@@ -223,14 +241,15 @@ def _accept(arguments: argparse.Namespace) -> None:
                 f"The run was made with {made_with}, which is not this folder's {_THRESHOLDS}. "
                 "Choose with --thresholds FILE."
             )
-    if thresholds.resolve() == arguments.baseline.resolve():
-        raise InputError("--baseline and --thresholds name one file. Give each its own.")
-    _say_when_done(accept(run, arguments.run, thresholds, arguments.baseline, arguments.loosen))
+    baseline = arguments.baseline or usual_baseline(thresholds)
+    for line in accept(run, thresholds, baseline, Path.cwd(), arguments.loosen):
+        _say(line)
 
 
 def _calibrate(arguments: argparse.Namespace) -> None:
-    """write thresholds from an accepted run"""
-    _say_when_done(write_limits(read_run(arguments.run), arguments.output, arguments.loosen))
+    """write the accepted limits from a run, and leave the baseline alone"""
+    for line in write_limits(_chosen_run(arguments.run), arguments.output, arguments.loosen):
+        _say(line)
 
 
 def _lined_up(arguments: argparse.Namespace) -> tuple[Contest, list[Board]]:

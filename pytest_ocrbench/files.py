@@ -6,9 +6,10 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -86,6 +87,27 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             aside.unlink()
+
+
+def replace_together(files: Mapping[Path, bytes]) -> None:
+    """Write all of the files or none. Each is written aside before the first is renamed."""
+    before = {path: read_bytes(path, sys.maxsize) for path in files if path.is_file()}
+    new = [path for path in files if not path.exists()]
+    try:
+        with ExitStack() as renames:
+            for path, content in files.items():
+                stream = renames.enter_context(replacing(path))
+                stream.write(content)
+                stream.flush()
+    except BaseException:
+        for path in new:
+            with suppress(OSError):
+                path.resolve().unlink()
+        for path, content in before.items():
+            if path.read_bytes() != content:
+                with replacing(path) as stream:
+                    stream.write(content)
+        raise
 
 
 def digest(*parts: object) -> str:

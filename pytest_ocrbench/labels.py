@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from pytest_ocrbench.records import ModelInfo
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _ANSWER_FILES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
-_OPTION = "--ocr-model-option="
 
 
 def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | None = None) -> str:
@@ -33,19 +30,6 @@ def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | Non
     if not base.strip("."):
         base = model.name
     return f"{base}@{revision}" if revision else base
-
-
-def labelled(model: ModelInfo, command: str = "") -> ModelInfo:
-    """Give a model that was stored without a label one from its SPEC and its run's command."""
-    if model.label:
-        return model
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = []
-    pairs = (word.removeprefix(_OPTION).partition("=") for word in words if _OPTION in word)
-    options = {key.strip(): value.strip() for key, _, value in pairs}
-    return replace(model, implied_label=default_label(model, options))
 
 
 def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:

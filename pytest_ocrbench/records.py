@@ -215,22 +215,23 @@ class Prediction:
     """The extent of the model's coordinates: x runs to frame[0] and y to frame[1]."""
     tokens: int | None = None
     seconds: float | None = None
+    """This page's share of its batch's time."""
     drafted: int = 0
     accepted: int = 0
     """Of the `drafted` tokens offered to the model, those that it agreed with."""
     served: str | None = None
     """The model's name, as a server reported it."""
     cached: bool = False
-    own_time: bool = False
-    """`seconds` is this page's share. Stored answers without this may hold their whole batch's."""
     repeats: Sequence[str] = ()
     """Further answers to the same question, in official predictions that vote."""
     prompt_tokens: int | None = None
     """As a server counted them, the image's included."""
     markup: str | None = None
-    """The markup of `raw`. None is DocTags, or no markup."""
+    """The markup of `raw`, if `text` was converted from one."""
     blank_image: bool = False
     """Nothing could be seen on the image that the model was given."""
+    image_digest: str | None = None
+    """Of the image that this is an answer to, if that is known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,11 +258,9 @@ class Metric:
     kind: Literal["score", "rate", "cost", "user"] = "score"
     """A scorer's; a share of flagged or passing samples; seconds or tokens; a user's function."""
     partial: bool = False
-    """It may look at a part of the page alone, so that an unreadable answer can score well."""
+    """It looks at a part of the page, such as its tables, to which the headline may be blind."""
     code: str = ""
     """A digest of the user's function."""
-    stands_alone: bool = False
-    """The headline may be blind to what it judges, so calibrating gives it limits too."""
 
     @property
     def is_fraction(self) -> bool:
@@ -274,6 +273,17 @@ class Metric:
 
     def covers(self, slices: Mapping[str, str]) -> bool:
         return all(slices.get(name) in values for name, values in self.where.items())
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """A sample's score that is past a limit."""
+
+    metric: str
+    value: float
+    side: Literal["min", "max"]
+    limit: float
+    origin: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -304,8 +314,9 @@ class Result:
     """The commonest (gold, answer, count) character swaps."""
     hint: str = ""
     """A next step that follows from the flags."""
-    misses: Sequence[str] = ()
-    """The sample limits that it broke, in words."""
+    misses: Sequence[Miss] = ()
+    broke: bool = False
+    """It is far worse than in the baseline. That is an xfail, and a gate counts such pages."""
     outcome: Outcome = "passed"
     test: Outcome = "passed"
     """What its test made of it apart from the limits: the snapshot, a user's marks and asserts."""
@@ -365,10 +376,16 @@ class Gate:
     min: float | None = None
     max: float | None = None
     tolerance: float | None = None
-    """Set for a regression gate."""
+    """Set for a gate against the baseline. With a `share`, judging fills it in."""
+    share: float | None = None
+    """The tolerance, as a share of the baseline's error."""
     strict: bool = False
     family: int = 1
-    """How many gates share this one's chance of a false alarm, against a baseline or on a draw."""
+    """How many gates share this one's chance of a false alarm."""
+    accepted: bool = False
+    """It is a line of the `accepted` table, and so has both a limit and a tolerance."""
+    cap: float | None = None
+    """The most that one sample's error counts as, under an accepted limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -378,9 +395,9 @@ class Judgement:
     value: float | None
     message: str
     change: Change | None = None
-    """For a regression gate, with the interval corrected for the gate's family."""
-    within_noise: bool = False
-    """Inconclusive, but no worse than noise makes some slice. Any other keeps a run from "pass"."""
+    """For a gate against the baseline."""
+    waits: bool = False
+    """Inconclusive only because a part of its samples ran, which says nothing against them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -395,6 +412,8 @@ class Pairing:
     removed: Sequence[str] = ()
     lost_values: Sequence[tuple[str, str]] = ()
     """Slice values that only the baseline has."""
+    new_values: Sequence[tuple[str, str]] = ()
+    """Those that only this run has."""
     lost_snapshots: bool = False
     moved_from: str = ""
     """The baseline's revision of a data set on the hub, if this run got another without asking."""
@@ -436,6 +455,12 @@ class BenchmarkRun:
     """By degradation and metric: the figure of the originals, and of their copies."""
     diagnosis: int = 1
     """The edition of the rules that gave its scores, flags and causes."""
+    compared: bool = False
+    """The run's baseline is this benchmark's too."""
+    lost: Sequence[str] = ()
+    """The samples that were meant to run, and did not report."""
+    limits: str = ""
+    """Its own tables, as TOML. They hold where the thresholds have none for it."""
 
     @property
     def is_draw(self) -> bool:
@@ -503,12 +528,12 @@ class ModelInfo:
     spec: str = ""
     label: str = ""
     """What people call this checkpoint."""
-    implied_label: str = field(default="", compare=False)
-    """Made up for a run file that has no label, and not written back to it."""
+    knows_weights: bool = True
+    """The fingerprint is sure to change with the weights."""
 
     @property
     def called(self) -> str:
-        return self.label or self.implied_label or self.name
+        return self.label or self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -518,6 +543,8 @@ class Run:
     verdict: Verdict = "incomplete"
     reasons: Sequence[str] = ()
     """Why the verdict is not "pass"."""
+    part_is_fine: bool = False
+    """It is incomplete only because the user chose a part, and that part was judged."""
     gates: Sequence[Judgement] = ()
     notes: Sequence[str] = ()
     faults: Sequence[str] = ()
@@ -525,7 +552,12 @@ class Run:
     gaps: Sequence[str] = ()
     """What kept the run from being whole apart from missing samples, such as Ctrl-C."""
     baseline: ModelInfo | None = None
+    baseline_created: str = ""
     baseline_benchmarks: Sequence[str] = ()
+    new_images: bool = False
+    """The user is judging a change of images, so they may differ from the baseline's."""
+    last_failed: bool = False
+    """pytest's --lf chose the tests, and may have passed over whole benchmarks."""
     shard: tuple[int, int] | None = None
     thresholds: tuple[str, str] | None = None
     """The name and text of the thresholds file, so that the run can be judged again anywhere."""

@@ -106,17 +106,26 @@ def _run_here(pytester, words):
             libraries.restore()
 
 
+def _has_limits(folder, words):
+    flags = ("--ocr-thresholds", "--ocr-accept", "--snapshot-update")
+    files = (folder / "thresholds.toml", Path("thresholds.toml"), folder / "ocr_snapshots")
+    return any(word.startswith(flags) for word in words) or any(map(Path.exists, files))
+
+
 @pytest.fixture
 def bench(pytester):
     """Run pytest in an empty folder. Workers and model hosts are real processes.
 
     pytest's own is this one, unless a test of signals or imports asks for one `apart`.
+    With nothing to judge a run by, it is only scored, unless the test wants it `judged`.
     """
 
-    def run(*args, to="run.json", apart=False):
+    def run(*args, to="run.json", apart=False, judged=False):
         path = pytester.path / to
         path.unlink(missing_ok=True)
         words = [*_UNUSED_PLUGINS, *map(str, args), f"--ocr-json={path}"]
+        if not (judged or _has_limits(pytester.path, words)):
+            words.append("--ocr-score-only")
         if apart:
             result = pytester.runpytest_subprocess(*words, timeout=600)
         else:

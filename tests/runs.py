@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 from pytest_ocrbench.gates.baseline import with_baseline
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
+from pytest_ocrbench.gates.binding import accepted_tolerance, bind
+from pytest_ocrbench.gates.calibrate import calibrate
+from pytest_ocrbench.stored.thresholds_editing import with_accepted
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
 from pytest_ocrbench.scoring.text import Text
@@ -42,6 +45,16 @@ def judged(run, thresholds="", baseline=None):
         paired = with_baseline(run.benchmarks["pages"], baseline, "old.json")
         run = replace(run, benchmarks={"pages": paired}, baseline=baseline.model)
     return rejudge(run, Thresholds(text=thresholds), ["churro", "qwen2.5-vl-3b"])
+
+
+def accepted(run, text="", loosen=False):
+    """Return the thresholds with the run's `accepted` table. Pass a judged run to pair it."""
+    thresholds, benchmark = Thresholds(text=text), run.benchmarks["pages"]
+    if not benchmark.overall.figures:
+        benchmark = judged(run).benchmarks["pages"]
+    old = {} if loosen else bind(thresholds, run.model.name, benchmark).accepted
+    tolerance = accepted_tolerance(thresholds.entries)
+    return with_accepted(thresholds, {"pages": calibrate(benchmark, old)}, {"pages": tolerance})
 
 
 def outcomes(run):

@@ -1,22 +1,15 @@
-"""Simulated releases, judged by the real regression gates and the real ranking."""
+"""Simulated weekly releases, judged by the real verdict, and simulated rankings."""
 
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from runs import lineup_of, result, run_of
-from scipy import stats
+from runs import accepted, judged, lineup_of, run_of
 
-from pytest_ocrbench.gates.binding import bind
-from pytest_ocrbench.gates.judge import Judge
-from pytest_ocrbench.gates.plan import plan_gates
-from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import Metric
-from pytest_ocrbench.stats.figures import Figures
+from pytest_ocrbench.records import Prediction, Result, Sample
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.ranking import standings
 
 NOISE = 0.02
-METRIC = Metric("similarity", True, across="cluster")
 NOISES = {
     "normal": lambda rng, n: rng.normal(0, NOISE, n),
     "heavy-tailed": lambda rng, n: rng.standard_t(3, n) * NOISE / 3**0.5,
@@ -26,42 +19,61 @@ NOISES = {
 }
 
 
-def simulate(runs, slices, noise="normal", drop=None, tolerance=0.0, pages=30):
-    """Return the share of runs with each verdict, and of those that a paired t-test would fail.
+@dataclass
+class Pages:
+    """Pages of unequal length and difficulty. Each run draws its own errors on them."""
 
-    `drop` is in standard errors of the first slice's change, beyond the tolerance. With one, only
-    that slice's gate is judged.
-    """
-    rng, count = np.random.default_rng(2026), slices * pages
-    shift = np.zeros(count)
-    if drop is not None:
-        shift[:pages] = tolerance + drop * NOISE * (2 / pages) ** 0.5
+    lengths: np.ndarray
+    rates: np.ndarray
+    folders: np.ndarray
+    rng: np.random.Generator
+    looping: float = 0.0
+    """The chance that a page loops in any one run."""
+    noise: float = 0.15
 
-    def results(cers):
-        return [result(f"{n:05}", cer, cluster=f"{n // pages:02}") for n, cer in enumerate(cers)]
+    @classmethod
+    def make(cls, count, folders, seed, median=0.03, **more):
+        rng = np.random.default_rng([count, folders, seed])
+        rates = np.minimum(median * rng.lognormal(0, 0.8, count), 0.5)
+        return cls(rng.integers(400, 1400, count), rates, np.arange(count) % folders, rng, **more)
 
-    benchmark = run_of(results(shift), [METRIC]).benchmarks["pages"]
-    by = ["cluster"] if slices > 1 else []
-    text = f"[pages.regression]\nsimilarity = {{ tolerance = {tolerance}, by = {by} }}"
-    gates = plan_gates(benchmark, bind(Thresholds(text=text), "m", benchmark), True).gates
-    t = stats.t.isf(0.025 / gates[0].family, pages - 1)
-    if drop is not None:
-        gates = [gates[slices > 1]]
-    found = Counter()
-    for _ in range(runs):
-        difficulty = rng.uniform(0.1, 0.35, count)
-        cers = [np.minimum(difficulty + s + NOISES[noise](rng, count), 1) for s in (0, shift)]
-        old, new = {one.sample.id: one for one in results(cers[0])}, results(cers[1])
-        paired = replace(benchmark, results=new, baseline=old)
-        judge = Judge(paired, Figures([METRIC], new, old), ())
-        outcomes = {j.outcome for j in map(judge.judge, gates) if not j.within_noise}
-        failed, undecided = "failed" in outcomes, "inconclusive" in outcomes
-        found["fail" if failed else "incomplete" if undecided else "pass"] += 1
+    def run(self, times=1.0):
+        count, rng = len(self.rates), self.rng
+        rates = np.minimum(self.rates * times * rng.lognormal(0, self.noise, count), 1)
+        edits = np.where(rng.random(count) < self.looping, 5000, rng.binomial(self.lengths, rates))
+        found = rng.binomial(3, (1 - rates) ** 5) * (edits < 5000)
+        results = [
+            Result(
+                Sample(f"f{folder}/{n:05}", None, "gold", {"folder": f"f{folder}"}),
+                Prediction("answer"),
+                {"cer": wrong / length, "numbers": numbers / 3},
+                {"cer": (wrong, length), "numbers": (numbers, 3)},
+                flags=["loop"] * (wrong == 5000),
+            )
+            for n, (folder, wrong, length, numbers) in enumerate(
+                np.stack([self.folders, edits, self.lengths, found], axis=1).tolist()
+            )
+        ]
+        run = run_of(results)
+        metrics = [metric for metric in Text.METRICS if metric.name in results[0].scores]
+        return replace(run, benchmarks={"pages": replace(run.benchmarks["pages"], metrics=metrics)})
 
-        changes = (cers[1] - cers[0]).reshape(slices, pages)[: None if drop is None else 1]
-        bar = np.maximum(t * stats.sem(changes, axis=1), tolerance)
-        found["t-test"] += bool((changes.mean(axis=1) > bar).any())
-    return {key: found[key] / runs for key in ("fail", "incomplete", "pass", "t-test")}
+
+def weeks(pages, count, times=lambda week: 1.0):
+    """Yield each week's verdict. Each run that does not fail is accepted."""
+    baseline = pages.run()
+    text = accepted(baseline)
+    for week in range(1, count + 1):
+        run = judged(pages.run(times(week)), text, baseline)
+        if run.verdict != "fail":
+            baseline, text = run, accepted(run, text)
+        yield run.verdict
+
+
+def loss_when_stopped(pages):
+    """Let the first folder lose 4% a week, and return by how much it had risen when stopped."""
+    verdicts = weeks(pages, 40, lambda week: np.where(pages.folders == 0, 1.04**week, 1))
+    return 1.04 ** next((n for n, verdict in enumerate(verdicts, 1) if verdict != "pass"), 41) - 1
 
 
 def simulate_rankings(rankings, checkpoints=5, noise="normal", pages=30, drop=0.0):

@@ -109,7 +109,6 @@ def _prediction(row: dict[str, Any]) -> Prediction | None:
         finish_reason=reason if reason and isinstance(reason, str) else None,
         tokens=None if tokens is None else round(tokens),
         seconds=seconds,
-        own_time=seconds is not None,
     )
 
 

@@ -2,78 +2,192 @@
 
 from __future__ import annotations
 
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, counted, listed
+from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots, snapshot_path
-from pytest_ocrbench.files import replacing
-from pytest_ocrbench.gates.baseline import lost_copies
-from pytest_ocrbench.gates.binding import bind, lost_overrides
-from pytest_ocrbench.gates.calibrate import Calibration, calibrate
+from pytest_ocrbench.files import replace_together
+from pytest_ocrbench.gates.binding import accepted_tolerance, bind, entries_for, lost_overrides
+from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.collapse import is_collapsed
-from pytest_ocrbench.gates.thresholds import Thresholds
-from pytest_ocrbench.records import Run
-from pytest_ocrbench.runfile import read_run
+from pytest_ocrbench.gates.verdict import rejudge
+from pytest_ocrbench.records import BenchmarkRun, Pairing, Run
+from pytest_ocrbench.report.acceptance import changed_limits, sensitivity
+from pytest_ocrbench.stored.run_reading import read_run
+from pytest_ocrbench.stored.run_writing import run_lines
+from pytest_ocrbench.stored.thresholds import Lines, Thresholds
+from pytest_ocrbench.stored.thresholds_editing import with_accepted
 
-_MOST_UNMET = 20
-
-
-def write_limits(run: Run, path: Path, loosen: bool) -> Iterator[str]:
-    """Calibrate, and yield lines that tell of it."""
-    calibration = _calibration(run, path, loosen)
-    yield from _save(calibration, path)
-    yield from (f"Warning: {doubt}." for doubt in _nothing_read(run))
-    if calibration.unmet:
-        yield f"This run misses limits that were kept. --loosen moves them:\n{_unmet(calibration)}"
+_MOST_REASONS = 20
 
 
-def accept(run: Run, source: Path, thresholds: Path, baseline: Path, loosen: bool) -> Iterator[str]:
-    """`source` is the run's file. All that can be refused is, before anything is written."""
-    calibration = _calibration(run, thresholds, loosen)
-    if calibration.unmet:
-        how = "Mend those limits by hand" if loosen else "To weaken them, add --loosen"
+def write_limits(run: Run, path: Path, loosen: bool) -> list[str]:
+    """Calibrate, and return lines that tell of it."""
+    _require_whole(run)
+    limits = _Limits(run, path, loosen)
+    replace_together(limits.files)
+    lines = [*limits.lines(), *(f"Warning: {doubt}." for doubt in _nothing_read(run))]
+    if limits.unmet:
+        lines.append(f"This run misses limits that stay:\n{_indented(limits.unmet)}")
+    return lines
+
+
+def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool) -> list[str]:
+    """Write all of the files or none, and return lines that tell of it. `home` has snapshots."""
+    if thresholds.resolve() == baseline.resolve():
         raise InputError(
-            f"{source} misses limits of {thresholds}, so nothing was written. {how}.\n"
-            f"{_unmet(calibration)}"
+            f"{baseline} is named for the baseline and the thresholds. Give two files."
         )
-    old = read_run(baseline) if baseline.exists() else None
-    written = Thresholds(thresholds.name, calibration.text)
-    if not loosen and (doubt := next(_doubts(run, old, written), None)):
-        raise InputError(f"{source}: {doubt}. Nothing was written. If you mean it, add --loosen.")
-    snapshots = {name: Snapshots(Path.cwd(), run.model.name, name) for name in run.benchmarks}
+    _require_whole(run)
+    old = Baseline(read_run(baseline), baseline, home) if baseline.exists() else None
+    before = _thresholds(thresholds)
+    try:
+        # The files may have changed since the run, or it may have been judged by others.
+        judged = _judged(old.pair_run(run, old.run.benchmarks) if old else run, before)
+    except InputError as error:
+        if not loosen:
+            raise _refusal([str(error)]) from None
+        judged = _judged(_alone(run), before)
+    limits = _Limits(judged, thresholds, loosen)
+    if not loosen:
+        failures = [why for one in (run, judged) if one.verdict == "fail" for why in _failures(one)]
+        if why := failures or limits.unmet or [*_nothing_read(run), *_losses(run, old, before)]:
+            raise _refusal(list(dict.fromkeys(why)))
 
-    yield from _save(calibration, thresholds)
-    with source.open("rb") as stream, replacing(baseline) as copy:
-        shutil.copyfileobj(stream, copy)
-    yield f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint})."
+    files = {**limits.files, baseline: b"".join(run_lines(run, baseline))}
+    is_first = old is None and not any(limits.existed.values())
+    lines = []
+    if agreed := run.gaps if is_first and judged.verdict != "fail" else judged.reasons:
+        lines.append(f"Its verdict is {judged.verdict}. You are agreeing to this:")
+        lines.append(_indented(list(agreed)))
+    lines += limits.lines()
+    lines.append(f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint}).")
     for name, benchmark in run.benchmarks.items():
-        if (stored := snapshots[name]).exists:
-            tolerance = bind(written, run.model.name, benchmark).snapshot_tolerance
+        if (stored := Snapshots(home, run.model.name, name)).exists:
+            tolerance = bind(before, run.model.name, judged.benchmarks[name]).snapshot_tolerance
             for result in benchmark.originals.results:
                 stored.update(result.sample.id, result.prediction.text, tolerance)
             if (gone := stored.gone(benchmark)) or stored.changes:
-                stored.save(remove=gone)
+                files[stored.path] = stored.content(remove=gone)
                 changed = counted(len(stored.changes), "snapshot")
-                yield f"Recorded {changed} and removed {len(gone):,} in {stored.path}."
+                lines.append(f"Recorded {changed} and removed {len(gone):,} in {stored.path}.")
+    if limits.unmet:
+        lines.append(f"It misses limits of your own, which stay:\n{_indented(limits.unmet)}")
+    replace_together(files)
+    return lines
 
 
-def _doubts(run: Run, old: Run | None, thresholds: Thresholds) -> Iterator[str]:
+class _Limits:
+    """The thresholds with new `accepted` tables, not yet written."""
+
+    def __init__(self, run: Run, path: Path, loosen: bool) -> None:
+        self._path, before, model = path, _thresholds(path), run.model.name
+        self.existed = {name: bool(entries_for(before, model, name)) for name in run.benchmarks}
+        self._old: Mapping[str, Lines] = {
+            name: bind(before, model, one).accepted for name, one in run.benchmarks.items()
+        }
+        self._new = {
+            name: calibrate(one, {} if loosen else self._old[name])
+            for name, one in run.benchmarks.items()
+        }
+        tolerances = {
+            name: accepted_tolerance(entries_for(before, model, name)) for name in self._new
+        }
+        text = with_accepted(before, self._new, tolerances)
+        self.files = {path: text.encode()} if text != before.text else {}
+        # Next week, the same answers must pass.
+        benchmarks = {name: _against_itself(one) for name, one in run.benchmarks.items()}
+        itself = replace(run, benchmarks=benchmarks, baseline=run.model, baseline_benchmarks=())
+        self._again = _judged(itself, Thresholds(before.name, text))
+        judged = {
+            (one.gate.benchmark, one.gate.slice, one.gate.metric) for one in self._again.gates
+        }
+        self.unmet = list(_failures(self._again)) if self._again.verdict == "fail" else []
+        self.unmet += [
+            f"{name} lacks {metric}{f' in {part[0]} {part[1]}' if part else ''}, which has a limit"
+            for name, lines in self._new.items()
+            for part, table in lines.items()
+            for metric in table
+            if (name, part, metric) not in judged
+        ]
+
+    def lines(self) -> Iterator[str]:
+        for name, lines in self._new.items():
+            yield from changed_limits(name, self._old[name], lines)
+        yield f"Wrote {self._path}." if self.files else f"{self._path} is unchanged."
+        for benchmark in self._again.benchmarks.values():
+            yield from sensitivity(benchmark, self._again.gates_of(benchmark))
+
+
+def _thresholds(path: Path) -> Thresholds:
+    return Thresholds.read(path) if path.exists() else Thresholds(path.name)
+
+
+def _judged(run: Run, thresholds: Thresholds) -> Run:
+    """The file may have tables for anything: the run itself was checked for typos."""
+    names = {name for entry in thresholds.entries for name in (entry.benchmark, entry.model or "")}
+    return rejudge(run, thresholds, names)
+
+
+def _alone(run: Run) -> Run:
+    benchmarks = {
+        name: replace(one, baseline={}, pairing=Pairing(), compared=False)
+        for name, one in run.benchmarks.items()
+    }
+    return replace(run, benchmarks=benchmarks, baseline=None, baseline_benchmarks=())
+
+
+def _against_itself(benchmark: BenchmarkRun) -> BenchmarkRun:
+    """Its snapshots will be its own answers, and no limit can mend a user's assertion."""
+    results = [r if r.test == "xfailed" else replace(r, test="passed") for r in benchmark.results]
+    baseline = {result.sample.id: result for result in results}
+    pairing = Pairing(lost_values=benchmark.pairing.lost_values)
+    return replace(benchmark, results=results, baseline=baseline, pairing=pairing, compared=True)
+
+
+def _require_whole(run: Run) -> None:
+    if run.unloaded:
+        raise InputError(
+            f"The run lacks {listed(run.unloaded)}, whose data could not be loaded, so nothing was "
+            "written. Run again once they load."
+        )
+    if run.faults or not run.benchmarks:
+        why = "; ".join(run.faults) or "no benchmark ran"
+        raise InputError(f"The run is not whole ({why}), so nothing was written. Run it again.")
+    for name, benchmark in run.benchmarks.items():
+        answered = sum(result.prediction.error is None for result in benchmark.results)
+        if answered < benchmark.total:
+            raise InputError(
+                f"{name}: only {answered:,} of {benchmark.total:,} samples have an answer, so "
+                "nothing was written. Give a whole run without errors."
+            )
+
+
+def _failures(run: Run) -> Iterator[str]:
+    gates = [f"{one.gate.id}: {one.message}" for one in run.gates if one.outcome == "failed"]
+    yield from gates
+    for name, benchmark in run.benchmarks.items():
+        if failed := [r.sample.id for r in benchmark.results if r.outcome == "failed"]:
+            yield f"{name}: {counted(len(failed), 'sample')} failed: {listed(failed)}"
+            gates.append(name)
+    if not gates:
+        yield from run.reasons
+
+
+def _losses(run: Run, old: Baseline | None, thresholds: Thresholds) -> Iterator[str]:
     """Tell what accepting this run would give up, apart from limits."""
-    yield from _nothing_read(run)
     if old is None:
         return
-    if dropped := [name for name in old.benchmark_names if name not in run.benchmarks]:
-        yield f"it lacks {listed(dropped)}, which the baseline has (--baseline names another file)"
-    was, now = old.model.name, run.model.name
-    for name, benchmark in run.benchmarks.items():
-        copies = lost_copies(old.benchmarks.get(name, benchmark), benchmark)
-        if gated := bind(thresholds, now, benchmark).gated(copies):
-            yield f"{name} lacks the baseline's degraded copies {listed(gated)}, which have limits"
+    if dropped := [name for name in old.run.benchmark_names if name not in run.benchmarks]:
+        yield f"it lacks {listed(dropped)}, which {old.path} has. Run them together"
+    was, now = old.run.model.name, run.model.name
+    for name in run.benchmarks:
         if lost := lost_overrides(thresholds, was, now, name):
             yield f"its name {now} lacks overrides of the baseline's name: {listed(lost, 3)}"
-        had, has = (snapshot_path(Path.cwd(), model, name).exists() for model in (was, now))
+        had, has = (snapshot_path(old.home, model, name).exists() for model in (was, now))
         if had and not has:
             yield f"its name {now} has no snapshots of {name}, and the baseline's name {was} has"
 
@@ -83,31 +197,19 @@ def _nothing_read(run: Run) -> Iterator[str]:
         if all(is_collapsed(benchmark.metrics, result) for result in benchmark.originals.results):
             yield (
                 f"every answer to {name} is empty, looping or mostly wrong, so limits made from "
-                "it let any model pass"
+                "it hold little"
             )
 
 
-def _calibration(run: Run, path: Path, loosen: bool) -> Calibration:
-    existing = Thresholds.read(path) if path.exists() else Thresholds(path.name)
-    return calibrate(run, existing, loosen)
-
-
-def _save(calibration: Calibration, path: Path) -> Iterator[str]:
-    changes = sum(kind != "kept" for kind, _ in calibration.edits)
-    if changes:
-        with replacing(path) as stream:
-            stream.write(calibration.text.encode())
-    yield from (f"{kind:<8} {what}" for kind, what in calibration.edits)
-    outcome = (
-        f"Wrote {counted(changes, 'change')} to {path}." if changes else f"{path} is unchanged."
+def _refusal(reasons: list[str]) -> InputError:
+    return InputError(
+        f"The run is not accepted, and nothing was written:\n{_indented(reasons)}\n"
+        "If later runs should be held only to this one, use `ocrbench accept --loosen`."
     )
-    if kept := len(calibration.edits) - changes:
-        outcome += f" Kept {counted(kept, 'limit')} that only --loosen would weaken."
-    yield outcome
 
 
-def _unmet(calibration: Calibration) -> str:
-    lines = list(calibration.unmet[:_MOST_UNMET])
-    if rest := len(calibration.unmet) - len(lines):
+def _indented(reasons: list[str]) -> str:
+    lines = reasons[:_MOST_REASONS]
+    if rest := len(reasons) - len(lines):
         lines.append(f"and {rest:,} more")
     return "\n".join(f"  {line}" for line in lines)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,12 @@ from pytest_ocrbench.evaluation.rescoring import rescored
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.gates.baseline import with_baseline
-from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Run, Sample
+from pytest_ocrbench.records import BenchmarkRun, Run, Sample
+
+
+def usual_baseline(thresholds: Path) -> Path:
+    """Name the file that `accept` writes, and that its tables are then judged against."""
+    return thresholds.with_name("baseline.json")
 
 
 @dataclass(frozen=True)
@@ -19,11 +24,6 @@ class Baseline:
     path: Path
     home: Path
     """The folder of the snapshots."""
-
-    @property
-    def model(self) -> ModelInfo:
-        """With its label, which an old file has only through its own command."""
-        return replace(self.run.model, label=self.run.model.called)
 
     def pair(
         self,
@@ -39,6 +39,25 @@ class Baseline:
         benchmark = rescored(benchmark, samples, old, scoring, progress)
         lost = self._loses_snapshots(old, benchmark, model)
         return replace(benchmark, pairing=replace(benchmark.pairing, lost_snapshots=lost))
+
+    def pair_run(self, run: Run, only: Collection[str] | None = None) -> Run:
+        """Set a stored run against it: all of its benchmarks, or `only` these."""
+        is_paired = (run.baseline, run.baseline_created) == (self.run.model, self.run.created)
+        benchmarks = dict(run.benchmarks)
+        for name, one in run.benchmarks.items():
+            # The run itself had the user's functions at hand to score the baseline's answers.
+            if (only is None or name in only) and not (is_paired and one.compared):
+                samples = [result.sample for result in one.results]
+                benchmarks[name] = self.pair(one, samples, run.model.name)
+        return self.with_old_notes(self.named_in(replace(run, benchmarks=benchmarks)))
+
+    def named_in(self, run: Run) -> Run:
+        return replace(
+            run,
+            baseline=self.run.model,
+            baseline_created=self.run.created,
+            baseline_benchmarks=self.run.benchmark_names,
+        )
 
     def with_old_notes(self, run: Run) -> Run:
         had = set(self.run.all_notes)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pytest_ocrbench.labels import told_apart
 from pytest_ocrbench.records import BenchmarkRun, Run, Sample
-from pytest_ocrbench.runfile import read_run
 from pytest_ocrbench.stats.lineup import Entrant, Packed
+from pytest_ocrbench.stored.run_reading import read_run
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_ocrbench.evaluation.scoring import Scoring
@@ -32,10 +32,8 @@ class Case:
     sample: Sample
     prediction: Prediction
     snapshot: Expectation | None
-    baseline: Mapping[str, float | None] | None
-    """The sample's scores in the baseline."""
-    broken_before: Collection[str] | None
-    """The ids of the checks that the baseline's answer broke."""
+    baseline: Result | None
+    """The baseline's scores, flags and checks for the sample."""
     rerun: str
     """The command that runs this sample alone."""
     fatal: bool
@@ -47,4 +45,4 @@ def examine(case: Case, rules: SampleRules, scoring: Scoring) -> tuple[Result, C
     is_answered = result.prediction.error is None
     if case.snapshot and is_answered and (miss := case.snapshot.miss(result.prediction)):
         result = replace(result, test="failed", failure=miss.message, snapshot=miss)
-    return rules.judge(result), compared
+    return rules.judge(result, case.baseline), compared

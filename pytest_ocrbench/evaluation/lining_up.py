@@ -12,9 +12,9 @@ from pytest_ocrbench.evaluation.entrants import Entry, read_entrants
 from pytest_ocrbench.evaluation.rescoring import NOT_OF_THE_SCORER, is_another_question, rescored
 from pytest_ocrbench.gates.baseline import differing, shared_ids
 from pytest_ocrbench.gates.binding import entries_for
-from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.records import BenchmarkRun
 from pytest_ocrbench.stats.lineup import Column, Contest, Entrant, Lineup, Packed
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 
 class _Incomparable(Exception):
@@ -166,10 +166,13 @@ def _has_other_gold(entry: Entry, newest: Entry) -> bool:
 
 
 def _tolerances(entry: Entry) -> dict[str, float]:
+    """A tolerance that is a share has a size only once it was judged."""
     run = entry.entrant.run
     lines = entries_for(Thresholds(*run.thresholds or ()), run.model.name, entry.benchmark.name)
-    return {
+    gates = (judgement.gate for judgement in run.gates_of(entry.benchmark))
+    shares = {g.metric: g.tolerance for g in gates if g.slice is None and g.tolerance}
+    return shares | {
         line.key: line.value["tolerance"]
         for line in lines
-        if line.table == "regression" and "tolerance" in line.value
+        if line.table == "regression" and isinstance(line.value.get("tolerance"), float)
     }

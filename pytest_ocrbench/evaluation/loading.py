@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeGuard
 
 from pytest_ocrbench.diagnosis.causes import RULES
 from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed
 from pytest_ocrbench.evaluation.catalogue import Catalogue
-from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.comparing import Baseline, usual_baseline
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.evaluation.metric_list import with_all_metrics
 from pytest_ocrbench.evaluation.rescoring import truth_of
@@ -20,10 +21,8 @@ from pytest_ocrbench.evaluation.selection import census, draw, shard
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.gates.binding import bind, entries_for, unused_tables
+from pytest_ocrbench.gates.binding import entries_for, unused_tables
 from pytest_ocrbench.gates.plan import Plan, plan_gates
-from pytest_ocrbench.gates.thresholds import RESERVED, Thresholds
-from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
@@ -41,9 +40,11 @@ from pytest_ocrbench.records import (
     Result,
     Sample,
 )
-from pytest_ocrbench.runfile import read_run
 from pytest_ocrbench.scoring import scorers
 from pytest_ocrbench.scoring.user_metrics import user_metrics
+from pytest_ocrbench.stored.cache import Cache
+from pytest_ocrbench.stored.run_reading import read_run
+from pytest_ocrbench.stored.thresholds import RESERVED, Thresholds
 from pytest_ocrbench.suites.base import BenchmarkData, Setup
 from pytest_ocrbench.suites.prompts import OWN_PROMPTS
 
@@ -82,10 +83,13 @@ class Evaluation:
         self._catalogue = Catalogue(settings, extensions.benchmarks)
         self.scorers = scorers(extensions.scorers)
         self._functions = user_metrics(extensions.metrics)
-        path = settings.thresholds
-        self.thresholds = Thresholds.read(path, settings.home) if path else Thresholds()
+        self.thresholds = Thresholds()
+        if self._is_read(path := settings.thresholds) and not settings.score_only:
+            self.thresholds = Thresholds.read(path, settings.home)
         path = settings.baseline
-        self.baseline = Baseline(read_run(path), path, settings.home) if path else None
+        self.baseline = (
+            Baseline(read_run(path), path, settings.home) if self._is_read(path) else None
+        )
         self.benchmarks: dict[str, BenchmarkState] = {}
         self.unloaded: dict[str, str] = {}
         """Why the data of each other benchmark that was asked for could not be loaded."""
@@ -101,7 +105,12 @@ class Evaluation:
         model = ModelInfo(choice.name, "", settings.model or f"live:{choice.spec.target}")
         label = settings.label or default_label(model, settings.model_options, Path.cwd())
         self.answerer = self._answerer(choice, label)
-        self.model = replace(model, fingerprint=self.answerer.fingerprint, label=label)
+        self.model = replace(
+            model,
+            fingerprint=self.answerer.fingerprint,
+            label=label,
+            knows_weights=self.answerer.knows_weights,
+        )
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline | None:
         """Load the benchmark or own set `kind` as `name`, with a marker's options.
@@ -155,6 +164,22 @@ class Evaluation:
         if isinstance(self.answerer, Replay):
             raise InputError("replay: has no model to ask. Run this test with a real one.")
         return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
+
+    def _is_read(self, path: Path | None) -> TypeGuard[Path]:
+        return path is not None and (path.exists() or not self.settings.accept)
+
+    def _baseline_of(self, name: str) -> Baseline | None:
+        """Without one of the user's, an `accepted` table is judged against the accepted run."""
+        settings = self.settings
+        if settings.baseline is None:
+            if not (settings.thresholds and self.thresholds.accepts(name)):
+                return None
+            if self.baseline is None and (path := usual_baseline(settings.thresholds)).exists():
+                self.baseline = Baseline(read_run(path), path, settings.home)
+        may_lack_it = settings.baseline is None or settings.accept
+        if self.baseline and may_lack_it and name not in self.baseline.run.benchmarks:
+            return None
+        return self.baseline
 
     def _data_progress(self, line: str) -> None:
         if self._is_abandoned:
@@ -211,7 +236,8 @@ class Evaluation:
             scorers=self.scorers,
             progress=self._data_progress,
         )
-        benchmark = self._catalogue.definition(kind).open(setup)
+        definition = self._catalogue.definition(kind)
+        benchmark = definition.open(setup)
         functions = {n: one for n, one in self._functions.items() if one.scores(kind, name)}
         scoring = Scoring(self.scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
@@ -223,6 +249,7 @@ class Evaluation:
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
         use = snapshots.use(run.originals.planned)
         run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
+        run = replace(run, limits=definition.limits)
         samples = benchmark.samples
         if isinstance(answerer, Replay):
             answerer.read(run, benchmark.answers)
@@ -232,14 +259,14 @@ class Evaluation:
             run = replace(run, planned=planned, census=census(benchmark.samples))
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
-        if self.baseline is not None:
-            run = self.baseline.pair(run, samples, self.model.name, scoring, self.progress)
-        rules = bind(self.thresholds, self.model.name, run)
+        if baseline := self._baseline_of(name):
+            run = baseline.pair(run, samples, self.model.name, scoring, self.progress)
+        plan = Plan() if settings.score_only else plan_gates(self.thresholds, self.model.name, run)
         return BenchmarkState(
             data=benchmark,
             scoring=scoring,
-            run=rules.sample.judge_all(run),
-            plan=plan_gates(run, rules, compared=self.baseline is not None),
+            run=plan.rules.sample.judge_all(run),
+            plan=plan,
             samples={sample.id: sample for sample in samples},
             snapshots=snapshots,
         )

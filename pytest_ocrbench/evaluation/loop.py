@@ -17,7 +17,7 @@ from pytest_ocrbench.evaluation.examining import Case, examine
 from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.sharing import with_short_paths
 from pytest_ocrbench.gates.judge import assess
-from pytest_ocrbench.gates.verdict import conclude
+from pytest_ocrbench.gates.verdict import conclude, only_scored
 from pytest_ocrbench.inference.forecast import Forecast, headcount
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers
@@ -76,8 +76,7 @@ class Loop:
                 sample=sample,
                 prediction=prediction,
                 snapshot=state.snapshots.expected(sample, state.plan.rules.snapshot_tolerance),
-                baseline=old.scores if old else None,
-                broken_before=list(old.broken) if old else None,
+                baseline=old and replace(old, sample=sample, prediction=Prediction()),
                 rerun=self._rerun.of(name, sample_id),
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,
             )
@@ -98,12 +97,15 @@ class Loop:
         self._judgements = []
         for name, state in self._benchmarks.items():
             gates = [gate for gate in state.plan.gates if gate.id in selected]
-            run = replace(state.run, results=list(state.results.values()))
+            lost = sorted(set(self._selected.get(name, ())) - state.results.keys())
+            run = replace(state.run, results=list(state.results.values()), lost=lost)
             self._assessed[name], judged = assess(run, gates, self._recall(state) if gates else [])
             self._judgements += judged
         return self._judgements
 
-    def finish(self, faults: Sequence[str] = (), gaps: Sequence[str] = ()) -> Run:
+    def finish(
+        self, faults: Sequence[str] = (), gaps: Sequence[str] = (), last_failed: bool = False
+    ) -> Run:
         """End the model, store what there is to store, and give the verdict."""
         evaluation, settings = self._evaluation, self._evaluation.settings
         self._answerer.close()
@@ -129,7 +131,6 @@ class Loop:
                 "Name them with --ocr-model-option=revision=NAME."
             )
         thresholds = evaluation.thresholds
-        baseline = evaluation.baseline
         run = Run(
             model=evaluation.model,
             benchmarks=self._assessed,
@@ -137,8 +138,8 @@ class Loop:
             notes=notes,
             faults=faults,
             gaps=gaps,
-            baseline=baseline.model if baseline else None,
-            baseline_benchmarks=baseline.run.benchmark_names if baseline else [],
+            new_images=settings.new_images,
+            last_failed=last_failed,
             shard=settings.shard,
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
             usage=self._answerer.usage,
@@ -148,7 +149,10 @@ class Loop:
             folder=str(settings.folder),
         )
         plans = {name: state.plan for name, state in self._benchmarks.items()}
-        run = with_short_paths(conclude(run, plans, thresholds))
+        if baseline := evaluation.baseline:
+            run = baseline.named_in(run)
+        run = only_scored(run) if settings.score_only else conclude(run, plans, thresholds)
+        run = with_short_paths(run)
         return baseline.with_old_notes(run) if baseline else run
 
     def _start(self) -> dict[str, Answers]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,53 @@ from pathlib import Path
 from pytest_ocrbench.errors import InputError, explain
 from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.gates.verdict import failed
-from pytest_ocrbench.records import Run
+from pytest_ocrbench.records import ModelInfo, Run
 from pytest_ocrbench.report.markdown import append_step_summary
-from pytest_ocrbench.runfile import copy_run, write_run
+from pytest_ocrbench.stored.cache import Cache
+from pytest_ocrbench.stored.run_writing import copy_run, write_run
 
-LAST_RUN = "last.json"
+LAST_RUN = Path(".ocrbench", "last.json")
+_UNFINISHED = "the run that was to write this file did not finish"
+
+
+class EarlierOutputs:
+    """Lie aside while a run goes on, so that they can't pass for those of one that was killed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._aside: dict[Path, Path] = {}
+        model = ModelInfo(settings.name or settings.model, "", label=settings.label)
+        unfinished = Run(model, {}, "fail", reasons=[_UNFINISHED], faults=[_UNFINISHED])
+        run_files = [settings.json, *_last_runs(settings)]
+        for path in filter(None, [*run_files, settings.report]):
+            with suppress(InputError, OSError):  # Writing it at the end will tell of that.
+                if (real := path.resolve()).is_file() and real not in self._aside:
+                    self._aside[real] = real.replace(real.with_name(f".{real.name}.earlier"))
+                    if path in run_files:
+                        write_run(unfinished, real)
+                        shutil.copymode(self._aside[real], real)
+
+    def restore(self) -> None:
+        """Put them back after a usage error, which writes nothing."""
+        while self._aside:
+            path, aside = self._aside.popitem()
+            with suppress(OSError):
+                aside.replace(path)
+
+    def discard(self) -> None:
+        while self._aside:
+            path, aside = self._aside.popitem()
+            with suppress(OSError):
+                shutil.copymode(aside, path)
+            with suppress(OSError):
+                aside.unlink()
+
+
+def _last_runs(settings: Settings) -> list[Path]:
+    """`ocrbench accept` looks in the usual folder, wherever the cache is."""
+    usual = settings.home / LAST_RUN
+    paths = [settings.cache / LAST_RUN.name, usual] if settings.cache else [usual] * usual.exists()
+    unread = (path for path in dict.fromkeys(paths) if path.resolve() not in settings.inputs())
+    return [] if settings.is_rerun else list(unread)
 
 
 def write_outputs(run: Run, settings: Settings) -> Run:
@@ -25,10 +68,8 @@ def write_outputs(run: Run, settings: Settings) -> Run:
             written = settings.json if settings.json.is_file() else None
         except InputError as error:
             run = failed(run, str(error))
-    if settings.cache is not None and run.benchmarks and not settings.is_rerun:
-        last = settings.cache / LAST_RUN
-        if last.resolve() not in settings.inputs():
-            _keep(run, last, written)
+    for last in _last_runs(settings):
+        keep_as_last(run, last, written)
     if settings.report is not None:
         run = _with_report(run, settings.report)
     return with_step_summary(run)
@@ -42,8 +83,9 @@ def with_step_summary(run: Run) -> Run:
     return run
 
 
-def _keep(run: Run, last: Path, written: Path | None) -> None:
+def keep_as_last(run: Run, last: Path, written: Path | None) -> None:
     with suppress(InputError, OSError):  # Like all of the cache, this is a convenience.
+        Cache(last.parent).create()
         if written is None:
             write_run(run, last)
         else:

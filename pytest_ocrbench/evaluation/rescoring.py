@@ -14,7 +14,7 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.scoring import Scoring, costs_of
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing
-from pytest_ocrbench.gates.collapse import is_collapsed, leading_metric, loss_of, lost_half
+from pytest_ocrbench.gates.collapse import is_collapsed, leading_metric, loss_of
 from pytest_ocrbench.images.loader import is_mended
 from pytest_ocrbench.models.markup import converted_again
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Sample
@@ -180,12 +180,23 @@ def _is_another_page(
     if is_another_question(before, now):
         return True
     if not (isinstance(before.gold, str) and isinstance(now.gold, str)):
-        return lost_half(benchmark.metrics, old, again)
+        return _lost_half(benchmark, old, again)
     was_another_pages = old_golds[now.gold] == 1
     if not was_another_pages and _is_the_same_text(before.gold, now.gold):
         return False
     # Where a label was on the wrong page, or cut short, the old answer fits the mended one better.
     return not _fits_better(benchmark, again, old)
+
+
+def _lost_half(benchmark: BenchmarkRun, old: Result, again: Result) -> bool:
+    """Tell whether the old answer has at most half as much right against the new gold."""
+    if (metric := leading_metric(benchmark.metrics, old)) is None:
+        return False
+    before, now = old.scores[metric.score], again.scores.get(metric.score)
+    if before is None or now is None:
+        return False
+    had, has = (max(0.0, 1 - loss_of(metric, score)) for score in (before, now))
+    return had - has >= max(had / 2, 0.1)
 
 
 def _was_shown_blank(benchmark: BenchmarkRun, old: Result) -> bool:

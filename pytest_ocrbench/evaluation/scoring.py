@@ -17,8 +17,7 @@ from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
 
 
 def costs_of(prediction: Prediction) -> dict[str, float | None]:
-    seconds = prediction.seconds if prediction.own_time else None
-    return {"seconds": as_score(seconds), "tokens": as_score(prediction.tokens)}
+    return {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
 
 
 def _first(details: Sequence[str], most: int = 20) -> tuple[str, ...]:

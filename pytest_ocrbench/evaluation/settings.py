@@ -12,7 +12,7 @@ from pytest_ocrbench.files import typed_path
 if TYPE_CHECKING:
     from pytest_ocrbench.models.live import LiveModel
 
-SnapshotMode = Literal["check", "update", "add"]
+SnapshotMode = Literal["check", "update", "add", "ignore"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ class Settings:
     shard: tuple[int, int] | None = None
     snapshots: SnapshotMode = "check"
     label: str = ""
+    accept: bool = False
+    """The run is to become the baseline, so its thresholds and baseline need not exist yet."""
+    score_only: bool = False
+    new_images: bool = False
     is_rerun: bool = False
     """It looks at single samples, and so is not kept as the last run."""
     live: LiveModel | None = None

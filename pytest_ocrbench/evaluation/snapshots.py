@@ -1,7 +1,7 @@
 """A model's recorded answers to one benchmark, in a file of syrupy's Amber format.
 
 Syrupy's own fixture deletes the snapshots of parametrized tests that a partial run leaves out. So
-these files lie outside its folders, and only `save` writes them.
+these files lie outside its folders, and we write them ourselves.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import gettempdir
+from tempfile import TemporaryDirectory, gettempdir
 
 from syrupy.data import Snapshot, SnapshotCollection
 from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmberFile
@@ -80,8 +80,8 @@ class Snapshots:
     ) -> None:
         self._mode = mode
         self.path = snapshot_path(home, model, benchmark)
-        self.exists = self.path.exists()
-        self.recorded = self._read()
+        self.exists = mode != "ignore" and self.path.exists()
+        self.recorded = self._read() if self.exists else {}
         self.changes: dict[str, str] = {}
 
     def use(self, ids: Iterable[str]) -> SnapshotUse:
@@ -147,18 +147,27 @@ class Snapshots:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # The lock lies elsewhere, so that no stray file is committed with the snapshots.
             with FileLock(Path(gettempdir(), f"ocrbench-{digest(str(self.path))[:16]}.lock")):
-                collection = SnapshotCollection(location=str(self.path))
-                for name, text in (self._read() | self.changes).items():
-                    # Each line is a JSON string, so that any answer comes back exactly.
-                    data = "\n".join(map(_quoted, text.split("\n")))
-                    if name not in remove:
-                        collection.add(Snapshot(name=_quoted(name), data=data))
-                AmberDataSerializer.write_file(collection, file_lock=False)
+                self._write(self.path, remove)
         except OSError as error:
             raise InputError(
                 f"{self.path}: the snapshots can't be written ({error.strerror}). The old ones are "
                 "unchanged. Free some space or allow writing, and record them again."
             ) from None
+
+    def content(self, remove: Collection[str]) -> bytes:
+        """Return what `save` would write."""
+        with TemporaryDirectory() as folder:
+            self._write(path := Path(folder, self.path.name), remove)
+            return path.read_bytes()
+
+    def _write(self, path: Path, remove: Collection[str]) -> None:
+        collection = SnapshotCollection(location=str(path))
+        for name, text in (self._read() | self.changes).items():
+            # Each line is a JSON string, so that any answer comes back exactly.
+            data = "\n".join(map(_quoted, text.split("\n")))
+            if name not in remove:
+                collection.add(Snapshot(name=_quoted(name), data=data))
+        AmberDataSerializer.write_file(collection, file_lock=False)
 
     def _read(self) -> dict[str, str]:
         if not self.path.exists():

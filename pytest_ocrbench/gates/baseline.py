@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import InputError, counted, listed
+from pytest_ocrbench.gates.rules import Rules
 from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Pairing, Run
 
 MUST_AGREE = ("split", "seed")
 """With another of these, the same id means another image or another question."""
+MOST_SLICE_VALUES = 100
+"""A slice with more values names samples rather than groups, and gets no gates unasked."""
+A_FEW = 0.1
+"""The share of a benchmark's samples that may go unjudged, as when pages were just added."""
 _NOTE = "Against the baseline"
 
 
@@ -47,17 +53,64 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
     paired = {result.sample.id: result for result in answered if result.sample.id in shared}
     # A run may go without copies. That is a gap only where a limit is on them.
     undrawn_or_removed = sorted(old.originals.planned.keys() - benchmark.planned.keys())
-    lost_values = list(filter(None, old.sizes.keys() - benchmark.sizes.keys()))
-    if old.degradations:
-        lost_values = [part for part in lost_values if part[0] != DEGRADATION]
+    values = Counter(part[0] for part in benchmark.sizes if part)
+    new_values = _values(benchmark) - _values(old)
     pairing = Pairing(
         added=sorted(benchmark.planned.keys() - shared),
         removed=[] if benchmark.is_draw else undrawn_or_removed,
-        lost_values=sorted(lost_values),
+        lost_values=sorted(_values(old) - _values(benchmark)),
+        new_values=sorted(part for part in new_values if values[part[0]] <= MOST_SLICE_VALUES),
         moved_from=_moved_from(old, benchmark),
         lost_copies=lost_copies(old, benchmark),
     )
-    return replace(benchmark, baseline=paired, notes=notes, pairing=pairing)
+    return replace(benchmark, baseline=paired, notes=notes, pairing=pairing, compared=True)
+
+
+def unlike_the_baseline(benchmark: BenchmarkRun, rules: Rules, run: Run) -> Iterator[str]:
+    """Tell where the run's pages are not the baseline's, so that comparing them proves nothing."""
+    pairing, baseline, originals = benchmark.pairing, benchmark.baseline, benchmark.originals
+    restore = "Restore the data or options, or make this run the baseline with `ocrbench accept`"
+    unpaired = sorted(originals.planned.keys() - baseline.keys() - set(pairing.replaced))
+    is_many = len(unpaired) > A_FEW * benchmark.sizes[None]
+    for what, names in (
+        ("samples were removed since the baseline", pairing.removed),
+        ("these ids seem to mean other pages or questions than in the baseline", pairing.replaced),
+        ("slice values of the baseline are gone", [" ".join(p) for p in pairing.lost_values]),
+        ("the baseline lacks these slice values", [" ".join(p) for p in pairing.new_values]),
+        ("the baseline has no answer to over a tenth of the samples", unpaired * is_many),
+        ("the baseline's degraded copies are gone or changed", rules.gated(pairing.lost_copies)),
+    ):
+        if names:
+            yield f"{what}: {listed(names)}. {restore}"
+    others = [
+        new.sample.id
+        for new in originals.results
+        if (old := baseline.get(new.sample.id))
+        and len({old.prediction.image_digest, new.prediction.image_digest} - {None}) == 2
+    ]
+    if others and not run.new_images:
+        yield (
+            f"{counted(len(others), 'image')} changed since the baseline: {listed(others)}. To "
+            f"judge a change of images, give --ocr-new-images. Otherwise: {restore.lower()}"
+        )
+    if pairing.moved_from:
+        yield (
+            f"the data set is at another commit than in the baseline, {pairing.moved_from}. Give "
+            f"--ocr-option={benchmark.name}.revision={pairing.moved_from.rpartition('@')[2]}, or "
+            "make this run the baseline with `ocrbench accept`"
+        )
+    if pairing.lost_snapshots and run.baseline:
+        name = run.baseline.name
+        yield (
+            f"the baseline had snapshots under the name {name}, and this run checked none. Give "
+            f"--ocr-name={name} in the folder that has them, or record them with --snapshot-update"
+        )
+
+
+def _values(benchmark: BenchmarkRun) -> set[tuple[str, str]]:
+    """Degraded copies are no pages of the data."""
+    parts = filter(None, benchmark.sizes)
+    return {part for part in parts if not (benchmark.degradations and part[0] == DEGRADATION)}
 
 
 def lost_copies(old: BenchmarkRun, new: BenchmarkRun) -> list[str]:
@@ -75,7 +128,7 @@ def shared_ids(old: BenchmarkRun, new: BenchmarkRun) -> set[str]:
 
 
 def _moved_from(old: BenchmarkRun, new: BenchmarkRun) -> str:
-    """Images are not compared, so only the commit shows that a publisher has replaced some."""
+    """Where the images are not at hand, only the commit shows that a publisher replaced some."""
     was, now = (run.settings.get("revision", "") for run in (old, new))
     is_same = was.rpartition("@")[2] == now.rpartition("@")[2]
     return "" if is_same or not now or new.named_revision else was
@@ -83,7 +136,7 @@ def _moved_from(old: BenchmarkRun, new: BenchmarkRun) -> str:
 
 def _check_comparable(new: BenchmarkRun, old: BenchmarkRun, place: object) -> None:
     refusal = f"{place}: {new.name} can't be compared with this baseline."
-    advice = "Use the baseline's data and settings, or record a new baseline."
+    advice = "Use its data and settings. To replace it, run with --ocr-score-only and accept that."
     free = {*old.settings, *new.settings} - set(MUST_AGREE)
     if unlike := differing(old.settings, new.settings, free):
         raise InputError(f"{refusal} They differ in {'; '.join(unlike)}. {advice}")

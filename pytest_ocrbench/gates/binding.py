@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,15 +10,22 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from pytest_ocrbench.errors import InputError, listed, unknown
-from pytest_ocrbench.gates.collapse import MARGIN, loss_of, short_of_empty
-from pytest_ocrbench.gates.rules import Limit, Rules, SampleRules, number
-from pytest_ocrbench.gates.thresholds import Entry, Thresholds
-from pytest_ocrbench.records import DEGRADATION, DEGRADATIONS, UNDEGRADED, BenchmarkRun, Metric
+from pytest_ocrbench.gates.collapse import COLLAPSED, loss_of
+from pytest_ocrbench.gates.rules import Rules, SampleRules, number
+from pytest_ocrbench.records import (
+    DEGRADATION,
+    DEGRADATIONS,
+    UNDEGRADED,
+    BenchmarkRun,
+    Metric,
+    Part,
+)
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
+from pytest_ocrbench.stored.thresholds import Entry, Limit, Thresholds, fold
 
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+USUAL_SHARE = "5%"
+"""The tolerance of an `accepted` table that names none."""
+_KNOWN_MARGIN = 0.05
 
 
 def entries_for(thresholds: Thresholds, model: str, benchmark: str) -> list[Entry]:
@@ -109,6 +115,9 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
     notes: list[str] = []
     seen = set()
     entries = entries_for(thresholds, model, benchmark.name)
+    entries = entries or Thresholds("the benchmark's own limits", benchmark.limits).entries
+    accepted = _accepted([entry for entry in entries if entry.table == "accepted"], benchmark)
+    entries = [entry for entry in entries if entry.table != "accepted"]
     named = {i for entry in entries if entry.key == "known_failures" for i in _ids(entry.value)}
     ids = named | benchmark.planned.keys()
     for entry in entries:
@@ -151,9 +160,35 @@ def bind(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Rules:
         tables.get("aggregate", {}),
         {where: table for where, table in tables.items() if isinstance(where, tuple)},
         tables.get("regression", {}),
+        accepted,
         plain.get("tolerance", 0.0),
         notes,
     )
+
+
+def _accepted(entries: list[Entry], benchmark: BenchmarkRun) -> dict[Part, dict[str, Limit]]:
+    """These names were written from data, so one that the run lacks is lost, and is no typo."""
+    tolerance = accepted_tolerance(entries)
+    metrics = [COLLAPSED, *limit_metrics(benchmark)]
+    parts = {repr(part): part for part in benchmark.sizes}
+    tables: dict[Part, dict[str, Limit]] = {}
+    for entry in entries:
+        part = parts.get(_match("", repr(entry.part), parts, "", must=False), entry.part)
+        metric = _match("metric", entry.key, metrics, entry.origin, must=False)
+        if metric == SAMPLES.name:
+            tables.setdefault(part, {})[metric] = Limit(entry.origin, min=entry.value)
+        elif metric != "tolerance":
+            tables.setdefault(part, {})[metric] = Limit(
+                entry.origin, tolerance=tolerance, **entry.value
+            )
+        elif part is not None:
+            raise InputError(f"{entry.origin}: the tolerance is for all slices. Move it up.")
+    return tables
+
+
+def accepted_tolerance(entries: Iterable[Entry]) -> float | str:
+    given = (e.value for e in entries if (e.table, e.key) == ("accepted", "tolerance"))
+    return next(given, USUAL_SHARE)
 
 
 def _require_copies(where: object, benchmark: BenchmarkRun, origin: str) -> None:
@@ -181,7 +216,8 @@ def _as_in_the_baseline(
         metric = sample_metrics(benchmark)[score]
         loss, bound = loss_of(metric, value), value
         if metric.is_fraction:
-            bound = round(loss_of(metric, short_of_empty(loss, loss + MARGIN)), 6)
+            room = min(_KNOWN_MARGIN, (1 - loss) / 2) if loss < 1 else _KNOWN_MARGIN
+            bound = round(loss_of(metric, loss + room), 6)  # An empty answer must still miss it.
         origin = f"the baseline, where this known failure had {number(value)}"
         if metric.higher_is_better and limit.min is not None:
             bounds[score] = Limit(origin, min=min(bound, value, limit.min))
@@ -208,8 +244,8 @@ def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]
     if table == "regression":
         if limit.tolerance is None:
             raise InputError(f"{place} needs a tolerance, as in {name} = {{ tolerance = 0.01 }}.")
-        if metric.maximum is not None and limit.tolerance >= metric.maximum:
-            yield f"{place} can never fail: scores are fractions, so 1% is 0.01."
+        if metric.is_fraction and isinstance(limit.tolerance, float) and limit.tolerance >= 1:
+            yield f"{place} allows any loss: scores are fractions, so one point is 0.01."
     elif limit.min is not None and limit.max is not None and limit.min > limit.max:
         raise InputError(f"{place} has its min above its max, so nothing can pass. Change one.")
     elif (limit.min if metric.higher_is_better else limit.max) is None:

@@ -1,31 +1,24 @@
-"""Pages that lost most of their score between two runs, and pages that won it back."""
+"""Pages that are unreadable, and pages that broke or were mended between two runs."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from pytest_ocrbench.records import Metric, Result
 from pytest_ocrbench.stats.aggregate import terms_of
+from pytest_ocrbench.stats.capped import slip, usual_cap
 
 COLLAPSED = "collapsed"
-"""Stands for the metric in the gate that counts them."""
-COLLAPSE_FLAGS = ("empty", "refusal", "loop")
-MARGIN = 0.05
-"""How far a single page's score may move before that means something."""
-COLLAPSED_LOSS = 0.7
-"""A refusal, or the text of another page, loses more than this."""
-_LEAST_FALL = 0.1
+"""Stands for the metric in the gate that counts such pages."""
+MOSTLY = 0.75
+_LEAST_RISE = 0.1
 
 
 def loss_of(metric: Metric, score: float) -> float:
     """Turn a score into its distance from a perfect one, or back. An empty answer loses 1."""
     return 1 - score if metric.higher_is_better else score
-
-
-def short_of_empty(loss: float, allowed: float) -> float:
-    """Cut what a limit allows to half of the way from this loss to an empty answer's."""
-    return min(allowed, (loss + 1) / 2) if loss < 1 else allowed
 
 
 def leading_metric(metrics: Sequence[Metric], result: Result) -> Metric | None:
@@ -38,38 +31,53 @@ def leading_metric(metrics: Sequence[Metric], result: Result) -> Metric | None:
     return None
 
 
+def _error(metric: Metric, result: Result) -> float:
+    """A loop is all wrong, though some benchmarks charge nothing for it."""
+    score = result.scores.get(metric.score)
+    return 1.0 if score is None or "loop" in result.flags else min(loss_of(metric, score), 1.0)
+
+
 def is_collapsed(metrics: Sequence[Metric], result: Result) -> bool:
-    """Tell this of one answer, where there is no earlier one to hold it against."""
-    if any(flag in COLLAPSE_FLAGS for flag in result.flags):
-        return True
     metric = leading_metric(metrics, result)
-    return metric is not None and loss_of(metric, result.scores[metric.score] or 0) > COLLAPSED_LOSS
+    return metric is not None and _error(metric, result) >= MOSTLY
 
 
-def lost_half(metrics: Sequence[Metric], before: Result, after: Result) -> bool:
-    """Tell whether a sample lost at least half of what it had right.
-
-    This goes by the score and not by the flags, so that garbage counts like a blank answer, and no
-    worse answer counts for less.
-    """
-    metric = leading_metric(metrics, before)
-    if metric is None:
-        return False
-    old, new = before.scores[metric.score], after.scores.get(metric.score)
-    if old is None or new is None:
-        return False
-    had, has = (max(0.0, 1 - loss_of(metric, score)) for score in (old, new))
-    return had - has >= max(had / 2, _LEAST_FALL)
+def collapsed_pages(metrics: Sequence[Metric], results: Iterable[Result]) -> int:
+    return len({r.sample.page or r.sample.id for r in results if is_collapsed(metrics, r)})
 
 
-def collapses(
-    metrics: Sequence[Metric], results: Iterable[Result], baseline: Mapping[str, Result]
-) -> tuple[list[str], list[str]]:
-    """Return the pages that newly collapsed and those that recovered."""
-    balance: Counter[str] = Counter()
-    for new in results:
-        if old := baseline.get(new.sample.id):
-            page = new.sample.page or new.sample.id
-            balance[page] += lost_half(metrics, old, new) - lost_half(metrics, new, old)
-    pages = sorted(balance)
-    return [p for p in pages if balance[p] > 0], [p for p in pages if balance[p] < 0]
+@dataclass(frozen=True)
+class Breakage:
+    metrics: Sequence[Metric]
+    caps: Mapping[str, float]
+    """By score. A smaller rise is not hidden from the other gates."""
+
+    @classmethod
+    def of(cls, metrics: Sequence[Metric], baseline: Mapping[str, Result]) -> Breakage:
+        errors: dict[str, list[float]] = {}
+        slips: dict[str, list[float]] = {}
+        for result in baseline.values():
+            if not result.sample.original and (metric := leading_metric(metrics, result)):
+                errors.setdefault(metric.score, []).append(_error(metric, result))
+                slips.setdefault(metric.score, []).append(slip(metric, result))
+        return cls(metrics, {score: usual_cap(errors[score], slips[score]) for score in errors})
+
+    def broke(self, before: Result, after: Result) -> bool:
+        """Tell whether an error tripled and rose by the cap, or took most of what was right."""
+        if (metric := leading_metric(self.metrics, before)) is None:
+            return False
+        old, cap = _error(metric, before), self.caps.get(metric.score, 0)
+        needed = min(max(cap, 2 * old), MOSTLY * (1 - old))
+        return _error(metric, after) - old > max(needed, _LEAST_RISE)
+
+    def pages(
+        self, results: Iterable[Result], baseline: Mapping[str, Result]
+    ) -> tuple[list[str], list[str]]:
+        """Return the pages that broke, and those that were mended."""
+        balance: Counter[str] = Counter()
+        for new in results:
+            if old := baseline.get(new.sample.id):
+                page = new.sample.page or new.sample.id
+                balance[page] += self.broke(old, new) - self.broke(new, old)
+        pages = sorted(balance)
+        return [p for p in pages if balance[p] > 0], [p for p in pages if balance[p] < 0]

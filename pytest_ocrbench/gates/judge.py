@@ -1,4 +1,9 @@
-"""Judges gates. One whose samples aren't all there fails; none is ever skipped."""
+"""Judges gates. docs/verdict.md has the rule.
+
+Each condition here can only turn from better to worse when a page gets worse, and none looks
+beyond the gate's own samples. Keep it so: a standard error that grows with a bad page would let
+that page clear the failure.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +11,20 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
+import numpy as np
+
+from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.binding import limit_metrics
-from pytest_ocrbench.gates.collapse import COLLAPSED, collapses, loss_of
-from pytest_ocrbench.gates.draws import disproves, stands_for
-from pytest_ocrbench.gates.plan import is_on_copies
-from pytest_ocrbench.gates.regression import judge_collapses, judge_regression
+from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, collapsed_pages, loss_of
 from pytest_ocrbench.gates.rules import breach, number
-from pytest_ocrbench.records import EPSILON, BenchmarkRun, Gate, Judgement, Part, Result
+from pytest_ocrbench.records import EPSILON, BenchmarkRun, Gate, Judgement, Metric, Part, Result
+from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.text import OF_WORDS
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Table, totals_by
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats
 from pytest_ocrbench.stats.difference import LEVEL
 from pytest_ocrbench.stats.figures import Figures
+from pytest_ocrbench.stats.signflip import is_proven, pages_to_prove
 
 
 def assess(
@@ -31,134 +37,173 @@ def assess(
     results = sorted(benchmark.results, key=lambda result: result.sample.id)
     figures = Figures(benchmark.metrics, results, benchmark.baseline)
     benchmark = figures.fill(replace(benchmark, results=results))
-    if stored:
-        figures = Figures(benchmark.metrics, [*results, *stored], benchmark.baseline)
-    judge = Judge(benchmark, figures, stored)
+    judge = Judge(benchmark, stored, None if stored else figures)
     return benchmark, [judge.judge(gate) for gate in gates]
 
 
 class Judge:
-    def __init__(self, benchmark: BenchmarkRun, figures: Figures, stored: Sequence[Result]) -> None:
-        self._benchmark, self._figures = benchmark, figures
-        self._results = [*benchmark.results, *stored]
-        self._metrics = limit_metrics(benchmark)
-        self._sizes = benchmark.sizes
-        self._planned = self._count(benchmark.planned)
-        self._reported = self._count(result.sample.id for result in self._results)
+    def __init__(
+        self, benchmark: BenchmarkRun, stored: Sequence[Result] = (), figures: Figures | None = None
+    ) -> None:
+        self._benchmark, self._results = benchmark, [*benchmark.results, *stored]
+        self._figures = figures or Figures(benchmark.metrics, self._results, benchmark.baseline)
+        self._metrics, self._sizes = limit_metrics(benchmark), benchmark.sizes
+        ids = {result.sample.id for result in self._results}
+        self._reported, self._lost = self._count(ids), self._count(benchmark.lost)
         self._stored = self._count(result.sample.id for result in stored)
-        self._paired = self._count(benchmark.baseline)
+        self._paired = self._count(ids & benchmark.baseline.keys())
+        self._is_built_in = all(result.sample.protocol in BUILT_IN for result in self._results)
 
     def judge(self, gate: Gate) -> Judgement:
+        part, reported = gate.slice, self._reported[gate.slice]
         context = [f"limit from {gate.origin}"]
         if gate.metric == SAMPLES.name:
-            judgement = self._size(gate)
+            judgement = _limit(gate, self._sizes[part], ". Restore the data")
+        elif lost := self._lost[part]:
+            message = f"incomplete: {reported} of {reported + lost} samples reported. Run them all"
+            judgement = Judgement(gate, "failed", None, message)
         else:
-            judgement = self._score(gate)
-            if stored := self._stored[gate.slice]:
-                context.append(
-                    f"{stored} of {self._planned[gate.slice]} samples from stored results"
-                )
-            paired = self._paired[gate.slice]
-            if gate.tolerance is not None and 0 < paired < self._reported[gate.slice]:
-                context.append(
-                    f"on the {paired:,} of {self._reported[gate.slice]:,} samples compared"
-                )
-            if self._benchmark.is_draw:
-                drawn, total = self._planned[None], self._sizes[None]
-                context.append(f"judged on a draw of {drawn} of {total} samples")
+            judgement = self._collapses(gate) if gate.metric == COLLAPSED else self._figure(gate)
+            if self._is_partial(gate):
+                context.append(f"judged on {reported:,} of {self._sizes[part]:,} samples")
+            if stored := self._stored[part]:
+                context.append(f"{stored:,} of {reported:,} samples from stored results")
+            if gate.tolerance is not None and 0 < self._paired[part] < reported:
+                context.append(f"on the {self._paired[part]:,} of {reported:,} samples compared")
         return replace(judgement, message=f"{judgement.message} ({'; '.join(context)})")
+
+    def ids(self, gate: Gate) -> list[str]:
+        """List the samples that a gate judges. Against a baseline, those are the ones it has."""
+        ids, baseline = self._figures.ids(gate.slice), self._benchmark.baseline
+        return ids if gate.tolerance is None else [name for name in ids if name in baseline]
 
     def _count(self, ids: Iterable[str]) -> Counter[Part]:
         benchmark = self._benchmark
         return Counter(part for name in ids for part in benchmark.parts(benchmark.planned[name]))
 
-    def _size(self, gate: Gate) -> Judgement:
-        size = self._sizes[gate.slice]
-        if how := breach(size, gate.min, gate.max):
-            advice = "Restore the data, or agree to the change with `ocrbench accept RUN --loosen`"
-            return Judgement(gate, "failed", size, f"samples {how}. {advice}")
-        return Judgement(gate, "passed", size, f"samples {size} is within its limit")
+    def _is_partial(self, gate: Gate) -> bool:
+        return self._reported[gate.slice] < self._sizes[gate.slice]
 
-    def _score(self, gate: Gate) -> Judgement:
-        benchmark = self._benchmark
-        is_loss = self._metrics.get(gate.metric) is PAIRED_LOSS
-        parts = [gate.slice, None] if is_loss else [gate.slice]
-        have, need = (sum(count[p] for p in parts) for count in (self._reported, self._planned))
-        if have < need:
-            message = f"incomplete: {have} of {need} samples reported. Run them all to judge it"
-            return Judgement(gate, "failed", None, message)
-        if gate.metric == COLLAPSED:
-            its = (result for result in self._results if gate.slice in result.sample.parts)
-            lost, won = collapses(benchmark.metrics, its, benchmark.baseline)
-            return judge_collapses(gate, lost, won)
-        if is_loss:
-            return self._paired_loss(gate)
-        value = self._figures.value(self._metrics[gate.metric], gate.slice)
-        if value is None and benchmark.is_draw:
-            message = f"no drawn sample has {gate.metric}: a larger --ocr-limit would settle it"
-            return Judgement(gate, "inconclusive", None, message)
+    def _figure(self, gate: Gate) -> Judgement:
+        metric, detail = self._metrics[gate.metric], ""
+        if metric is PAIRED_LOSS:
+            value, detail = self._paired_loss(gate)
+        else:
+            value = self._figures.value(metric, gate.slice)
+        if value is None and self._is_partial(gate):
+            message = f"no sample that ran has {gate.metric}"
+            return Judgement(gate, "inconclusive", None, message, waits=True)
         if value is None:
             advice = ": a script without spaces has no words to count. Limit cer in its place"
             message = f"no sample has {gate.metric}{advice * (gate.metric in OF_WORDS)}"
             return Judgement(gate, "failed", None, message)
+        if gate.accepted:
+            return self._accepted(gate, metric)
         if gate.tolerance is not None:
-            return self._regression(gate, value)
-        if need < self._sizes[gate.slice]:
-            return self._limit_on_draw(gate, value)
-        return _limit(gate, value)
+            return self._regression(gate, metric)
+        judgement = _limit(gate, value, detail)
+        if judgement.outcome == "failed" and self._is_partial(gate):
+            # These may be the hard pages. A baseline shows whether the model reads them worse.
+            message = f"{judgement.message}, but the other samples could make up for that"
+            return Judgement(gate, "inconclusive", value, message, waits=self._benchmark.compared)
+        return judgement
 
-    def _paired_loss(self, gate: Gate) -> Judgement:
+    def _paired_loss(self, gate: Gate) -> tuple[float | None, str]:
         assert gate.slice is not None
         losses = (self._figures.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics)
         if (loss := next(filter(None, losses), None)) is None:
-            return Judgement(gate, "failed", None, "no copy and its original have a score")
-        exact = _limit(gate, loss.worse)
-        story = f"{exact.message}: {loss.metric.name} is {number(loss.old)} on the originals and "
-        story += f"{number(loss.new)} on their copies"
-        if exact.outcome == "failed" and self._benchmark.is_draw:
-            least, _ = loss.flips(LEVEL / gate.family).interval or (-math.inf, math.inf)
-            if not breach(least / loss.growth, None, gate.max):
-                story += ", but that could be the luck of the draw"
-                return Judgement(gate, "inconclusive", loss.worse, story)
-        return replace(exact, message=story)
+            return None, ""
+        figures = f"{number(loss.old)} on the originals and {number(loss.new)} on their copies"
+        return loss.worse, f": {loss.metric.name} is {figures}"
 
-    def _regression(self, gate: Gate, value: float) -> Judgement:
-        metric = self._metrics[gate.metric]
-        # Answers to copies vary more than those to their originals, so they show their own noise.
-        peers = gate.slice if is_on_copies(gate, self._benchmark) else None
-        part, whole = (self._figures.difference(metric, where) for where in (gate.slice, peers))
-        if part is None or whole is None:
+    def _accepted(self, gate: Gate, metric: Metric) -> Judgement:
+        """The limit was written for the baseline's pages, so it holds for all of them together."""
+        compared = self._regression(gate, metric)
+        if self._is_partial(gate):
+            return compared
+        pair = self._figures.errors(metric, gate.slice)
+        errors = pair[1] if pair else self._figures.own_errors(metric, gate.slice)
+        assert errors is not None
+        if pair is None and self._benchmark.compared:
+            return compared
+        value = loss_of(metric, errors.total(gate.cap))
+        is_capped = errors.total(None) > errors.total(gate.cap) + EPSILON
+        limited = _limit(
+            gate, value, f", with no sample counted as over {gate.cap} wrong" * is_capped
+        )
+        if pair is None:
+            return limited
+        if limited.outcome == "failed":
+            message = f"{limited.message}; {compared.message}"
+            return replace(compared, outcome="failed", value=value, message=message)
+        return replace(compared, value=value)
+
+    def _regression(self, gate: Gate, metric: Metric) -> Judgement:
+        pair = self._figures.errors(metric, gate.slice)
+        if pair is None or (change := self._figures.change(metric, gate.slice)) is None:
             message = f"no sample has {gate.metric} in both runs: a new baseline would settle it"
-            return Judgement(gate, "inconclusive", value, message)
-        return judge_regression(gate, part, whole)
+            return Judgement(gate, "inconclusive", None, message, waits=self._is_partial(gate))
+        old, new = pair
+        cap = gate.cap if gate.accepted else old.cap
+        tolerance = gate.tolerance or 0.0
+        allowed = f"the tolerance {tolerance:g}"
+        if gate.share is not None:
+            tolerance = gate.share * abs(old.total(cap))
+            allowed = f"the tolerance of {100 * gate.share:g}%"
+            gate = replace(gate, tolerance=float(f"{tolerance:.3g}"))
+        moves, level = new.moves_since(old, cap), LEVEL / gate.family
+        worse = loss_of(metric, change.new) - loss_of(metric, change.old)
+        is_past = max(moves.sum(), 0 if gate.accepted else worse) > tolerance + EPSILON
+        story = f"{gate.metric} went from {number(change.old, change.new)} to "
+        story += number(change.new, change.old)
 
-    def _limit_on_draw(self, gate: Gate, value: float) -> Judgement:
-        exact = _limit(gate, value)
-        metric, table = self._metrics[gate.metric], self._as_whole_set
-        bound = gate.min if metric.higher_is_better else gate.max
-        rows = table.rows(gate.slice)
-        if bound is not None and (sums := table.sums(metric, rows)):
-            pages = table.codes("page")[rows]
-            losses, weights = totals_by(pages, sums.losses), totals_by(pages, sums.weights)
-            allowed, level = loss_of(metric, bound), LEVEL / gate.family
-            # The test needs losses of at least 0, which a user's metric may not give.
-            if losses.min() >= -EPSILON and disproves(losses, weights, allowed, level):
-                how = breach(sums.value, gate.min, gate.max)
-                message = (
-                    f"{gate.metric}, estimated for the whole set, {how} beyond the draw's noise"
-                )
-                return Judgement(gate, "failed", value, message)
-        if exact.outcome == "passed":
-            return exact
-        message = f"{exact.message}, but that could be the luck of the draw"
-        return Judgement(gate, "inconclusive", value, message)
+        if is_past and (gate.strict or is_proven(moves, level)):
+            rose, fell = (moves > EPSILON).sum(), (moves < -EPSILON).sum()
+            story += f": {counted(rose, 'page')} got worse and {fell:,} better, past {allowed}"
+            return Judgement(gate, "failed", change.new, story, change)
+        # A sample that drops out of a user's metric or a cost would move its mean unseen.
+        uneven = new.rows[(old.sums.present != new.sums.present).any(axis=1)]
+        if len(uneven) and not (metric.is_fraction and self._is_built_in):
+            ids = listed(new.table.results[row].sample.id for row in uneven)
+            advice = "Give every answer a score, and a bad answer a bad one"
+            if metric.kind == "cost":
+                advice = "Record both with one back end, and with --ocr-no-cache"
+            story = f"only one of the two runs has {gate.metric} for {ids}. {advice}"
+            return Judgement(gate, "inconclusive", change.new, story, change)
+        if is_past and not gate.accepted:
+            story += f", past {allowed}, but that could be chance: {_settle(moves, level)}"
+            return Judgement(gate, "inconclusive", change.new, story, change)
+        story += f", and the pages prove no loss beyond {allowed}"
+        return Judgement(gate, "passed", change.new, story, change)
 
-    @cached_property
-    def _as_whole_set(self) -> Table:
-        return Table(self._results, stands_for(self._benchmark))
+    def _collapses(self, gate: Gate) -> Judgement:
+        """Count what the cap hides. Between equal models, a page is as likely to go either way."""
+        metrics, baseline = self._benchmark.metrics, self._benchmark.baseline
+        results = [r for r in self._results if gate.slice in r.sample.parts]
+        results = [result for result in results if result.sample.id in baseline]
+        broke, mended = Breakage.of(metrics, baseline).pages(results, baseline)
+        story = f"{counted(len(broke), 'page')} broke, against {len(mended):,} mended"
+        pages = len({result.sample.page or result.sample.id for result in results})
+        moves, level = np.zeros(pages), LEVEL / gate.family
+        moves[: len(broke)], moves[len(broke) : len(broke) + len(mended)] = 1, -1
+        if len(broke) > len(mended) and is_proven(moves[moves != 0], level):
+            return Judgement(gate, "failed", len(broke), f"{story}: {listed(broke)}")
+        if how := breach(collapsed_pages(metrics, results), gate.min, gate.max):
+            story += f", and the number of collapsed pages {how}"
+            return Judgement(gate, "failed", len(broke), story)
+        if len(broke) > len(mended) + 2 * math.sqrt(2 * len(mended)):
+            story += f": {listed(broke)}. That could be chance: {_settle(moves, level)}"
+            return Judgement(gate, "inconclusive", len(broke), story)
+        return Judgement(gate, "passed", len(broke), story)
 
 
-def _limit(gate: Gate, value: float) -> Judgement:
+def _limit(gate: Gate, value: float, on_a_miss: str) -> Judgement:
     if how := breach(value, gate.min, gate.max):
-        return Judgement(gate, "failed", value, f"{gate.metric} {how}")
+        return Judgement(gate, "failed", value, f"{gate.metric} {how}{on_a_miss}")
     return Judgement(gate, "passed", value, f"{gate.metric} {number(value)} is within its limit")
+
+
+def _settle(moves: Floats, level: float) -> str:
+    if (needed := pages_to_prove(moves, level)) is None:
+        return "a few pages carry it, so look at those"
+    return f"about {counted(needed - len(moves), 'more page')} would settle it"

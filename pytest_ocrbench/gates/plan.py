@@ -1,140 +1,174 @@
-"""Turns a benchmark's rules into its gates."""
+"""Turns the thresholds into a benchmark's gates."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pytest_ocrbench.errors import listed
-from pytest_ocrbench.gates.binding import limit_metrics
-from pytest_ocrbench.gates.collapse import COLLAPSED
-from pytest_ocrbench.gates.rules import Limit, Rules
-from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate, Metric, Part
+from pytest_ocrbench.gates.binding import bind, limit_metrics
+from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage
+from pytest_ocrbench.gates.rules import Rules
+from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate, Part
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, applies, terms_of
+from pytest_ocrbench.stored.thresholds import Limit, Thresholds, share_of
 
 
 @dataclass(frozen=True)
 class Plan:
-    rules: Rules
-    gates: Sequence[Gate]
-    waived: Sequence[Gate]
-    """Gates on tasks that an option took out. They keep the verdict from being "pass"."""
-    notes: Sequence[str]
+    rules: Rules = field(default_factory=Rules)
+    gates: Sequence[Gate] = ()
+    gaps: Sequence[str] = ()
+    """Why some lines of the thresholds can't be judged in this run."""
+    notes: Sequence[str] = ()
 
 
-def plan_gates(benchmark: BenchmarkRun, rules: Rules, compared: bool) -> Plan:
-    """`compared` tells whether there is a baseline for the regression gates."""
-    metrics = limit_metrics(benchmark)
-    members = _members(benchmark, benchmark.planned)
-    lost = set(benchmark.pairing.lost_values)
-
-    def parts(name: str, metric: str) -> list[tuple[str, str]]:
-        """Expand "*". With no value that has the metric, it stays, as a gate over no sample."""
-        found = [
-            p for p, some in members.items() if p[0] == name and applies(metrics[metric], some)
-        ]
-        if metrics[metric] is PAIRED_LOSS:
-            found = [part for part in found if part[1] != UNDEGRADED]
-        lost_them = any(other == name for other, _ in lost)
-        return sorted(found) if found or lost_them else [(name, "*")]
-
-    def gate(table: str, part: Part, metric: str, limit: Limit) -> Gate:
-        name = ".".join([benchmark.name, table, *(part or ()), metric])
-        bounds = limit.min, limit.max, limit.tolerance, limit.strict
-        return Gate(name, benchmark.name, metric, limit.origin, part, *bounds)
-
-    def absolute() -> Iterator[Gate]:
-        for metric, limit in rules.aggregate.items():
-            yield gate("aggregate", None, metric, limit)
-        for (name, value), table in rules.by.items():
-            for metric, limit in table.items():
-                for part in parts(name, metric) if value == "*" else [(name, value)]:
-                    if part == (name, value) or metric not in rules.by.get(part, {}):
-                        yield gate("by", part, metric, limit)
-
-    def regression() -> Iterator[Gate]:
-        shared = _members(benchmark, benchmark.planned.keys() - set(benchmark.pairing.added))
-        idle = members.keys() - shared.keys()
-        if benchmark.degradations:
-            # Copies that the baseline lacks leave their gate undecided. The originals have one.
-            idle = {part for part in idle if part[0] != DEGRADATION} | {(DEGRADATION, UNDEGRADED)}
-        for metric, limit in rules.regression.items():
-            yield gate("regression", None, metric, limit)
-            for name in dict.fromkeys(limit.by):
-                for part in parts(name, metric):
-                    if part not in idle:
-                        yield gate("regression", part, metric, limit)
-
-    # A lost value is a gap of the run. Its gates would only fail for want of samples.
-    gates = [one for one in absolute() if one.slice not in lost]
-    if benchmark.is_draw:
-        gates = _in_families(gates)
-    if compared and rules.regression:
-        table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
-        copies = [(DEGRADATION, one.kind) for one in benchmark.degradations]
-        watched = [None, *(copies if rules.compares_copies else ())]
-        gates += _in_families(list(regression()))
-        gates += [gate("regression", part, COLLAPSED, table) for part in watched]
-    gates = [one for one in gates if one.metric not in benchmark.unscored]  # That is a gap too.
-    notes = list(rules.notes)
-    starred = {
-        (name, m) for (name, value), table in rules.by.items() if value == "*" for m in table
-    }
-    for name in sorted({name for name, _ in starred}):
-        if name == DEGRADATION and not benchmark.has_own_degradations:
-            continue
-        gated = [metrics[metric] for other, metric in starred if other == name]
-        if bare := [
-            sample
-            for sample, slices in benchmark.originals.planned.items()
-            if name not in slices and any(metric.covers(slices) for metric in gated)
-        ]:
-            notes.append(f'No {name}."*" gate covers samples without a {name}: {listed(bare)}.')
-        if idle := benchmark.left_out.get(name):
-            notes.append(f'{benchmark.name}: no {name}."*" gate ran for {listed(idle)}.')
-    waived = [
-        one
-        for one in gates
-        if one.metric != COLLAPSED and _left_out(one, metrics[one.metric], benchmark)
-    ]
-    if waived:  # A count that was set for those tasks too can't be met without them.
-        waived += [one for one in gates if one.metric == SAMPLES.name and one not in waived]
-    waived += [one for one in gates if lacks_its_copies(one, benchmark) and one not in waived]
-    return Plan(rules, [one for one in gates if one not in waived], waived, notes)
+def plan_gates(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> Plan:
+    rules = bind(thresholds, model, benchmark)
+    lines = _Lines(benchmark, rules)
+    gates = [*lines.limits(), *lines.regression(), *lines.accepted()]
+    gaps = [f"there is no {name}, as {why}" for name, why in benchmark.unscored.items()]
+    if (rules.regression or rules.accepted) and not benchmark.compared:
+        gaps.append("there is no baseline. Give --ocr-baseline=FILE; `ocrbench accept` makes one")
+    if benchmark.compared and not (rules.regression or rules.accepted):
+        gaps.append("no gate used the baseline. `ocrbench accept BASELINE` writes some")
+    if not benchmark.compared:
+        gates = [g for g in gates if g.tolerance is None or (g.accepted and g.metric != COLLAPSED)]
+    idle = [gate for gate in gates if lines.lacks_its_samples(gate)]
+    if names := [gate.id for gate in idle if gate.slice not in benchmark.pairing.lost_values]:
+        gaps.append(
+            f"not judged, as the run lacks their tasks, copies or metrics: {listed(names)}. "
+            "Run with the options that they were written for"
+        )
+    idle += [gate for gate in gates if gate.metric in benchmark.unscored]
+    if any(gate.metric == COLLAPSED for gate in gates):
+        breakage = Breakage.of(benchmark.metrics, benchmark.baseline)
+        rules = replace(rules, sample=replace(rules.sample, breakage=breakage))
+    gates = [gate for gate in gates if gate not in idle]
+    return Plan(rules, gates, gaps, [*rules.notes, *lines.beyond_the_stars()])
 
 
 def is_on_copies(gate: Gate, benchmark: BenchmarkRun) -> bool:
     return any(gate.slice == (DEGRADATION, one.kind) for one in benchmark.degradations)
 
 
-def lacks_its_copies(gate: Gate, benchmark: BenchmarkRun) -> bool:
-    if gate.slice is None or gate.slice[0] != DEGRADATION or benchmark.has_own_degradations:
-        return False
-    return not benchmark.sizes[gate.slice]
+class _Lines:
+    def __init__(self, benchmark: BenchmarkRun, rules: Rules) -> None:
+        self._benchmark, self._rules = benchmark, rules
+        self._metrics, self._sizes = limit_metrics(benchmark), benchmark.sizes
+        self._members = self._by_part(benchmark.planned)
 
+    def limits(self) -> Iterator[Gate]:
+        for metric, limit in self._rules.aggregate.items():
+            yield self._gate("aggregate", None, metric, limit)
+        for (name, value), table in self._rules.by.items():
+            for metric, limit in table.items():
+                for part in self._values(name, metric) if value == "*" else [(name, value)]:
+                    if part == (name, value) or metric not in self._rules.by.get(part, {}):
+                        yield self._gate("by", part, metric, limit)
 
-def _members(
-    benchmark: BenchmarkRun, ids: Iterable[str]
-) -> dict[tuple[str, str], list[Mapping[str, str]]]:
-    members: dict[tuple[str, str], list[Mapping[str, str]]] = {}
-    for slices in map(benchmark.planned.__getitem__, ids):
-        for part in filter(None, benchmark.parts(slices)):
-            members.setdefault(part, []).append(slices)
-    return members
+    def regression(self) -> Iterator[Gate]:
+        """The gates of one line share a chance of a false alarm, whatever other lines there are."""
+        benchmark, rules = self._benchmark, self._rules
+        shared = self._by_part(benchmark.planned.keys() - set(benchmark.pairing.added))
+        idle = self._members.keys() - shared.keys()
+        if benchmark.degradations:
+            # Copies that the baseline lacks leave their gate undecided. The originals have one.
+            idle = {part for part in idle if part[0] != DEGRADATION} | {(DEGRADATION, UNDEGRADED)}
+        for metric, limit in rules.regression.items():
+            values = (
+                part for name in dict.fromkeys(limit.by) for part in self._values(name, metric)
+            )
+            parts = [None, *(part for part in values if part not in idle)]
+            for part in parts:
+                yield self._gate("regression", part, metric, limit, len(parts))
+        if rules.regression:
+            table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
+            copies = [(DEGRADATION, one.kind) for one in benchmark.degradations]
+            whole = [None] * (COLLAPSED not in rules.accepted.get(None, {}))
+            for part in (*whole, *(copies if rules.compares_copies else ())):
+                yield self._gate("regression", part, COLLAPSED, table, family=2)
 
+    def accepted(self) -> Iterator[Gate]:
+        """Half of the chance of a false alarm goes to the whole benchmark, and half to slices."""
+        tables = self._rules.accepted
+        lines = [(part, metric) for part, table in tables.items() for metric in table]
+        counts = (SAMPLES.name, COLLAPSED)
+        tested = Counter(part is None for part, metric in lines if metric not in counts)
+        for part, metric in lines:
+            family = 2 * (1 if metric in counts else tested[part is None])
+            gate = self._gate("accepted", part, metric, tables[part][metric], family)
+            yield replace(gate, accepted=True)
 
-def _in_families(gates: Sequence[Gate]) -> list[Gate]:
-    """Let each metric's gates share one chance of a false alarm, whatever other metrics have."""
-    sizes = Counter(gate.metric for gate in gates)
-    return [replace(gate, family=sizes[gate.metric]) for gate in gates]
+    def lacks_its_samples(self, gate: Gate) -> bool:
+        benchmark, left_out = self._benchmark, self._benchmark.left_out
+        if gate.slice in benchmark.pairing.lost_values:
+            return True
+        if gate.slice and not self._sizes[gate.slice]:
+            name, value = gate.slice
+            are_copies = name == DEGRADATION and not benchmark.has_own_degradations
+            if gate.accepted or are_copies or value in left_out.get(name, ()):
+                return True
+        if gate.metric == COLLAPSED:
+            return False
+        if gate.metric == SAMPLES.name:  # A count for the tasks that are left out too can't be met.
+            return any(self.lacks_its_samples(one) for one in self._on_tasks())
+        return gate.metric not in self._metrics or any(
+            name in term.where and set(term.where[name]) <= set(values)
+            for term in terms_of(self._metrics[gate.metric])
+            for name, values in left_out.items()
+        )
 
+    def _on_tasks(self) -> Iterator[Gate]:
+        for gate in (*self.limits(), *self.accepted()) if self._benchmark.left_out else ():
+            if gate.metric != SAMPLES.name and (gate.slice or "*")[0] != DEGRADATION:
+                yield gate
 
-def _left_out(gate: Gate, metric: Metric, benchmark: BenchmarkRun) -> bool:
-    if gate.slice is not None and gate.slice[1] in benchmark.left_out.get(gate.slice[0], ()):
-        return True
-    return any(
-        name in term.where and set(term.where[name]) <= set(values)
-        for term in terms_of(metric)
-        for name, values in benchmark.left_out.items()
-    )
+    def beyond_the_stars(self) -> Iterator[str]:
+        """Name what a "*" table does not reach."""
+        benchmark = self._benchmark
+        for (name, value), table in sorted(self._rules.by.items()):
+            if value != "*" or (name == DEGRADATION and not benchmark.has_own_degradations):
+                continue
+            if bare := [
+                sample
+                for sample, slices in benchmark.originals.planned.items()
+                if name not in slices and any(self._metrics[m].covers(slices) for m in table)
+            ]:
+                yield f'No {name}."*" gate covers samples without a {name}: {listed(bare)}.'
+            if idle := benchmark.left_out.get(name):
+                yield f'{benchmark.name}: no {name}."*" gate ran for {listed(idle)}.'
+
+    def _values(self, name: str, metric: str) -> list[tuple[str, str]]:
+        """Expand "*". With no value that has the metric, it stays, as a gate over no sample."""
+        members = ((part, some) for part, some in self._members.items() if part[0] == name)
+        found = [part for part, some in members if applies(self._metrics[metric], some)]
+        if metric == PAIRED_LOSS.name:
+            found = [part for part in found if part[1] != UNDEGRADED]
+        lost_them = any(other == name for other, _ in self._benchmark.pairing.lost_values)
+        return sorted(found) if found or lost_them else [(name, "*")]
+
+    def _gate(self, table: str, part: Part, metric: str, limit: Limit, family: int = 1) -> Gate:
+        name, share = self._benchmark.name, share_of(limit.tolerance)
+        return Gate(
+            id=".".join([name, table, *(part or ()), metric]),
+            benchmark=name,
+            metric=metric,
+            origin=limit.origin,
+            slice=part,
+            min=limit.min,
+            max=limit.max,
+            cap=limit.cap,
+            tolerance=0.0 if isinstance(limit.tolerance, str) else limit.tolerance,
+            share=share,
+            strict=limit.strict,
+            family=family,
+        )
+
+    def _by_part(self, ids: Iterable[str]) -> dict[tuple[str, str], list[Mapping[str, str]]]:
+        members: dict[tuple[str, str], list[Mapping[str, str]]] = {}
+        for slices in map(self._benchmark.planned.__getitem__, ids):
+            for part in filter(None, self._benchmark.parts(slices)):
+                members.setdefault(part, []).append(slices)
+        return members

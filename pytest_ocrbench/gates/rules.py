@@ -2,36 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-from pytest_ocrbench.records import (
-    DEGRADATION,
-    EPSILON,
-    BenchmarkRun,
-    Metric,
-    Outcome,
-    Result,
-    Sample,
-)
-
-_MISS = re.compile(r"(\S+) \S+ is (above|below) the \w+ (\S+)")
-
-
-@dataclass(frozen=True)
-class Limit:
-    origin: str
-    min: float | None = None
-    max: float | None = None
-    tolerance: float | None = None
-    by: Sequence[str] = ()
-    strict: bool = False
-
-    def bounded(self, metric: Metric, bound: float) -> Limit:
-        """Return the limit with this bound on the metric's bad side."""
-        return replace(self, min=bound) if metric.higher_is_better else replace(self, max=bound)
+from pytest_ocrbench.gates.collapse import Breakage
+from pytest_ocrbench.records import DEGRADATION, EPSILON, BenchmarkRun, Miss, Result, Sample
+from pytest_ocrbench.stored.thresholds import Limit, Lines
 
 
 def number(value: float, beside: float | None = None) -> str:
@@ -60,6 +36,8 @@ class SampleRules:
     blocking: bool = True
     known: Mapping[str, Mapping[str, Limit]] = field(default_factory=dict)
     """How bad each known failure may get, by id and score."""
+    breakage: Breakage | None = None
+    """Set where a gate counts the pages that broke."""
 
     def excuse(self, sample: Sample) -> str | None:
         """Say why a miss of this sample is only an xfail, if it is."""
@@ -72,47 +50,38 @@ class SampleRules:
     def judge_all(self, benchmark: BenchmarkRun) -> BenchmarkRun:
         """Hold the results that a benchmark already has, and its baseline's, to these limits."""
         baseline = {name: self.judge(result) for name, result in benchmark.baseline.items()}
-        return replace(
-            benchmark, results=list(map(self.judge, benchmark.results)), baseline=baseline
-        )
+        results = [self.judge(one, baseline.get(one.sample.id)) for one in benchmark.results]
+        return replace(benchmark, results=results, baseline=baseline)
 
-    def judge(self, result: Result) -> Result:
+    def judge(self, result: Result, old: Result | None = None) -> Result:
+        """`old` is the baseline's result."""
         misses = _misses(self.limits, result)
         beyond_excuse = _misses(self.known.get(result.sample.id, {}), result) if misses else ()
         excused = bool(self.excuse(result.sample)) and not (beyond_excuse and self.blocking)
         misses = beyond_excuse or misses
-        outcome: Outcome = result.test
+        broke = bool(old and self.breakage and self.breakage.broke(old, result))
+        outcome = result.test
         if result.prediction.error is not None:
             outcome = "error"
-        elif misses and result.test == "passed":
-            outcome = "xfailed" if excused else "failed"
+        elif (misses or broke) and result.test == "passed":
+            outcome = "failed" if misses and not excused else "xfailed"
         excused = excused and bool(misses) and result.test == "failed"
-        if (misses, outcome, excused) == (tuple(result.misses), result.outcome, result.excused):
+        before = tuple(result.misses), result.broke, result.outcome, result.excused
+        if (misses, broke, outcome, excused) == before:
             return result
-        return replace(result, misses=misses, outcome=outcome, excused=excused)
+        return replace(result, misses=misses, broke=broke, outcome=outcome, excused=excused)
 
 
-def _misses(limits: Mapping[str, Limit], result: Result) -> tuple[str, ...]:
+def _misses(limits: Mapping[str, Limit], result: Result) -> tuple[Miss, ...]:
     found = []
     for metric, limit in limits.items():
-        value = result.scores.get(metric)
-        if value is not None and (how := breach(value, limit.min, limit.max)):
-            part, whole = result.counts.get(metric, (0, 0))
-            detail = f"{part:.0f} in {whole:.0f}; " if whole > 1 else ""
-            found.append(f"{metric} {how} ({detail}limit from {limit.origin})")
+        if (value := result.scores.get(metric)) is None:
+            continue
+        if limit.min is not None and breach(value, limit.min, None):
+            found.append(Miss(metric, value, "min", limit.min, limit.origin))
+        elif limit.max is not None and breach(value, None, limit.max):
+            found.append(Miss(metric, value, "max", limit.max, limit.origin))
     return tuple(found)
-
-
-class Miss(NamedTuple):
-    score: str
-    is_above: bool
-    bound: float
-
-
-def missed_limits(result: Result) -> list[Miss]:
-    """Read a result's `misses`, which run files store in words alone."""
-    found = filter(None, map(_MISS.match, result.misses))
-    return [Miss(miss[1], miss[2] == "above", float(miss[3])) for miss in found]
 
 
 @dataclass(frozen=True)
@@ -122,6 +91,7 @@ class Rules:
     by: Mapping[tuple[str, str], Mapping[str, Limit]] = field(default_factory=dict)
     """By slice and value, which may be "*"."""
     regression: Mapping[str, Limit] = field(default_factory=dict)
+    accepted: Lines = field(default_factory=dict)
     snapshot_tolerance: float = 0.0
     notes: Sequence[str] = ()
 
@@ -133,4 +103,5 @@ class Rules:
         """Keep those of these degradations, such as "blur:1.5", that some limit is on."""
         if self.compares_copies or (DEGRADATION, "*") in self.by:
             return list(degradations)
-        return [one for one in degradations if (DEGRADATION, one.partition(":")[0]) in self.by]
+        parts = {*self.by, *self.accepted}
+        return [one for one in degradations if (DEGRADATION, one.partition(":")[0]) in parts]

@@ -1,4 +1,4 @@
-"""The verdict of a run. "pass" takes a whole run, and evidence that could have failed it."""
+"""The verdict: "pass" if everything ran, nothing failed, and something could have."""
 
 from __future__ import annotations
 
@@ -7,30 +7,46 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.gates.binding import bind, unused_tables
-from pytest_ocrbench.gates.evidence import missing_evidence, undecided
-from pytest_ocrbench.gates.judge import assess
+from pytest_ocrbench.gates.baseline import unlike_the_baseline
+from pytest_ocrbench.gates.binding import lost_overrides, unused_tables
+from pytest_ocrbench.gates.blank import unjudged
+from pytest_ocrbench.gates.judge import Judge, assess
 from pytest_ocrbench.gates.plan import Plan, plan_gates
-from pytest_ocrbench.gates.thresholds import Thresholds
 from pytest_ocrbench.models.server.names import snapshots_among
 from pytest_ocrbench.records import BenchmarkRun, Run, Verdict
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 
 def conclude(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Run:
     """Give the verdict of a run whose benchmarks are assessed, with every reason against it."""
     failures = [*run.faults, *_failures(run)]
-    gaps = [*run.gaps, *_gaps(run, plans, thresholds)]
-    if not failures and not any(benchmark.is_draw for benchmark in run.benchmarks.values()):
-        gaps += undecided(run)  # Its advice would mislead where the run can't be accepted anyway.
-    verdict: Verdict = "fail" if failures else "incomplete" if gaps else "pass"
+    chosen, gaps = list(_chosen_part(run, plans)), [*run.gaps, *_gaps(run, plans, thresholds)]
+    if not failures:
+        gaps += _undecided(run, plans)
+    verdict: Verdict = "fail" if failures else "incomplete" if gaps or chosen else "pass"
     notes = [note for plan in plans.values() for note in plan.notes]
-    for name, benchmark in run.benchmarks.items():
-        notes += *_blank_images(benchmark), *_data_changes(benchmark)
-        for metric, limit in plans[name].rules.sample.limits.items():
-            scores = [result.scores.get(metric) for result in benchmark.results]
-            if scores and all(score is None for score in scores):
-                notes.append(f"{limit.origin}: {metric} limited nothing, as no sample had it.")
-    return replace(run, verdict=verdict, reasons=[*failures, *gaps], notes=[*notes, *run.notes])
+    notes += [note for benchmark in run.benchmarks.values() for note in _on_the_data(benchmark)]
+    return replace(
+        run,
+        verdict=verdict,
+        reasons=[*failures, *gaps, *chosen],
+        part_is_fine=verdict == "incomplete" and not gaps,
+        notes=[*notes, *run.notes],
+    )
+
+
+def only_scored(run: Run) -> Run:
+    """Conclude a run that was held to nothing. Only an error or a user's own test can fail it."""
+    failures = [*run.faults, *_failures(run)]
+    reasons = [*failures, *run.gaps, "nothing was judged, because of --ocr-score-only"]
+    notes = [note for benchmark in run.benchmarks.values() for note in _on_the_data(benchmark)]
+    verdict: Verdict = "fail" if failures else "incomplete"
+    return replace(run, verdict=verdict, reasons=reasons, notes=[*notes, *run.notes])
+
+
+def is_success(run: Run, require_pass: bool) -> bool:
+    """Tell whether a judged run earns the exit code 0."""
+    return run.verdict == "pass" or (run.part_is_fine and not require_pass)
 
 
 def rejudge(run: Run, thresholds: Thresholds, real: Collection[str]) -> Run:
@@ -38,9 +54,8 @@ def rejudge(run: Run, thresholds: Thresholds, real: Collection[str]) -> Run:
     notes = unused_tables(thresholds, run.model.name, run.benchmark_names, real)
     plans, benchmarks, judgements = {}, {}, []
     for name, benchmark in run.benchmarks.items():
-        rules = bind(thresholds, run.model.name, benchmark)
-        plans[name] = plan_gates(benchmark, rules, compared=run.baseline is not None)
-        benchmarks[name], judged = assess(rules.sample.judge_all(benchmark), plans[name].gates)
+        plans[name] = plan = plan_gates(thresholds, run.model.name, benchmark)
+        benchmarks[name], judged = assess(plan.rules.sample.judge_all(benchmark), plan.gates)
         judgements += judged
     stored = (thresholds.name, thresholds.text) if thresholds.text else None
     run = replace(run, benchmarks=benchmarks, gates=judgements, notes=notes, thresholds=stored)
@@ -49,27 +64,8 @@ def rejudge(run: Run, thresholds: Thresholds, real: Collection[str]) -> Run:
 
 def failed(run: Run, why: str) -> Run:
     """Fail a run whose verdict was already given."""
-    return replace(run, verdict="fail", faults=[why, *run.faults], reasons=[why, *run.reasons])
-
-
-def _blank_images(benchmark: BenchmarkRun) -> Iterator[str]:
-    blank = (r.sample for r in benchmark.results if r.prediction.blank_image)
-    if ids := [one.id for one in blank if one.gold and str(one.gold).strip()]:
-        yield (
-            f"{benchmark.name}: {counted(len(ids), 'image')} reached the model blank, though the "
-            f"ground truth is not: {listed(ids, 10)}. Check the files in a viewer."
-        )
-
-
-def _data_changes(benchmark: BenchmarkRun) -> Iterator[str]:
-    pairing, originals = benchmark.pairing, benchmark.originals.planned
-    added = [name for name in pairing.added if name in originals]
-    for what, ids in (
-        ("added since the baseline, and not compared", added),
-        ("changed since the baseline, whose answers were scored again", pairing.corrected),
-    ):
-        if ids:
-            yield f"{benchmark.name}: {counted(len(ids), 'sample')} {what}: {listed(ids, 10)}."
+    faults, reasons = [why, *run.faults], [why, *run.reasons]
+    return replace(run, verdict="fail", part_is_fine=False, faults=faults, reasons=reasons)
 
 
 def _failures(run: Run) -> Iterator[str]:
@@ -91,13 +87,94 @@ def tallies(run: Run) -> Iterator[str]:
         yield f"{counted(len(gates), 'gate')} failed: {listed(gates)}"
 
 
+def _chosen_part(run: Run, plans: Mapping[str, Plan]) -> Iterator[str]:
+    if run.shard is not None:
+        yield f"shard {run.shard[0]} of {run.shard[1]}: the verdict waits for `ocrbench merge`"
+        return
+    if run.last_failed:
+        yield "--lf ran only what had failed"
+    judged = {judgement.gate.id for judgement in run.gates}
+    for name, benchmark in run.benchmarks.items():
+        if (ran := len(benchmark.results) + len(benchmark.lost)) < benchmark.total:
+            yield f"{name}: {ran:,} of {benchmark.total:,} samples were chosen. Run all to pass"
+        elif idle := [gate.id for gate in plans[name].gates if gate.id not in judged]:
+            yield f"{name}: {counted(len(idle), 'gate')} not judged: {listed(idle)}. Run them too"
+
+
 def _gaps(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Iterator[str]:
+    has_results = any(benchmark.results for benchmark in run.benchmarks.values())
     if not run.benchmarks:
         yield "no benchmark ran"
-    if run.shard is not None:
-        yield f"shard {run.shard[0]} of {run.shard[1]}: its gates wait for `ocrbench merge`"
-    if dropped := [name for name in run.baseline_benchmarks if name not in run.benchmark_names]:
+    elif not (has_results or run.shard or any(one.value is not None for one in run.gates)):
+        yield "no sample ran"
+    dropped = [name for name in run.baseline_benchmarks if name not in run.benchmark_names]
+    if dropped and not run.last_failed:
         yield f"in the baseline, but not in this run: {listed(dropped)}"
     for name, benchmark in run.benchmarks.items():
-        for gap in missing_evidence(run, benchmark, plans[name], thresholds):
-            yield f"{name}: {gap}"
+        plan = plans[name]
+        gaps = [*plan.gaps, *_not_run(benchmark, plan)]
+        if run.baseline and benchmark.compared:
+            gaps += unlike_the_baseline(benchmark, plan.rules, run)
+            old, new = run.baseline.name, run.model.name
+            if lost := lost_overrides(thresholds, old, new, name):
+                gaps.append(
+                    f"the baseline's name {old} has overrides that {new} lacks: {listed(lost, 3)}. "
+                    f"Give --ocr-name={old}, or write them for {new} too"
+                )
+        yield from (f"{name}: {gap}" for gap in gaps or unjudged(benchmark, plan))
+
+
+def _not_run(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
+    skipped = [result.sample.id for result in benchmark.results if result.outcome == "skipped"]
+    if idle := [*benchmark.lost, *skipped]:
+        yield f"{counted(len(idle), 'sample')} skipped or lost: {listed(idle)}. Run them too"
+    # A function that forgets its `return`, or a back end that counts no tokens, must not pass.
+    answered = [result for result in benchmark.results if result.prediction.error is None]
+    limited = plan.rules.sample.limits.keys()
+    gated = {*limited, *(gate.metric for gate in plan.gates)}
+    for metric in (one for one in benchmark.metrics if one.name in gated):
+        due = [result for result in answered if metric.covers(result.sample.slices)]
+        lacking = [one.sample.id for one in due if one.scores.get(metric.score) is None]
+        has_none = len(lacking) == len(due) and len(benchmark.results) == benchmark.total
+        if lacking and (metric.kind == "cost" or (metric.name in limited and has_none)):
+            yield (
+                f"{metric.name} is limited, but unknown for {listed(lacking)}. Remove the limit, "
+                "or see that they get one: cached answers may need --ocr-no-cache"
+            )
+
+
+def _undecided(run: Run, plans: Mapping[str, Plan]) -> Iterator[str]:
+    """A part is fine only if the gates that were not chosen with it have nothing against it."""
+    if ids := [one.gate.id for one in run.gates if one.outcome == "inconclusive" and not one.waits]:
+        yield (
+            f"{counted(len(ids), 'gate')} inconclusive: {listed(ids)}. Add pages, or look at "
+            "those that changed and agree to them with `ocrbench accept`"
+        )
+    judged = {judgement.gate.id for judgement in run.gates}
+    # Shards share the chance of a false alarm, and leave what is in doubt to their merge.
+    shards = run.shard[1] if run.shard else 1
+    against = ("failed",) if run.shard else ("failed", "inconclusive")
+    for name, benchmark in run.benchmarks.items():
+        gates = [gate for gate in plans[name].gates if gate.id not in judged]
+        if gates and benchmark.results and not benchmark.lost:
+            judge = Judge(benchmark)
+            found = (judge.judge(replace(gate, family=gate.family * shards)) for gate in gates)
+            if first := next((j for j in found if j.outcome in against and not j.waits), None):
+                yield f"the samples that ran don't meet {first.gate.id}: {first.message}"
+
+
+def _on_the_data(benchmark: BenchmarkRun) -> Iterator[str]:
+    blank = (r.sample for r in benchmark.results if r.prediction.blank_image)
+    if ids := [one.id for one in blank if one.gold and str(one.gold).strip()]:
+        yield (
+            f"{benchmark.name}: {counted(len(ids), 'image')} reached the model blank, though the "
+            f"ground truth is not: {listed(ids, 10)}. Check the files in a viewer."
+        )
+    pairing, originals = benchmark.pairing, benchmark.originals.planned
+    added = [name for name in pairing.added if name in originals]
+    for what, some in (
+        ("added since the baseline, and not compared", added),
+        ("changed since the baseline, whose answers were scored again", pairing.corrected),
+    ):
+        if some:
+            yield f"{benchmark.name}: {counted(len(some), 'sample')} {what}: {listed(some, 10)}."

@@ -4,7 +4,7 @@ Each function is thread-safe and raises InputError.
 """
 
 from pytest_ocrbench.images.loader import image_orientation, image_size, load_image, page_indices
-from pytest_ocrbench.images.sources import image_digest, image_stamp, read_image_bytes
+from pytest_ocrbench.images.sources import image_digest, image_stamp, read_image_bytes, short_digest
 
 __all__ = [
     "image_digest",
@@ -14,4 +14,5 @@ __all__ = [
     "load_image",
     "page_indices",
     "read_image_bytes",
+    "short_digest",
 ]

@@ -46,6 +46,11 @@ def image_digest(ref: ImageRef) -> str:
     return digest(content, *cut, *(astuple(ref.degradation) if ref.degradation else ()))
 
 
+def short_digest(ref: ImageRef) -> str:
+    """Return what a run file keeps of the digest, to tell a page's image from the baseline's."""
+    return image_digest(ref)[:16]
+
+
 def image_stamp(ref: ImageRef) -> Stamp | None:
     """Return what changes whenever the file is written, or None if it is gone."""
     with suppress(OSError, ValueError, InputError):

@@ -55,7 +55,7 @@ class _Asked(Generic[Ticket]):
                 share += (time.perf_counter() - last) / len(self._open)
                 seconds = round(share if answer.seconds is None else answer.seconds, 4)
                 ticket, (_, frame, is_blank), size = self._open.pop(index)
-                timed = replace(answer, seconds=seconds, own_time=True)
+                timed = replace(answer, seconds=seconds)
                 self._deliver(ticket, replace(timed, size=size, frame=frame, blank_image=is_blank))
                 last = time.perf_counter()
         finally:

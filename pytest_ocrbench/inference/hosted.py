@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
 from pytest_ocrbench.inference.process import Surroundings
@@ -17,6 +16,7 @@ from pytest_ocrbench.inference.scheduler import Scheduler
 from pytest_ocrbench.models import Choice, backend
 from pytest_ocrbench.records import Result, Sample
 from pytest_ocrbench.scoring import Scorers
+from pytest_ocrbench.stored.cache import Cache
 
 
 class HostedPredictor(Predictor):

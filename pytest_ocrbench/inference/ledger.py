@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.records import BenchmarkRun, Prediction, Result, Sample
+from pytest_ocrbench.stored.cache import FORMAT, Cache
 
 
 class Ledger:
@@ -19,7 +19,7 @@ class Ledger:
         # A user's function may have changed unseen, so it gets the answers to score again.
         self._keeps_answers = any(metric.kind == "user" for metric in benchmark.metrics)
         scoring = dict(benchmark.settings), [metric.name for metric in benchmark.metrics]
-        release = version("pytest-ocrbench"), benchmark.diagnosis
+        release = version("pytest-ocrbench"), benchmark.diagnosis, FORMAT
         key = digest(answerer.fingerprint, benchmark.name, scoring, release)
         self._path = cache.folder / "scores" / f"{key[:32]}.json"
 

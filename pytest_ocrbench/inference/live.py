@@ -17,7 +17,6 @@ from PIL import ImageFile
 
 from pytest_ocrbench.errors import InputError, ModelError, explain
 from pytest_ocrbench.inference.answering import answer_batch, answer_queue
-from pytest_ocrbench.inference.cache import Cache
 from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
 from pytest_ocrbench.inference.preparing import Prepared, prepare
@@ -27,6 +26,7 @@ from pytest_ocrbench.models.base import Model
 from pytest_ocrbench.models.live import LiveModel
 from pytest_ocrbench.records import Prediction, Result, Sample
 from pytest_ocrbench.scoring import Scorers
+from pytest_ocrbench.stored.cache import Cache
 
 _STOPS = (ModelError, KeyboardInterrupt, SystemExit)
 

@@ -11,19 +11,17 @@ from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.images import image_digest, image_stamp
-from pytest_ocrbench.images.loader import is_mended
-from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.images import image_digest, image_stamp, short_digest
 from pytest_ocrbench.inference.questions import Question, finished, question_for
 from pytest_ocrbench.inference.scheduler import Job
 from pytest_ocrbench.inference.twins import Twins
 from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat
-from pytest_ocrbench.models.base import Identity, Spec
-from pytest_ocrbench.models.coordinates import convention
-from pytest_ocrbench.models.sizing import area_bounds
+from pytest_ocrbench.models.base import Identity
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BOX_TASKS, Prediction, Result, Sample, Task
+from pytest_ocrbench.records import Prediction, Result, Sample, Task
 from pytest_ocrbench.scoring import Scorers
+from pytest_ocrbench.stored.cache import FORMAT, Cache
+from pytest_ocrbench.stored.upgrade import OldAnswers
 
 Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
@@ -100,15 +98,11 @@ class Predictor(Answerer):
         self._asking = replace(
             options, values={k: v for k, v in options.values.items() if k not in theirs}
         )
-        weights = [spec.backend, identity.weights or spec.target, *_resizing_marks(spec)]
+        weights = [spec.backend, identity.weights or spec.target]
         # The token limit is part of each question, and markup is converted after the cache.
         shared = {k: v for k, v in self.decoding.items() if k not in ("markup", "max_new_tokens")}
-        self._model_key = digest(weights, shared)[:32]
-        self._boxes_key = self._model_key
-        is_resized = "longest_edge" in options or area_bounds(options)
-        if is_resized and convention(options) == "pixels":
-            # Stored answers without this mark count pixels of the image before it was resized.
-            self._boxes_key = digest(self._model_key, "pixels as given")[:32]
+        self._model_key = digest(FORMAT, weights, shared)[:32]
+        self._old_answers = OldAnswers(spec, weights[1], shared)
         prompts: list[object] = [options.values.get(key) for key in ("prompt", "system")]
         prompts += [item for item in self.prompts.items() if item[0] in chat.TASK_PROMPTS]
         self.fingerprint = digest(weights, self.decoding, prompts)[:16]
@@ -119,7 +113,7 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits, self._twins = 0, Twins()
-        self._trusts = kind.vetting(spec)
+        self._is_its_own = partial(kind.gave, spec)
         self._listener: Listener | None = None
 
     @property
@@ -166,19 +160,18 @@ class Predictor(Answerer):
                 f"{', '.join(self._tasks)}). Leave it out with --ocr-option=tasks=..."
             )
         question, cache = question_for(sample, self._asking), self._cache
-        has_positions = sample.task in BOX_TASKS or sample.pointers is not None
-        model_key = self._boxes_key if has_positions else self._model_key
         before = image_stamp(question.image)
         key = self._asked[question] = _key(question)
+        shown = short_digest(question.image)
 
         def deliver(prediction: Prediction) -> None:
             try:
-                answer = finished(prediction, self.options, sample)
+                answer = finished(replace(prediction, image_digest=shown), self.options, sample)
                 # The host reads the image up to hours after it was hashed.
                 if image_stamp(question.image) != before:
                     self._asked[question] = None
                 elif cache and answer.error is None:
-                    cache.put(key, model_key, prediction)
+                    cache.put(key, self._model_key, prediction)
             except Exception as error:
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
@@ -186,10 +179,9 @@ class Predictor(Answerer):
         # A sample without an id is a test's own question, which may be asked twice on purpose.
         if sample.id and self._twins.follow(key, question.image, deliver):
             return None
-        stored = cache.get(key, model_key, partial(is_mended, question.image)) if cache else None
-        if stored and self._trusts(sample.task, stored):
+        if cache and (stored := self._stored(cache, key, sample)) and self._is_its_own(stored):
             self._hits += 1
-            future.set_result(finished(stored, self.options, sample))
+            future.set_result(finished(replace(stored, image_digest=shown), self.options, sample))
             return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
         pass_on = self._twins.lead(key, question.image) if sample.id else lambda _: None
@@ -206,23 +198,17 @@ class Predictor(Answerer):
 
         return Job(question, len(gold), draft, deliver_to_all)
 
+    def _stored(self, cache: Cache, key: str, sample: Sample) -> Prediction | None:
+        if stored := cache.get(key, self._model_key):
+            return stored
+        if old := self._old_answers.find(sample, partial(cache.content, key)):
+            cache.put(key, self._model_key, old)
+        return old
+
     def _spared(self) -> dict[str, float]:
         """Count the samples that the model was not asked for."""
         twins = {"repeated": self._twins.count} if self._twins.count else {}
         return {"cache_hits": self._hits, **twins}
-
-
-def _resizing_marks(spec: Spec) -> list[str]:
-    """Keep out the answers that were stored for the same options, but to another image.
-
-    Without the mark, engines and python: models were given the image as it was, and a server's was
-    capped at Qwen's largest area.
-    """
-    areas = area_bounds(spec.options)
-    if spec.backend == "hf" or not areas:
-        return []
-    is_capped = "max_pixels" in areas or convention(spec.options) == "resized"
-    return [] if spec.backend == "openai" and is_capped else ["resized"]
 
 
 def _key(question: Question) -> str:

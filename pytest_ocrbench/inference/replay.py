@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +13,13 @@ from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest, typed_path
-from pytest_ocrbench.images import image_size
+from pytest_ocrbench.images import image_size, short_digest
 from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Result, Sample
-from pytest_ocrbench.runfile import is_run_file, read_run
+from pytest_ocrbench.stored.run_reading import is_run_file, read_run
 
 
 class Replay(Answerer):
@@ -72,7 +73,8 @@ class Replay(Answerer):
             stored = self._answers[benchmark].get(sample_id)
             stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
             sample = by_id[sample_id]
-            future.set_result(finished(self._placed(sample, stored), self.options, sample))
+            stored = _with_its_image(self._placed(sample, stored), sample)
+            future.set_result(finished(stored, self.options, sample))
             return future
 
         return answer
@@ -100,6 +102,14 @@ class Replay(Answerer):
             why = "converting its coordinates needs the image's size. Give the data with --ocr-data"
             return replace(stored, error=why)
         return stored
+
+
+def _with_its_image(stored: Prediction, sample: Sample) -> Prediction:
+    """An answer that names no image is taken for one to today's, if that is at hand."""
+    if stored.image_digest is None and sample.image is not None:
+        with suppress(InputError):
+            return replace(stored, image_digest=short_digest(sample.image))
+    return stored
 
 
 def _file_digest(path: Path) -> str:

@@ -84,9 +84,9 @@ class Model(ABC):
         """
 
     @classmethod
-    def vetting(cls, spec: Spec) -> Callable[[Task, Prediction], bool]:
-        """Return a run's test of cached answers. One that fails it is asked for again."""
-        return lambda task, stored: True
+    def gave(cls, spec: Spec, stored: Prediction) -> bool:
+        """Tell whether a cached answer is this model's. Any other is asked for again."""
+        return True
 
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:

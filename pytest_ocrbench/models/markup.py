@@ -30,8 +30,6 @@ MARKUPS = {
     "otsl": Markup(otsl, in_special_tokens=True),
     "chandra": Markup(chandra),
 }
-_UNNAMED = "doctags"
-"""The markup of a converted answer that names none."""
 
 
 def converted(
@@ -44,21 +42,17 @@ def converted(
         text=convert(words, form),
         raw=prediction.text if prediction.raw is None else prediction.raw,
         repeats=tuple(convert(text, form) for text in repeats),
-        markup=None if markup == _UNNAMED else markup,
+        markup=markup,
     )
 
 
 def markup_of(prediction: Prediction) -> tuple[Markup, str] | None:
     """Return the markup from which a stored answer was converted, and the answer in it."""
-    markup = MARKUPS.get(prediction.markup or _UNNAMED)
+    markup = MARKUPS.get(prediction.markup or "")
     if prediction.raw is None or markup is None:
         return None
     after_reasoning = prediction.raw.partition(CLOSING)[2].lstrip()
-    candidates = [prediction.raw]
-    # Where only the reasoning was taken off, a text without tags would pass for DocTags.
-    if prediction.markup or after_reasoning != prediction.text:
-        candidates.append(after_reasoning)
-    for words in candidates:
+    for words in (prediction.raw, after_reasoning):
         if any(markup.convert(words, form) == prediction.text for form in get_args(Form)):
             return markup, words
     return None

@@ -36,12 +36,19 @@ _OPTIONS = (
     ("sample", "ID", "run only the sample with this id"),
     ("json", "FILE", "write the run file"),
     ("report", "FILE", "write the HTML report"),
-    ("baseline", "FILE", "an earlier run file to compare with"),
+    (
+        "baseline",
+        "FILE",
+        "an earlier run file to compare with (default: the accepted baseline.json)",
+    ),
     ("cache", "DIR", "stored predictions and the last run file (default: .ocrbench)"),
 )
 _SWITCHES = (
     ("no-cache", "neither read nor store predictions"),
-    ("require-pass", "exit with 0 only if the verdict is pass"),
+    ("accept", "make this run the baseline, and write its limits, as `ocrbench accept` does"),
+    ("score-only", "judge nothing, for exploring and ranking"),
+    ("new-images", "judge a change of images: they may differ from the baseline's"),
+    ("require-pass", "exit with 1 also where only a part of the run was chosen"),
 )
 
 
@@ -81,7 +88,9 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_ocrbench.plugin.activation import activate
 
         config.stash[RUNNING] = activate(config)
-    elif requires_pass(config):
+    elif config.option.ocr_accept:
+        raise pytest.UsageError(f"--ocr-accept {_NO_MODEL}, such as --ocr-model=rapidocr.")
+    elif is_on(config, "ocr_require_pass"):
         raise pytest.UsageError(
             f"--ocr-require-pass (or ocr_require_pass) {_NO_MODEL}, such as --ocr-model=rapidocr."
         )
@@ -91,11 +100,11 @@ def pytest_configure(config: pytest.Config) -> None:
                 raise pytest.UsageError(f"{flag} {_NO_MODEL}, such as --ocr-model=rapidocr.")
 
 
-def requires_pass(config: pytest.Config) -> bool:
+def is_on(config: pytest.Config, switch: str) -> bool:
     try:
-        return bool(config.option.ocr_require_pass or config.getini("ocr_require_pass"))
+        return bool(config.getoption(switch) or config.getini(switch))
     except (TypeError, ValueError) as error:
-        raise pytest.UsageError(f"ocr_require_pass: {error}. Write true or false.") from None
+        raise pytest.UsageError(f"{switch}: {error}. Write true or false.") from None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,9 +11,11 @@ import pytest
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
+from pytest_ocrbench.evaluation.comparing import usual_baseline
 from pytest_ocrbench.evaluation.settings import Settings, SnapshotMode
-from pytest_ocrbench.plugin import rerunning
+from pytest_ocrbench.plugin import is_on, rerunning
 from pytest_ocrbench.plugin.collection import NODE, Scope
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 _INI_FILES = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -28,7 +30,9 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
     no_cache = config.option.ocr_no_cache or (
         config.getini("ocr_no_cache") and config.option.ocr_cache is None
     )
-    snapshots: SnapshotMode = "check"
+    accept, score_only = is_on(config, "ocr_accept"), is_on(config, "ocr_score_only")
+    thresholds = given.path("thresholds") or _usual_thresholds(config)
+    snapshots: SnapshotMode = "ignore" if score_only else "check"
     if config.getoption("update_new_snapshots_only", False):
         snapshots = "add"
     elif config.getoption("update_snapshots", False):
@@ -42,7 +46,7 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         data=ini_data | typed_data,
         options=parsing.pairs("option", given.both("option")),
         home=home,
-        thresholds=given.path("thresholds") or _usual_thresholds(config),
+        thresholds=thresholds or (home / "thresholds.toml" if accept else None),
         baseline=given.path("baseline"),
         json=None if rerunning.spares(config, "--ocr-json") else given.path("json"),
         report=None if rerunning.spares(config, "--ocr-report") else given.path("report"),
@@ -53,8 +57,16 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         snapshots=snapshots,
         command=rerunning.command(config),
         folder=config.invocation_params.dir,
+        accept=accept,
+        score_only=score_only,
+        new_images=is_on(config, "ocr_new_images"),
         is_rerun=rerunning.is_rerun(config),
     )
+    if accept and (score_only or settings.limit or settings.shard or settings.is_rerun):
+        raise InputError(
+            "--ocr-accept needs a whole run that is judged. Leave out --ocr-score-only, "
+            "--ocr-limit, --ocr-shard and --ocr-sample. Merged shards go to `ocrbench accept`."
+        )
     _check_outputs(settings)
 
     has_paths = config.args_source is pytest.Config.ArgsSource.ARGS
@@ -126,7 +138,7 @@ def _check_ini(config: pytest.Config) -> None:
 
 
 def _usual_thresholds(config: pytest.Config) -> Path | None:
-    """`ocrbench calibrate` writes to the current folder, so a file there must not be ignored."""
+    """`ocrbench accept` writes to the current folder, so a file there must not be ignored."""
     folders = dict.fromkeys([config.invocation_params.dir, config.rootpath])
     found = [path for folder in folders if os.path.lexists(path := folder / "thresholds.toml")]
     if config.inipath and len({path.resolve() for path in found}) > 1:
@@ -146,6 +158,10 @@ def _shard(text: str | None) -> tuple[int, int] | None:
 def _check_outputs(settings: Settings) -> None:
     """Refuse now what would otherwise be lost after hours of inference."""
     taken = settings.inputs()
+    if (thresholds := settings.thresholds) and thresholds.is_file():
+        tables = {entry.table for entry in Thresholds.read(thresholds, settings.home).entries}
+        if "accepted" in tables:
+            taken.setdefault(usual_baseline(thresholds).resolve(), "the accepted baseline")
     for flag, path in (("--ocr-json", settings.json), ("--ocr-report", settings.report)):
         if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
             continue

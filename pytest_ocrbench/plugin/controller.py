@@ -11,28 +11,34 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import OcrbenchError, listed
+from pytest_ocrbench.evaluation.accepting import accept
+from pytest_ocrbench.evaluation.comparing import usual_baseline
 from pytest_ocrbench.evaluation.loading import Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.loop import Loop
-from pytest_ocrbench.evaluation.outputs import write_outputs
+from pytest_ocrbench.evaluation.outputs import EarlierOutputs, write_outputs
 from pytest_ocrbench.evaluation.settings import Settings
-from pytest_ocrbench.gates.verdict import failed
-from pytest_ocrbench.plugin import requires_pass
-from pytest_ocrbench.plugin.collection import Scope
+from pytest_ocrbench.gates.verdict import failed, is_success
+from pytest_ocrbench.places import Places
+from pytest_ocrbench.plugin import is_on
+from pytest_ocrbench.plugin.collection import NODE, Scope
 from pytest_ocrbench.plugin.extensions import extensions
 from pytest_ocrbench.plugin.items import Node, pass_failure_on
 from pytest_ocrbench.plugin.link import Reply, listen, unpack
 from pytest_ocrbench.plugin.progress import Progress
 from pytest_ocrbench.plugin.summary import Summary
+from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
 
 _RUN_NOTHING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
 
 
 @contextmanager
-def _usage_errors() -> Iterator[None]:
+def _usage_errors(earlier: EarlierOutputs | None) -> Iterator[None]:
     try:
         yield
     except (OcrbenchError, OSError) as error:
+        if earlier:
+            earlier.restore()
         raise pytest.UsageError(printable(str(error))) from None
 
 
@@ -40,7 +46,7 @@ class Controller:
     def __init__(self, config: pytest.Config, settings: Settings, scope: Scope) -> None:
         self._config, self._settings, self._scope = config, settings, scope
         option = config.option
-        self._require_pass = requires_pass(config)
+        self._require_pass = is_on(config, "ocr_require_pass")
         self._will_run = not any(config.getoption(name, False) for name in _RUN_NOTHING)
         self._progress = Progress(config.get_verbosity())
         config.add_cleanup(self._progress.close)
@@ -53,13 +59,17 @@ class Controller:
         self._refusal: str | None = None
         self._other_failures: set[str] = set()
         self._gaps: list[str] = []
+        self._last_failed = False
+        self._earlier: EarlierOutputs | None = None
         # Large chunks would leave all workers but the first waiting for the look-ahead.
         if getattr(option, "maxschedchunk", 0) is None:
             option.maxschedchunk = 8
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        with _usage_errors():
+        if self._will_run:
+            self._earlier = EarlierOutputs(self._settings)
+        with _usage_errors(self._earlier):
             evaluation = Evaluation(self._settings, extensions(self._config), self._progress.show)
             self._config.add_cleanup(evaluation.answerer.close)
             self._config.add_cleanup(evaluation.abandon)
@@ -72,7 +82,7 @@ class Controller:
         self._progress.give_way()
         cache = getattr(self._config, "cache", None)
         if self._config.getoption("lf", False) and cache and cache.get("cache/lastfailed", {}):
-            self._gaps.append("--lf ran only what had failed")
+            self._last_failed = True
 
     def pytest_report_header(self) -> str:
         model, thresholds = self._evaluation.model, self._settings.thresholds
@@ -228,20 +238,24 @@ class Controller:
     def pytest_sessionfinish(
         self, session: pytest.Session, exitstatus: int
     ) -> Generator[None, None, None]:
-        self._finish(session, exitstatus)
+        run = self._summary.run = self._finish(session, exitstatus)
+        why = run and self._why_not(run)
+        if why and exitstatus == pytest.ExitCode.OK:
+            self._report_verdict(session, why)
+        elif self._require_pass and exitstatus == pytest.ExitCode.OK and run is None:
+            self._report_verdict(session, "--ocr-require-pass needs a verdict, and nothing ran")
         yield
-        run = self._summary.run
-        if run and run.verdict == "fail" and (exitstatus == 0 or self._evaluation.answerer.fault):
+        if run and run.verdict == "fail" and self._evaluation.answerer.fault:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if self._require_pass and session.exitstatus == 0 and not (run and run.verdict == "pass"):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-            self._summary.pass_was_required = True
 
-    def _finish(self, session: pytest.Session, exitstatus: int) -> None:
+    def _finish(self, session: pytest.Session, exitstatus: int) -> Run | None:
         self._progress.close()
         self._slow_calls.shutdown(wait=False, cancel_futures=True)
-        if exitstatus == pytest.ExitCode.USAGE_ERROR or self._refusal or not self._will_run:
-            return
+        if self._earlier is None:
+            return None
+        if exitstatus == pytest.ExitCode.USAGE_ERROR or self._refusal:
+            self._earlier.restore()
+            return None
         faults = []
         if others := sorted(self._other_failures):
             faults.append(f"other failures: {listed(others, 3)}")
@@ -249,7 +263,36 @@ class Controller:
             faults.append("pytest itself failed")
         if exitstatus == pytest.ExitCode.INTERRUPTED and not session.testsfailed:
             self._gaps.append("the run was interrupted")
-        run = self._loop.finish(faults, self._gaps)
+        run = self._loop.finish(faults, self._gaps, self._last_failed)
         if session.testsfailed and run.verdict != "fail":
             run = failed(run, "pytest counted a failure")
-        self._summary.run = write_outputs(run, self._settings)
+        run = write_outputs(run, self._settings)
+        self._earlier.discard()
+        return run
+
+    def _why_not(self, run: Run) -> str | None:
+        """Accept the run if that was asked for, and say why it earns no exit code 0, if so."""
+        settings = self._settings
+        if settings.accept and settings.thresholds:
+            baseline = settings.baseline or usual_baseline(settings.thresholds)
+            try:
+                lines = accept(run, settings.thresholds, baseline, settings.home, loosen=False)
+            except (OcrbenchError, OSError) as error:
+                self._summary.closing = [str(error)]
+                return str(error)
+            self._summary.closing = list(map(Places(run.folder).in_text, lines))
+        has_recorded = any(one.snapshots == "recorded" for one in run.benchmarks.values())
+        is_no_trial = settings.accept or settings.score_only
+        if (is_no_trial or has_recorded) and run.verdict != "fail" and not self._require_pass:
+            return None
+        if is_success(run, self._require_pass):
+            return None
+        return "\n".join([f"The verdict is {run.verdict}: {run.reasons[0]}", *run.reasons[1:]])
+
+    def _report_verdict(self, session: pytest.Session, why: str) -> None:
+        """Where no test failed, one more does, so that JUnit and the last line agree."""
+        nodeid = f"{NODE}::verdict"
+        session.testscollected += 1
+        self._report(Node("", None, nodeid, (NODE, None, "verdict")), "failed", why, [])
+        pass_failure_on(self._config, nodeid, [])  # --lf could not find it again.
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -49,5 +49,6 @@ def _other_words(config: pytest.Config) -> Iterator[str]:
             yield from ("-o", key + "=" + "\n".join(shown))
     if option.ocr_limit and config.getini("ocr_limit"):  # The ini file's draw may lack the sample.
         yield f"--ocr-limit={option.ocr_limit}"
-    if option.ocr_no_cache:
-        yield "--ocr-no-cache"
+    for switch in ("no-cache", "score-only", "new-images"):
+        if config.getoption(f"--ocr-{switch}"):
+            yield f"--ocr-{switch}"

@@ -12,7 +12,7 @@ from pytest_ocrbench.evaluation.examining import BenchmarkOutline, Case, examine
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.plugin.handles import OcrResult
 from pytest_ocrbench.records import Outcome, Result
-from pytest_ocrbench.report.failure import describe_failure
+from pytest_ocrbench.report.failure import describe_break, describe_failure, missed_limits
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.scoring.user_metrics import as_score, check_name
 
@@ -72,10 +72,14 @@ class SampleTest:
             why = call.excinfo.exconly() if call.excinfo else str(report.longrepr)
             return self._overruled("failed", why[:1000])
         elif self.result.outcome == "xfailed":
-            excuse = self._outline.rules.excuse(self.result.sample)
-            report.outcome = "skipped"
-            report.wasxfail = printable(f"{excuse}: {'; '.join(self.result.misses)}")
+            report.outcome, report.wasxfail = "skipped", printable(self._excuse())
         return self.result
+
+    def _excuse(self) -> str:
+        result, old = self.result, self._case.baseline
+        if result.broke and old:
+            return describe_break(self._outline.metrics, old, result)
+        return f"{self._outline.rules.excuse(result.sample)}: {'; '.join(missed_limits(result))}"
 
     def _overruled(self, outcome: Outcome, failure: str = "") -> Result:
         return replace(self.result, outcome=outcome, test=outcome, failure=failure)
@@ -87,7 +91,6 @@ class SampleTest:
             result=self.result,
             compared=self._compared,
             baseline=self._case.baseline,
-            broken_before=self._case.broken_before,
             rerun=self._case.rerun,
             own_flags=self._outline.flags,
         )

@@ -10,6 +10,7 @@ import pytest
 
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.records import Run
+from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines, wrapped
 from pytest_ocrbench.report.triage.stories import Triage, best_places
 
@@ -26,8 +27,8 @@ class Summary:
         self.failed: dict[tuple[str, str], list[str]] = {}
         """The node ids of each failed sample, by its benchmark and id."""
         self.failed_gates: dict[str, list[str]] = {}
-        self.pass_was_required = False
-        """The exit code is 1 only because the verdict is not "pass"."""
+        self.closing: list[str] = []
+        """What --ocr-accept did."""
         self._stats: dict[str, list[Any]] = {}
         self._unlisted: Collection[str] = ()
 
@@ -39,9 +40,8 @@ class Summary:
             yield
         else:
             yield from self._summarise(self.run, terminalreporter, config)
-        if self.pass_was_required:
-            line = "Exit code 1: --ocr-require-pass needs the verdict pass."
-            terminalreporter.write_line(line, red=True, bold=True)
+        for line in self.closing:
+            terminalreporter.write_line(printable(line))
 
     @pytest.hookimpl(specname="pytest_terminal_summary", tryfirst=True)
     def pytest_between_sections(self, terminalreporter: pytest.TerminalReporter) -> None:

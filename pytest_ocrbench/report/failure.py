@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.errors import explain
-from pytest_ocrbench.records import Result
+from pytest_ocrbench.gates.collapse import leading_metric
+from pytest_ocrbench.gates.rules import breach, number
+from pytest_ocrbench.records import Metric, Result
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.snippets import compact_diff
 from pytest_ocrbench.report.triage.telling import broken_checks
@@ -15,25 +17,45 @@ from pytest_ocrbench.scoring.base import Compared
 _MOST_CHECKS = 30
 
 
+def missed_limits(result: Result) -> list[str]:
+    lines = []
+    for miss in result.misses:
+        bounds = (miss.limit, None) if miss.side == "min" else (None, miss.limit)
+        part, whole = result.counts.get(miss.metric, (0, 0))
+        detail = f"{part:.0f} in {whole:.0f}; " if whole > 1 else ""
+        lines.append(
+            f"{miss.metric} {breach(miss.value, *bounds)} ({detail}limit from {miss.origin})"
+        )
+    return lines
+
+
+def describe_break(metrics: Sequence[Metric], old: Result, new: Result) -> str:
+    """Tell what became of a page that is far worse than in the baseline."""
+    metric = leading_metric(metrics, old)
+    assert metric is not None
+    before, after = (number(one.scores.get(metric.score) or 0.0) for one in (old, new))
+    flags = f" ({', '.join(new.flags)})" * bool(new.flags)
+    return f"broke since the baseline: {metric.score} went from {before} to {after}{flags}"
+
+
 def describe_failure(
     benchmark: str,
     result: Result,
     compared: Compared,
-    baseline: Mapping[str, float | None] | None,
-    broken_before: Collection[str] | None,
+    baseline: Result | None,
     rerun: str,
     own_flags: Mapping[str, str],
 ) -> str:
     sample, error = result.sample, result.prediction.error
-    complaints = [error] if error is not None else [*result.misses, result.failure]
+    complaints = [error] if error is not None else [*missed_limits(result), result.failure]
     lines = [f"{benchmark}/{sample.id}: {complaint}" for complaint in complaints if complaint]
     try:
         if error is None and result.misses:
             lines += _causes(result, {**EXPLANATIONS, **own_flags})
             if baseline:
-                known = (f"{name} {v:.3f}" for name, v in baseline.items() if v is not None)
+                known = (f"{name} {v:.3f}" for name, v in baseline.scores.items() if v is not None)
                 lines.append(f"in the baseline: {', '.join(known)}")
-            lines += broken_checks(result, broken_before, _MOST_CHECKS)
+            lines += broken_checks(result, baseline.broken if baseline else None, _MOST_CHECKS)
             lines += [*result.details, *_differences(compared)]
         if result.snapshot and (recorded := result.snapshot.recorded) is not None:
             lines += compact_diff(recorded, result.prediction.text, labels=("snapshot", "answer"))

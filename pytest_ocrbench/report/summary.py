@@ -225,7 +225,7 @@ def remarks(benchmark: BenchmarkRun) -> Iterator[str]:
 
 def headline_findings(triage: Triage, benchmark: BenchmarkRun) -> list[str]:
     """Where something failed, the headline's causes would only point elsewhere."""
-    if any(not failure.is_noise for failure in triage.failures_in(benchmark)):
+    if any(not failure.waits for failure in triage.failures_in(benchmark)):
         return []
     return [finding.text for finding in findings(triage.headlines[benchmark.name].main)]
 

@@ -146,7 +146,7 @@ def _verdict(run: Run) -> Line:
 
 
 def _stories(stories: Sequence[Story], verbose: bool) -> Iterator[Line]:
-    telling_ones = [story for story in stories if not story.lead.is_noise]
+    telling_ones = [story for story in stories if not story.lead.waits]
     told = stories if verbose else telling_ones[:_MOST_STORIES]
     for story in told:
         yield from _story(story, verbose)

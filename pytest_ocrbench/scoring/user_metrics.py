@@ -17,7 +17,10 @@ Function = Callable[[str, Sample], float | None]
 
 _HOW = "Write @metric(higher_is_better=True) above it, or False."
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
-_RESERVED = ("samples", "collapsed", "count", "known_failures", "blocking", "min", "max")
+_RESERVED = (
+    *("samples", "collapsed", "count", "known_failures", "blocking"),
+    *("min", "max", "tolerance", "by"),
+)
 """Words that stand beside metrics in thresholds and run files."""
 _LARGEST = 1e100  # The statistics square their sums.
 

@@ -90,40 +90,44 @@ class Sums:
 
     @property
     def value(self) -> float:
-        return float(combine(self.metric, self.above.sum(axis=0) / self._totals))
+        return float(combine(self.metric, self.above.sum(axis=0) / self.totals))
+
+    @property
+    def lost(self) -> Floats:
+        """The numerators, turned so that a perfect sample has 0."""
+        return np.where(self._rising, self.below - self.above, self.above)
 
     @property
     def losses(self) -> Floats:
         """Each sample's part of the distance between the figure and a perfect one."""
-        lost = np.where(self._rising, self.below - self.above, self.above) / self._totals
-        shares: Floats = lost.mean(axis=1)
+        shares: Floats = (self.lost / self.totals).mean(axis=1)
         return shares
 
     @property
     def weights(self) -> Floats:
         """Each sample's part of the denominators."""
-        shares: Floats = (self.below / self._totals).mean(axis=1)
+        shares: Floats = (self.below / self.totals).mean(axis=1)
         return shares
 
     def drops_since(self, old: Sums) -> Floats:
         """Each sample's part of how much worse the figure got, over the old denominators."""
         # Where the answer's length is in the denominator, a longer one dilutes the other samples'
         # errors. That is charged to the longer answer, so that the others don't seem to improve.
-        old_ratios = old.above.sum(axis=0) / old._totals
-        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / old._totals
+        old_ratios = old.above.sum(axis=0) / old.totals
+        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / old.totals
         drops: Floats = np.where(self._rising, -rises, rises).mean(axis=1)
         return drops
 
     def growth_since(self, old: Sums) -> float:
         """By what factor the denominators grew. The drops, divided by this, sum to the change."""
-        return float(self._totals.sum() / old._totals.sum())
+        return float(self.totals.sum() / old.totals.sum())
 
     @property
     def _rising(self) -> NDArray[np.bool_]:
         return np.array([term.higher_is_better for term in terms_of(self.metric)])
 
     @property
-    def _totals(self) -> Floats:
+    def totals(self) -> Floats:
         totals = self.below.sum(axis=0)
         return np.where(totals > 0, totals, 1.0)  # Blank pages only: their edits, over 1.
 
@@ -131,12 +135,8 @@ class Sums:
 class Table:
     """Results as arrays, from which any subset's figures follow quickly."""
 
-    def __init__(
-        self, results: Sequence[Result], stands_for: Mapping[str, float] | None = None
-    ) -> None:
-        """`stands_for` tells, by id, how many times a sample counts, if not once."""
+    def __init__(self, results: Sequence[Result]) -> None:
         self.results = results
-        self._times = np.array([(stands_for or {}).get(r.sample.id, 1.0) for r in results])
         self.originals: Rows = np.flatnonzero([r.sample.original is None for r in results])
         self._parts: dict[str, Floats] = {}
         self._codes: dict[str, Rows] = {}
@@ -180,7 +180,7 @@ class Table:
         key = repr(term)
         if key not in self._parts:
             everyone = [_parts(term, result) for result in self.results]
-            self._parts[key] = np.array(everyone, float).reshape(-1, 3) * self._times[:, None]
+            self._parts[key] = np.array(everyone, float).reshape(-1, 3)
         parts = self._parts[key][rows]
         if term.across is not None and len(rows):
             _, groups = np.unique(self.codes(term.across)[rows], return_inverse=True)

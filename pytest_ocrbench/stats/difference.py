@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,6 @@ from pytest_ocrbench.stats.signflip import SignFlips
 LEVEL = 0.025
 """The chance of a false alarm on one side of a 95% interval."""
 USUAL_TOLERANCE = 0.01
-_IMAGINED_GAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,29 +45,6 @@ class Difference:
     @property
     def worse(self) -> float:
         return self.old - self.new if self.metric.higher_is_better else self.new - self.old
-
-    @property
-    def page_drops(self) -> Floats:
-        """How much worse each page's own figure got."""
-        return self.drops / self.weights
-
-    @property
-    def steady_drop(self) -> float:
-        """The worsening, with the worst of several pages counted only as bad as the next."""
-        second_worst = np.sort(self.page_drops)[-2]
-        return float(np.minimum(self.page_drops, second_worst) @ self.weights)
-
-    def noise(self, pages: int) -> float:
-        """Return the standard error of the change of so many of these pages.
-
-        Noise moves pages both ways alike, so those that got better show its size, and a page that
-        gets worse can't add to it. One imagined gain keeps a few quiet pages from proving there
-        is none, where the metric has a scale to imagine it on.
-        """
-        gains = np.minimum(self.drops, 0)
-        imagined = _IMAGINED_GAIN if self.metric.is_fraction else 0.0
-        variance = 2 * float(gains @ gains) + (imagined / self.pages) ** 2
-        return math.sqrt(variance * self.pages / pages)
 
     def flips(self, level: float) -> SignFlips:
         return SignFlips(self.drops, self.weights, level)

@@ -21,6 +21,7 @@ from pytest_ocrbench.records import (
 )
 from pytest_ocrbench.stats.aggregate import Rows, Sums, Table
 from pytest_ocrbench.stats.bootstrap import Resampling, stratum_of, wilson
+from pytest_ocrbench.stats.capped import Errors
 from pytest_ocrbench.stats.difference import LEVEL, Difference
 
 _DRIVER_SHARE = 0.5
@@ -39,17 +40,35 @@ class Figures:
         earlier = [baseline.get(result.sample.id) for result in self._table.results]
         self._paired = np.array([one is not None for one in earlier], bool)
         self._old = Table([a or b for a, b in zip(earlier, self._table.results, strict=True)])
-        self._differences: dict[tuple[str, Part], Difference | None] = {}
+        self._changes: dict[tuple[str, Part], Change | None] = {}
 
     def value(self, metric: Metric, part: Part) -> float | None:
         sums = self._table.sums(metric, self._table.rows(part))
         return None if sums is None else sums.value
 
-    def difference(self, metric: Metric, part: Part) -> Difference | None:
+    def change(self, metric: Metric, part: Part) -> Change | None:
         """Return the change on the samples that both runs have, if any has the metric."""
-        if (metric.name, part) not in self._differences:
-            self._differences[metric.name, part] = self._compare(metric, self._table.rows(part))
-        return self._differences[metric.name, part]
+        if (metric.name, part) not in self._changes:
+            self._changes[metric.name, part] = self._change(metric, part)
+        return self._changes[metric.name, part]
+
+    def own_errors(self, metric: Metric, part: Part) -> Errors | None:
+        rows = self._table.rows(part)
+        sums = self._table.sums(metric, rows)
+        return None if sums is None else Errors(sums, self._table, rows)
+
+    def errors(self, metric: Metric, part: Part) -> tuple[Errors, Errors] | None:
+        """Return the baseline's errors and this run's, on the samples that both have."""
+        rows = self._table.rows(part)
+        if not len(rows := rows[self._paired[rows]]):
+            return None
+        old, new = self._old.sums(metric, rows), self._table.sums(metric, rows)
+        if old is None or new is None:
+            return None
+        return Errors(old, self._old, rows), Errors(new, self._table, rows)
+
+    def ids(self, part: Part) -> list[str]:
+        return [self._table.results[row].sample.id for row in self._table.rows(part).tolist()]
 
     def loss(self, metric: Metric, degradation: str) -> Difference | None:
         """Return the change from the originals to their copies, if any pair has the metric."""
@@ -82,14 +101,12 @@ class Figures:
         found = filter(None, (self.loss(metric, degradation) for metric in scores))
         return {one.metric.name: one.change(one.flips(LEVEL).interval) for one in found}
 
-    def _compare(self, metric: Metric, rows: Rows) -> Difference | None:
-        rows = rows[self._paired[rows]]
-        if not len(rows):
+    def _change(self, metric: Metric, part: Part) -> Change | None:
+        if (pair := self.errors(metric, part)) is None:
             return None
-        old, new = self._old.sums(metric, rows), self._table.sums(metric, rows)
-        if old is None or new is None:
-            return None
-        return Difference.between(old, new, self._table.codes("page")[rows])
+        old, new = pair
+        difference = Difference.between(old.sums, new.sums, self._table.codes("page")[new.rows])
+        return difference.change(difference.flips(LEVEL).interval)
 
     def _group(self, part: Part) -> Group:
         rows = self._table.rows(part)
@@ -104,8 +121,8 @@ class Figures:
         for sums in found:
             metric = sums.metric
             figures[metric.name] = self._estimate(sums, rows, resamplings[stratum_of(metric)])
-            if difference := self.difference(metric, part):
-                changes[metric.name] = difference.change(difference.flips(LEVEL).interval)
+            if change := self.change(metric, part):
+                changes[metric.name] = change
         return Group(len(rows), figures, changes)
 
     def _estimate(self, sums: Sums, rows: Rows, resampling: Resampling) -> Estimate:

@@ -78,7 +78,7 @@ class Lineup:
     """The runs that can't be compared with these, each with the reason."""
     notes: Sequence[str] = ()
     tolerances: Mapping[str, float] = field(default_factory=dict)
-    """Of the newest run's regression table, by metric."""
+    """Of the newest run's gates against its baseline, by metric."""
 
     def rows(self, part: Part) -> Rows:
         return self.columns[0].table.rows(part)

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,21 @@ class SignFlips:
         changes = np.partition(self._drops[filled] / self._weights[filled], [rank, -1 - rank])
         # Rounded, so that gains and losses that cancel don't seem to exclude 0.
         return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
+
+
+def is_proven(drops: Floats, level: float) -> bool:
+    """Tell whether equally good runs would give such a drop at most `level` of the time."""
+    return SignFlips(drops, np.ones(len(drops)), level).chance <= level
+
+
+def pages_to_prove(drops: Floats, level: float) -> int | None:
+    """Estimate how many pages like these it would take, if they got worse at all."""
+    if (total := float(drops.sum())) <= EPSILON:
+        return None
+    by_size = NormalDist().inv_cdf(1 - level) ** 2 * float(drops @ drops) / total**2
+    by_signs = math.ceil(-math.log2(level)) / int((drops > EPSILON).sum())
+    needed = max(math.ceil(len(drops) * max(by_size, by_signs)), len(drops) + 1)
+    return math.ceil(float(f"{needed - len(drops):.2g}")) + len(drops)
 
 
 def interval_at(drops: Floats, weights: Floats, level: float) -> tuple[float, float] | None:

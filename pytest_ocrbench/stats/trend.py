@@ -106,7 +106,7 @@ def _was_caught(column: Column, metric: Metric, part: Part, is_large: bool) -> b
     if not gates:
         return is_large
     its = (judgement for judgement in gates if judgement.gate.slice in (None, part))
-    return any(one.outcome != "passed" and not one.within_noise for one in its)
+    return any(one.outcome != "passed" and not one.waits for one in its)
 
 
 def flips(scores: Sequence[float | None], within_limits: Sequence[bool]) -> int:

@@ -4,7 +4,7 @@ import pytest
 from chat_standin import Standin, completion
 from fakes import GOLD
 
-from pytest_ocrbench.inference.cache import Cache
+from pytest_ocrbench.stored.cache import Cache
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_an_image_that_stays_blank_is_named_also_from_the_cache(bench, pytester,
 
 
 def test_an_earlier_releases_answer_to_a_blank_rendering_is_not_reused(bench, pytester):
-    from pytest_ocrbench.inference.cache import Cache
+    from pytest_ocrbench.stored.cache import Cache
 
     images = {"dim": deep(4095, 0), "light": on_clear((255,) * 4), "dark": on_clear((0, 0, 0, 255))}
     for name, image in images.items():

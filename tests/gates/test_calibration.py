@@ -14,9 +14,9 @@ from support import ROOT
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.gates.binding import fold
 from pytest_ocrbench.gates.calibrate import calibrate
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.records import Prediction
-from pytest_ocrbench.runfile import write_run
+from pytest_ocrbench.stored.run_writing import write_run
 from pytest_ocrbench.suites.grounded import tasks as grounded_tasks
 
 CERS = np.random.default_rng(0).uniform(0.02, 0.06, 20)

@@ -11,7 +11,7 @@ from runs import judged, languages, outcomes, run_of
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
 from pytest_ocrbench.scoring.text import Text

@@ -14,7 +14,8 @@ from support import ROOT
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.report.markdown import markdown
-from pytest_ocrbench.runfile import read_run, write_run
+from pytest_ocrbench.stored.run_reading import read_run
+from pytest_ocrbench.stored.run_writing import write_run
 
 LIMITS = """
 [pages.sample]

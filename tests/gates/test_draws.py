@@ -12,7 +12,7 @@ from runs import judged, languages, outcomes, run_of
 from pytest_ocrbench.evaluation.selection import census, draw
 from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.draws import disproves
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 RNG = np.random.default_rng(3)
 SKEWED = {"easy": RNG.exponential(0.02, 150), "hard": RNG.uniform(0.3, 0.6, 12), "rare": [0.2]}

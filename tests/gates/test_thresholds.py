@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from runs import judged, languages, outcomes, result, run_of
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.records import Metric
 
 RUN = run_of(languages(Arabic=[0.1, 0.1, 0.1], German=[0.02, 0.02]), model="qwen2.5-vl-7b")

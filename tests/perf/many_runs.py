@@ -19,7 +19,7 @@ from triage_runs import benchmark_of, chromium, run_of, scored
 
 from pytest_ocrbench.diagnosis.swaps import swaps
 from pytest_ocrbench.records import ModelInfo, Sample
-from pytest_ocrbench.runfile import write_run
+from pytest_ocrbench.stored.run_writing import write_run
 
 ARABIC = "ابتثجحخدذرزسشصضطظعغفقكلمنهوي"
 THRESHOLDS = '[scans.regression]\ncer = { tolerance = 0.01, by = ["shelf"] }'

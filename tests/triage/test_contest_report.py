@@ -12,7 +12,7 @@ from pytest_ocrbench import evaluate
 from pytest_ocrbench.cli import main
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Sample
 from pytest_ocrbench.report.html.contest import answers
-from pytest_ocrbench.runfile import write_run
+from pytest_ocrbench.stored.run_writing import write_run
 
 THRESHOLDS = """
 [scans.sample]

@@ -11,7 +11,8 @@ from triage_texts import ARABIC, CHINESE, HOSTILE, OTHER, PROSE, misread
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Prediction, Run, Sample
 from pytest_ocrbench.report.html import details, payload, pictures, write_report
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.runfile import read_run, write_run
+from pytest_ocrbench.stored.run_reading import read_run
+from pytest_ocrbench.stored.run_writing import write_run
 
 THRESHOLDS = """
 [scans.sample]

@@ -13,7 +13,7 @@ from triage_runs import listed
 import pytest_ocrbench
 from pytest_ocrbench.images.relocating import relocated
 from pytest_ocrbench.places import Places
-from pytest_ocrbench.runfile import read_run
+from pytest_ocrbench.stored.run_reading import read_run
 
 LIMIT = "[pages.aggregate]\ncer = { max = 0.1 }"
 BREAKING = """

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.gates.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Run
 from pytest_ocrbench.scoring.text import Text

@@ -11,7 +11,6 @@ _TAKE_A_SIDE = ("Idefics2", "Idefics3", "SmolVLM", "Pixtral")
 _TAKE_AN_AREA = ("Qwen2VL", "PaddleOCRVL", "HunYuanVL", "Glm4v", "Glm46V")
 _COUNT_FRAMES = ("Glm4v", "Glm46V")
 """These hold an image for a clip of equal frames, and bound the area of all frames together."""
-_MODELS_THAT_TAKE_A_SIDE = ("idefics2", "idefics3", "smolvlm", "llava", "mistral3", "lighton_ocr")
 _AREAS = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 
 
@@ -22,11 +21,6 @@ def _is(images: Any, families: tuple[str, ...]) -> bool:
 def takes_a_side(images: Any) -> bool:
     """Tell whether it applies `longest_edge` itself. For any other we shrink the image first."""
     return _is(images, _TAKE_A_SIDE) and bool(images.size.get("longest_edge"))
-
-
-def resizing_mark(model_type: object) -> str:
-    """For the weights' name, with `longest_edge`. Some cached answers took it for an area."""
-    return "" if model_type in _MODELS_THAT_TAKE_A_SIDE else " shrunk first"
 
 
 def set_bounds(images: Any, bounds: dict[str, int], options: Options) -> None:

@@ -15,7 +15,6 @@ from transformers.modeling_utils import unwrap_model
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.hf import Transformers
-from pytest_ocrbench.models.hf.image_size import resizing_mark
 from pytest_ocrbench.models.hf.loading import greedy, size_images
 from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.settings import Settings
@@ -51,10 +50,7 @@ class LivePair(LiveModel):
         pinned = needed_options(self._core.config.model_type)
         if not (revision := spec.options.text("revision")):
             return Identity(None, decoding, pinned)
-        name = f"{self.name}@{revision}+{weights_mark(self._model)}"
-        if "longest_edge" in spec.options:
-            name += resizing_mark(self._core.config.model_type)
-        return Identity(name, decoding, pinned)
+        return Identity(f"{self.name}@{revision}+{weights_mark(self._model)}", decoding, pinned)
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:

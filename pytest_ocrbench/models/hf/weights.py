@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, ModelError
@@ -10,13 +9,11 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import NOTE
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.hf import folders
-from pytest_ocrbench.models.hf.checkpoint import TEMPLATE, Checkpoint, locate
-from pytest_ocrbench.models.hf.image_size import resizing_mark
+from pytest_ocrbench.models.hf.checkpoint import Checkpoint, locate
 from pytest_ocrbench.models.hf.sources import CONFIG, Source, folder_of
 
 _STAMP = "folder_stamp"
 _PARTS = "checkpoint_parts"
-_UNCLOSED = re.compile(r"<think>(?!(?:\s|\\+n)*</think>)")
 
 
 def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
@@ -41,10 +38,6 @@ def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
     if checkpoint.kept_parts:
         name += " in part"
     model_type = checkpoint.model.settings(CONFIG).get("model_type")
-    if "longest_edge" in spec.options:
-        name += resizing_mark(model_type)
-    if _opens_reasoning(checkpoint.named):
-        name += " with its opening tag"
     pinned |= needed_options(model_type)
     if checkpoint.named.commit:
         pinned["revision"] = checkpoint.named.commit
@@ -81,15 +74,6 @@ def check_unchanged(spec: Spec, folder: Path | str) -> None:
         raise ModelError(
             f"{what} changed while the run was starting. Run again once it is fully written."
         )
-
-
-def _opens_reasoning(source: Source) -> bool:
-    """Tell whether its chat template may start an answer inside <think>.
-
-    Answers that were stored without that tag can't be told from reasoning that was cut off.
-    """
-    template = source.text(TEMPLATE) or source.text("chat_template.json")
-    return bool(_UNCLOSED.search(template.rpartition("add_generation_prompt")[2]))
 
 
 def _parts(checkpoint: Checkpoint) -> dict[str, Source]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -14,10 +14,10 @@ from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.reasoning import CLOSING, OPENING
 from pytest_ocrbench.models.server.endpoints import base_urls
 from pytest_ocrbench.models.server.intake import frame_at_stake
-from pytest_ocrbench.models.server.vetting import Vetting
+from pytest_ocrbench.models.server.names import Names
 from pytest_ocrbench.models.server.wire import api_key, extra_body, request_body
 from pytest_ocrbench.models.sizing import size_bounds
-from pytest_ocrbench.records import Prediction, Task
+from pytest_ocrbench.records import Prediction
 
 _REQUESTS_AN_ENDPOINT = 16
 
@@ -49,8 +49,8 @@ class Server(Model):
         return Identity(f"{spec.target}@{revision}" if revision else None, decoding)
 
     @classmethod
-    def vetting(cls, spec: Spec) -> Callable[[Task, Prediction], bool]:
-        return Vetting(spec)
+    def gave(cls, spec: Spec, stored: Prediction) -> bool:
+        return Names.of(spec).include(stored.served)
 
     def __init__(self, spec: Spec) -> None:
         from pytest_ocrbench.models.server.client import Client

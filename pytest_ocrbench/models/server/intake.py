@@ -11,32 +11,25 @@ from typing import Any
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.coordinates import convention, frame_of
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BOX_TASKS, Prediction, Size, Task
+from pytest_ocrbench.records import BOX_TASKS, Size, Task
 
 _PIXELS_A_TOKEN = 28 * 28
 MARKERS = 4
 """The most tokens that a chat template puts around an image."""
-_LLAMA_CPP_CAP = 4096
+LLAMA_CPP_CAP = 4096
 _POINTER_TASKS = ("region", "point")
 
 
 def frame_at_stake(request: Request, options: Options) -> Size | None:
     """Return the size at which the model must see the image, if its positions depend on that."""
-    return frame_of(options, request.image.size) if _uses_frame(request.task, options) else None
+    return frame_of(options, request.image.size) if uses_frame(request.task, options) else None
 
 
-def may_have_been_capped(stored: Prediction, task: Task, options: Options) -> bool:
-    """Tell a cached answer that llama.cpp would have shrunk, and that has no count to show it."""
-    if stored.prompt_tokens is not None or stored.frame is None:
-        return False
-    return _uses_frame(task, options) and _tokens(stored.frame) > _LLAMA_CPP_CAP
-
-
-def _uses_frame(task: Task, options: Options) -> bool:
+def uses_frame(task: Task, options: Options) -> bool:
     return convention(options) == "resized" and (task in BOX_TASKS or task in _POINTER_TASKS)
 
 
-def _tokens(frame: Size) -> int:
+def tokens_of(frame: Size) -> int:
     return frame[0] * frame[1] // _PIXELS_A_TOKEN
 
 
@@ -49,12 +42,12 @@ def without_image(messages: Sequence[Mapping[str, Any]]) -> list[Mapping[str, An
 def resizing(frame: Size, prompt_tokens: int, text_tokens: int | None) -> str | None:
     """Complain if the image took other tokens than `frame` has. Without the count of the text
     alone, only a prompt that is too short shows."""
-    expected, taken = _tokens(frame), prompt_tokens - (text_tokens or 0)
+    expected, taken = tokens_of(frame), prompt_tokens - (text_tokens or 0)
     if taken < expected:
         step = (
             f"Raise the server's bound (llama.cpp: --image-max-tokens {expected}), or give it as "
             "--ocr-model-option=max_pixels=N (llama.cpp's default is "
-            f"max_pixels={_LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
+            f"max_pixels={LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
         )
     elif text_tokens is not None and taken > expected + MARKERS:
         step = (

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pytest_ocrbench.gates.rules import breach
 from pytest_ocrbench.records import (
     DEGRADATION,
     BenchmarkRun,
@@ -59,7 +60,12 @@ class SliceRow:
 
     @property
     def limits(self) -> list[tuple[str, float]]:
-        bounds = ((word, getattr(j.gate, word)) for j in self.gates for word in ("min", "max"))
+        # The row's figure has no cap, and so may lie past a capped limit that is met.
+        value = self.estimate.value
+        met = (j.gate for j in self.gates if j.outcome == "passed")
+        misleading = [gate for gate in met if breach(value, gate.min, gate.max)]
+        gates = [judgement.gate for judgement in self.gates if judgement.gate not in misleading]
+        bounds = ((word, getattr(gate, word)) for gate in gates for word in ("min", "max"))
         return [(word, bound) for word, bound in bounds if bound is not None]
 
     @property

@@ -12,6 +12,7 @@ from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size
 from pytest_ocrbench.report.alignment import Difference, differences
+from pytest_ocrbench.report.failure import missed_limits
 from pytest_ocrbench.report.html.boxes import boxes_json
 from pytest_ocrbench.report.html.ranking import Entry
 from pytest_ocrbench.report.html.tables import tables_json
@@ -38,7 +39,7 @@ def detail(entry: Entry) -> dict[str, Any]:
     for answer in filter(None, (new, old)):
         answer["differences"] = differences_json(gold, new, answer)
     return found | {
-        "reasons": [clipped(text) for text in (*result.misses, result.failure) if text],
+        "reasons": [clipped(text) for text in (*missed_limits(result), result.failure) if text],
         "hint": result.hint,
         "faults": [*broken, *result.details],
         "unit": "check" if gold is None and result.broken else "edit",

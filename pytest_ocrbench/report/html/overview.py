@@ -27,7 +27,7 @@ class Overview:
         self.benchmark = benchmark
         self.name = benchmark.name
         self.headline = triage.headlines[benchmark.name]
-        self.failures = [one for one in triage.failures_in(benchmark) if not one.is_noise]
+        self.failures = [one for one in triage.failures_in(benchmark) if not one.waits]
         self.place = (0, self.failures[0].place) if self.failures else (1, ())
         self.gate_counts = summary.gate_counts(gates)
         self.compared = list(summary.on_compared_samples(benchmark))

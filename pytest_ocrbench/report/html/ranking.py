@@ -82,7 +82,7 @@ class Ranking:
             failure.id: (number, failure is story.lead)
             for number, story in enumerate(triage.stories)
             for failure in story.failures
-            if not failure.is_noise
+            if not failure.waits
         }
         self.worst_first = self._ranked()
 

@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 from pytest_ocrbench.gates.binding import sample_metrics
-from pytest_ocrbench.gates.collapse import collapses, leading_metric, loss_of, lost_half
-from pytest_ocrbench.gates.rules import missed_limits
+from pytest_ocrbench.gates.collapse import Breakage, leading_metric, loss_of
 from pytest_ocrbench.records import BenchmarkRun, Metric, Part, Result
 from pytest_ocrbench.report.triage.causes import Split, sample_causes, snapshot_causes
 from pytest_ocrbench.stats.aggregate import terms_of
@@ -108,13 +107,14 @@ class Accounts:
     def collapses(self, part: Part) -> Account:
         metrics, baseline = self.benchmark.metrics, self.benchmark.baseline
         results = [r for r in self.benchmark.results if part in r.sample.parts]
-        pages = set(collapses(metrics, results, baseline)[0])
+        breakage = Breakage.of(metrics, baseline)
+        pages = set(breakage.pages(results, baseline)[0])
         falls = {
             new.sample.id: self._loss_of(new) - self._loss_of(old)
             for new in results
             if (new.sample.page or new.sample.id) in pages
             and (old := baseline.get(new.sample.id))
-            and lost_half(metrics, old, new)
+            and breakage.broke(old, new)
         }
         return self._account("regression", _as_shares(falls), None, part, baseline)
 
@@ -195,7 +195,7 @@ class Accounts:
         return Culprit(result, before, share, causes, own.score, score, old_score)
 
     def _missed_metric(self, result: Result) -> Metric | None:
-        scores = (miss.score for miss in missed_limits(result))
+        scores = (miss.metric for miss in result.misses)
         return sample_metrics(self.benchmark).get(next(scores, ""))
 
     def _scored_term(self, metric: Metric | None, result: Result) -> Metric | None:
@@ -214,7 +214,7 @@ class Accounts:
 
 
 def _as_shares(amounts: Mapping[str, float]) -> Shares:
-    # A limit that was stored with fewer digits can leave a sample with nothing beyond it.
+    # A loop can break a page at no cost to its score.
     positive = {name: max(amount, 1e-12) for name, amount in amounts.items()}
     total = sum(positive.values())
     return {name: amount / total for name, amount in positive.items()}

@@ -10,8 +10,8 @@ from typing import Literal
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.gates.binding import limit_metrics, sample_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED
-from pytest_ocrbench.gates.rules import Miss, missed_limits
-from pytest_ocrbench.records import Judgement, Metric, Result
+from pytest_ocrbench.gates.rules import breach
+from pytest_ocrbench.records import Judgement, Metric, Miss, Result
 from pytest_ocrbench.report.triage.accounts import Account, Accounts
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
 
@@ -35,14 +35,14 @@ class Failure:
         return self.judgement.outcome if self.judgement else "failed"
 
     @property
-    def is_noise(self) -> bool:
-        return self.judgement is not None and self.judgement.within_noise
+    def waits(self) -> bool:
+        return self.judgement is not None and self.judgement.waits
 
     @property
     def place(self) -> tuple[bool, bool, int, float, str]:
         """Sorts the worst first. A missing answer comes before all that it drags down."""
         is_open = self.outcome != "failed"
-        return is_open, self.is_noise, _URGENCY[self.kind], -round(self.size, 9), self.id
+        return is_open, self.waits, _URGENCY[self.kind], -round(self.size, 9), self.id
 
 
 def failures_of(accounts: Accounts, gates: Sequence[Judgement]) -> list[Failure]:
@@ -64,13 +64,14 @@ def _explained(accounts: Accounts, judgement: Judgement) -> tuple[Account, float
     if gate.metric == COLLAPSED:
         return accounts.collapses(gate.slice), value / max(benchmark.group(gate.slice).count, 1)
     metric = limit_metrics(benchmark)[gate.metric]
-    if gate.tolerance is not None:
+    if gate.tolerance is not None and metric is not SAMPLES:
         change = judgement.change
         step = 0.0 if change is None else change.new - change.old
         beyond = (-step if metric.higher_is_better else step) - gate.tolerance
-        return accounts.regression(metric, gate.slice), _scaled(beyond, metric, value - step)
+        # An accepted limit that is missed with no loss since the baseline was crept up on.
+        if beyond > 0 or not (gate.accepted and breach(value, gate.min, gate.max)):
+            return accounts.regression(metric, gate.slice), _scaled(beyond, metric, value - step)
 
-    # On a draw, a gate can fail with its figure inside the limit. Then its bad side counts.
     is_above = not metric.higher_is_better
     if gate.max is not None and value > gate.max:
         is_above = True
@@ -127,16 +128,14 @@ def _of_limits(accounts: Accounts, failed: Sequence[Result]) -> Iterator[Failure
     metrics = sample_metrics(benchmark)
     by_score: dict[str, list[tuple[Result, Miss]]] = {}
     for result in failed:
-        # Earlier releases stored a known failure's own bound, and then the limit that it excuses.
-        firsts = {miss.score: miss for miss in reversed(missed_limits(result))}
-        for score, miss in firsts.items():
-            by_score.setdefault(score, []).append((result, miss))
+        for miss in result.misses:
+            by_score.setdefault(miss.metric, []).append((result, miss))
     for score, some in by_score.items():
-        beyond = {r.sample.id: abs((r.scores[score] or 0) - miss.bound) for r, miss in some}
+        beyond = {r.sample.id: abs((r.scores[score] or 0) - miss.limit) for r, miss in some}
         account = accounts.misses(metrics[score], beyond)
-        bounds = {f"{'max' if miss.is_above else 'min'} {miss.bound:g}" for _, miss in some}
+        bounds = {f"{miss.side} {miss.limit:g}" for _, miss in some}
         limit = f"the sample limit on {score}" + f" ({min(bounds)})" * (len(bounds) == 1)
         claim = f"{counted(len(some), account.noun)} missed {limit}"
         mean = sum(beyond.values()) / len(benchmark.results)
-        size = _scaled(mean, metrics[score], some[0][1].bound)
+        size = _scaled(mean, metrics[score], some[0][1].limit)
         yield Failure("limit", f"{benchmark.name}.sample.{score}", claim, account, size)

@@ -13,9 +13,7 @@ from pytest_ocrbench.scoring.checks.judge import Broken
 from pytest_ocrbench.scoring.checks.rules import Check, as_check
 from pytest_ocrbench.scoring.runaway import runs_away
 
-CHECKS = Metric(
-    "checks", True, "share of the checks that hold", pooled=True, partial=True, stands_alone=True
-)
+CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, partial=True)
 CHECK_FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}
 
 

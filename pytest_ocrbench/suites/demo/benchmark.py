@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench import datasets
@@ -16,6 +17,30 @@ from pytest_ocrbench.suites.own.benchmark import text_suite
 # Stored run files hold the images' paths, so the pages must stay in this folder.
 MANIFEST = Path(datasets.__file__).parent / "demo_pages" / "pages.jsonl"
 DOCUMENTS = Path(__file__).parent / "documents"
+
+# The pages are easy: RapidOCR and Tesseract stay well within these.
+_LIMITS = """
+[demo.sample]
+cer = { max = 0.20 }  # room for text2d, whose spaces count, with --ocr-option=tasks=composite
+
+[demo.aggregate]
+cer = { max = 0.03 }
+loop_rate = { max = 0 }
+
+[demo.by.condition."*"]
+cer = { max = 0.05 }
+"""
+# Tesseract and RapidOCR write no Markdown, so they get about 0.5 and miss these.
+_MARKDOWN_LIMITS = """
+[demo-markdown.sample]
+document = { min = 0.70 }
+
+[demo-markdown.aggregate]
+document = { min = 0.85 }
+teds = { min = 0.90 }
+formulas = { min = 0.70 }
+loop_rate = { max = 0 }
+"""
 
 
 def demo_dataset() -> Dataset:
@@ -40,9 +65,9 @@ def _read_documents(setup: Setup) -> Dataset:
     return read_own(DOCUMENTS, Options())
 
 
-BENCHMARK = text_suite(_read, "13 synthetic English pages: clean, blurred, skewed and two-column")
-IN_MARKDOWN = text_suite(
-    _read_documents,
-    "4 synthetic pages with headings, tables and formulas",
-    metrics=MARKDOWN_METRICS,
+_ABOUT = "13 synthetic English pages: clean, blurred, skewed and two-column"
+BENCHMARK = replace(text_suite(_read, _ABOUT), limits=_LIMITS)
+_ABOUT_MARKDOWN = "4 synthetic pages with headings, tables and formulas"
+IN_MARKDOWN = replace(
+    text_suite(_read_documents, _ABOUT_MARKDOWN, metrics=MARKDOWN_METRICS), limits=_MARKDOWN_LIMITS
 )

@@ -25,7 +25,7 @@ LONGEST = 300_000
 """Characters of an answer. The rest is not read."""
 
 TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
-_part = partial(Metric, partial=True, stands_alone=True)
+_part = partial(Metric, partial=True)
 TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
 CDM = Metric("formula_cdm", True, "a close variant of CDM; mean of the pages", partial=True)
 

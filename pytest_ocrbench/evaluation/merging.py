@@ -45,7 +45,7 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         times = Counter(result.sample.id for result in results)
         if repeated := [sample for sample, seen in times.items() if seen > 1]:
             raise InputError(f"{name}: in several shards: {listed(repeated)}. Run them again.")
-        if len(results) < len(benchmark.planned):
+        if lost := sorted(benchmark.planned.keys() - times.keys()):
             faults.append(
                 f"{name}: incomplete: {len(results):,} of {len(benchmark.planned):,} samples are "
                 "in the shards"
@@ -54,14 +54,23 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         benchmarks[name] = replace(
             benchmark,
             results=results,
+            lost=lost,
             baseline=baseline,
             pairing=_joined([part.pairing for part in parts]),
             snapshots=min((part.snapshots for part in parts), key=get_args(SnapshotUse).index),
         )
     usage = {key: sum(run.usage.get(key, 0) for run in runs) for run in runs for key in run.usage}
     gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
+    if len(runs) > 1 and not first.model.knows_weights:
+        gaps.append(
+            "nothing shows that one checkpoint answered all shards. Run them with "
+            "--ocr-model-option=revision=NAME"
+        )
     return replace(
         first,
+        created=max(run.created for run in runs),
+        new_images=all(run.new_images for run in runs),
+        last_failed=False,
         benchmarks=benchmarks,
         shard=None,
         faults=faults,
@@ -86,7 +95,10 @@ def _unlike(a: Run, b: Run) -> list[str]:
         return {
             "the number of shards": str(run.shard and run.shard[1]),
             "the model": f"{run.model.name} {run.model.fingerprint}",
-            "the baseline": run.baseline.fingerprint if run.baseline else "none",
+            "the label": run.model.called,
+            "the baseline": f"{run.baseline.fingerprint} {run.baseline_created}".strip()
+            if run.baseline
+            else "none",
             "the benchmarks": ", ".join(sorted(run.benchmark_names)),
         }
 

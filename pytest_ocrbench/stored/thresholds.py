@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import tomlkit
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, read_text
 from pytest_ocrbench.places import Places
+from pytest_ocrbench.records import Part
 
-TABLES = ("sample", "known", "aggregate", "by", "regression", "snapshot")
+TABLES = ("sample", "known", "aggregate", "by", "regression", "snapshot", "accepted")
 RESERVED = ("model", "elsewhere")
 _SYNTAX_HINTS = (
     ("\r", "Save it with LF or CRLF line ends."),
@@ -24,12 +26,54 @@ _SYNTAX_HINTS = (
     ("[\u00a0\u2007\u202f]", "Replace the no-break spaces with plain ones."),
     (r"=\s*\d+,\d", "Write decimals with a point: 0.05."),
     (r"=\s*\.\d", "Write a 0 before the point: 0.05."),
-    (r"\d\s*%", "Write a fraction in place of a percentage: 0.05."),
+    (r"\d\s*%", 'Write a fraction in place of a percentage: 0.05. A tolerance may be "5%".'),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
     (r"\\", "Use / in sample ids, or put them in single quotes."),
     (r"^\s*\[.*\w[ :/]+\w.*\]", 'Quote a name that holds spaces or signs: [a.by.font."A B"].'),
     (r"^\s*[^\[=#]+$", "Start a line of plain text with #."),
 )
+_Number = Annotated[float, msgspec.Meta(gt=-1e300, lt=1e300)]
+_Size = Annotated[float, msgspec.Meta(ge=0, lt=1e300)]
+_Share = Annotated[str, msgspec.Meta(pattern=r"^\s*(\d{1,6}\.?\d*|\.\d+)\s*%\s*$")]
+_NUMBER = _Number, "Write a plain number, such as 0.05"
+_SWITCH = bool, "Write true or false, without quotes"
+_NAMES = str | list[str], 'Write a list of names in quotes, such as ["a", "007"]'
+_TOLERANCE = _Size | _Share, 'Write the allowed change, such as 0.01, or a share, such as "5%"'
+_CAP = Annotated[float, msgspec.Meta(gt=0, le=1)], "Write a number above 0 and at most 1"
+_COUNT = Annotated[int, msgspec.Meta(ge=0)], "Write a whole number"
+_DISTANCE = Annotated[float, msgspec.Meta(ge=0, lt=1)], "Write at least 0 and below 1, such as 0.02"
+_Form = tuple[Any, str]
+"""A value's type, and what to say of one that doesn't have it."""
+_BOUNDS: dict[str, _Form] = {"min": _NUMBER, "max": _NUMBER}
+_LINES: dict[str, dict[str, _Form]] = {
+    "regression": {"tolerance": _TOLERANCE, "by": _NAMES, "strict": _SWITCH},
+    "accepted": _BOUNDS | {"cap": _CAP},
+}
+"""The keys of a metric's line, by table. Any other table's lines have `_BOUNDS`."""
+_SETTINGS: dict[str, dict[str, _Form]] = {
+    "sample": {"known_failures": _NAMES, "blocking": _SWITCH},
+    "snapshot": {"tolerance": _DISTANCE},
+    "accepted": {"tolerance": _TOLERANCE, "samples": _COUNT},
+}
+"""A table's keys that are no metrics."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A metric's line."""
+
+    origin: str
+    min: float | None = None
+    max: float | None = None
+    cap: float | None = None
+    tolerance: float | str | None = None
+    """In the metric's units, or a share of the baseline's error, such as "5%"."""
+    by: Sequence[str] = ()
+    strict: bool = False
+
+
+Lines = Mapping[Part, Mapping[str, Limit]]
+"""An `accepted` table, by slice value and metric."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +96,14 @@ def table_name(path: Sequence[str]) -> str:
     return f"[{tomlkit.key(path).as_string()}]"
 
 
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def share_of(tolerance: float | str | None) -> float | None:
+    return float(tolerance.replace("%", "")) / 100 if isinstance(tolerance, str) else None
+
+
 class Thresholds:
     def __init__(self, name: str = "thresholds.toml", text: str = "") -> None:
         self.name, self.text = name, text
@@ -62,6 +114,12 @@ class Thresholds:
     def read(cls, path: Path, home: Path = Path()) -> Thresholds:
         name = Places(str(home.absolute())).short(str(path))
         return cls(Path(name).as_posix(), read_text(path, 16 * MEGABYTE))
+
+    def accepts(self, benchmark: str) -> bool:
+        """Tell whether a benchmark has an `accepted` table."""
+        return any(
+            e.table == "accepted" and fold(e.benchmark) == fold(benchmark) for e in self.entries
+        )
 
     def _parse(self) -> dict[str, Any]:
         try:
@@ -90,7 +148,7 @@ class Thresholds:
     def _file(self, document: dict[str, Any]) -> Iterator[Entry]:
         for name, body in document.items():
             if name.lower() == "elsewhere":
-                self.elsewhere = _names(body, f"{self.name}: elsewhere")
+                self.elsewhere = _checked(body, _NAMES, f"{self.name}: elsewhere")
             elif name.lower() == "model":
                 example = '[model."NAME".BENCHMARK.aggregate]'
                 for model, benchmarks in self._table(body, [name], example).items():
@@ -113,20 +171,37 @@ class Thresholds:
                 )
             if table == "known":
                 yield from self._known_failures(model, benchmark, keys, here)
-                continue
-            if table != "by":
+            elif table == "by":
+                yield from self._by_slice(model, benchmark, table, keys, here)
+            elif table == "accepted":
+                yield from self._accepted(model, benchmark, keys, here)
+            else:
                 yield from self._keys(model, benchmark, table, None, keys, here)
-                continue
-            example = f'[{benchmark}.by.SLICE."*"]'
-            for name, values in self._table(keys, here, example).items():
-                for value, lines in self._table(values, [*here, name], example).items():
-                    place = [*here, name, value]
-                    if isinstance(lines, dict) and lines.keys() & {"min", "max"}:
-                        raise InputError(
-                            f"{self._origin(place[:-1])}: name a value of the slice too, or all "
-                            f"of them, as in {example}."
-                        )
-                    yield from self._keys(model, benchmark, table, (name, value), lines, place)
+
+    def _accepted(
+        self, model: str | None, benchmark: str, body: Any, path: list[str]
+    ) -> Iterator[Entry]:
+        example, origin = f"[{benchmark}.accepted]", self._origin(path)
+        if model is not None:
+            raise InputError(f"{origin}: it holds for every model. Call it {example}.")
+        lines = _folded(self._table(body, path, example), origin)
+        slices = lines.pop("by", {})
+        yield from self._keys(None, benchmark, "accepted", None, lines, path)
+        yield from self._by_slice(None, benchmark, "accepted", slices, [*path, "by"])
+
+    def _by_slice(
+        self, model: str | None, benchmark: str, table: str, body: Any, path: list[str]
+    ) -> Iterator[Entry]:
+        example = f'[{benchmark}.by.SLICE."*"]'
+        for name, values in self._table(body, path, example).items():
+            for value, lines in self._table(values, [*path, name], example).items():
+                if isinstance(lines, dict) and lines.keys() & _BOUNDS.keys():
+                    raise InputError(
+                        f"{self._origin([*path, name])}: name a value of the slice too, or all "
+                        f"of them, as in {example}."
+                    )
+                place = [*path, name, value]
+                yield from self._keys(model, benchmark, table, (name, value), lines, place)
 
     def _known_failures(
         self, model: str | None, benchmark: str, body: Any, path: list[str]
@@ -163,56 +238,29 @@ def _folded(table: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _value(table: str, key: str, value: Any, origin: str) -> Any:
-    place = f"{origin}: {key}"
-    if table == "snapshot":
-        _known(key, ["tolerance"], origin)
-        if not 0 <= _number(value, place) < 1:
-            raise InputError(f"{place} must be at least 0 and below 1, such as 0.02.")
-        return value
-    if table == "sample" and key == "known_failures":
-        return _names(value, place)
-    if table == "sample" and key == "blocking":
-        return _switch(value, place)
-    if table == "sample" and isinstance(value, bool | list):
-        _known(key, ["known_failures", "blocking"], origin)
+    place, settings = f"{origin}: {key}", _SETTINGS.get(table, {})
+    is_no_line = table == "snapshot" or (settings and isinstance(value, bool | list))
+    if key in settings or is_no_line:
+        return _checked(value, _form(key, settings, origin), place)
     form = "{ tolerance = 0.01 }" if table == "regression" else "{ min = ... } or { max = ... }"
     if not isinstance(value, dict) or not value:
         raise InputError(f"{place} needs its limit in the form {key} = {form}.")
-    readers: dict[str, Any] = {"min": _number, "max": _number}
-    if table == "regression":
-        readers = {"tolerance": _tolerance, "by": _names, "strict": _switch}
+    forms = _LINES.get(table, _BOUNDS)
     return {
-        _known(name, readers, place): readers[name](given, f"{place}.{name}")
+        name: _checked(given, _form(name, forms, place), f"{place}.{name}")
         for name, given in _folded(value, place).items()
     }
 
 
-def _known(key: str, keys: Collection[str], place: str) -> str:
-    if key not in keys:
-        raise InputError(f"{place}: {unknown('key', key, keys)}")
-    return key
+def _form(key: str, forms: Mapping[str, _Form], place: str) -> _Form:
+    if key not in forms:
+        raise InputError(f"{place}: {unknown('key', key, forms)}")
+    return forms[key]
 
 
-def _number(value: Any, place: str) -> float:
-    if type(value) not in (int, float) or not abs(value) < 1e300 or math.isnan(value):
-        raise InputError(f"{place} is {value!r:.40}. Write a plain number, such as 0.05.")
-    return float(value)
-
-
-def _tolerance(value: Any, place: str) -> float:
-    if (tolerance := _number(value, place)) < 0:
-        raise InputError(f"{place} is below 0. Give the size of the allowed change, such as 0.01.")
-    return tolerance
-
-
-def _switch(value: Any, place: str) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{place} is {value!r:.40}. Write true or false, without quotes.")
-    return value
-
-
-def _names(value: Any, place: str) -> list[str]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise InputError(f'{place} must be a list of names in quotes, such as ["a", "007"].')
-    return names
+def _checked(value: Any, form: _Form, place: str) -> Any:
+    try:
+        checked = msgspec.convert(value, form[0])
+    except msgspec.ValidationError:
+        raise InputError(f"{place} is {value!r:.40}. {form[1]}.") from None
+    return [checked] if form is _NAMES and isinstance(checked, str) else checked

@@ -10,30 +10,39 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest, replacing
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.records import Prediction, Size
 
-FORMAT = 1
+FORMAT = 2
 _OURS = re.compile(r"[0-9a-f]{32}\.json|\.[0-9a-f]{32}\.tmp")
-_KEPT = (
-    "text",
-    "finish_reason",
-    "size",
-    "frame",
-    "tokens",
-    "seconds",
-    "served",
-    "own_time",
-    "prompt_tokens",
-    "blank_image",
-)
+
+
+class _Entry(msgspec.Struct):
+    format: int
+    check: str
+    content: dict[str, Any]
+
+
+class _Answer(msgspec.Struct):
+    """What is kept of a Prediction."""
+
+    text: str
+    finish_reason: str | None
+    size: Size | None
+    frame: Size | None
+    tokens: int | None
+    prompt_tokens: int | None
+    seconds: float | None
+    served: str | None
+    blank_image: bool
 
 
 class Cache:
@@ -48,42 +57,43 @@ class Cache:
             if not (self.folder.is_dir() and any(self.folder.iterdir())):
                 self._write(self.folder / ".gitignore", b"*\n")
 
-    def get(
-        self, question: str, model: str, is_mended: Callable[[], bool] = lambda: False
-    ) -> Prediction | None:
-        """Entries without `blank_image` are from releases that sent a mended image blank."""
-        path = self._place(question) / f"{model}.json"
-        stored = self.read(path)
-        if stored is None or ("blank_image" not in stored and is_mended()):
+    def get(self, question: str, model: str) -> Prediction | None:
+        try:
+            answer = msgspec.convert(self.content(question, model), _Answer)
+        except msgspec.ValidationError:
             return None
         with suppress(OSError):
-            os.utime(path)  # Trimming takes the least recently used.
-        extents = {key: stored[key] and tuple(stored[key]) for key in ("size", "frame")}
-        kept: dict[str, Any] = {key: stored[key] for key in _KEPT if key in stored} | extents
-        return Prediction(**kept, cached=True)
+            os.utime(self._path(question, model))  # Trimming takes the least recently used.
+        return Prediction(**msgspec.structs.asdict(answer), cached=True)
 
     def put(self, question: str, model: str, prediction: Prediction) -> None:
         if prediction.error is None:
-            kept = {key: value for key, value in asdict(prediction).items() if key in _KEPT}
-            self.write(self._place(question) / f"{model}.json", kept)
+            answer = _Answer(*(getattr(prediction, name) for name in _Answer.__struct_fields__))
+            self.write(self._path(question, model), msgspec.to_builtins(answer))
+
+    def content(self, question: str, model: str) -> dict[str, Any] | None:
+        return self.read(self._path(question, model))
 
     def latest(self, question: str) -> str | None:
         with suppress(OSError, ValueError):
             newest = max(self._place(question).glob("*.json"), key=lambda p: p.stat().st_mtime_ns)
-            return stored["text"] if (stored := self.read(newest)) else None
+            return stored.get("text") if (stored := self.read(newest)) else None
         return None
 
-    def read(self, path: Path) -> Any:
-        """Return what `write` stored there, or None if it is absent, damaged or misplaced."""
-        with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
-            entry = json.loads(path.read_bytes())
-            if entry["format"] == FORMAT and entry["check"] == _check(path, entry["content"]):
-                return entry["content"]
+    def read(self, path: Path) -> dict[str, Any] | None:
+        """Return what `write` stored there, or None if it is absent, damaged or misplaced.
+
+        A file's name is a digest that includes its format, so each format finds only its own.
+        """
+        with suppress(OSError, ValueError, RecursionError, msgspec.ValidationError):
+            entry = msgspec.convert(json.loads(path.read_bytes()), _Entry)
+            if entry.check == _check(path, entry.content):
+                return entry.content
         return None
 
-    def write(self, path: Path, content: object) -> None:
-        entry = {"format": FORMAT, "check": _check(path, content), "content": content}
-        self._write(path, json.dumps(entry).encode())
+    def write(self, path: Path, content: dict[str, Any]) -> None:
+        entry = _Entry(FORMAT, _check(path, content), content)
+        self._write(path, json.dumps(msgspec.to_builtins(entry)).encode())
 
     def entries(self) -> Iterator[tuple[Path, os.stat_result]]:
         """List the stored answers and scores, and any file that a killed run left half written."""
@@ -107,6 +117,9 @@ class Cache:
 
     def _place(self, question: str) -> Path:
         return self.folder / "predictions" / question[:2] / question
+
+    def _path(self, question: str, model: str) -> Path:
+        return self._place(question) / f"{model}.json"
 
     def _write(self, path: Path, data: bytes) -> None:
         try:

@@ -1,0 +1,1 @@
+"""The files that users keep: run files, thresholds and cached answers, in every released format."""

@@ -1,0 +1,168 @@
+"""Brings what earlier releases stored up to today's format. No other module knows format 1.
+
+Format 1 grew from release to release under one number, so an absent key tells a file's age.
+Thresholds and snapshots of format 1 are valid as they are.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from pytest_ocrbench.files import digest
+from pytest_ocrbench.images.loader import is_mended
+from pytest_ocrbench.labels import default_label
+from pytest_ocrbench.models.base import Spec
+from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models.markup import markup_of
+from pytest_ocrbench.models.reasoning import CLOSING
+from pytest_ocrbench.models.server.endpoints import base_urls
+from pytest_ocrbench.models.server.intake import LLAMA_CPP_CAP, tokens_of, uses_frame
+from pytest_ocrbench.models.server.wire import api_key, extra_body
+from pytest_ocrbench.models.sizing import area_bounds
+from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
+
+Json = dict[str, Any]
+
+_MISS = re.compile(r"(\S+) \S+ is (above|below) the \w+ (\S+) \(.*?limit from (.*)\)", re.DOTALL)
+_SNAPSHOT_MISS = re.compile(r"the answer differs from its snapshot by (\S+)|it has no snapshot")
+_UNKNOWN_WEIGHTS = "Answers were not cached, because the weights are unknown"
+_OPTION = "--ocr-model-option="
+_RATES = [f"{name}_rate" for name in ("pass", *FLAGS)]
+
+
+def upgrade_run(run: Json) -> None:
+    """Change a parsed run file of format 1 into format 2."""
+    model, baseline, command = run["model"], run.get("baseline"), run.get("command", "")
+    _label(model, command)
+    if baseline:
+        _label(baseline, command if baseline["fingerprint"] == model["fingerprint"] else "")
+    model["knows_weights"] = not any(n.startswith(_UNKNOWN_WEIGHTS) for n in run.get("notes", ()))
+    for gate in run["gates"]:
+        gate["waits"] = gate.get("within_noise", False)
+    for benchmark in run["benchmarks"].values():
+        benchmark["compared"] = bool(baseline)
+        benchmark["lost"] = [] if run.get("shard") else list(benchmark["missing"])
+        for metric in benchmark["metrics"]:
+            metric.setdefault("kind", "rate" if metric["name"] in _RATES else "score")
+        for sample in benchmark["samples"]:
+            for answer in filter(None, [sample, sample.get("baseline")]):
+                _upgrade_answer(answer)
+
+
+def _label(model: Json, command: str) -> None:
+    """Make up a missing label from the SPEC and the options in the run's command."""
+    if model.get("label"):
+        return
+    words = []
+    with suppress(ValueError):
+        words = shlex.split(command)
+    pairs = (word.removeprefix(_OPTION).partition("=") for word in words if _OPTION in word)
+    options = {key.strip(): value.strip() for key, _, value in pairs}
+    model["label"] = default_label(msgspec.convert(model, ModelInfo), options)
+
+
+def _upgrade_answer(answer: Json) -> None:
+    _drop_batch_time(answer)
+    misses: dict[str, Json] = {}
+    for found in filter(None, map(_MISS.fullmatch, answer.get("misses", ()))):
+        metric, where, limit, origin = found.groups()
+        miss = {"metric": metric, "value": answer["scores"][metric], "origin": origin}
+        miss |= {"side": "max" if where == "above" else "min", "limit": float(limit)}
+        misses.setdefault(metric, miss)  # A known failure's own limit came before the common one.
+    answer["misses"] = list(misses.values())
+    if "snapshot" not in answer and (changed := _SNAPSHOT_MISS.match(answer.get("failure", ""))):
+        distance = float(changed[1]) if changed[1] else None
+        answer["snapshot"] = {"message": answer["failure"], "distance": distance}
+    if "raw" in answer and "markup" not in answer and _is_doctags(answer):
+        answer["markup"] = "doctags"
+
+
+def _drop_batch_time(answer: Json) -> None:
+    """Without `own_time`, the seconds may be those of the answer's whole batch."""
+    if not answer.get("own_time"):
+        answer.pop("seconds", None)
+
+
+def _is_doctags(answer: Json) -> bool:
+    """DocTags was the one markup without a name, and `raw` may also have lost only reasoning."""
+    text, raw = answer["prediction"], answer["raw"]
+    if CLOSING in raw and raw.partition(CLOSING)[2].lstrip() == text:
+        return False
+    return markup_of(Prediction(text, raw=raw, markup="doctags")) is not None
+
+
+class OldAnswers:
+    """One model's cached answers of format 1. A doubtful one is left to serve as a draft."""
+
+    def __init__(self, spec: Spec, weights: str, decoding: Mapping[str, str]) -> None:
+        self._spec, self._weights, self._decoding = spec, weights, decoding
+
+    def find(self, sample: Sample, read: Callable[[str], Json | None]) -> Prediction | None:
+        """`read` gives what the cache has for this sample under a model's key."""
+        for weights in self._names():
+            if (entry := read(self._key(weights, sample))) is None:
+                continue
+            _drop_batch_time(entry)
+            answer = msgspec.convert(entry | {"cached": True}, Prediction)
+            # `blank_image` was the last key to be added, after all the faults below were mended.
+            if "blank_image" in entry or not self._is_doubtful(answer, sample, weights):
+                return answer
+        return None
+
+    def _names(self) -> Iterator[str]:
+        """When a fault of the transformers back end was mended, the weights' name got a mark."""
+        if self._spec.backend == "hf":
+            name, as_, alias = self._weights.partition(" as ")
+            shrunk, opened = " shrunk first", " with its opening tag"
+            yield from (name + mark + as_ + alias for mark in (shrunk + opened, shrunk, opened))
+        yield self._weights
+
+    def _key(self, weights: str, sample: Sample) -> str:
+        """The marks here keep out answers to an image of another size, or in other pixels."""
+        backend, options = self._spec.backend, self._spec.options
+        areas = area_bounds(options)
+        was_capped = "max_pixels" in areas or convention(options) == "resized"
+        is_marked = areas and backend != "hf" and not (backend == "openai" and was_capped)
+        key = digest([backend, weights, *["resized"] * bool(is_marked)], self._decoding)[:32]
+        has_positions = sample.task in BOX_TASKS or sample.pointers is not None
+        is_resized = "longest_edge" in options or areas
+        if has_positions and is_resized and convention(options) == "pixels":
+            return digest(key, "pixels as given")[:32]
+        return key
+
+    def _is_doubtful(self, answer: Prediction, sample: Sample, weights: str) -> bool:
+        options = self._spec.options
+        if sample.image and is_mended(sample.image):  # The model was shown a blank image.
+            return True
+        if self._spec.backend == "hf" and weights == self._weights:
+            # The size may have been taken for an area, and cut-off reasoning may lack its tag.
+            return "longest_edge" in options or answer.finish_reason == "length"
+        if self._spec.backend == "openai" and answer.prompt_tokens is None:
+            # Without a count of tokens, nothing shows that llama.cpp left a large image as it was.
+            is_large = answer.frame is not None and tokens_of(answer.frame) > LLAMA_CPP_CAP
+            return (is_large and uses_frame(sample.task, options)) or self._had_a_penalty
+        return False
+
+    @cached_property
+    def _had_a_penalty(self) -> bool:
+        """The releases that counted no tokens left a server's repetition penalty on.
+
+        With no server in reach, the stored answers are all that there is.
+        """
+        import openai
+
+        from pytest_ocrbench.models.server.listing import read_listing
+
+        users_fields = extra_body(self._spec.options)
+        for url in base_urls(self._spec.endpoints):
+            with openai.OpenAI(base_url=url, api_key=api_key() or "none", max_retries=0) as api:
+                if listing := read_listing(api):
+                    return bool(listing.fields_beside(users_fields))
+        return False
