@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from fakes import Site
+from weekly import Weekly
 
 # These would only slow the inner runs down.
 _UNUSED_PLUGINS = ["-pno:hypothesispytest", "-pno:anyio", "-pno:huggingface_hub"]
@@ -107,7 +108,7 @@ def _run_here(pytester, words):
 
 
 def _has_limits(folder, words):
-    flags = ("--ocr-thresholds", "--ocr-accept", "--snapshot-update")
+    flags = ("--ocr-thresholds", "--ocr-accept", "--ocr-require-pass", "--snapshot-update")
     files = (folder / "thresholds.toml", Path("thresholds.toml"), folder / "ocr_snapshots")
     return any(word.startswith(flags) for word in words) or any(map(Path.exists, files))
 
@@ -159,3 +160,8 @@ def ocrbench(pytester, capsys):
         return code, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def weekly(pytester, bench):
+    return Weekly(pytester.path, bench)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from pytest_ocrbench.gates.baseline import with_baseline
-from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.gates.binding import accepted_tolerance, bind
 from pytest_ocrbench.gates.calibrate import calibrate
-from pytest_ocrbench.stored.thresholds_editing import with_accepted
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
 from pytest_ocrbench.stats.figures import Figures
 from pytest_ocrbench.stats.lineup import Column, Entrant, Lineup, Packed
+from pytest_ocrbench.stored.thresholds import Thresholds
+from pytest_ocrbench.stored.thresholds_editing import with_accepted
 
 
 def result(name, cer, length=100, page=None, **slices):

@@ -29,18 +29,26 @@ class EarlierOutputs:
         run_files = [settings.json, *_last_runs(settings)]
         for path in filter(None, [*run_files, settings.report]):
             with suppress(InputError, OSError):  # Writing it at the end will tell of that.
-                if (real := path.resolve()).is_file() and real not in self._aside:
-                    self._aside[real] = real.replace(real.with_name(f".{real.name}.earlier"))
+                real = path.resolve()
+                aside = real.with_name(f".{real.name}.earlier")
+                if real in self._aside:
+                    continue
+                aside.unlink(missing_ok=True)  # A killed run's.
+                if real.is_file():
+                    self._aside[real] = real.replace(aside)
                     if path in run_files:
                         write_run(unfinished, real)
-                        shutil.copymode(self._aside[real], real)
+                        shutil.copymode(aside, real)
 
     def restore(self) -> None:
         """Put them back after a usage error, which writes nothing."""
-        while self._aside:
-            path, aside = self._aside.popitem()
+        for path in list(self._aside):
+            self.put_back(path)
+
+    def put_back(self, path: Path) -> None:
+        if aside := self._aside.pop(path.resolve(), None):
             with suppress(OSError):
-                aside.replace(path)
+                aside.replace(path.resolve())
 
     def discard(self) -> None:
         while self._aside:
@@ -59,7 +67,7 @@ def _last_runs(settings: Settings) -> list[Path]:
     return [] if settings.is_rerun else list(unread)
 
 
-def write_outputs(run: Run, settings: Settings) -> Run:
+def write_outputs(run: Run, settings: Settings, earlier: EarlierOutputs) -> Run:
     """Return the run, failed if its run file could not be written. No report changes a verdict."""
     written = None
     if settings.json is not None:
@@ -68,10 +76,12 @@ def write_outputs(run: Run, settings: Settings) -> Run:
             written = settings.json if settings.json.is_file() else None
         except InputError as error:
             run = failed(run, str(error))
+            earlier.put_back(settings.json)
     for last in _last_runs(settings):
         keep_as_last(run, last, written)
     if settings.report is not None:
         run = _with_report(run, settings.report)
+    earlier.discard()
     return with_step_summary(run)
 
 

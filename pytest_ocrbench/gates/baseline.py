@@ -70,7 +70,8 @@ def unlike_the_baseline(benchmark: BenchmarkRun, rules: Rules, run: Run) -> Iter
     """Tell where the run's pages are not the baseline's, so that comparing them proves nothing."""
     pairing, baseline, originals = benchmark.pairing, benchmark.baseline, benchmark.originals
     restore = "Restore the data or options, or make this run the baseline with `ocrbench accept`"
-    unpaired = sorted(originals.planned.keys() - baseline.keys() - set(pairing.replaced))
+    ran = {result.sample.id for result in originals.results} - set(pairing.replaced)
+    unpaired = sorted(ran - baseline.keys() | originals.planned.keys() & set(pairing.added))
     is_many = len(unpaired) > A_FEW * benchmark.sizes[None]
     for what, names in (
         ("samples were removed since the baseline", pairing.removed),

@@ -237,6 +237,10 @@ def _match(what: str, given: str, known: Collection[str], origin: str, must: boo
     return given
 
 
+def allows_any_loss(limit: Limit, metric: Metric) -> bool:
+    return metric.is_fraction and isinstance(limit.tolerance, float) and limit.tolerance >= 1
+
+
 def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]:
     """Refuse a limit that can't be met, and point out one that can't catch a worse score."""
     place = f"{limit.origin}: {name}"
@@ -244,7 +248,7 @@ def _check(limit: Limit, name: str, metric: Metric, table: str) -> Iterable[str]
     if table == "regression":
         if limit.tolerance is None:
             raise InputError(f"{place} needs a tolerance, as in {name} = {{ tolerance = 0.01 }}.")
-        if metric.is_fraction and isinstance(limit.tolerance, float) and limit.tolerance >= 1:
+        if allows_any_loss(limit, metric):
             yield f"{place} allows any loss: scores are fractions, so one point is 0.01."
     elif limit.min is not None and limit.max is not None and limit.min > limit.max:
         raise InputError(f"{place} has its min above its max, so nothing can pass. Change one.")

@@ -8,10 +8,16 @@ from dataclasses import replace
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.baseline import A_FEW
 from pytest_ocrbench.gates.binding import limit_metrics, sample_metrics
-from pytest_ocrbench.gates.collapse import COLLAPSED, MOSTLY, is_collapsed, leading_metric
+from pytest_ocrbench.gates.collapse import (
+    COLLAPSE_FLAGS,
+    COLLAPSED,
+    MOSTLY,
+    is_collapsed,
+    leading_metric,
+)
 from pytest_ocrbench.gates.judge import Judge
 from pytest_ocrbench.gates.plan import Plan, is_on_copies
-from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Outcome, Result
+from pytest_ocrbench.records import BenchmarkRun, Gate, Outcome, Result
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
 
 _VERY_BAD = 1e9
@@ -26,10 +32,16 @@ def unjudged(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
             continue
         guards = _guards(benchmark, plan, results, gates)
         table = ".".join([benchmark.name, *(["by", *part] if part else ["aggregate"])])
-        advice = f"Add a limit to [{table}], or have `ocrbench accept` write some"
-        bare = [r.sample.id for r in results if not guards[r.sample.id]]
+        advice = f"Add a limit to [{table}] in the thresholds; `ocrbench accept` writes some"
+        whole = {m.score for m in benchmark.metrics if not m.partial}
+        seen = {
+            r.sample.id: guards[r.sample.id] & _of_the_page(benchmark, r, whole) for r in results
+        }
+        # Where the user judges whole pages, a limit on their numbers can't stand in for that.
+        counting = seen if any(whole & names for names in seen.values()) else guards
+        bare = {name for name, names in counting.items() if not names}
         excused = {r.sample.id for r in results if r.test == "xfailed"}
-        unexcused = sorted(set(bare) - excused - plan.rules.sample.known_failures)
+        unexcused = sorted(bare - excused - plan.rules.sample.known_failures)
         if len(bare) == len(results):
             what = f"{part[1]} copies" if part else "samples"
             yield f"no limit would stop blank answers to its {what}. {advice}"
@@ -39,10 +51,17 @@ def unjudged(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
         else:
             faults: dict[str, list[str]] = {}
             for result in results:
-                if metric := _unseen_fault(benchmark, result, guards[result.sample.id], gates):
-                    faults.setdefault(metric, []).append(result.sample.id)
+                name = result.sample.id
+                if metric := _unseen_fault(benchmark, result, guards[name], seen[name], gates):
+                    faults.setdefault(metric, []).append(name)
             for metric, ids in faults.items():
                 yield f"{metric} is bad on {listed(ids)}, and no limit judges that. {advice}"
+
+
+def _of_the_page(benchmark: BenchmarkRun, result: Result, whole: set[str]) -> set[str]:
+    """A page without ground truth has only its checks."""
+    leading = leading_metric(benchmark.metrics, result)
+    return whole | {leading.score} if leading else whole
 
 
 def _guards(
@@ -59,7 +78,7 @@ def _guards(
     if benchmark.snapshots == "checked" and plan.rules.snapshot_tolerance < MOSTLY:
         for result in results:
             if result.test != "xfailed" and not result.sample.original:
-                guards[result.sample.id] |= {*result.scores, "loop_rate"}
+                guards[result.sample.id] |= {*result.scores, *(f"{f}_rate" for f in COLLAPSE_FLAGS)}
 
     # A part of a benchmark is tried as if it were the whole.
     ran = [blanks.get(result.sample.id, result) for result in benchmark.results]
@@ -107,7 +126,7 @@ def _blank(result: Result, worst: dict[str, float]) -> Result:
 
 
 def _unseen_fault(
-    benchmark: BenchmarkRun, result: Result, guards: set[str], gates: Sequence[Gate]
+    benchmark: BenchmarkRun, result: Result, guards: set[str], seen: set[str], gates: Sequence[Gate]
 ) -> str | None:
     """Name the metric in which an answer is plainly wrong, if nothing would count that."""
     if result.outcome not in ("passed", "xfailed"):
@@ -120,7 +139,7 @@ def _unseen_fault(
     watched = {gate.metric for gate in gates if gate.slice in result.sample.parts}
     if COLLAPSED in watched and result.sample.id in benchmark.baseline:
         return None
-    if "loop" in result.flags and not {"loop", "refusal"} & result.causes.keys():
-        return None if "loop_rate" in watched | guards else "loop_rate"  # The loop cost no score.
-    of_the_page: list[Metric] = [leading, *(m for m in benchmark.metrics if not m.partial)]
-    return None if any(metric.score in guards for metric in of_the_page) else leading.name
+    flags = [flag for flag in result.flags if flag in COLLAPSE_FLAGS]
+    if flags and COLLAPSE_FLAGS.isdisjoint(result.causes):  # It cost no score.
+        return None if f"{flags[0]}_rate" in watched | guards else f"{flags[0]}_rate"
+    return None if seen else leading.name

@@ -23,6 +23,8 @@ _CLEAR_GAIN = 2
 """A limit follows a figure that has improved by so many."""
 _MOST_ROOM = 0.8
 """Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
+_TOO_MANY_TO_LOSE = 8
+"""A slice with fewer things right may lose them all by chance."""
 
 
 def calibrate(benchmark: BenchmarkRun, old: Lines) -> Lines:
@@ -40,7 +42,9 @@ def calibrate(benchmark: BenchmarkRun, old: Lines) -> Lines:
             paired = figures.errors(metric, part)
             line = _tightened(kept, metric, errors, everyone, paired[1] if paired else errors)
         lines.setdefault(part, {})[metric.name] = line
-    whole[COLLAPSED] = _collapses(benchmark, whole.get(COLLAPSED))
+    for part in (None, *((DEGRADATION, one.kind) for one in benchmark.degradations)):
+        table = lines.setdefault(part, {})
+        table[COLLAPSED] = _collapses(benchmark, part, table.get(COLLAPSED))
     return lines
 
 
@@ -98,7 +102,8 @@ def _line(metric: Metric, errors: Errors, whole: Errors) -> Limit:
 def _allowed(errors: Errors, cap: float | None, whole: Errors) -> float:
     """Return the run's error, with room for noise and for one page that collapses."""
     worst, noise = errors.worst(cap), _ROOM * errors.noise(cap, whole)
-    if len(errors.rows) == len(whole.rows) and errors.sums.metric.is_fraction:
+    is_whole = len(errors.rows) == len(whole.rows)
+    if errors.sums.metric.is_fraction and (is_whole or errors.things_right >= _TOO_MANY_TO_LOSE):
         noise = min(noise, _MOST_ROOM * worst.sum())
     # Noise and a collapse are independent, and seldom strike together.
     room = max(math.hypot(noise, worst.mean()), worst.max())
@@ -126,9 +131,9 @@ def _tightened(kept: Limit, metric: Metric, errors: Errors, whole: Errors, paire
     return replace(kept, max=new.max, cap=cap)
 
 
-def _collapses(benchmark: BenchmarkRun, kept: Limit | None) -> Limit:
+def _collapses(benchmark: BenchmarkRun, part: Part, kept: Limit | None) -> Limit:
     """Without this limit, a few more pages could break each week, and never more than by chance."""
-    results = benchmark.originals.results
+    results = [result for result in benchmark.results if part in result.sample.parts]
     # The root of a count has the same noise, whatever the count.
     most = int(
         (math.sqrt(collapsed_pages(benchmark.metrics, results)) + _ROOM / 2**0.5) ** 2 + 1e-9

@@ -12,6 +12,7 @@ from pytest_ocrbench.stats.capped import slip, usual_cap
 
 COLLAPSED = "collapsed"
 """Stands for the metric in the gate that counts such pages."""
+COLLAPSE_FLAGS = frozenset(("empty", "refusal", "loop"))
 MOSTLY = 0.75
 _LEAST_RISE = 0.1
 
@@ -32,9 +33,11 @@ def leading_metric(metrics: Sequence[Metric], result: Result) -> Metric | None:
 
 
 def _error(metric: Metric, result: Result) -> float:
-    """A loop is all wrong, though some benchmarks charge nothing for it."""
+    """A flagged answer is all wrong, though a score may charge nothing for a loop."""
     score = result.scores.get(metric.score)
-    return 1.0 if score is None or "loop" in result.flags else min(loss_of(metric, score), 1.0)
+    if score is None or COLLAPSE_FLAGS.intersection(result.flags):
+        return 1.0
+    return min(loss_of(metric, score), 1.0)
 
 
 def is_collapsed(metrics: Sequence[Metric], result: Result) -> bool:

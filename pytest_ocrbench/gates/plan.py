@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pytest_ocrbench.errors import listed
-from pytest_ocrbench.gates.binding import bind, limit_metrics
+from pytest_ocrbench.gates.binding import allows_any_loss, bind, limit_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage
 from pytest_ocrbench.gates.rules import Rules
 from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate, Part
@@ -28,10 +28,15 @@ def plan_gates(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> P
     rules = bind(thresholds, model, benchmark)
     lines = _Lines(benchmark, rules)
     gates = [*lines.limits(), *lines.regression(), *lines.accepted()]
-    gaps = [f"there is no {name}, as {why}" for name, why in benchmark.unscored.items()]
+    gaps = [
+        f"there is no {listed(n for n, its in benchmark.unscored.items() if its == why)}, as {why}"
+        for why in dict.fromkeys(benchmark.unscored.values())
+    ]
     if (rules.regression or rules.accepted) and not benchmark.compared:
         gaps.append("there is no baseline. Give --ocr-baseline=FILE; `ocrbench accept` makes one")
-    if benchmark.compared and not (rules.regression or rules.accepted):
+    metrics = limit_metrics(benchmark)
+    usable = [n for n, line in rules.regression.items() if not allows_any_loss(line, metrics[n])]
+    if benchmark.compared and not (usable or rules.accepted):
         gaps.append("no gate used the baseline. `ocrbench accept BASELINE` writes some")
     if not benchmark.compared:
         gates = [g for g in gates if g.tolerance is None or (g.accepted and g.metric != COLLAPSED)]
@@ -39,7 +44,7 @@ def plan_gates(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> P
     if names := [gate.id for gate in idle if gate.slice not in benchmark.pairing.lost_values]:
         gaps.append(
             f"not judged, as the run lacks their tasks, copies or metrics: {listed(names)}. "
-            "Run with the options that they were written for"
+            "Give the options that they were written for, such as degrade= or tasks="
         )
     idle += [gate for gate in gates if gate.metric in benchmark.unscored]
     if any(gate.metric == COLLAPSED for gate in gates):
@@ -86,9 +91,9 @@ class _Lines:
         if rules.regression:
             table = Limit(min(limit.origin for limit in rules.regression.values()), tolerance=0.0)
             copies = [(DEGRADATION, one.kind) for one in benchmark.degradations]
-            whole = [None] * (COLLAPSED not in rules.accepted.get(None, {}))
-            for part in (*whole, *(copies if rules.compares_copies else ())):
-                yield self._gate("regression", part, COLLAPSED, table, family=2)
+            for part in (None, *(copies if rules.compares_copies else ())):
+                if COLLAPSED not in rules.accepted.get(part, {}):
+                    yield self._gate("regression", part, COLLAPSED, table, family=2)
 
     def accepted(self) -> Iterator[Gate]:
         """Half of the chance of a false alarm goes to the whole benchmark, and half to slices."""

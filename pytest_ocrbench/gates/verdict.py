@@ -25,7 +25,11 @@ def conclude(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Run
         gaps += _undecided(run, plans)
     verdict: Verdict = "fail" if failures else "incomplete" if gaps or chosen else "pass"
     notes = [note for plan in plans.values() for note in plan.notes]
-    notes += [note for benchmark in run.benchmarks.values() for note in _on_the_data(benchmark)]
+    for name, benchmark in run.benchmarks.items():
+        notes += _on_the_data(benchmark)
+        for score, limit in plans[name].rules.sample.limits.items():
+            if {result.scores.get(score) for result in benchmark.results} == {None}:
+                notes.append(f"{limit.origin}: {score} limited nothing, as no sample had it.")
     return replace(
         run,
         verdict=verdict,

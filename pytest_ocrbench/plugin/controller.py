@@ -266,9 +266,7 @@ class Controller:
         run = self._loop.finish(faults, self._gaps, self._last_failed)
         if session.testsfailed and run.verdict != "fail":
             run = failed(run, "pytest counted a failure")
-        run = write_outputs(run, self._settings)
-        self._earlier.discard()
-        return run
+        return write_outputs(run, self._settings, self._earlier)
 
     def _why_not(self, run: Run) -> str | None:
         """Accept the run if that was asked for, and say why it earns no exit code 0, if so."""

@@ -83,6 +83,12 @@ class Errors:
     def pages(self) -> int:
         return len(self._by_page(self.weights))
 
+    @property
+    def things_right(self) -> float:
+        """How many characters, numbers or boxes the samples have right."""
+        slips = np.where(self._slips > 0, self._slips, 1)
+        return float((np.clip(1 - self.sizes, 0, 1) / slips)[self.sums.present].sum())
+
     def total(self, cap: float | None) -> float:
         """Return the figure's distance from a perfect one."""
         return float((self.weights * self._capped(cap)).sum())
@@ -96,8 +102,8 @@ class Errors:
     def noise(self, cap: float | None, whole: Errors) -> float:
         """Estimate from this run alone how far an equally good one's total lies from it.
 
-        Pages turn out easier or harder, and slips come by chance. A few samples may have had none by
-        luck, so they are taken to have some more, unless the `whole` benchmark's have fewer.
+        Pages turn out easier or harder, and slips come by chance. A few samples may have had
+        none by luck, so they are taken to have some more, up to the `whole` benchmark's rate.
         """
         sizes, present = abs(self._capped(cap)), self.sums.present
         rate = float((self.weights * sizes).sum())

@@ -34,6 +34,7 @@ _SYNTAX_HINTS = (
 )
 _Number = Annotated[float, msgspec.Meta(gt=-1e300, lt=1e300)]
 _Size = Annotated[float, msgspec.Meta(ge=0, lt=1e300)]
+_Fraction = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 _Share = Annotated[str, msgspec.Meta(pattern=r"^\s*(\d{1,6}\.?\d*|\.\d+)\s*%\s*$")]
 _NUMBER = _Number, "Write a plain number, such as 0.05"
 _SWITCH = bool, "Write true or false, without quotes"
@@ -41,7 +42,7 @@ _NAMES = str | list[str], 'Write a list of names in quotes, such as ["a", "007"]
 _TOLERANCE = _Size | _Share, 'Write the allowed change, such as 0.01, or a share, such as "5%"'
 _CAP = Annotated[float, msgspec.Meta(gt=0, le=1)], "Write a number above 0 and at most 1"
 _COUNT = Annotated[int, msgspec.Meta(ge=0)], "Write a whole number"
-_DISTANCE = Annotated[float, msgspec.Meta(ge=0, lt=1)], "Write at least 0 and below 1, such as 0.02"
+_DISTANCE = _Fraction, "Write at least 0 and below 1, such as 0.02"
 _Form = tuple[Any, str]
 """A value's type, and what to say of one that doesn't have it."""
 _BOUNDS: dict[str, _Form] = {"min": _NUMBER, "max": _NUMBER}
@@ -53,7 +54,7 @@ _LINES: dict[str, dict[str, _Form]] = {
 _SETTINGS: dict[str, dict[str, _Form]] = {
     "sample": {"known_failures": _NAMES, "blocking": _SWITCH},
     "snapshot": {"tolerance": _DISTANCE},
-    "accepted": {"tolerance": _TOLERANCE, "samples": _COUNT},
+    "accepted": {"tolerance": (_Fraction | _Share, _TOLERANCE[1]), "samples": _COUNT},
 }
 """A table's keys that are no metrics."""
 

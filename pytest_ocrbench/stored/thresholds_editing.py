@@ -39,7 +39,8 @@ def with_accepted(
         places = ((body, key) for body in bodies for key in body if fold(key) == "accepted")
         body, key = next(places, None) or (data.setdefault(name, _NewTable()), "accepted")
         body[key] = table
-    return existing.text if data == tomllib.loads(existing.text) else _rewritten(existing, data)
+    is_the_same = _filled(data) == _filled(tomllib.loads(existing.text))
+    return existing.text if is_the_same else _rewritten(existing, data)
 
 
 def _written(lines: Mapping[str, Limit]) -> Data:
@@ -57,7 +58,7 @@ def _rewritten(existing: Thresholds, wanted: Data) -> str:
         # tomlkit gives a new table the wrong header below dotted keys, so these go at the end.
         new_tables = list(_update(document, tomllib.loads(existing.text), wanted, []))
         text = "\n\n".join([tomlkit.dumps(document).rstrip(), *new_tables]).lstrip("\n") + "\n"
-        faithful = tomllib.loads(text) == wanted
+        faithful = _filled(tomllib.loads(text)) == _filled(wanted)
     except (TOMLKitError, LookupError, tomllib.TOMLDecodeError):
         faithful = False
     if not faithful:
@@ -85,9 +86,29 @@ def _update(document: Any, old: Data, new: Data, keys: Keys, inline: bool = Fals
         elif isinstance(value, _NewTable) and not inline:
             yield from _table_texts([*keys, key], value)
         else:
-            table()[key] = _value(value)
+            _put(table(), key, _value(value))
     for key in old.keys() - new.keys():
-        del table()[key]
+        if isinstance(table()[key], tomlkit.items.Table):  # The next table's comments are in it.
+            yield from _update(document, old[key], {}, [*keys, key])
+        else:
+            del table()[key]
+
+
+def _put(table: Any, key: str, value: Any) -> None:
+    """Add a line before the comments at a table's end, which are about the next table."""
+    body = table.value.body if isinstance(table, tomlkit.items.Table) else []
+    comments = []
+    while body and body[-1][0] is None:
+        comments.append(body.pop())
+    table[key] = value
+    body.extend(reversed(comments))
+
+
+def _filled(data: Any) -> Any:
+    """Leave out the empty tables, which a text may or may not show."""
+    if not isinstance(data, dict):
+        return data
+    return {key: kept for key, value in data.items() if (kept := _filled(value)) != {}}
 
 
 def _table_texts(keys: Keys, table: Data) -> Iterator[str]:

@@ -39,7 +39,7 @@ _RATES = [f"{name}_rate" for name in ("pass", *FLAGS)]
 
 def upgrade_run(run: Json) -> None:
     """Change a parsed run file of format 1 into format 2."""
-    model, baseline, command = run["model"], run.get("baseline"), run.get("command", "")
+    model, baseline, command = run["model"], run.get("baseline"), run.get("command") or ""
     _label(model, command)
     if baseline:
         _label(baseline, command if baseline["fingerprint"] == model["fingerprint"] else "")

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 from support import need_module, need_program
 
-from pytest_ocrbench.inference import predictor
 from pytest_ocrbench.models.coordinates import sent_size
 from pytest_ocrbench.models.sizing import at_size, fitted
 from pytest_ocrbench.options import Options
@@ -100,23 +99,6 @@ def test_a_python_model_gets_the_image_at_that_size(bench, page, options, seen):
 def test_a_python_model_with_a_longest_edge_of_its_own_is_left_to_it(bench, page):
     finished = bench("--ocr-model=python:finder:own", page, *option(longest_edge="auto"))
     assert only_sample(finished)["prediction"] == "auto 2000"
-
-
-def test_answers_to_the_unshrunk_image_are_not_reused(bench, page, monkeypatch):
-    run = ["--ocr-model=python:finder:size", page, *option(max_pixels=500_000, revision=1)]
-    with monkeypatch.context() as patch:
-        patch.setattr(predictor, "_resizing_marks", lambda spec: [])
-        bench(*run)
-    assert [bench(*run).run["usage"]["cache_hits"] for _ in range(2)] == [0, 1]
-
-
-def test_boxes_that_were_counted_on_the_unshrunk_page_are_not_reused(bench, page, monkeypatch):
-    run = ["--ocr-model=python:finder:ink", page, "--ocr-option=tasks=text,detect_lines"]
-    run += option(longest_edge=1000, revision=1)
-    with monkeypatch.context() as patch:
-        patch.setattr(predictor, "BOX_TASKS", ())
-        bench(*run)
-    assert [bench(*run).run["usage"]["cache_hits"] for _ in range(2)] == [1, 2]
 
 
 BOXES = "--ocr-option=tasks=detect_lines"

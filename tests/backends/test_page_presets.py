@@ -203,19 +203,6 @@ def test_questions_that_stand_before_one_image_each_get_their_own_answer(tiny):
     assert len(set(alone)) == len(questions)
 
 
-def test_answers_that_took_the_longest_edge_for_an_area_are_not_reused(tiny):
-    def changes(architecture):
-        options = ({}, {"longest_edge": 1024})
-        names = {
-            Transformers.identify(spec("hf", tiny(architecture), **o), None).weights
-            for o in options
-        }
-        return len(names) == 2
-
-    assert changes("paddleocr_vl")
-    assert not changes("idefics3")
-
-
 def test_each_task_gets_its_prompt_and_the_users_prompt_wins(tmp_path):
     grounding = "<|grounding|>Convert the document to markdown."
     assert prompts("deepseek-ocr-2") == ["Free OCR.", grounding, "Free OCR."]

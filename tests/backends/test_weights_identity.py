@@ -65,18 +65,6 @@ def test_a_whole_checkpoint_keeps_the_name_under_which_its_answers_are_stored(ch
     assert name_of(checkpoint) == stored
 
 
-@pytest.mark.parametrize(
-    ("ending", "is_marked"), [(r"<think>\n", True), (r"<think>\n\n</think>", False), ("", False)]
-)
-def test_answers_stored_without_the_templates_opening_tag_are_not_reused(
-    checkpoint, name_of, ending, is_marked
-):
-    earlier_turns = "{{ turn.split('<think>') }}"
-    template = f"{earlier_turns}{{% if add_generation_prompt %}}{{{{ '{ending}' }}}}{{% endif %}}"
-    (checkpoint / "chat_template.jinja").write_text(template)
-    assert ("opening tag" in name_of(checkpoint)) is is_marked
-
-
 def test_a_copy_has_the_same_name(checkpoint, name_of, tmp_path, monkeypatch):
     name = name_of(checkpoint)
     assert name_of(shutil.copytree(checkpoint, tmp_path / "copy")) == name

@@ -54,7 +54,7 @@ def test_the_gold_scores_1_only_in_the_declared_convention(
     aggregate = done.run["benchmarks"]["grounded"]["aggregate"]
     if spoken == declared:
         assert (aggregate["f1"], aggregate["composite"]) == (1, 1)
-        assert (done.ret, set(done.gates.values())) == (0, {"passed"})
+        assert (done.ret, set(done.gates.values())) == (1, {"passed"})
         assert ["there is no baseline" in reason for reason in done.run["reasons"]] == [True]
     else:
         assert aggregate["f1"] < 0.5
@@ -99,7 +99,7 @@ def test_a_limit_on_cdm_turns_it_on(bench, pytester):
     assert [(gate["outcome"], gate["value"]) for gate in done.run["gates"]] == [("failed", 0.75)]
 
 
-def test_stored_scores_without_cdm_cannot_pass_its_gate(bench, pytester):
+def test_stored_scores_without_cdm_do_not_count_for_its_gate(bench, pytester):
     need_program("pdflatex")
     need_program("pdftoppm")
     pages = [omni_page("right.png", formula_pred="a+b=c"), omni_page("b.png", formula_pred="zzz")]
@@ -108,7 +108,7 @@ def test_stored_scores_without_cdm_cannot_pass_its_gate(bench, pytester):
     bench(*command)
     pytester.makefile(".toml", thresholds="[omnidocbench.aggregate]\ncdm = { min = 0.9 }")
     (gate,) = bench(*command, "-k", "right or gate").run["gates"]
-    assert (gate["outcome"], gate["message"][:18]) == ("failed", "incomplete: 1 of 2")
+    assert gate["message"].endswith("judged on 1 of 2 samples)")
 
 
 def test_a_task_is_won_by_its_own_term_of_the_composite(bench, pytester, ocrbench):

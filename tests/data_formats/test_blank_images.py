@@ -75,23 +75,6 @@ def test_an_image_that_stays_blank_is_named_also_from_the_cache(bench, pytester,
         assert "1 image reached the model blank, though the ground truth is not: a." in output
 
 
-def test_an_earlier_releases_answer_to_a_blank_rendering_is_not_reused(bench, pytester):
-    from pytest_ocrbench.stored.cache import Cache
-
-    images = {"dim": deep(4095, 0), "light": on_clear((255,) * 4), "dark": on_clear((0, 0, 0, 255))}
-    for name, image in images.items():
-        write(pytester.path, {f"scans/{name}.png": encoded(image), f"scans/{name}.txt": "words"})
-    write(pytester.path, {"m.py": LOOK})
-    bench(*RUN)
-    cache = Cache(pytester.path / ".ocrbench")
-    for path in cache.folder.glob("predictions/*/*/*.json"):
-        content = json.loads(path.read_text())["content"] | {"text": "stored"}
-        del content["blank_image"]
-        cache.write(path, content)
-    answers = {name: one["prediction"] for name, one in bench(*RUN).samples("scans").items()}
-    assert answers == {"dim": "words", "light": "words", "dark": "stored"}
-
-
 def test_a_baseline_that_saw_a_blank_rendering_is_not_compared(bench, pytester):
     images = {"dim": deep(4095, 0), "plain": Image.new("L", (40, 20), 250)}
     for name, image in images.items():

@@ -33,7 +33,7 @@ def shard(*values):
 
 def answers(done):
     """The model reads each page's grey, which is also its text."""
-    assert (done.ret, [reason[:15] for reason in done.run["reasons"]]) == (0, ["bills: no limit"])
+    assert (done.ret, [reason[:15] for reason in done.run["reasons"]]) == (0, ["nothing was jud"])
     assert done.run["benchmarks"]["bills"]["aggregate"]["cer"] == 0
     return {name: sample["prediction"] for name, sample in done.samples("bills").items()}
 

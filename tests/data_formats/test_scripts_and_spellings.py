@@ -135,7 +135,7 @@ def test_limits_on_words_alone_cannot_pass_chinese_pages(bench, pytester, worker
     done = bench(*RUN, workers, *["--ocr-baseline=old.json"] * ("regression" in limit))
     assert done.run["benchmarks"]["scans"]["aggregate"]["wer"] == 0
     assert done.run["verdict"] == "incomplete"
-    assert "whose script has no words to count: c." in done.output
+    assert "no limit would stop blank answers to 1 sample: c." in done.output
 
 
 @pytest.mark.parametrize(

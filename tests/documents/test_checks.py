@@ -58,12 +58,11 @@ def test_a_page_is_one_test_whose_failure_lists_the_broken_checks(bench, scans, 
     ],
 )
 def test_a_broken_check_that_no_limit_counts_is_no_pass(bench, scans, limits, verdict):
+    write(scans, {"scans/b.txt": (scans / "answers/b.txt").read_text()})
     write(scans, {"answers/a.txt": BAKERY.replace("12.50", "12.80"), "thresholds.toml": limits})
     done = bench(*RUN)
     assert done.run["verdict"] == verdict
-    assert ("no limit judges the checks that broke on a" in done.output) == (
-        verdict == "incomplete"
-    )
+    assert ("Add a limit to [scans.aggregate]" in done.output) == (verdict == "incomplete")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,8 @@ def test_an_accepted_run_gates_its_checks(bench, ocrbench, scans):
     assert ocrbench("accept", "run.json")[0] == 0
     assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
     write(scans, {"answers/b.txt": "Thank you. Page 2"})
-    assert bench(*RUN, "--ocr-baseline=baseline.json").samples("scans")["b"]["outcome"] == "failed"
+    done = bench(*RUN)
+    assert (done.ret, done.samples("scans")["b"]["outcome"]) == (1, "xfailed")
 
 
 def test_a_folder_with_no_transcription_and_its_checks_inside(pytester):

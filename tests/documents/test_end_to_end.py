@@ -106,8 +106,8 @@ def test_an_accepted_run_gates_the_tables_though_there_is_no_overall(bench, ocrb
     emptied = re.sub("<table.*</table>", "", PERFECT["prediction"], flags=re.DOTALL)
     lay_out(pytester, [{**PERFECT, "prediction": emptied}])
     gates = bench(*RUN, "--ocr-baseline=baseline.json").gates
-    assert gates[f"{NAME}.aggregate.text_edit"] == "passed"
-    assert gates[f"{NAME}.aggregate.table_teds"] == "failed"
+    assert gates[f"{NAME}.accepted.text_edit"] == "passed"
+    assert gates[f"{NAME}.accepted.table_teds"] == "failed"
 
 
 def test_an_accepted_run_passes_though_some_slices_have_no_table(bench, ocrbench, pytester):
@@ -127,7 +127,9 @@ def test_a_loop_that_costs_no_score_is_no_pass(bench, pytester, workers):
         pytester.makefile(".toml", thresholds=limits + line)
         done = bench(*RUN, workers, "--ocr-baseline=baseline.json")
         assert done.run["verdict"] == verdict
-        assert ("their scores don't show it" in done.output) == (verdict == "incomplete")
+        assert done.gates[f"{NAME}.regression.collapsed"] == "inconclusive"
+    pytester.makefile(".toml", thresholds=f"[{NAME}.sample]\ntext_edit = {{ max = 0.1 }}")
+    assert "loop_rate is bad on" in bench(*RUN, workers).run["reasons"][0]
 
 
 def test_a_missing_page_is_an_error_and_the_toolkits_names_are_found(bench, pytester):
@@ -159,7 +161,7 @@ def test_from_the_hub_with_a_model_and_the_shipped_limits(bench, pytester, monke
         hub.commits[data.REPO, data.V1_5] = hub.commits[data.REPO, hub.publish(data.REPO, files)]
         hub.publish(data.REPO, {"README.md": b"Version 1.6."})
         done = bench("--ocr-model=python:m:read", "test_omnidocbench_e2e.py")
-    assert (done.ret, set(done.gates.values())) == (0, {"passed"})
+    assert (done.ret, set(done.gates.values())) == (1, {"passed"})  # There is no baseline.
 
 
 @pytest.mark.parametrize(

@@ -85,13 +85,14 @@ def test_the_real_sample(bench, workers):
 def test_without_the_math_extra_there_is_no_overall_and_no_pass(bench, ocrbench, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(katex, "is_installed", lambda: False)
+        bench(*RUN, to="old.json")
         done = bench(*RUN)
     assert done.run["verdict"] == "incomplete"
     assert {"overall", "sums"}.isdisjoint(done.run["benchmarks"]["olmocr"]["aggregate"])
     assert (
         'there is no overall, sums, as judging the math tests needs the "math" extra' in done.output
     )
-    code, output = ocrbench("compare", "run.json", "run.json", "--require-pass")
+    code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
     assert code == 1, output
     assert "there is no overall" in output
 

@@ -57,14 +57,15 @@ def test_its_runs_open_without_the_scorer(bench, receipts, pytester, ocrbench):
     receipts("unreadable")
     bench(*RUN)
     pytester.makeconftest(EXAMPLE.replace("len(right) /", "(len(right) - 1 or 1) /"))
+    bench(*RUN, "--ocr-score-only", to="alone.json")
     changed = bench(*RUN, "--ocr-baseline=old.json", to="changed.json")
     assert changed.samples("keys")["1"]["baseline"]["scores"]["fields"] == 2 / 3
 
     (pytester.path / "conftest.py").unlink()
     code, output = ocrbench("compare", "old.json", "run.json", "-v")
-    assert (code, "fields went from 1.000 to 0.750" in output) == (1, True)
+    assert (code, "broke, against 0 mended" in output) == (1, True)
     assert ocrbench("report", "run.json", "-o", "report.html")[0] == 0
-    code, output = ocrbench("compare", "old.json", "changed.json")
+    code, output = ocrbench("compare", "old.json", "alone.json")
     assert (code, 'needs the scorer "fields"' in output) == (4, True)
 
 
@@ -76,6 +77,7 @@ def test_a_change_that_no_digest_sees_never_meets_old_scores(bench, pytester, oc
     (pytester.path / "divisor").write_text("3")
     change = bench(*RUN, "--ocr-baseline=old.json").run["benchmarks"]["keys"]["changes"]
     assert change["aggregate"]["fields"]["old"] == 1
+    bench(*RUN)
     assert ocrbench("compare", "old.json", "run.json")[0] == 4
 
 

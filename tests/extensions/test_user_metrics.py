@@ -64,10 +64,9 @@ def test_shards_merge_and_runs_compare_without_the_function(bench, site, pyteste
     for shard in (1, 2):
         bench(site.REPLAY, site.DATA, f"--ocr-shard={shard}/2", to=f"{shard}.json")
     (pytester.path / "conftest.py").unlink()
-    assert ocrbench("merge", "1.json", "2.json", "-o", "new.json")[0] == 0
+    assert ocrbench("merge", "1.json", "2.json", "-o", "new.json")[0] == 1, "it has no baseline"
     code, output = ocrbench("compare", "old.json", "new.json")
     assert (code, "has_word went from 1.000 to 0.333" in output) == (1, True)
-    assert ocrbench("compare", "old.json", "old.json", "--require-pass")[0] == 0
 
 
 @pytest.mark.parametrize("change", ["body", "constant", "a file that it reads"])
@@ -91,8 +90,10 @@ def test_changed_code_never_reuses_old_scores(bench, site, pytester, ocrbench, d
     compared = bench(*command, "--ocr-baseline=old.json")
     change_found = compared.run["benchmarks"]["pages"]["changes"]["aggregate"]["has_word"]
     assert (compared.run["verdict"], change_found["old"]) == ("pass", 1)
-    code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
-    assert (code, "only one of the two runs has has_word" in output) == (1, True)
+    assert ocrbench("compare", "old.json", "run.json")[0] == 0
+    bench(*command)
+    code, output = ocrbench("compare", "old.json", "run.json")
+    assert (code, "no sample has has_word in both runs" in output) == (1, True)
 
 
 def test_shards_of_different_code_do_not_merge(bench, site, ocrbench, define):
@@ -107,7 +108,7 @@ def test_shards_of_different_code_do_not_merge(bench, site, ocrbench, define):
 def test_compare_does_not_hold_old_scores_against_mended_gold(bench, site, ocrbench):
     site.pages().thresholds("[pages.regression]\nhas_word.tolerance = 0")
     bench(site.REPLAY, site.DATA, to="old.json")
-    assert bench(site.edit("s00", text=TYPO).REPLAY, site.DATA).ret == 0
+    bench(site.edit("s00", text=TYPO).REPLAY, site.DATA)
     code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
     assert (code, "has has_word for s00." in output) == (1, True)
 
@@ -137,10 +138,9 @@ def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
     ("body", "higher", "thresholds", "answer", "verdict"),
     [
         ("WORD in answer", True, "[pages.sample]\nhas_word.min = 1", GOLD, "pass"),
-        ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0.5", "", "pass"),
+        ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0.5", TYPO, "pass"),
         ("len(answer)", False, "[pages.sample]\nhas_word.max = 60", GOLD, "pass"),
         ("-len(answer)", True, "[pages.aggregate]\nhas_word.min = -60", GOLD, "pass"),
-        ("-answer.count('#')", True, "[pages.aggregate]\nhas_word.min = -1", GOLD, "pass"),
         # Nothing could fail these.
         ("1", True, "[pages.aggregate]\nhas_word.min = -1", GOLD, "incomplete"),
         ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0", GOLD, "incomplete"),

@@ -11,10 +11,10 @@ from runs import judged, languages, outcomes, run_of
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import ImageRef, Prediction, Sample
 from pytest_ocrbench.scoring.text import Text
+from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.suites.churro import scorer as churro
 
 REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }\n'
@@ -101,7 +101,7 @@ def test_the_baseline_is_scored_with_todays_settings():
         for r in old
     ]
     run = against(old, new, settings={"normalize": "case"})
-    assert (run.verdict, change(run)[0]) == ("fail", 0)
+    assert (run.verdict, change(run)[0]) == ("incomplete", 0)
     assert "normalize (unset, now case)" in run.benchmarks["pages"].notes[0]
 
 
@@ -118,29 +118,29 @@ def test_an_old_answer_is_cut_out_as_its_own_prompt_asked():
     assert change(run, "similarity") == (1, 1)
 
 
-def test_added_pages_and_languages_are_named_and_can_pass():
-    run = against(pages(), [*pages(), page("new", GOLD, BAD, language="b")])
+def test_a_few_added_pages_are_named_and_can_pass():
+    run = against(pages(TEXTS * 3), [*pages(TEXTS * 3), page("new", GOLD, BAD)])
     assert (run.verdict, change(run)) == ("pass", (0, 0))
     assert run.notes == ["pages: 1 sample added since the baseline, and not compared: new."]
 
 
 def test_an_added_page_that_is_empty_needs_a_limit_to_judge_it():
-    run = against(pages(), [*pages(), page("new", GOLD, "")])
-    assert (run.verdict, "mostly wrong: new." in run.reasons[0]) == ("incomplete", True)
+    run = against(pages(TEXTS * 3), [*pages(TEXTS * 3), page("new", GOLD, "")])
+    assert (run.verdict, "cer is bad on new," in run.reasons[0]) == ("incomplete", True)
 
 
 def test_a_baseline_of_a_small_part_of_the_set_does_not_vouch_for_the_rest():
     added = [page(f"new/{n}", GOLD, BAD) for n in range(5)]
     (reason,) = against(pages(), [*pages(), *added]).reasons
-    assert "no limit, gate or snapshot judges most of its samples: new/0, " in reason
+    assert "no answer to over a tenth of the samples: new/0, " in reason
     limit = "[pages.aggregate]\ncer.max = 0.3"
-    assert against(pages(), [*pages(), *added], REGRESSION + limit).verdict == "pass"
+    assert against(pages(), [*pages(), *added], REGRESSION + limit).verdict == "incomplete"
 
 
 def test_removed_pages_cannot_pass_and_do_not_hide_a_failure():
     run = against(pages(), pages()[:-1])
     assert run.verdict == "incomplete"
-    assert run.reasons[0].startswith("pages: 1 sample removed since the baseline: 3. Restore")
+    assert run.reasons[0].startswith("pages: samples were removed since the baseline: 3. Restore")
     assert against(pages([GOLD] * 9), pages([GOLD] * 8, [BAD] * 8)).verdict == "fail"
 
 
@@ -195,8 +195,7 @@ def test_pytest_compare_and_merge_agree_on_changed_data(bench, site, ocrbench):
     for index in (1, 2):
         bench(*command, f"--ocr-shard={index}/2", to=f"{index}.json")
     for words in (["compare", "old.json", "run.json"], ["merge", "1.json", "2.json"]):
-        assert ocrbench(*words, "-o", "again.json")[0] == 0
-        assert ocrbench(*words, "-o", "again.json", "--require-pass")[0] == 1
+        assert ocrbench(*words, "-o", "again.json")[0] == 1
         again = json.loads((site.path / "again.json").read_text())
         for key in ("verdict", "reasons", "benchmarks", "gates"):
             assert again[key] == whole[key]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from runs import judged, languages, outcomes, result, run_of
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.records import Metric
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 RUN = run_of(languages(Arabic=[0.1, 0.1, 0.1], German=[0.02, 0.02]), model="qwen2.5-vl-7b")
 CLEAN = '[pages.by.language."*"]\ncer = { max = 0.05 }\n[pages.by.language.Arabic]\ncer.max = 0.1\n'
@@ -98,6 +98,13 @@ def test_a_file_from_windows_in_another_case_means_the_same(tmp_path, encoding):
         ("[pages.regression]\ncer = { strict = true }", "needs a tolerance"),
         ('[pages.regression]\ncer = { tolerance = 0, by = ["lang"] }', 'Did you mean "language"?'),
         ("[pages]\ncer = { max = 1 }", 'unknown table "cer"'),
+        ("[pages.accepted]\ntolerance = 5", 'or a share, such as "5%"'),
+        ("[pages.accepted]\ntolerance = 5%", 'may be "5%"'),
+        ('[pages.accepted]\ntolerance = "5,5 %"', 'or a share, such as "5%"'),
+        ("[pages.accepted]\ncer = { max = 0.1, cap = 0 }", "above 0 and at most 1"),
+        ("[pages.accepted]\nsamples = { min = 3 }", "a whole number"),
+        ("[pages.aggregate]\ncer = { max = 0.1, cap = 0.5 }", 'unknown key "cap"'),
+        ("[model.m.pages.accepted]\nsamples = 3", "Call it [pages.accepted]"),
         ("cer = 1", "must be a table"),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
@@ -213,10 +220,15 @@ WORDS = st.sampled_from(
         "blocking",
         "known_failures",
         "elsewhere",
+        "accepted",
+        "collapsed",
+        "cap",
         '"*"',
     ]
 )
-VALUES = st.sampled_from(["0.1", "-1", "true", '"a"', '["language"]', "{}", "[{}]", "2026-01-01"])
+VALUES = st.sampled_from(
+    ["0.1", "-1", "true", '"a"', '["language"]', "{}", "[{}]", "2026-01-01", "3", '"5%"']
+)
 
 
 @given(st.lists(st.tuples(st.lists(WORDS, min_size=1, max_size=6), VALUES), max_size=3) | st.text())

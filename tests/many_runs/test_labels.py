@@ -1,12 +1,14 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import pytest
 from support import ROOT
 
 from pytest_ocrbench import evaluate, read_run
-from pytest_ocrbench.labels import default_label, labelled, told_apart
+from pytest_ocrbench.labels import default_label, told_apart
 from pytest_ocrbench.records import ModelInfo
+from pytest_ocrbench.stored.upgrade import upgrade_run
 
 
 @pytest.mark.parametrize(
@@ -33,7 +35,9 @@ def test_a_label_comes_from_the_weights_and_a_stored_run_gets_the_same(spec, opt
     model = ModelInfo("weekly", "f", spec)
     assert default_label(model, options) == label
     command = " ".join(f"--ocr-model-option={key}={value}" for key, value in options.items())
-    assert labelled(model, f"pytest {command}").called == label
+    stored = {"model": asdict(model), "command": f"pytest {command}", "gates": [], "benchmarks": {}}
+    upgrade_run(stored)
+    assert stored["model"]["label"] == label
 
 
 def test_a_link_to_the_latest_checkpoint_is_followed(tmp_path):

@@ -1,4 +1,4 @@
-"""How well the regression gates judge, and what they cost: python tests/perf/regression.py"""
+"""How the verdict does over the weeks, and what it costs: python tests/perf/regression.py"""
 
 import json
 import sys
@@ -7,49 +7,59 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
+
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness import make_pages
-from runs import judged, run_of
-from simulation import NOISES, simulate
+from runs import accepted, judged, run_of
+from simulation import Pages, loss_when_stopped, weeks
 
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.records import Prediction, Sample
 
-RULE = '[pages.regression]\ncer = { tolerance = 0.01, by = ["source"] }'
+SETS = 40
 
 
-def _show(title, shares):
-    print(
-        f"{title}: {', '.join(f'{key} {share:.1%}' for key, share in shares.items())}", flush=True
-    )
-
-
-def errors():
-    cases = [(noise, 30) for noise in NOISES] + [("normal", 5), ("uneven", 5)]
-    for noise, pages in cases:
-        for tolerance in (0, 0.01, 0.02) if "collapses" in noise else (0, 0.01):
-            shares = simulate(1000, 39, noise, tolerance=tolerance, pages=pages)
-            _show(f"no change, 39 slices of {pages}, {noise}, tolerance {tolerance}", shares)
-
-
-def power():
-    for slices, pages, drop, tolerance in [
-        (1, 30, 3, 0),
-        (1, 30, 3, 0.01),
-        (39, 30, 3, 0),
-        (39, 30, 3, 0.01),
-        (39, 30, 5, 0),
-        (39, 10, 3, 0),
-        (39, 10, 5, 0),
-        (39, 5, 8, 0),
-        (3, 5, 4, 0),
-        (1, 5, 3, 0),
-        (1, 3, 4, 0),
+def equal():
+    """An equal model for 20 weeks."""
+    for count, folders, more in [
+        (50, 5, {}),
+        (200, 5, {}),
+        (400, 20, {}),
+        (200, 5, {"median": 0.003}),
+        (200, 5, {"noise": 0.25}),
+        (200, 5, {"looping": 0.01}),
     ]:
-        runs = 1000 if slices > 3 else 4000
-        shares = simulate(runs, slices, drop=drop, tolerance=tolerance, pages=pages)
-        _show(f"{slices} slices of {pages}, {drop} standard errors past {tolerance}", shares)
+        sets = (Pages.make(count, folders, seed, **more) for seed in range(SETS))
+        passed = np.array([list(weeks(pages, 20)).count("pass") for pages in sets])
+        print(
+            f"{count} pages in {folders} slices {more}: {passed.mean():.1f} weeks pass, "
+            f"at least 17 in {np.mean(passed >= 17):.0%} of the sets",
+            flush=True,
+        )
+
+
+def drift():
+    """One slice of five loses 4% a week."""
+    for size, median, harder in [
+        (40, 0.03, 1),
+        (40, 0.03, 10),
+        (20, 0.03, 1),
+        (20, 0.03, 10),
+        (10, 0.03, 1),
+        (40, 0.003, 1),
+    ]:
+        losses = []
+        for seed in range(SETS):
+            pages = Pages.make(5 * size, 5, seed, median)
+            pages.rates = np.minimum(pages.rates * np.where(pages.folders == 0, harder, 1), 0.5)
+            losses.append(loss_when_stopped(pages))
+        print(
+            f"{size} pages, median error {median * harder:.1%}: stopped at {np.median(losses):.0%}, "
+            f"before 50% in {np.mean(np.array(losses) < 0.5):.0%} of the sets",
+            flush=True,
+        )
 
 
 def cost():
@@ -66,18 +76,19 @@ def cost():
         return run_of([Scoring().score(*pair)[0] for pair in zip(samples, texts, strict=True)])
 
     old = scored(1)
+    limits = accepted(old)
     started = time.process_time()
     new = scored(0)
     scoring = time.process_time() - started
-    judged(new, RULE, old)
+    judged(new, limits, old)
     comparing = time.process_time() - started - scoring
     tracemalloc.start()
-    judged(new, RULE, old)
+    judged(new, limits, old)
     peak = tracemalloc.get_traced_memory()[1] / 2**20
     print(f"scoring {scoring:.1f} s, comparing {comparing:.1f} s and {peak:.0f} MB: ", end="")
     print(f"{comparing / scoring:.2f}x")
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["cost", "errors", "power"]:
-        {"cost": cost, "errors": errors, "power": power}[part]()
+    for part in sys.argv[1:] or ["cost", "equal", "drift"]:
+        {"cost": cost, "equal": equal, "drift": drift}[part]()

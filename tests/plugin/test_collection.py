@@ -133,7 +133,7 @@ def test_a_node_id_brings_its_gates_and_named_data_still_runs(bench, site, pytes
     site.pages(2).thresholds(GATED)
     pytester.makepyfile(test_own=MARKED)
     done = bench(site.REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", "test_own.py::test_pages")
-    done.result.assert_outcomes(passed=7)
+    done.result.assert_outcomes(passed=7, failed=1)
     assert (list(done.run["benchmarks"]), done.run["verdict"]) == (["pages", "more"], "incomplete")
     assert [reason[:14] for reason in done.run["reasons"]] == ["more: no limit"]
     bench(site.REPLAY, site.DATA, "ocrbench::test_pages[s01]").result.assert_outcomes(passed=1)

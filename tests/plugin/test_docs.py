@@ -56,7 +56,8 @@ def test_the_example_test_file_passes_the_example_thresholds(bench, pytester):
     pytester.makepyfile(test_demo=blocks("docs/running.md", "python")[0])
     (pytester.path / "thresholds.toml").write_text(blocks("docs/thresholds.md", "toml")[0])
     done = bench("--ocr-model=rapidocr", "-n2", "--ocr-limit=4")
-    done.result.assert_outcomes(passed=12)
+    done.result.assert_outcomes(passed=12, failed=1)
+    assert "there is no baseline" in done.run["reasons"][0]
 
 
 def test_links_lead_somewhere():

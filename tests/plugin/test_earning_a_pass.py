@@ -19,23 +19,23 @@ RUN = run_of(languages(a=[0.01, 0.02]))
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"),
+    "text",
     [
-        ("", "No thresholds were found"),
-        ("[scans.aggregate]\ncer.max = 0.1", "tables only for scans: if the set was renamed"),
-        ("[model.other.pages.aggregate]\ncer.max = 0.1", "holds for the name m"),
-        ("[pages.sample]\ncer.max = 0.1\nblocking = false", "an empty answer would miss"),
-        ('[pages.sample]\ncer.max = 0.1\nknown_failures = ["a/0", "a/1"]', "an empty answer"),
-        ("[pages.sample]\ncer.max = 1.115", "an empty answer"),
-        ("[pages.aggregate]\ncer.max = 5\nwer.min = 0\nsimilarity.min = 0", "an empty answer"),
-        ("[pages.aggregate]\nsamples.min = 2\npass_rate.min = 1", "an empty answer"),
+        "",
+        "[scans.aggregate]\ncer.max = 0.1",
+        "[model.other.pages.aggregate]\ncer.max = 0.1",
+        "[pages.sample]\ncer.max = 0.1\nblocking = false",
+        '[pages.sample]\ncer.max = 0.1\nknown_failures = ["a/0", "a/1"]',
+        "[pages.sample]\ncer.max = 1.115",
+        "[pages.aggregate]\ncer.max = 5\nwer.min = 0\nsimilarity.min = 0",
+        "[pages.aggregate]\nsamples.min = 2\npass_rate.min = 1\nempty_rate.max = 0",
     ],
 )
-def test_a_benchmark_that_nothing_could_fail_is_incomplete(text, advice):
+def test_a_benchmark_that_nothing_could_fail_is_incomplete(text):
     run = judged(RUN, text)
     (reason,) = run.reasons
-    assert reason.startswith("pages: no limit, gate or snapshot could fail it.")
-    assert (run.verdict, advice in reason) == ("incomplete", True)
+    assert reason.startswith("pages: no limit would stop blank answers to its samples.")
+    assert (run.verdict, run.part_is_fine) == ("incomplete", False)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_benchmark_that_nothing_could_fail_is_incomplete(text, advice):
 def test_a_collapsed_page_that_no_limit_sees_gives_no_pass(text, verdict):
     run = judged(run_of(languages(a=[0], b=[0.9])), text)
     assert run.verdict == verdict
-    assert all("mostly wrong: b/0. Add a [pages.sample]" in reason for reason in run.reasons)
+    assert all("Add a limit to [pages.aggregate]" in reason for reason in run.reasons)
 
 
 def test_an_xfail_mark_does_not_hide_a_collapsed_page():
@@ -59,21 +59,21 @@ def test_an_xfail_mark_does_not_hide_a_collapsed_page():
     run = judged(
         run_of([good, replace(collapsed, test="xfailed")]), "[pages.sample]\ncer.max = 0.1"
     )
-    assert (run.verdict, "mostly wrong: b/0" in run.reasons[0]) == ("incomplete", True)
+    assert (run.verdict, "cer is bad on b/0" in run.reasons[0]) == ("incomplete", True)
 
 
 def test_a_known_failure_that_goes_blank_gives_no_pass(bench, site, workers):
     site.pages(3, s01="").thresholds(KNOWN.replace("b/0", "s01"))
     done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
-    assert "bound them in [pages.known]" in done.run["reasons"][0]
+    assert "cer is bad on s01" in done.run["reasons"][0]
 
 
 def test_a_limit_on_loops_alone_does_not_pass_misread_pages(bench, site, workers):
     site.pages(2, s00=TYPO, s01=TYPO).thresholds("[pages.aggregate]\nloop_rate.max = 0")
     done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
-    assert "Add a [pages.aggregate] limit on cer" in done.run["reasons"][0]
+    assert "no limit would stop blank answers" in done.run["reasons"][0]
 
 
 def test_limits_that_an_xfail_mark_lifts_from_every_sample_are_no_evidence():
@@ -88,7 +88,7 @@ def test_limits_that_an_xfail_mark_lifts_from_every_sample_are_no_evidence():
         (GATE, None, None),
         (REGRESSION, RUN, None),
         (GATE + REGRESSION, None, "there is no baseline. Give --ocr-baseline"),
-        (GATE, RUN, "no gate used the baseline. Add [pages.regression]"),
+        (GATE, RUN, "no gate used the baseline"),
         (GATE + REGRESSION.replace("0.01", "5"), RUN, "no gate used the baseline"),
     ],
 )
@@ -114,11 +114,10 @@ def test_a_new_name_may_not_drop_the_baselines_overrides(name, more, verdict):
     assert all("Give --ocr-name=m" in reason for reason in run.reasons)
 
 
-def test_require_pass_turns_incomplete_into_exit_1(bench, site, workers):
+def test_require_pass_turns_a_fine_part_into_exit_1(bench, site, workers):
     command = site.pages(2).REPLAY, site.DATA, workers
     done = bench(*command, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
-    assert "Exit code 1: --ocr-require-pass needs the verdict pass." in done.output
     site.thresholds(GATE)
     assert bench(*command, REQUIRE).ret == 0
     assert bench(*command, "-o", "ocr_require_pass=true", "--ocr-limit=1").ret == 1
@@ -138,9 +137,9 @@ def test_require_pass_needs_a_model_and_a_verdict(bench, site, pytester):
 def test_thresholds_that_a_subfolder_misses_give_no_pass(bench, site, pytester, monkeypatch):
     site.pages(2, s00=BAD).thresholds(GATE)
     monkeypatch.chdir(pytester.mkdir("sub"))
-    done = bench("--ocr-model=replay:../answers.jsonl", "--ocr-data=../pages.jsonl")
-    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
-    assert "No thresholds were found" in done.run["reasons"][0]
+    done = bench("--ocr-model=replay:../answers.jsonl", "--ocr-data=../pages.jsonl", judged=True)
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert "thresholds: none found" in done.output
 
 
 def test_snapshots_are_evidence_when_checked_and_must_not_get_lost(bench, site, ocrbench):
@@ -162,7 +161,7 @@ def test_snapshots_are_evidence_when_checked_and_must_not_get_lost(bench, site, 
 def test_snapshots_of_pages_that_are_gone_give_no_pass(bench, site, ocrbench, workers):
     bench(site.pages(3).REPLAY, site.DATA, WEEKLY, "--snapshot-update")
     done = bench(site.pages(2).REPLAY, site.DATA, WEEKLY, workers)
-    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     assert "snapshots of samples that are gone: s02. Restore" in done.run["reasons"][0]
     assert ocrbench("prune", "run.json")[0] == 0
     assert bench(site.REPLAY, site.DATA, WEEKLY, workers).run["verdict"] == "pass"
@@ -181,9 +180,9 @@ def test_accepting_is_one_step_also_with_snapshots_and_a_lost_language(bench, si
     assert ocrbench("accept", "run.json")[0] == 0
     command = site.REPLAY, site.DATA, WEEKLY, "--ocr-baseline=baseline.json", REQUIRE
     site.pages(4, s01=TYPO)
-    assert bench(*command).gates["pages.aggregate.samples"] == "failed"
+    assert bench(*command).gates["pages.accepted.samples"] == "failed"
     code, output = ocrbench("accept", "run.json")
-    assert (code, "[pages.by.language.Greek]: it has no samples" in output) == (4, True)
+    assert (code, "samples 4 is below the minimum 5" in output) == (4, True)
     assert ocrbench("accept", "run.json", "--loosen")[0] == 0
     recorded = Snapshots(site.path, "weekly", "pages").recorded
     assert recorded == {"s00": GOLD, "s01": TYPO, "s02": GOLD, "s03": GOLD}

@@ -25,7 +25,7 @@ def marked(pytester, body, marks=""):
 
 def test_a_whole_run_within_its_limits_passes(bench, site, workers):
     done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, workers)
-    assert (done.ret, done.run["verdict"], done.run["format"]) == (0, "pass", 1)
+    assert (done.ret, done.run["verdict"], done.run["format"]) == (0, "pass", 2)
     pages = done.run["benchmarks"]["pages"]
     assert (pages["expected"], pages["scored"], pages["aggregate"]["pass_rate"]) == (6, 6, 1)
     assert pages["slices"]["language"]["Arabic"].items() >= {"count": 3, "cer": 0}.items()
@@ -83,15 +83,15 @@ def test_selecting_samples_exits_0_but_is_incomplete(bench, site, workers):
     assert done.gates == {"pages.by.language.Arabic.cer": "passed"}
 
 
-def test_deselecting_a_gate_is_incomplete(bench, site):
+def test_deselecting_a_gate_that_would_fail_is_no_way_to_exit_0(bench, site):
     done = bench(site.pages(s01=BAD).thresholds(TIGHT).REPLAY, site.DATA, "-k", "not gate")
-    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
 
 
-def test_a_gate_without_all_its_samples_fails(bench, site, workers):
+def test_a_gate_is_judged_on_the_samples_that_were_chosen(bench, site, workers):
     done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, "-k", "not s03", workers)
-    assert (done.ret, done.gates) == (1, {"pages.aggregate.cer": "failed"})
-    assert "incomplete: 5 of 6" in done.output
+    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
+    assert "judged on 5 of 6 samples" in done.run["gates"][0]["message"]
 
 
 def test_skipped_samples_do_not_make_a_pass(bench, site, pytester):
@@ -128,8 +128,8 @@ def test_results_of_anything_else_are_not_used(bench, site, pytester, change):
         "setting": [WEIGHTS, "--ocr-option=normalize=case"],
     }.get(change, first)
     done = bench(site.MODEL, site.DATA, *second, "-k", "gate")
-    assert done.ret == 1
-    assert f"incomplete: {5 if change == 'image' else 0} of 6" in done.output
+    assert done.ret == (change != "image")
+    assert f"judged on {5 if change == 'image' else 0} of 6" in done.run["gates"][0]["message"]
 
 
 @pytest.mark.parametrize("restarts", ["0", "2"])
@@ -148,8 +148,8 @@ def test_a_dead_worker_fails_the_gate(bench, site, pytester, restarts):
 
 def test_a_run_without_a_benchmark_replaces_an_old_pass(bench, site, pytester):
     pytester.makepyfile(test_plain="def test_plain(): assert 1")
-    done = bench(site.pages().REPLAY, "--ocr-report=report.html")
-    assert (done.run["verdict"], done.run["reasons"]) == ("incomplete", ["no benchmark ran"])
+    done = bench(site.pages().REPLAY, "--ocr-report=report.html", judged=True)
+    assert (done.ret, done.run["reasons"]) == (1, ["no benchmark ran"])
 
 
 def test_exit_first_writes_a_failed_run_without_gates(bench, site):
@@ -162,7 +162,7 @@ def test_exit_first_writes_a_failed_run_without_gates(bench, site):
 def test_a_draw_is_judged_says_so_and_is_incomplete(bench, site):
     done = bench(site.pages(20).thresholds(GATE).REPLAY, site.DATA, "--ocr-limit=4")
     assert (done.ret, done.run["verdict"]) == (0, "incomplete")
-    assert "judged on a draw of 4 of 20" in done.run["gates"][0]["message"]
+    assert "judged on 4 of 20" in done.run["gates"][0]["message"]
     slices = done.run["benchmarks"]["pages"]["slices"]["language"]
     assert [group["count"] for group in slices.values()] == [2, 2]
 
@@ -176,7 +176,7 @@ def test_the_summary_names_what_did_not_gate(bench, site):
         [
             "note: thresholds.toml has tables for benchmarks that did not run: churro.",
             "verdict: incomplete",
-            "  pages: ?pages.regression? was not judged, as there is no baseline. Give --ocr-base*",
+            "  pages: there is no baseline. Give --ocr-base*",
         ]
     )
 
@@ -239,5 +239,5 @@ def test_losing_a_pages_image_does_not_make_a_pass(bench, site, pytester):
     for name in "ab":
         (pytester.path / f"pages/{name}.gt.txt").write_text(GOLD)
     done = bench(site.thresholds(TIGHT).MODEL, "--ocr-data=pages")
-    assert (done.ret, done.run["verdict"]) == (0, "incomplete")
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     assert done.run["reasons"][0].endswith("b.gt.txt")

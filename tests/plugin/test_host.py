@@ -204,7 +204,7 @@ def test_a_damaged_entry_is_recomputed(bench, site, pytester, ocrbench):
 
 def test_two_runs_share_a_cache(bench, site):
     site.pages(20, **distinct(20))
-    command = [sys.executable, "-m", "pytest", site.MODEL, site.DATA, WEIGHTS]
+    command = [sys.executable, "-m", "pytest", site.MODEL, site.DATA, WEIGHTS, "--ocr-score-only"]
     runs = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [run.wait(120) for run in runs] == [0, 0]
     assert "0 answers from the model, 20 cache hits" in bench(*command[3:]).output
@@ -361,7 +361,7 @@ def test_a_pool_that_a_test_forked_does_not_keep_the_run_from_ending(site, pytes
             pools.append(multiprocessing.get_context("fork").Pool(1))
         """
     )
-    command = site.MODEL, site.pages(1).DATA, "."
+    command = site.MODEL, site.pages(1).DATA, ".", "--ocr-score-only"
     assert pytester.runpytest_subprocess(*command, timeout=30).ret == 0
 
 

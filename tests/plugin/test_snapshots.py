@@ -21,7 +21,7 @@ def test_a_changed_answer_and_a_new_sample_fail(bench, site, workers):
     done.result.assert_outcomes(passed=2, failed=2)
     assert "pages/s01: the answer differs from its snapshot" in done.output
     assert "pages/s03: it has no snapshot" in done.output
-    assert bench(site.MODEL, site.DATA, "--ocr-name=other").ret == 0
+    assert bench(site.MODEL, site.DATA, "--ocr-name=other").run["verdict"] == "incomplete"
 
 
 def test_no_partial_run_deletes_or_spoils_any(bench, site):

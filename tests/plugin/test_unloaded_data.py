@@ -198,7 +198,7 @@ def test_no_command_passes_such_a_run_or_loses_what_is_stored(run, site, ocrbenc
     assert (len(kept), [path.read_bytes() for path in kept]) == (4, before)
     code, output = ocrbench("compare", "baseline.json", "run.json", "-o", "judged.json")
     assert (code, FAULT in output) == (1, True)
-    assert ocrbench("compare", "judged.json", "judged.json")[0] == 1
+    assert ocrbench("compare", "baseline.json", "judged.json")[0] == 1
     code, output = ocrbench("compare", "run.json", "whole.json")
     assert (code, "could not be loaded then" in output) == (4, True)
 

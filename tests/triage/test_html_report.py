@@ -87,7 +87,7 @@ def test_the_first_screen_has_the_verdict_the_failures_and_their_causes(visit, r
 
 
 def test_a_slice_names_the_limit_that_it_missed_and_not_one_that_it_met(visit, tmp_path):
-    rows = [(Sample(f"p{n}", None, PROSE, {"s": "a"}), PROSE[:-40], PROSE) for n in range(4)]
+    rows = [(Sample(f"p{n}", None, PROSE, {"s": "a"}), PROSE[:-40], PROSE) for n in range(8)]
     limits = "[x.aggregate]\ncer = { max = 0.5 }\n[x.regression]\ncer = { tolerance = 0.01 }"
     write_report(run_of(benchmark_of("x", rows), thresholds=limits), tmp_path / "report.html")
     cell = visit(tmp_path / "report.html").locator(".slices td.gate").first

@@ -169,6 +169,7 @@ def test_an_older_run_files_snapshot_failures_are_still_told_as_such(bench, site
     bench(site.pages(3).REPLAY, site.DATA, "--snapshot-update", to="old.json")
     run = bench(site.pages(3, s01=TYPO).REPLAY, site.DATA).run
     del run["benchmarks"]["pages"]["samples"][1]["snapshot"]
+    run["format"] = 1
     (site.path / "run.json").write_text(json.dumps(run))
     output = ocrbench("compare", "old.json", "run.json")[1]
     assert "FAILED pages.snapshot: 1 page failed the snapshot" in output

@@ -181,7 +181,12 @@ def test_every_count_is_the_length_of_the_list_that_it_links_to(show, scene):
 
 def test_each_option_counts_the_rows_that_it_would_leave(show):
     page = show(scenes.two_benchmarks(), "#benchmark=zeta")
-    assert texts(page, "[name=outcome] option") == ["all", "passed (12)", "worse (11)"]
+    assert texts(page, "[name=outcome] option") == [
+        "all",
+        "passed (1)",
+        "worse (11)",
+        "xfailed (11)",
+    ]
     for start in ("#benchmark=scans", "#cause=omission", "#blame=scans%3Aerror", "#search=due"):
         page.evaluate("hash => go(hash)", start)
         options = page.evaluate(

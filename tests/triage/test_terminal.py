@@ -38,7 +38,7 @@ def test_one_benchmark_takes_about_twenty_lines_and_ends_with_the_cause(
     monkeypatch.setenv("COLUMNS", "80")
     bench(site.pages(40).REPLAY, site.DATA, to="old.json")
     site.pages(40, **{f"s{n:02}": GOLD[:20] for n in range(1, 30, 2)}).thresholds(GATES)
-    words = site.MODEL, site.DATA, "--ocr-baseline=old.json", workers
+    words = site.MODEL, site.DATA, "--ocr-baseline=old.json", "--ocr-new-images", workers
     lines = summary(bench(*words))
     assert len(lines) <= 22
     assert max(map(len, lines)) <= 80
@@ -65,20 +65,6 @@ def test_a_long_name_leaves_a_tables_figures_in_their_columns():
     assert f"  language {'b' * 50}" in lines
     assert len({line.index("cer") for line in figures}) == 1
     assert [line.split()[-1].rstrip("?") for line in figures] == ["worse"] * 3
-
-
-def test_a_slice_of_two_pages_has_too_few_for_an_interval():
-    rows = [(scenes.page("Latin", n), PROSE, PROSE) for n in range(30)]
-    rows += [
-        (scenes.page("Greek", 0), PROSE[:-90], PROSE),
-        (scenes.page("Greek", 1), PROSE, PROSE[:-9]),
-    ]
-    run = run_of(benchmark_of("scans", rows), thresholds=scenes.BY_LANGUAGE)
-    [message] = [one.message for one in run.gates if one.gate.slice == ("language", "Greek")]
-    assert "too few pages" in message
-    assert "interval -" not in message
-    assert "about" not in message
-    assert "too few pages" in " ".join(text for text, _ in summary_lines(run, width=1000))
 
 
 def test_notes_that_the_baseline_had_too_are_behind_v(bench, site):

@@ -15,7 +15,7 @@ def test_a_looping_page_is_flagged_gated_and_reported(bench, pytester, workers):
         return bench(model, "--ocr-benchmark=demo", *args, to=f"{name}.json")
 
     pytester.makefile(".toml", thresholds="[demo.aggregate]\nloop_rate = { max = 0 }")
-    assert replay("old").ret == 0
+    replay("old")
     answers["clean/01"] += " until further notice" * 200
     answers["clean/02"] += HOSTILE
     new = replay("new", workers, "--ocr-baseline=old.json", "--ocr-report=report.html")

@@ -1,13 +1,14 @@
 """Judged runs made from given answers, and a browser to open their reports in."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Run
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
+from pytest_ocrbench.stored.thresholds import Thresholds
 
 QUIET = [
     "--disable-gpu",
@@ -41,7 +42,7 @@ def run_of(*benchmarks, thresholds="", model="new"):
     compared = any(benchmark.baseline for benchmark in benchmarks)
     run = Run(
         ModelInfo(model, "f1"),
-        {benchmark.name: benchmark for benchmark in benchmarks},
+        {benchmark.name: replace(benchmark, compared=compared) for benchmark in benchmarks},
         baseline=ModelInfo("old", "f0") if compared else None,
         command="pytest --ocr-model=replay:answers",
     )

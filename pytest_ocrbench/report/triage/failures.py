@@ -62,7 +62,7 @@ def _explained(accounts: Accounts, judgement: Judgement) -> tuple[Account, float
     if value is None:  # Its samples are missing, so none is to blame.
         return nothing, 0.0
     if gate.metric == COLLAPSED:
-        return accounts.collapses(gate.slice), value / max(benchmark.group(gate.slice).count, 1)
+        return accounts.collapses(gate.slice), 0.0  # A figure's gate on the same pages says more.
     metric = limit_metrics(benchmark)[gate.metric]
     if gate.tolerance is not None and metric is not SAMPLES:
         change = judgement.change

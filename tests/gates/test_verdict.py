@@ -1,0 +1,226 @@
+"""What may ship after a first run and `accept`, and what the exit code says of it."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from fakes import GOLD, draw, junit, wait_for
+from weekly import LOOP, gold, misread
+
+from pytest_ocrbench import evaluate
+
+TABLE = "\n\n| item | price |\n|---|---|\n| rope | twelve |\n| salt | four |\n"
+
+
+def not_passed(done):
+    return {name: outcome for name, outcome in done.gates.items() if outcome != "passed"}
+
+
+def test_the_three_commands(weekly, ocrbench, workers):
+    first = weekly.add("a", 10).add("b", 10).run(0.03, "--ocr-accept", workers)
+    assert (first.ret, None in weekly.files) == (0, False)
+    assert "These 20 pages show a rise of about" in first.output
+    second = weekly.run(lambda _, text: misread(text, 0.03, seed=1), "--ocr-label=week-2", workers)
+    assert (second.ret, second.run["verdict"]) == (0, "pass")
+    code, output = ocrbench("accept")
+    assert (code, output.startswith("The last run is week-2 on scans, 20")) == (0, True)
+    assert json.loads(weekly.files[1]) == second.run
+    assert evaluate("replay:answers.jsonl", data="scans").verdict == "pass"
+
+
+def test_a_mended_loop_does_not_hide_that_the_other_pages_got_worse(weekly):
+    weekly.add("a", 50).accept(lambda name, text: misread(text, 0.03) + LOOP * (name == "a/007"))
+    done = weekly.run(0.06)
+    assert done.run["benchmarks"]["scans"]["changes"]["aggregate"]["cer"]["old"] > 0.06
+    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.cer": "failed"})
+
+
+@pytest.mark.parametrize("pages", [1, 3, 30])
+def test_misread_amounts_fail(weekly, pages):
+    weekly.add("a", pages).accept(0.03)
+    wrong = str.maketrans("0123456789", "1234567890")
+    done = weekly.run(lambda _, text: misread(text, 0.01).translate(wrong))
+    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.numbers": "failed"})
+
+
+@pytest.mark.parametrize("tables", [1, 5])
+def test_lost_tables_fail_though_few_pages_have_one(weekly, tables):
+    weekly.add("a", 200 - tables, suffix=".md")
+    weekly.add("a", tables, lambda name: gold(name) + TABLE, ".md").accept(lambda _, text: text)
+    done = weekly.run(lambda _, text: text.replace("|---|---|\n", "").replace("|", ""))
+    assert (done.ret, done.gates["scans.accepted.teds"]) == (1, "failed")
+
+
+def test_a_good_models_errors_may_not_multiply(weekly):
+    weekly.add("a", 40).accept(lambda name, text: misread(text, 0.002 * name.endswith("0")))
+    done = weekly.run(lambda name, text: misread(text, 0.008 * (not name.endswith("1"))))
+    assert done.run["benchmarks"]["scans"]["aggregate"]["cer"] < 0.01
+    assert (done.ret, done.gates["scans.accepted.cer"]) == (1, "failed")
+
+
+def test_gains_elsewhere_do_not_excuse_a_language(weekly):
+    for language in "abcde":
+        weekly.add(language, 5)
+    weekly.accept(0.1)
+    done = weekly.run(lambda name, text: misread(text, 0.2 if name[0] == "a" else 0.05))
+    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.folder.a.cer": "failed"})
+
+
+@pytest.mark.parametrize(
+    ("folder", "pages", "reason"),
+    [("new", 1, "lacks these slice values: folder new"), ("a", 5, "over a tenth of the samples")],
+)
+def test_pages_that_nothing_judges_are_incomplete(weekly, ocrbench, folder, pages, reason):
+    old = set(weekly.add("a", 20).add("b", 20).accept(0.03).golds)
+
+    def read(name, text):
+        return misread(text, 0.03 if name in old else 0.43)
+
+    done = weekly.add(folder, pages).run(read)
+    assert (done.ret, done.run["verdict"], not_passed(done)) == (1, "incomplete", {})
+    code, output = ocrbench("accept")
+    assert (code, reason in output.partition("You are agreeing to")[2]) == (0, True)
+    assert weekly.run(read).ret == 0
+
+
+def test_a_few_hard_pages_and_a_mended_typo_pass_before_and_after_accepting(weekly, ocrbench):
+    old = set(weekly.add("a", 20).add("b", 20).accept(0.01).golds)
+    (weekly.path / "scans/b/000.txt").write_text(weekly.golds["b/000"].replace("l", "I", 1))
+    weekly.add("a", 4)
+
+    def read(rate):
+        return lambda name, text: misread(text, rate if name in old else 0.43)
+
+    assert weekly.run(read(0.01)).ret == ocrbench("accept")[0] == weekly.run(read(0.01)).ret == 0
+    assert weekly.run(read(0.02)).ret == 1
+
+
+def test_other_images_are_incomplete_unless_they_are_what_is_judged(weekly, ocrbench):
+    weekly.add("a", 10).accept(0.03)
+    for name in weekly.golds:
+        draw(weekly.path / "scans" / f"{name}.png", "easier")
+    done = weekly.run(0.01)
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+    assert done.run["reasons"][0].startswith("scans: 10 images changed since the baseline")
+    compare = "compare", "baseline.json", "run.json"
+    assert (ocrbench(*compare)[0], ocrbench(*compare, "--new-images")[0]) == (1, 0)
+    assert weekly.run(0.01, "--ocr-new-images").ret == ocrbench(*compare)[0] == 0
+    assert weekly.run(0.06, "--ocr-new-images").ret == 1
+
+
+def test_a_model_and_its_cache_tell_of_another_image_too(bench, site):
+    command = site.pages().MODEL, site.DATA, "--ocr-model-option=revision=v1"
+    assert bench(*command, "--ocr-accept").ret == bench(*command).ret == 0
+    draw(site.path / "images/s02.png", GOLD + " ")
+    for _ in ("answered", "cached"):
+        assert "1 image changed since the baseline: s02" in bench(*command).run["reasons"][0]
+
+
+def test_a_page_that_broke_is_an_xfail_and_the_gate_decides(weekly, workers):
+    def read(*looping):
+        return lambda name, text: misread(text, 0.03) + LOOP * (int(name[2:]) in looping)
+
+    weekly.add("a", 40).accept(read(0))
+    done = weekly.run(read(1), "-rx", workers)
+    assert (done.ret, done.samples("scans")["a/001"]["outcome"]) == (0, "xfailed")
+    assert "broke since the baseline: cer went from 0.0" in done.output
+    done = weekly.run(read(0, 1), workers)
+    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.collapsed": "inconclusive"})
+    assert "about 240 more pages would settle it" in done.output
+    assert weekly.run(read(*range(8)), workers).gates["scans.accepted.collapsed"] == "failed"
+
+
+def test_a_run_that_checked_nothing_has_a_failed_item_that_says_why(weekly, workers):
+    done = weekly.add("a", 3).run(0.03, "--junitxml=j.xml", workers)
+    done.result.assert_outcomes(passed=3, failed=1)
+    totals, cases = junit(weekly.path / "j.xml")
+    assert (done.ret, done.run["verdict"], totals["failures"]) == (1, "incomplete", 1)
+    assert "no limit would stop blank answers" in cases["verdict"].find("failure").text
+    weekly.run(0.03, "--ocr-accept")
+    assert weekly.run(0.03, "--lf").run["verdict"] == "pass"
+
+
+def test_scoring_only_judges_nothing_and_never_passes(weekly, bench):
+    weekly.add("a", 10).accept(0.03)
+    done = weekly.run(0.5, "--ocr-score-only")
+    assert (done.ret, done.run["verdict"], done.gates) == (0, "incomplete", {})
+    assert weekly.run(0.03, "--ocr-score-only", "--ocr-require-pass").ret == 1
+    assert weekly.run(lambda *_: None, "--ocr-score-only").ret != 0
+
+
+def test_accepted_limits_without_their_baseline_do_not_pass(weekly):
+    weekly.add("a", 10).accept(0.03)
+    (weekly.path / "baseline.json").unlink()
+    assert [weekly.run(rate).run["verdict"] for rate in (0.03, 0.06)] == ["incomplete", "fail"]
+
+
+def test_the_baseline_lies_beside_the_thresholds_and_is_no_output(weekly, bench):
+    weekly.add("a", 10).run(0.03, "--ocr-accept", "--ocr-thresholds=ci/limits.toml")
+    assert weekly.run(0.03, "--ocr-thresholds=ci/limits.toml").ret == 0
+    assert (
+        weekly.run(0.03, "--ocr-thresholds=ci/limits.toml", "--ocr-report=ci/baseline.json").ret
+        == 4
+    )
+
+
+def test_the_demo_passes_in_any_folder_and_can_fail(weekly, bench):
+    from pytest_ocrbench.suites.demo.benchmark import DOCUMENTS
+
+    command = f"--ocr-model=replay:{DOCUMENTS}", "--ocr-benchmark=demo-markdown"
+    ids = list(bench(*command, judged=True).samples("demo-markdown"))
+    weekly.add("a", 3).accept(0.03)
+    rows = [{"id": name, "prediction": (DOCUMENTS / f"{name}.md").read_text()} for name in ids]
+    for first, verdict in ((rows[0], "pass"), (rows[0] | {"prediction": ""}, "fail")):
+        (weekly.path / "demo.jsonl").write_text("\n".join(map(json.dumps, [first, *rows[1:]])))
+        assert bench("--ocr-model=replay:demo.jsonl", command[1]).run["verdict"] == verdict
+
+
+def test_a_run_is_not_judged_against_itself(weekly, ocrbench):
+    weekly.add("a", 10).accept(0.03)
+    shutil.copy(weekly.path / "run.json", weekly.path / "copy.json")
+    for old in ("run.json", "copy.json", "baseline.json"):
+        code, output = ocrbench("compare", old, "run.json")
+        assert (code, "the very run" in output) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "code"),
+    [
+        ([], [], 1),
+        (["--ocr-label=week-1"], ["--ocr-label=week-2"], 4),
+        (["--ocr-model-option=revision=1"], ["--ocr-model-option=revision=2"], 4),
+        (["--ocr-model-option=revision=1"], ["--ocr-model-option=revision=1"], 0),
+    ],
+)
+def test_shards_must_be_known_to_be_of_one_checkpoint(bench, site, ocrbench, first, second, code):
+    command = site.pages().MODEL, site.DATA
+    bench(*command, "--ocr-accept")
+    assert bench(*command, *first, "--ocr-shard=1/2", to="1.json").ret == 0
+    assert bench(*command, *second, "--ocr-shard=2/2", to="2.json").ret == 0
+    assert ocrbench("merge", "1.json", "2.json", "-o", "all.json")[0] == code
+
+
+def test_a_killed_run_leaves_nothing_that_passes_for_it(bench, site, ocrbench):
+    command = site.pages().MODEL, site.DATA, "--ocr-report=report.html"
+    bench(*command, "--ocr-accept")
+    passed = bench(*command).run
+    (site.path / "run.json").chmod(0o600)
+    typo = [sys.executable, "-m", "pytest", *command, "--ocr-json=run.json", "--ocr-option=x=1"]
+    assert subprocess.run(typo, capture_output=True).returncode == 4
+    assert json.loads((site.path / "run.json").read_text()) == passed
+
+    site.pages(s03="hang")
+    with subprocess.Popen(typo[:-1], stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: "'hang'" in site.calls("read"))
+        process.kill()
+    assert json.loads((site.path / "run.json").read_text())["verdict"] == "fail"
+    assert not (site.path / "report.html").exists()
+    assert ocrbench("compare", "baseline.json", "run.json")[0] == 1
+    assert ocrbench("accept")[0] == ocrbench("accept", "run.json", "--loosen")[0] == 4
+
+    site.pages()
+    assert subprocess.run(typo[:-1], capture_output=True).returncode == 0
+    assert (site.path / "run.json").stat().st_mode & 0o777 == 0o600
+    assert not list(site.path.rglob("*.earlier"))
