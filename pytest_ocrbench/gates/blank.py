@@ -17,7 +17,7 @@ from pytest_ocrbench.gates.collapse import (
 )
 from pytest_ocrbench.gates.judge import Judge
 from pytest_ocrbench.gates.plan import Plan, is_on_copies
-from pytest_ocrbench.records import BenchmarkRun, Gate, Outcome, Result
+from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Outcome, Result
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
 
 _VERY_BAD = 1e9
@@ -87,18 +87,21 @@ def _guards(
     for gate in gates:
         if gate.metric in (SAMPLES.name, COLLAPSED):
             continue
-        judgement = judge.judge(gate)
-        if judgement.outcome == "passed" or judgement.value is None:
-            continue
         metric = benchmark.headline if gate.metric == PAIRED_LOSS.name else metrics[gate.metric]
-        for name in judge.ids(gate):
-            blank = blanks[name]
-            if metric.name == "pass_rate":
-                guards[name] |= {miss.metric for miss in blank.misses}
-            for term in terms_of(metric):
-                if blank.scores.get(term.score) is not None and term.covers(blank.sample.slices):
-                    guards[name].add(term.score)
+        reached = {name: _scores_in(metric, blanks[name]) - guards[name] for name in judge.ids(gate)}
+        if any(reached.values()):
+            judgement = judge.judge(gate)
+            if judgement.outcome != "passed" and judgement.value is not None:
+                guards |= {name: guards[name] | scores for name, scores in reached.items()}
     return guards
+
+
+def _scores_in(metric: Metric, result: Result) -> set[str]:
+    """Name those of a sample's scores that count in this metric."""
+    if metric.name == "pass_rate":
+        return {miss.metric for miss in result.misses}
+    terms = (term for term in terms_of(metric) if term.covers(result.sample.slices))
+    return {term.score for term in terms if result.scores.get(term.score) is not None}
 
 
 def _worst_scores(benchmark: BenchmarkRun) -> dict[str, float]:

@@ -106,6 +106,8 @@ class Figures:
             return None
         old, new = pair
         difference = Difference.between(old.sums, new.sums, self._table.codes("page")[new.rows])
+        if not difference.drops.any() and 0.5**difference.pages <= LEVEL:
+            return difference.change((0.0, 0.0))  # Most rates never move, and flipping takes time.
         return difference.change(difference.flips(LEVEL).interval)
 
     def _group(self, part: Part) -> Group:

@@ -130,7 +130,8 @@ def batching(folder):
     (folder / "conftest.py").write_text(LAST_REPORT)
     for workers in ("-n0", "-n8"):
         (folder / "batches.log").unlink(missing_ok=True)
-        pytest_cost(folder, "--ocr-model=python:slow:Model", "--ocr-data=pages.jsonl", workers)
+        model = "--ocr-model=python:slow:Model"
+        pytest_cost(folder, model, "--ocr-data=pages.jsonl", "--ocr-score-only", workers)
         first = float((folder / "batches.log").read_text().split()[0])
         rate = count / (float((folder / "last.log").read_text()) - first)
         print(f"{workers}: {rate:.0f} pages/s from first batch to last report, {rate / 128:.0%}")

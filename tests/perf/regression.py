@@ -56,7 +56,7 @@ def drift():
             pages.rates = np.minimum(pages.rates * np.where(pages.folders == 0, harder, 1), 0.5)
             losses.append(loss_when_stopped(pages))
         print(
-            f"{size} pages, median error {median * harder:.1%}: stopped at {np.median(losses):.0%}, "
+            f"{size} pages, error {median * harder:.1%}: stopped at {np.median(losses):.0%}, "
             f"before 50% in {np.mean(np.array(losses) < 0.5):.0%} of the sets",
             flush=True,
         )
@@ -71,9 +71,11 @@ def cost():
         )
     samples = [Sample(row["id"], None, row["text"], {"source": row["source"]}) for row in pages]
 
+    score = Scoring().score
+
     def scored(cut):
         texts = (Prediction(row["prediction"][cut:]) for row in answers)
-        return run_of([Scoring().score(*pair)[0] for pair in zip(samples, texts, strict=True)])
+        return run_of([score(*pair)[0] for pair in zip(samples, texts, strict=True)])
 
     old = scored(1)
     limits = accepted(old)
