@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,17 +14,19 @@ from typing import NoReturn
 
 from pytest_ocrbench.errors import InputError, OcrbenchError, counted, listed
 from pytest_ocrbench.evaluation.accepting import accept, write_limits
-from pytest_ocrbench.evaluation.comparing import Baseline, usual_baseline
+from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.evaluation.lining_up import line_up
 from pytest_ocrbench.evaluation.merging import merge
 from pytest_ocrbench.evaluation.outputs import LAST_RUN, keep_as_last, with_step_summary
 from pytest_ocrbench.evaluation.parsing import data_copies
+from pytest_ocrbench.evaluation.settings import usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
 from pytest_ocrbench.gates.verdict import is_success, rejudge
 from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
 from pytest_ocrbench.models.presets import PRESETS
+from pytest_ocrbench.places import Places
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.flat import exported
 from pytest_ocrbench.report.plain import printable
@@ -79,9 +82,14 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = command("accept", _accept)
     calibrating(sub)
-    about = "default: baseline.json beside the thresholds"
+    about = "default: the ini file's, else baseline.json beside the thresholds"
     sub.add_argument("--baseline", type=Path, metavar="FILE", help=about)
-    sub.add_argument("--thresholds", type=Path, metavar="FILE", help=f"default: {_THRESHOLDS}")
+    sub.add_argument(
+        "--thresholds",
+        type=Path,
+        metavar="FILE",
+        help=f"default: the run's own, else {_THRESHOLDS}",
+    )
 
     sub = command("calibrate", _calibrate)
     calibrating(sub)
@@ -183,7 +191,9 @@ def _against(run: Run, path: Path, only: Callable[[str], bool] | None = None) ->
 
 
 def _judge(run: Run, thresholds: Thresholds, arguments: argparse.Namespace) -> Run:
-    source = thresholds.name
+    source, file = thresholds.name, arguments.thresholds or _THRESHOLDS
+    is_accepted = any(map(thresholds.accepts, run.benchmark_names))
+    _spare(arguments.output, file, usual_baseline(file) if is_accepted else None)
     if not (arguments.thresholds or _THRESHOLDS.exists()):
         source = f"the run's own copy of {source}" if thresholds.text else "no thresholds"
     run = replace(run, new_images=run.new_images or arguments.new_images)
@@ -222,28 +232,44 @@ def _merge(arguments: argparse.Namespace) -> int:
 def _chosen_run(path: Path | None) -> Run:
     if path is not None:
         return read_run(path)
-    if not LAST_RUN.exists():
+    here = Path.cwd()
+    found = (folder / LAST_RUN for folder in (here, *here.parents))
+    if (last := next(filter(Path.exists, found), None)) is None:
         raise InputError(f"There is no last run here, in {LAST_RUN}. Name a run file.")
-    run = read_run(LAST_RUN)
+    run = read_run(last)
     when = f", {run.created[:16].replace('T', ' ')} UTC" * bool(run.created)
     names = f" on {listed(run.benchmark_names)}" * bool(run.benchmark_names)
-    _say(f"The last run is {run.model.called}{names}{when} ({LAST_RUN}).")
+    _say(f"The last run is {run.model.called}{names}{when} ({os.path.relpath(last)}).")
     return run
 
 
 def _accept(arguments: argparse.Namespace) -> None:
     """make a run the baseline, and bring the accepted limits and the snapshots in line with it"""
-    run, thresholds = _chosen_run(arguments.run), arguments.thresholds or _THRESHOLDS
-    if not arguments.thresholds and run.thresholds:
-        made_with = run.thresholds[0]
-        if made_with != _THRESHOLDS.name or not _THRESHOLDS.exists():
-            raise InputError(
-                f"The run was made with {made_with}, which is not this folder's {_THRESHOLDS}. "
-                "Choose with --thresholds FILE."
-            )
-    baseline = arguments.baseline or usual_baseline(thresholds)
-    for line in accept(run, thresholds, baseline, Path.cwd(), arguments.loosen):
+    run = _chosen_run(arguments.run)
+    home, thresholds, baseline = _kept_in(run) or (Path.cwd(), None, None)
+    if arguments.thresholds:
+        thresholds, baseline = arguments.thresholds, None
+    made_with = run.thresholds[0] if run.thresholds else None
+    if not thresholds and made_with and (made_with != _THRESHOLDS.name or not _THRESHOLDS.exists()):
+        raise InputError(
+            f"The run was made with {made_with}, which is not this folder's {_THRESHOLDS}. "
+            "Choose with --thresholds FILE."
+        )
+    thresholds = thresholds or _THRESHOLDS
+    baseline = arguments.baseline or baseline or usual_baseline(thresholds)
+    for line in accept(run, thresholds, baseline, home, arguments.loosen):
         _say(line)
+
+
+def _kept_in(run: Run) -> tuple[Path, Path, Path] | None:
+    """Return the run's own root directory, thresholds and baseline, if we are in that project."""
+    if not (run.kept_in and run.folder):
+        return None
+    home, *files = (Path(Places(run.folder).whole(path)) for path in run.kept_in)
+    if not all(path.is_relative_to(home) for path in (Path.cwd(), *files)):
+        return None
+    thresholds, baseline = (Path(os.path.relpath(path)) for path in files)
+    return home, thresholds, baseline
 
 
 def _calibrate(arguments: argparse.Namespace) -> None:

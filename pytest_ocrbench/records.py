@@ -556,6 +556,8 @@ class Run:
     baseline_benchmarks: Sequence[str] = ()
     new_images: bool = False
     """The user is judging a change of images, so they may differ from the baseline's."""
+    kept_in: tuple[str, str, str] | None = None
+    """From `folder`: the root directory, and the thresholds and baseline that `accept` writes."""
     last_failed: bool = False
     """pytest's --lf chose the tests, and may have passed over whole benchmarks."""
     shard: tuple[int, int] | None = None

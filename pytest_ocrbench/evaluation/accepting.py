@@ -27,7 +27,7 @@ _MOST_REASONS = 20
 def write_limits(run: Run, path: Path, loosen: bool) -> list[str]:
     """Calibrate, and return lines that tell of it."""
     _require_whole(run)
-    limits = _Limits(run, path, loosen)
+    limits = _Limits(run, path, loosen, replaces_the_baseline=False)
     replace_together(limits.files)
     lines = [*limits.lines(), *(f"Warning: {doubt}." for doubt in _nothing_read(run))]
     if limits.unmet:
@@ -83,14 +83,16 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
 class _Limits:
     """The thresholds with new `accepted` tables, not yet written."""
 
-    def __init__(self, run: Run, path: Path, loosen: bool) -> None:
+    def __init__(
+        self, run: Run, path: Path, loosen: bool, replaces_the_baseline: bool = True
+    ) -> None:
         self._path, before, model = path, _thresholds(path), run.model.name
         self.existed = {name: bool(entries_for(before, model, name)) for name in run.benchmarks}
         self._old: Mapping[str, Lines] = {
             name: bind(before, model, one).accepted for name, one in run.benchmarks.items()
         }
         self._new = {
-            name: calibrate(one, {} if loosen else self._old[name])
+            name: calibrate(one, {} if loosen else self._old[name], replaces_the_baseline)
             for name, one in run.benchmarks.items()
         }
         tolerances = {
@@ -204,7 +206,7 @@ def _nothing_read(run: Run) -> Iterator[str]:
 def _refusal(reasons: list[str]) -> InputError:
     return InputError(
         f"The run is not accepted, and nothing was written:\n{_indented(reasons)}\n"
-        "If later runs should be held only to this one, use `ocrbench accept --loosen`."
+        "`ocrbench accept --loosen` takes it all the same, and writes all accepted limits anew."
     )
 
 

@@ -13,11 +13,6 @@ from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.records import BenchmarkRun, Run, Sample
 
 
-def usual_baseline(thresholds: Path) -> Path:
-    """Name the file that `accept` writes, and that its tables are then judged against."""
-    return thresholds.with_name("baseline.json")
-
-
 @dataclass(frozen=True)
 class Baseline:
     run: Run

@@ -12,13 +12,13 @@ from typing import TypeGuard
 from pytest_ocrbench.diagnosis.causes import RULES
 from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed
 from pytest_ocrbench.evaluation.catalogue import Catalogue
-from pytest_ocrbench.evaluation.comparing import Baseline, usual_baseline
+from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.examining import BenchmarkOutline
 from pytest_ocrbench.evaluation.metric_list import with_all_metrics
 from pytest_ocrbench.evaluation.rescoring import truth_of
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.evaluation.selection import census, draw, shard
-from pytest_ocrbench.evaluation.settings import Extensions, Settings
+from pytest_ocrbench.evaluation.settings import Extensions, Settings, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.binding import entries_for, unused_tables
@@ -249,7 +249,7 @@ class Evaluation:
         snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
         use = snapshots.use(run.originals.planned)
         run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
-        run = replace(run, limits=definition.limits)
+        run = replace(run, limits=definition.limits(setup.options))
         samples = benchmark.samples
         if isinstance(answerer, Replay):
             answerer.read(run, benchmark.answers)

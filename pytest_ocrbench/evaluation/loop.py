@@ -130,7 +130,8 @@ class Loop:
                 "Answers were not cached, because the weights are unknown. "
                 "Name them with --ocr-model-option=revision=NAME."
             )
-        thresholds = evaluation.thresholds
+        thresholds, places = evaluation.thresholds, Places(str(settings.folder))
+        home, limits, accepted = (places.short(str(path)) for path in settings.kept_in)
         run = Run(
             model=evaluation.model,
             benchmarks=self._assessed,
@@ -138,6 +139,7 @@ class Loop:
             notes=notes,
             faults=faults,
             gaps=gaps,
+            kept_in=(home, limits, accepted),
             new_images=settings.new_images,
             last_failed=last_failed,
             shard=settings.shard,

@@ -97,6 +97,8 @@ def rescored(
                 replaced.add(sample.id)
                 continue
             corrected.append(sample.id)
+        elif sample.original is None and list(old.sample.checks) != list(sample.checks):
+            corrected.append(sample.id)
         if keeps_errors or again.prediction.error is None:
             baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))

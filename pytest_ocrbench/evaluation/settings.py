@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 SnapshotMode = Literal["check", "update", "add", "ignore"]
 
 
+def usual_baseline(thresholds: Path) -> Path:
+    """Name the file that `accept` writes, and that its tables are then judged against."""
+    return thresholds.with_name("baseline.json")
+
+
 @dataclass(frozen=True)
 class Extensions:
     """What conftest.py files, or the caller of `evaluate`, added by name."""
@@ -59,6 +64,15 @@ class Settings:
     """It looks at single samples, and so is not kept as the last run."""
     live: LiveModel | None = None
     """An object of the caller's, which runs in place of `model`."""
+    keeps_its_baseline: bool = False
+    """`baseline` is the one to accept runs into, and not just one to compare with today."""
+
+    @property
+    def kept_in(self) -> tuple[Path, Path, Path]:
+        """The root directory, and the thresholds and the baseline that accepting writes."""
+        thresholds = self.thresholds or self.home / "thresholds.toml"
+        named = self.baseline if self.keeps_its_baseline else None
+        return self.home, thresholds, named or usual_baseline(thresholds)
 
     def inputs(self) -> dict[Path, str]:
         """Return the files that the run reads, and so must not write, each with its role."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
@@ -12,8 +11,6 @@ from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Pairing, Run
 
 MUST_AGREE = ("split", "seed")
 """With another of these, the same id means another image or another question."""
-MOST_SLICE_VALUES = 100
-"""A slice with more values names samples rather than groups, and gets no gates unasked."""
 A_FEW = 0.1
 """The share of a benchmark's samples that may go unjudged, as when pages were just added."""
 _NOTE = "Against the baseline"
@@ -53,13 +50,11 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
     paired = {result.sample.id: result for result in answered if result.sample.id in shared}
     # A run may go without copies. That is a gap only where a limit is on them.
     undrawn_or_removed = sorted(old.originals.planned.keys() - benchmark.planned.keys())
-    values = Counter(part[0] for part in benchmark.sizes if part)
-    new_values = _values(benchmark) - _values(old)
     pairing = Pairing(
         added=sorted(benchmark.planned.keys() - shared),
         removed=[] if benchmark.is_draw else undrawn_or_removed,
         lost_values=sorted(_values(old) - _values(benchmark)),
-        new_values=sorted(part for part in new_values if values[part[0]] <= MOST_SLICE_VALUES),
+        new_values=sorted(_values(benchmark) - _values(old)),
         moved_from=_moved_from(old, benchmark),
         lost_copies=lost_copies(old, benchmark),
     )

@@ -88,7 +88,9 @@ def _guards(
         if gate.metric in (SAMPLES.name, COLLAPSED):
             continue
         metric = benchmark.headline if gate.metric == PAIRED_LOSS.name else metrics[gate.metric]
-        reached = {name: _scores_in(metric, blanks[name]) - guards[name] for name in judge.ids(gate)}
+        reached = {
+            name: _scores_in(metric, blanks[name]) - guards[name] for name in judge.ids(gate)
+        }
         if any(reached.values()):
             judgement = judge.judge(gate)
             if judgement.outcome != "passed" and judgement.value is not None:

@@ -4,63 +4,65 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from statistics import NormalDist
 
-from pytest_ocrbench.gates.baseline import MOST_SLICE_VALUES
 from pytest_ocrbench.gates.collapse import COLLAPSED, collapsed_pages, leading_metric, loss_of
 from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate, Metric, Part
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.stats.aggregate import SAMPLES
-from pytest_ocrbench.stats.capped import Errors
+from pytest_ocrbench.stats.capped import ROOM, Errors
 from pytest_ocrbench.stats.difference import LEVEL
 from pytest_ocrbench.stats.figures import Figures
 from pytest_ocrbench.stored.thresholds import Limit, Lines
 
-_ROOM = 3.5
-"""Standard deviations of noise between a figure and its limit."""
+MOST_SLICE_VALUES = 100
+"""A slice with more values names samples rather than groups, and gets no lines."""
 _CLEAR_GAIN = 2
-"""A limit follows a figure that has improved by so many."""
-_MOST_ROOM = 0.8
-"""Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
-_TOO_MANY_TO_LOSE = 8
-"""A slice with fewer things right may lose them all by chance."""
+"""A limit follows a figure that has improved by so many standard deviations."""
 
 
-def calibrate(benchmark: BenchmarkRun, old: Lines) -> Lines:
+def calibrate(benchmark: BenchmarkRun, old: Lines, replaces_the_baseline: bool = True) -> Lines:
     """No line is weaker than in `old`. `benchmark` is whole, and paired with the old baseline."""
     figures = Figures(benchmark.metrics, benchmark.results, benchmark.baseline)
     lines = {part: dict(table) for part, table in old.items()}
     whole = lines.setdefault(None, {})
     samples = benchmark.sizes[None]
     whole[SAMPLES.name] = Limit("", min=max(samples, whole.get(SAMPLES.name, Limit("")).min or 0))
+    corrected = set(benchmark.pairing.corrected)
     for part, metric, errors in _gated(benchmark, figures):
         everyone = figures.own_errors(metric, None) or errors
-        if (kept := old.get(part, {}).get(metric.name)) is None:
-            line = _line(metric, errors, everyone)
-        else:
-            paired = figures.errors(metric, part)
-            line = _tightened(kept, metric, errors, everyone, paired[1] if paired else errors)
+        kept, pair = old.get(part, {}).get(metric.name), figures.errors(metric, part)
+        line = _line(metric, errors, everyone)
+        if kept is not None and (allowed := _allowed(metric, kept)) is not None:
+            ids = figures.ids(part)
+            if pair is None or (len(pair[1].rows) == len(ids) and corrected.isdisjoint(ids)):
+                line = _tightened(kept, line, metric, errors, everyone)
+            elif replaces_the_baseline:
+                # These are other pages. Their line gets the share of its room that is still unused.
+                unused = allowed - pair[1].total_since(pair[0], kept.cap, corrected)
+                room = pair[1].room(kept.cap, everyone)
+                line = _line(metric, errors, everyone, unused / room if unused < room > 0 else 1)
+            else:
+                line = kept
         lines.setdefault(part, {})[metric.name] = line
+    added = set(benchmark.pairing.added if replaces_the_baseline else ())
     for part in (None, *((DEGRADATION, one.kind) for one in benchmark.degradations)):
         table = lines.setdefault(part, {})
-        table[COLLAPSED] = _collapses(benchmark, part, table.get(COLLAPSED))
+        table[COLLAPSED] = _collapses(benchmark, part, table.get(COLLAPSED), added)
     return lines
 
 
 def visible_rise(gate: Gate, metric: Metric, errors: Errors, whole: Errors) -> float:
     """Estimate the rise in error that this accepted line would stop four times in five."""
     total, noise = errors.total(gate.cap), errors.noise(gate.cap, whole)
-    bound = gate.min if metric.higher_is_better else gate.max
-    rise = math.inf if bound is None else loss_of(metric, bound) - total
+    allowed = _allowed(metric, gate)
+    rise = math.inf if allowed is None else allowed - total
     level, normal = LEVEL / gate.family, NormalDist()
-    if 0.5**errors.pages <= level:  # Fewer pages can prove nothing.
-        tolerance = (gate.tolerance or 0) + (gate.share or 0) * abs(total)
+    if (fewest := -math.log2(level)) <= errors.pages:  # Fewer pages can prove nothing.
+        tolerance = (gate.tolerance or 0) + (gate.share or 0) * errors.scale(gate.cap)
         # Signs say less than sizes do, the more so as the pages are few.
-        proof = (
-            normal.inv_cdf(1 - level) * noise / math.sqrt(1 + math.log2(level) / errors.pages / 2)
-        )
-        rise = min(rise, max(proof, tolerance))
+        proof = normal.inv_cdf(1 - level) * noise / math.sqrt(1 - fewest / errors.pages / 2)
+        rise = min(rise, max(proof, tolerance, fewest * errors.one_slip) or math.inf)
     return rise + normal.inv_cdf(0.8) * noise
 
 
@@ -91,58 +93,41 @@ def _gated_metrics(benchmark: BenchmarkRun) -> list[Metric]:
     return [metric for metric in scores if metric.partial or metric.name in names]
 
 
-def _line(metric: Metric, errors: Errors, whole: Errors) -> Limit:
+def _line(metric: Metric, errors: Errors, whole: Errors, share_of_room: float = 1) -> Limit:
     cap = errors.cap
     if cap is not None:  # A few pages are so noisy that a low cap would leave nothing to catch.
-        noisy = errors.total(cap) + _ROOM * errors.noise(cap, whole)
+        noisy = errors.total(cap) + ROOM * errors.noise(cap, whole)
         cap = min(1.0, _rounded_up(max(cap, 2 * noisy), 2))
-    return _limit(metric, _allowed(errors, cap, whole), cap)
+    loss = errors.total(cap) + share_of_room * errors.room(cap, whole)
+    return _limit(metric, _rounded_up(loss, 3), cap)
 
 
-def _allowed(errors: Errors, cap: float | None, whole: Errors) -> float:
-    """Return the run's error, with room for noise and for one page that collapses."""
-    worst, noise = errors.worst(cap), _ROOM * errors.noise(cap, whole)
-    is_whole = len(errors.rows) == len(whole.rows)
-    if errors.sums.metric.is_fraction and (is_whole or errors.things_right >= _TOO_MANY_TO_LOSE):
-        noise = min(noise, _MOST_ROOM * worst.sum())
-    # Noise and a collapse are independent, and seldom strike together.
-    room = max(math.hypot(noise, worst.mean()), worst.max())
-    room = min(room, max(noise, (noise + worst.sum()) / 2))
-    return _rounded_up(errors.total(cap) + room, 3)
+def _allowed(metric: Metric, line: Limit | Gate) -> float | None:
+    bound = line.min if metric.higher_is_better else line.max
+    return None if bound is None else loss_of(metric, bound)
 
 
-def _tightened(kept: Limit, metric: Metric, errors: Errors, whole: Errors, paired: Errors) -> Limit:
-    """What failed the kept line fails the new one. Added pages move it only by their own errors."""
-    if (bound := kept.min if metric.higher_is_better else kept.max) is None:
-        return kept
-    allowed = loss_of(metric, bound)
-    if len(paired.rows) < len(errors.rows):
-        allowed = _rounded_up(allowed + errors.total(kept.cap) - paired.total(kept.cap), 3)
-    cap, fresh = kept.cap, _allowed(errors, kept.cap, whole)
-    if fresh > allowed - _CLEAR_GAIN * errors.noise(cap, whole):
-        fresh = allowed  # Following each lucky week would use up the room for noise.
-    elif cap is not None and allowed > 0:
+def _tightened(kept: Limit, new: Limit, metric: Metric, errors: Errors, whole: Errors) -> Limit:
+    """Return a line that fails whatever the kept one fails."""
+    allowed, cap = _allowed(metric, kept) or 0.0, kept.cap
+    fresh = _rounded_up(errors.total(cap) + errors.room(cap, whole), 3)
+    if fresh >= allowed - _CLEAR_GAIN * errors.noise(cap, whole):
+        return kept  # Following each lucky week would use up the room for noise.
+    if cap is not None and new.cap is not None:
         # A cap that fell faster than the limit would let a few more pages collapse.
-        wanted = _line(metric, errors, whole).cap or cap
-        cap = min(cap, _rounded_up(max(wanted, cap * fresh / allowed), 2))
-    new = _limit(metric, fresh, cap)
-    if metric.higher_is_better:
-        return replace(kept, min=new.min, cap=cap)
-    return replace(kept, max=new.max, cap=cap)
+        cap = min(cap, _rounded_up(max(new.cap, cap * fresh / allowed), 2))
+    return _limit(metric, fresh, cap)
 
 
-def _collapses(benchmark: BenchmarkRun, part: Part, kept: Limit | None) -> Limit:
+def _collapses(benchmark: BenchmarkRun, part: Part, kept: Limit | None, added: set[str]) -> Limit:
     """Without this limit, a few more pages could break each week, and never more than by chance."""
     results = [result for result in benchmark.results if part in result.sample.parts]
-    # The root of a count has the same noise, whatever the count.
-    most = int(
-        (math.sqrt(collapsed_pages(benchmark.metrics, results)) + _ROOM / 2**0.5) ** 2 + 1e-9
-    )
-    if kept is None or kept.max is None:
-        return Limit("", max=most)
-    added = set(benchmark.pairing.added)
-    more = collapsed_pages(benchmark.metrics, (r for r in results if r.sample.id in added))
-    return replace(kept, max=min(most, kept.max + more))
+    count = collapsed_pages(benchmark.metrics, results)
+    most = (math.sqrt(count) + ROOM / math.sqrt(2)) ** 2  # Every count's root has the same noise.
+    if kept is not None and kept.max is not None:
+        more = collapsed_pages(benchmark.metrics, (r for r in results if r.sample.id in added))
+        most = min(most, kept.max + more)
+    return Limit("", max=int(most))
 
 
 def _limit(metric: Metric, loss: float, cap: float | None) -> Limit:

@@ -66,11 +66,11 @@ class Breakage:
         return cls(metrics, {score: usual_cap(errors[score], slips[score]) for score in errors})
 
     def broke(self, before: Result, after: Result) -> bool:
-        """Tell whether an error tripled and rose by the cap, or took most of what was right."""
+        """Tell whether an error doubled and rose by the cap, or took most of what was right."""
         if (metric := leading_metric(self.metrics, before)) is None:
             return False
         old, cap = _error(metric, before), self.caps.get(metric.score, 0)
-        needed = min(max(cap, 2 * old), MOSTLY * (1 - old))
+        needed = min(max(cap, old), MOSTLY * (1 - old))
         return _error(metric, after) - old > max(needed, _LEAST_RISE)
 
     def pages(

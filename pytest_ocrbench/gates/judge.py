@@ -18,13 +18,25 @@ from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.binding import limit_metrics
 from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, collapsed_pages, loss_of
 from pytest_ocrbench.gates.rules import breach, number
-from pytest_ocrbench.records import EPSILON, BenchmarkRun, Gate, Judgement, Metric, Part, Result
+from pytest_ocrbench.records import (
+    EPSILON,
+    BenchmarkRun,
+    Change,
+    Gate,
+    Judgement,
+    Metric,
+    Part,
+    Result,
+)
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.text import OF_WORDS
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats
 from pytest_ocrbench.stats.difference import LEVEL
 from pytest_ocrbench.stats.figures import Figures
 from pytest_ocrbench.stats.signflip import is_proven, pages_to_prove
+
+_ONE_IN = 50
+"""Among so many pages, one may break though none was mended."""
 
 
 def assess(
@@ -118,23 +130,29 @@ class Judge:
 
     def _accepted(self, gate: Gate, metric: Metric) -> Judgement:
         """The limit was written for the baseline's pages, so it holds for all of them together."""
-        compared = self._regression(gate, metric)
-        if self._is_partial(gate):
-            return compared
-        pair = self._figures.errors(metric, gate.slice)
-        errors = pair[1] if pair else self._figures.own_errors(metric, gate.slice)
-        assert errors is not None
-        if pair is None and self._benchmark.compared:
-            return compared
-        value = loss_of(metric, errors.total(gate.cap))
-        is_capped = errors.total(None) > errors.total(gate.cap) + EPSILON
-        limited = _limit(
-            gate, value, f", with no sample counted as over {gate.cap} wrong" * is_capped
+        compared, cap = self._regression(gate, metric), gate.cap
+        pair, own = (
+            self._figures.errors(metric, gate.slice),
+            self._figures.own_errors(metric, gate.slice),
         )
-        if pair is None:
+        if own is None or (pair is None and (self._benchmark.compared or self._is_partial(gate))):
+            return compared
+        old, new = pair or (own, own)
+        total = new.total_since(old, cap, set(self._benchmark.pairing.corrected))
+        value, is_capped = loss_of(metric, total), new.total(None) > new.total(cap) + EPSILON
+        limited = _limit(gate, value, f" if no sample counts as over {cap} wrong" * is_capped)
+        if pair is None or compared.change is None:
             return limited
+        went = _went(metric, compared.change)
+        if self._is_partial(gate):  # A part gets the limit that `accept` would write for it alone.
+            whole = (self._figures.errors(metric, None) or pair)[0]
+            is_far = total > old.total(cap) + old.room(cap, whole) + EPSILON
+            if is_far and compared.outcome == "passed":
+                message = f"{went}, which is beyond noise: running all samples would settle it"
+                return replace(compared, outcome="inconclusive", message=message)
+            return compared
         if limited.outcome == "failed":
-            message = f"{limited.message}; {compared.message}"
+            message = f"{went}. {limited.message}"
             return replace(compared, outcome="failed", value=value, message=message)
         return replace(compared, value=value)
 
@@ -148,14 +166,13 @@ class Judge:
         tolerance = gate.tolerance or 0.0
         allowed = f"the tolerance {tolerance:g}"
         if gate.share is not None:
-            tolerance = gate.share * abs(old.total(cap))
+            tolerance = gate.share * old.scale(cap)
             allowed = f"the tolerance of {100 * gate.share:g}%"
             gate = replace(gate, tolerance=float(f"{tolerance:.3g}"))
         moves, level = new.moves_since(old, cap), LEVEL / gate.family
         worse = loss_of(metric, change.new) - loss_of(metric, change.old)
         is_past = max(moves.sum(), 0 if gate.accepted else worse) > tolerance + EPSILON
-        story = f"{gate.metric} went from {number(change.old, change.new)} to "
-        story += number(change.new, change.old)
+        story = _went(metric, change)
 
         if is_past and (gate.strict or is_proven(moves, level)):
             rose, fell = (moves > EPSILON).sum(), (moves < -EPSILON).sum()
@@ -191,7 +208,7 @@ class Judge:
         if how := breach(collapsed_pages(metrics, results), gate.min, gate.max):
             story += f", and the number of collapsed pages {how}"
             return Judgement(gate, "failed", len(broke), story)
-        if len(broke) > len(mended) + 2 * math.sqrt(2 * len(mended)):
+        if len(broke) > max(len(mended) + 2 * math.sqrt(2 * len(mended)), int(pages >= _ONE_IN)):
             story += f": {listed(broke)}. That could be chance: {_settle(moves, level)}"
             return Judgement(gate, "inconclusive", len(broke), story)
         return Judgement(gate, "passed", len(broke), story)
@@ -201,6 +218,11 @@ def _limit(gate: Gate, value: float, on_a_miss: str) -> Judgement:
     if how := breach(value, gate.min, gate.max):
         return Judgement(gate, "failed", value, f"{gate.metric} {how}{on_a_miss}")
     return Judgement(gate, "passed", value, f"{gate.metric} {number(value)} is within its limit")
+
+
+def _went(metric: Metric, change: Change) -> str:
+    old, new = number(change.old, change.new), number(change.new, change.old)
+    return f"{metric.name} went from {old} to {new}"
 
 
 def _settle(moves: Floats, level: float) -> str:

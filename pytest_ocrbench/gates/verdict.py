@@ -174,6 +174,10 @@ def _on_the_data(benchmark: BenchmarkRun) -> Iterator[str]:
             f"{benchmark.name}: {counted(len(ids), 'image')} reached the model blank, though the "
             f"ground truth is not: {listed(ids, 10)}. Check the files in a viewer."
         )
+    has_digests = any(result.prediction.image_digest for result in benchmark.results)
+    olds = benchmark.baseline.values()
+    if olds and has_digests and not any(old.prediction.image_digest for old in olds):
+        yield f"{benchmark.name}: the baseline has no digests, so the images were not compared."
     pairing, originals = benchmark.pairing, benchmark.originals.planned
     added = [name for name in pairing.added if name in originals]
     for what, some in (

@@ -11,8 +11,7 @@ import pytest
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
-from pytest_ocrbench.evaluation.comparing import usual_baseline
-from pytest_ocrbench.evaluation.settings import Settings, SnapshotMode
+from pytest_ocrbench.evaluation.settings import Settings, SnapshotMode, usual_baseline
 from pytest_ocrbench.plugin import is_on, rerunning
 from pytest_ocrbench.plugin.collection import NODE, Scope
 from pytest_ocrbench.stored.thresholds import Thresholds
@@ -57,6 +56,7 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         snapshots=snapshots,
         command=rerunning.command(config),
         folder=config.invocation_params.dir,
+        keeps_its_baseline=accept or config.getoption("ocr_baseline") is None,
         accept=accept,
         score_only=score_only,
         new_images=is_on(config, "ocr_new_images"),

@@ -12,7 +12,6 @@ import pytest
 
 from pytest_ocrbench.errors import OcrbenchError, listed
 from pytest_ocrbench.evaluation.accepting import accept
-from pytest_ocrbench.evaluation.comparing import usual_baseline
 from pytest_ocrbench.evaluation.loading import Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.outputs import EarlierOutputs, write_outputs
@@ -271,10 +270,10 @@ class Controller:
     def _why_not(self, run: Run) -> str | None:
         """Accept the run if that was asked for, and say why it earns no exit code 0, if so."""
         settings = self._settings
-        if settings.accept and settings.thresholds:
-            baseline = settings.baseline or usual_baseline(settings.thresholds)
+        if settings.accept:
+            home, thresholds, baseline = settings.kept_in
             try:
-                lines = accept(run, settings.thresholds, baseline, settings.home, loosen=False)
+                lines = accept(run, thresholds, baseline, home, loosen=False)
             except (OcrbenchError, OSError) as error:
                 self._summary.closing = [str(error)]
                 return str(error)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from pytest_ocrbench.errors import counted
-from pytest_ocrbench.gates.calibrate import visible_rise
+from pytest_ocrbench.errors import counted, listed
+from pytest_ocrbench.gates.calibrate import MOST_SLICE_VALUES, visible_rise
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Part
 from pytest_ocrbench.stats.figures import Figures
 from pytest_ocrbench.stored.thresholds import Limit, Lines, table_name
@@ -66,6 +66,8 @@ def sensitivity(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> Iterator
         rise, error, pages = rises[part]
         line += f"; in {part[0]} {part[1]} ({counted(pages, 'page')}), about {_about(rise, error)}"
     yield f"{line}."
+    if many := [name for name, some in benchmark.slices.items() if len(some) > MOST_SLICE_VALUES]:
+        yield f"No line is by {listed(many)}: a slice gets lines up to {MOST_SLICE_VALUES} values."
 
 
 def _share(rise: float, error: float) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,12 @@ import numpy as np
 from pytest_ocrbench.records import Metric, Result
 from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, Table, terms_of, totals_by
 
+ROOM = 3.5
+"""Standard deviations of noise between a figure and its limit."""
+_MOST_ROOM = 0.8
+"""Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
+_TOO_MANY_TO_LOSE = 8
+"""A slice with fewer things right may lose them all by chance."""
 _LEAST_CAP = 0.02
 _UNSEEN_SLIPS = 8
 _MOST_BY_CHANCE = 0.02
@@ -38,7 +44,9 @@ def slip(metric: Metric, result: Result) -> float:
 def usual_cap(errors: Sequence[float] | Floats, slips: Sequence[float] | Floats) -> float:
     """Leave every ordinary sample uncapped: twice the error of a hard one, or a few slips."""
     hard = np.quantile(errors, 0.9, method="lower")
-    return float(np.clip(max(2 * hard, 3 * np.median(slips)), _LEAST_CAP, 1))
+    # Where the gold has no length, the smallest error that there is stands for a slip.
+    one_slip = np.median(slips) or min((error for error in errors if error > 0), default=0)
+    return float(np.clip(max(2 * hard, 3 * one_slip), _LEAST_CAP, 1))
 
 
 @dataclass(frozen=True)
@@ -80,11 +88,16 @@ class Errors:
         return usual_cap(self.sizes[present], self._slips[present])
 
     @property
+    def one_slip(self) -> float:
+        """What one slip on a typical sample adds to the total."""
+        return float((self.weights * self._slips).sum() / self.sums.present.sum())
+
+    @property
     def pages(self) -> int:
         return len(self._by_page(self.weights))
 
     @property
-    def things_right(self) -> float:
+    def _things_right(self) -> float:
         """How many characters, numbers or boxes the samples have right."""
         slips = np.where(self._slips > 0, self._slips, 1)
         return float((np.clip(1 - self.sizes, 0, 1) / slips)[self.sums.present].sum())
@@ -92,6 +105,28 @@ class Errors:
     def total(self, cap: float | None) -> float:
         """Return the figure's distance from a perfect one."""
         return float((self.weights * self._capped(cap)).sum())
+
+    def total_since(self, old: Errors, cap: float | None, corrected: Collection[str]) -> float:
+        """Where the truth was corrected, count only what was lost since `old`, by today's truth."""
+        ids = (self.table.results[row].sample.id for row in self.rows)
+        forgiven = np.array([name in corrected for name in ids])[:, None] * np.maximum(old.sizes, 0)
+        sizes = np.maximum(self.sizes - forgiven, np.minimum(self.sizes, 0))
+        return float((self.weights * np.minimum(sizes, cap or math.inf)).sum())
+
+    def scale(self, cap: float | None) -> float:
+        """Return what a tolerance is a share of. A user's score may lie nearer to 0 than to 1."""
+        total, metric = self.total(cap), self.sums.metric
+        is_users = metric.kind == "user" and metric.higher_is_better
+        return min(abs(total), abs(1 - total)) if is_users else abs(total)
+
+    def room(self, cap: float | None, whole: Errors) -> float:
+        """Return how far above its total a limit lies: for noise, and for one collapsed page."""
+        worst, noise = self._worst(cap), ROOM * self.noise(cap, whole)
+        if len(self.rows) == len(whole.rows) or self._things_right >= _TOO_MANY_TO_LOSE:
+            noise = min(noise, _MOST_ROOM * worst.sum())
+        # Noise and a collapse are independent, and seldom strike together.
+        room = max(math.hypot(noise, worst.mean()), worst.max())
+        return float(min(room, max(noise, (noise + worst.sum()) / 2)))
 
     def moves_since(self, old: Errors, cap: float | None) -> Floats:
         """Return each page's part of how much worse the figure got."""
@@ -107,13 +142,12 @@ class Errors:
         """
         sizes, present = abs(self._capped(cap)), self.sums.present
         rate = float((self.weights * sizes).sum())
-        a_few_more = _UNSEEN_SLIPS * float((self.weights * self._slips).sum() / present.sum())
-        rate = max(rate, min(rate + a_few_more, whole.total(cap)))
+        rate = max(rate, min(rate + _UNSEEN_SLIPS * self.one_slip, whole.total(cap)))
         # Where most samples are perfect, a whole error comes and goes at once.
         sporadic = np.mean(sizes[present] == 0) * (sizes**2).sum() / (sizes.sum() or 1)
         by_chance = 2 * rate * self.weights**2 * np.maximum(self._slips, sporadic)
         by_page = _PAGE_NOISE * self._by_page(self.weights * sizes)
-        collapses = whole._collapse_rate * self.worst(cap) ** 2
+        collapses = whole._collapse_rate * self._worst(cap) ** 2
         return math.sqrt(by_chance.sum() + by_page @ by_page + collapses.sum())
 
     @cached_property
@@ -124,9 +158,10 @@ class Errors:
             statistics.fmean(["loop" in some or "empty" in some for some in flags]), _MOST_BY_CHANCE
         )
 
-    def worst(self, cap: float | None) -> Floats:
+    def _worst(self, cap: float | None) -> Floats:
         """Return what each page would add to the total, were it all wrong."""
-        all_wrong = cap or max(1.0, float(abs(self.sizes).max()))
+        most = float(self.sizes.max())
+        all_wrong = cap or (1.0 if most <= 1 else 2 * most)  # A user's metric may have no worst.
         return self._by_page(self.weights * (all_wrong - self._capped(cap)))
 
     def _capped(self, cap: float | None) -> Floats:

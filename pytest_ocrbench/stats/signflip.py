@@ -60,11 +60,17 @@ class SignFlips:
 
 def is_proven(drops: Floats, level: float) -> bool:
     """Tell whether equally good runs would give such a drop at most `level` of the time."""
-    return SignFlips(drops, np.ones(len(drops)), level).chance <= level
+    return SignFlips(_evened(drops), np.ones(len(drops)), level).chance <= level
+
+
+def _evened(drops: Floats) -> Floats:
+    """Take roots, or the noise of a few long, hard pages would drown what all the others show."""
+    return np.where(abs(drops) > EPSILON, np.sign(drops) * np.sqrt(abs(drops)), 0)
 
 
 def pages_to_prove(drops: Floats, level: float) -> int | None:
     """Estimate how many pages like these it would take, if they got worse at all."""
+    drops = _evened(drops)
     if (total := float(drops.sum())) <= EPSILON:
         return None
     by_size = NormalDist().inv_cdf(1 - level) ** 2 * float(drops @ drops) / total**2

@@ -201,6 +201,7 @@ class StoredRun(Stored):
     baseline_created: str = ""
     baseline_benchmarks: Sequence[str] = ()
     new_images: bool = False
+    kept_in: tuple[str, str, str] | None = None
     last_failed: bool = False
     shard: tuple[int, int] | None = None
     thresholds: tuple[str, str] | None = None

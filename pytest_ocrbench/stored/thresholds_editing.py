@@ -116,7 +116,8 @@ def _table_texts(keys: Keys, table: Data) -> Iterator[str]:
     if lines := {key: _value(value) for key, value in table.items() if key not in below}:
         document = tomlkit.document()
         document.update(lines)
-        yield f"{table_name(keys)}\n{tomlkit.dumps(document).rstrip()}"
+        owner = "  # written by `ocrbench accept`" * (list(keys[1:]) == ["accepted"])
+        yield f"{table_name(keys)}{owner}\n{tomlkit.dumps(document).rstrip()}"
     for key, value in below.items():
         yield from _table_texts([*keys, key], value)
 

@@ -82,8 +82,8 @@ class BenchmarkDefinition:
     """The keys that --ocr-option takes, each with a line of help."""
     read_official: Callable[[Path, Setup], Official | None] = lambda path, setup: None
     """Reads the path after `replay:`, if it holds the benchmark's official predictions."""
-    limits: str = ""
-    """Tables of thresholds.toml, which hold where the user has none for the benchmark."""
+    limits: Callable[[Options], str] = lambda options: ""
+    """Gives tables of thresholds.toml, which hold where the user has none for the benchmark."""
 
     def open(self, setup: Setup) -> BenchmarkData:
         if setup.replay and (official := self.read_official(setup.replay, setup)):

@@ -46,10 +46,27 @@ def test_a_users_metric_of_any_scale_is_gated_and_a_cost_is_not():
         scores = {"cer": 0.03, "points": points, "seconds": seconds}
         return run_of([replace(one, scores=scores) for one in languages(a=CERS)], metrics)
 
-    for good, bad in ((40, 20), (-3, -6), (0.9, 0.5)):
+    for good, bad in ((40, 20), (-3, -6), (0.9, 0.5), (0.04, 0.02)):
         text = accepted(run(good, 1))
         verdicts = [judged(run(new, 9), text, run(good, 1)).verdict for new in (good, bad)]
         assert verdicts == ["pass", "fail"]
+
+
+def test_a_scorer_of_records_can_tell_one_wrong_field_from_five():
+    def run(wrong, first):
+        results = [result(f"{n:03}", wrong / 8 * (first <= n < first + 16)) for n in range(200)]
+        records = [replace(r, sample=replace(r.sample, gold={}), counts={}) for r in results]
+        return run_of(records, [Metric("similarity", True)])
+
+    text = accepted(run(1, 0))
+    assert [judged(run(n, 50), text, run(1, 0)).verdict for n in (1, 5)] == ["pass", "fail"]
+
+
+def test_a_perfect_run_is_said_to_see_a_few_slips():
+    run = run_of(languages(a=[0] * 100))
+    again = judged(run, accepted(run), run)
+    (line,) = sensitivity(again.benchmarks["pages"], again.gates)
+    assert line == "pages: These 100 pages show a rise of about 0.0003 in cer."
 
 
 @pytest.mark.parametrize("task", grounded_tasks.TASKS)

@@ -97,6 +97,60 @@ def test_a_few_hard_pages_and_a_mended_typo_pass_before_and_after_accepting(week
     assert weekly.run(read(0.02)).ret == 1
 
 
+def test_pages_that_were_added_are_held_to_a_limit_once_they_are_accepted(weekly, ocrbench):
+    old = set(weekly.add("a", 60).add("b", 3).accept(0.02).golds)
+    weekly.add("b", 6)
+
+    def read(rate):
+        return lambda name, text: misread(text, 0.02 if name in old else rate)
+
+    assert weekly.run(read(0.2)).ret == 0
+    before = weekly.accepted
+    assert ocrbench("calibrate")[0] == 0
+    assert weekly.accepted == before | {"samples": 69}, "the baseline still lacks them"
+    assert ocrbench("accept")[0] == 0
+    assert weekly.run(read(0.38)).gates["scans.accepted.folder.b.cer"] == "failed"
+
+
+def test_corrected_amounts_trip_no_limit(weekly, ocrbench):
+    weekly.add("a", 30).accept(0.01)
+    for name in ("a/000", "a/001", "a/002"):
+        (weekly.path / f"scans/{name}.txt").write_text(weekly.golds[name] + " 1.50 2.50 3.50")
+    assert weekly.run(0.01).ret == ocrbench("accept")[0] == weekly.run(0.01).ret == 0
+
+
+def test_a_few_hard_pages_may_not_fall_apart_above_the_cap(weekly):
+    def read(hard):
+        return lambda name, text: misread(text, hard if int(name[2:]) < 6 else 0.02)
+
+    assert weekly.add("a", 100).accept(read(0.25)).run(read(0.6)).ret == 1
+
+
+def test_one_page_in_fifty_may_break_but_not_one_more_each_week(weekly, ocrbench):
+    def read(count):
+        return lambda name, text: misread(text, 0.03) + LOOP * (int(name[2:]) < count)
+
+    weekly.add("a", 50).accept(read(0))
+    assert (weekly.run(read(2)).ret, weekly.run(read(1)).ret) == (1, 0)
+    assert not all(ocrbench("accept")[0] == weekly.run(read(n)).ret == 0 for n in range(2, 8))
+
+
+def test_accept_finds_the_files_that_the_ini_file_names(weekly, ocrbench, pytester, monkeypatch):
+    pytester.makeini("[pytest]\nocr_thresholds = ci/limits.toml\nocr_baseline = ci/base.json")
+    weekly.add("a", 10).accept(0.03).run(0.02, "--ocr-label=week-2")
+    monkeypatch.chdir(weekly.path / "scans")
+    assert ocrbench("accept")[0] == 0
+    assert json.loads((weekly.path / "ci/base.json").read_text())["model"]["label"] == "week-2"
+    assert weekly.files == [None, None]
+
+
+def test_merging_does_not_replace_the_accepted_files(weekly, ocrbench):
+    before = weekly.add("a", 10).accept(0.03).files
+    weekly.run(0.3, "--ocr-shard=1/1")
+    for file in ("baseline.json", "thresholds.toml"):
+        assert (ocrbench("merge", "run.json", "-o", file)[0], weekly.files) == (4, before)
+
+
 def test_other_images_are_incomplete_unless_they_are_what_is_judged(weekly, ocrbench):
     weekly.add("a", 10).accept(0.03)
     for name in weekly.golds:

@@ -1,6 +1,5 @@
 """The README's commands, with Tesseract on real Arabic, Fraktur and receipt pages as one set."""
 
-import json
 import re
 import shlex
 import shutil
@@ -32,28 +31,23 @@ def test_the_readmes_flow_on_real_pages(bench, ocrbench, pytester):
         for pattern in patterns:
             for path in sorted(real_data(name).glob(pattern))[:PAGES_OF_EACH]:
                 shutil.copyfile(path, scans / folder / path.name)
-    first, accept, weekly = readme_commands()
+    first, weekly, accept = readme_commands()
     accepted = bench(*TESSERACT, *first)
     assert (accepted.ret, len(accepted.samples("scans"))) == (0, 9)
-    assert ocrbench(*accept)[0] == 0
-
-    answers = {name: one["prediction"] for name, one in accepted.samples("scans").items()}
-    hardest = sorted(answers, key=lambda name: accepted.samples("scans")[name]["scores"]["cer"])[
-        -3:
-    ]
-    answers |= zip(hardest, ["", "", "I'm sorry, but I can't read this image."], strict=True)
-    lines = (json.dumps({"id": name, "prediction": text}) for name, text in answers.items())
-    (pytester.path / "worse.jsonl").write_text("\n".join(lines))
     for workers in ("-n0", "-n2"):
         assert bench(*TESSERACT, *weekly, workers).ret == 0
-        worse = bench("--ocr-model=replay:worse.jsonl", *weekly, workers)
-        assert (worse.ret, worse.run["reasons"][0]) == (1, "scans: 3 samples failed")
+    assert ocrbench(*accept)[0] == 0
+    for shard in (1, 2):
+        assert bench(*TESSERACT, *weekly, f"--ocr-shard={shard}/2", to=f"{shard}.json").ret == 0
+    assert ocrbench("merge", "1.json", "2.json", "-o", "all.json")[0] == 0
+
+    worse = bench("--ocr-model=tesseract", "--ocr-model-option=lang=frk+eng", *weekly)
+    assert (worse.ret, worse.gates["scans.accepted.folder.arabic.cer"]) == (1, "failed")
 
     receipt = scans / "receipts" / "326.csv"
     receipt.write_text(receipt.read_text().replace("TATAL", "TOTAL"))
     for suffix in (".jpg", ".csv"):
         shutil.copyfile(scans / "receipts" / f"074{suffix}", scans / "receipts" / f"new{suffix}")
-    for workers in ("-n0", "-n2"):
-        done = bench(*TESSERACT, *weekly, workers)
-        pairing = {"added": ["receipts/new"], "corrected": ["receipts/326"]}
-        assert (done.ret, done.run["benchmarks"]["scans"]["pairing"]) == (0, pairing)
+    done = bench(*TESSERACT, *weekly)
+    pairing = {"added": ["receipts/new"], "corrected": ["receipts/326"]}
+    assert (done.ret, done.run["benchmarks"]["scans"]["pairing"]) == (0, pairing)

@@ -21,7 +21,7 @@ DOCUMENTS = Path(__file__).parent / "documents"
 # The pages are easy: RapidOCR and Tesseract stay well within these.
 _LIMITS = """
 [demo.sample]
-cer = { max = 0.20 }  # room for text2d, whose spaces count, with --ocr-option=tasks=composite
+cer = { max = 0.20 }
 
 [demo.aggregate]
 cer = { max = 0.03 }
@@ -29,6 +29,11 @@ loop_rate = { max = 0 }
 
 [demo.by.condition."*"]
 cer = { max = 0.05 }
+"""
+_COMPOSITE_LIMITS = """
+[demo.aggregate]
+composite = { min = 0.95 }
+loop_rate = { max = 0 }
 """
 # Tesseract and RapidOCR write no Markdown, so they get about 0.5 and miss these.
 _MARKDOWN_LIMITS = """
@@ -45,6 +50,10 @@ loop_rate = { max = 0 }
 
 def demo_dataset() -> Dataset:
     return Dataset(read_own(MANIFEST, Options({"slice_columns": "condition"})).pages)
+
+
+def _limits(options: Options) -> str:
+    return _COMPOSITE_LIMITS if "tasks" in options else _LIMITS
 
 
 def _refuse_data(setup: Setup) -> None:
@@ -66,8 +75,9 @@ def _read_documents(setup: Setup) -> Dataset:
 
 
 _ABOUT = "13 synthetic English pages: clean, blurred, skewed and two-column"
-BENCHMARK = replace(text_suite(_read, _ABOUT), limits=_LIMITS)
+BENCHMARK = replace(text_suite(_read, _ABOUT), limits=_limits)
 _ABOUT_MARKDOWN = "4 synthetic pages with headings, tables and formulas"
 IN_MARKDOWN = replace(
-    text_suite(_read_documents, _ABOUT_MARKDOWN, metrics=MARKDOWN_METRICS), limits=_MARKDOWN_LIMITS
+    text_suite(_read_documents, _ABOUT_MARKDOWN, metrics=MARKDOWN_METRICS),
+    limits=lambda _: _MARKDOWN_LIMITS,
 )
