@@ -24,7 +24,7 @@ class EarlierOutputs:
 
     def __init__(self, settings: Settings) -> None:
         self._aside: dict[Path, Path] = {}
-        model = ModelInfo(settings.name or settings.model, "", label=settings.label)
+        model = ModelInfo(settings.name or "unfinished", "", label=settings.label)
         unfinished = Run(model, {}, "fail", reasons=[_UNFINISHED], faults=[_UNFINISHED])
         run_files = [settings.json, *_last_runs(settings)]
         for path in filter(None, [*run_files, settings.report]):

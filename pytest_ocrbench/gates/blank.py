@@ -136,7 +136,8 @@ def _unseen_fault(
     """Name the metric in which an answer is plainly wrong, if nothing would count that."""
     if result.outcome not in ("passed", "xfailed"):
         return None
-    if result.sample.checks and result.broken and "checks" not in guards:
+    accepted = {gate.metric for gate in gates if gate.accepted} if result.broken else set()
+    if result.sample.checks and result.broken and "checks" not in guards | accepted:
         return "checks"
     leading = leading_metric(benchmark.metrics, result)
     if leading is None or not is_collapsed(benchmark.metrics, result):

@@ -131,18 +131,16 @@ class Judge:
     def _accepted(self, gate: Gate, metric: Metric) -> Judgement:
         """The limit was written for the baseline's pages, so it holds for all of them together."""
         compared, cap = self._regression(gate, metric), gate.cap
-        pair, own = (
-            self._figures.errors(metric, gate.slice),
-            self._figures.own_errors(metric, gate.slice),
-        )
+        pair = self._figures.errors(metric, gate.slice)
+        own = self._figures.own_errors(metric, gate.slice)
         if own is None or (pair is None and (self._benchmark.compared or self._is_partial(gate))):
             return compared
         old, new = pair or (own, own)
         total = new.total_since(old, cap, set(self._benchmark.pairing.corrected))
         value, is_capped = loss_of(metric, total), new.total(None) > new.total(cap) + EPSILON
-        limited = _limit(gate, value, f" if no sample counts as over {cap} wrong" * is_capped)
+        capped = f", with no sample counted as over {cap} wrong" * is_capped
         if pair is None or compared.change is None:
-            return limited
+            return _limit(gate, value, capped)
         went = _went(metric, compared.change)
         if self._is_partial(gate):  # A part gets the limit that `accept` would write for it alone.
             whole = (self._figures.errors(metric, None) or pair)[0]
@@ -151,8 +149,8 @@ class Judge:
                 message = f"{went}, which is beyond noise: running all samples would settle it"
                 return replace(compared, outcome="inconclusive", message=message)
             return compared
-        if limited.outcome == "failed":
-            message = f"{went}. {limited.message}"
+        if how := breach(value, gate.min, gate.max):
+            message = f"{went}{f'. Capped at {cap} a sample,' if is_capped else ', and'} {how}"
             return replace(compared, outcome="failed", value=value, message=message)
         return replace(compared, value=value)
 

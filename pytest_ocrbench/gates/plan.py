@@ -96,15 +96,14 @@ class _Lines:
                     yield self._gate("regression", part, COLLAPSED, table, family=2)
 
     def accepted(self) -> Iterator[Gate]:
-        """Half of the chance of a false alarm goes to the whole benchmark, and half to slices."""
-        tables = self._rules.accepted
-        lines = [(part, metric) for part, table in tables.items() for metric in table]
+        """Lines on whole pages share one chance of a false alarm, and all others half of one."""
+        tables = self._rules.accepted.items()
+        lines = [(part, name, limit) for part, table in tables for name, limit in table.items()]
         counts = (SAMPLES.name, COLLAPSED)
-        tested = Counter(part is None for part, metric in lines if metric not in counts)
-        for part, metric in lines:
-            family = 2 * (1 if metric in counts else tested[part is None])
-            gate = self._gate("accepted", part, metric, tables[part][metric], family)
-            yield replace(gate, accepted=True)
+        capped = Counter(limit.cap is not None for _, name, limit in lines if name not in counts)
+        for part, name, limit in lines:
+            family = 2 if name in counts else capped[True] if limit.cap else 2 * capped[False]
+            yield replace(self._gate("accepted", part, name, limit, family), accepted=True)
 
     def lacks_its_samples(self, gate: Gate) -> bool:
         benchmark, left_out = self._benchmark, self._benchmark.left_out

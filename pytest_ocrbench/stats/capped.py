@@ -138,11 +138,11 @@ class Errors:
         """Estimate from this run alone how far an equally good one's total lies from it.
 
         Pages turn out easier or harder, and slips come by chance. A few samples may have had
-        none by luck, so they are taken to have some more, up to the `whole` benchmark's rate.
+        few by luck, so they are taken to have some more, up to twice the `whole` set's rate.
         """
         sizes, present = abs(self._capped(cap)), self.sums.present
         rate = float((self.weights * sizes).sum())
-        rate = max(rate, min(rate + _UNSEEN_SLIPS * self.one_slip, whole.total(cap)))
+        rate = max(rate, min(rate + _UNSEEN_SLIPS * self.one_slip, 2 * whole.total(cap)))
         # Where most samples are perfect, a whole error comes and goes at once.
         sporadic = np.mean(sizes[present] == 0) * (sizes**2).sum() / (sizes.sum() or 1)
         by_chance = 2 * rate * self.weights**2 * np.maximum(self._slips, sporadic)
