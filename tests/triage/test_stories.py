@@ -87,9 +87,13 @@ def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
     assert re.findall(r"FAILED (\S+):", terminal(run)) == gates
     assert re.findall(r"### FAILED (\S+)", markdown(run)) == gates
     assert texts(page, ".summary h2") == ["zeta failed", "scans failed"]
-    assert [text.partition("gates: ")[2] for text in texts(page, ".counts")] == [
-        f"1 failed, {sum(j.outcome == 'passed' for j in run.gates_of(run.benchmarks[name]))} passed"
+    zeta, scans = (
+        sum(gate.outcome == "passed" for gate in run.gates_of(run.benchmarks[name]))
         for name in ("zeta", "scans")
+    )
+    assert [text.partition("gates: ")[2] for text in texts(page, ".counts")] == [
+        f"2 failed, {zeta} passed",  # Its CER, and its share of collapsed pages: one story.
+        f"1 failed, {scans} passed",
     ]
     colour = "node => getComputedStyle(node).color"
     assert page.locator(".summary .better").evaluate(colour) == page.locator("body").evaluate(
