@@ -190,6 +190,11 @@ class Sample:
     """The id of the sample of which this is a degraded copy."""
 
     @property
+    def page_id(self) -> str:
+        """A sample that names no page is one by itself."""
+        return self.page or self.id
+
+    @property
     def parts(self) -> list[Part]:
         return parts_of(self.slices, self.original is not None)
 

@@ -128,7 +128,7 @@ def _best_match(pages: Sequence[Result], row: int, index: _Index) -> _Match | No
     matches, tried = [], 0
     for other in index.likeliest(runs[:_SKETCH]):
         theirs = pages[other].sample
-        if theirs.task != sample.task or (theirs.page or theirs.id) == (sample.page or sample.id):
+        if theirs.task != sample.task or theirs.page_id == sample.page_id:
             continue
         if (tried := tried + 1) > _CANDIDATES:
             break

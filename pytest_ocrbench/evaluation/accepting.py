@@ -27,7 +27,7 @@ _MOST_REASONS = 20
 def write_limits(run: Run, path: Path, loosen: bool) -> list[str]:
     """Calibrate, and return lines that tell of it."""
     _require_whole(run)
-    limits = _Limits(run, path, loosen, replaces_the_baseline=False)
+    limits = _Limits(run, path, _thresholds(path), loosen, replaces_the_baseline=False)
     replace_together(limits.files)
     lines = [*limits.lines(), *(f"Warning: {doubt}." for doubt in _nothing_read(run))]
     if limits.unmet:
@@ -51,14 +51,14 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
         if not loosen:
             raise _refusal([str(error)]) from None
         judged = _judged(_alone(run), before)
-    limits = _Limits(judged, thresholds, loosen)
+    limits = _Limits(judged, thresholds, before, loosen)
     if not loosen:
         failures = [why for one in (run, judged) if one.verdict == "fail" for why in _failures(one)]
         if why := failures or limits.unmet or [*_nothing_read(run), *_losses(run, old, before)]:
             raise _refusal(list(dict.fromkeys(why)))
 
     files = {**limits.files, baseline: b"".join(run_lines(run, baseline))}
-    is_first = old is None and not any(limits.existed.values())
+    is_first = old is None and not limits.existed
     lines = []
     if agreed := run.gaps if is_first and judged.verdict != "fail" else judged.reasons:
         lines.append(f"Its verdict is {judged.verdict}. You are agreeing to this:")
@@ -84,10 +84,16 @@ class _Limits:
     """The thresholds with new `accepted` tables, not yet written."""
 
     def __init__(
-        self, run: Run, path: Path, loosen: bool, replaces_the_baseline: bool = True
+        self,
+        run: Run,
+        path: Path,
+        before: Thresholds,
+        loosen: bool,
+        replaces_the_baseline: bool = True,
     ) -> None:
-        self._path, before, model = path, _thresholds(path), run.model.name
-        self.existed = {name: bool(entries_for(before, model, name)) for name in run.benchmarks}
+        self._path, model = path, run.model.name
+        entries = {name: entries_for(before, model, name) for name in run.benchmarks}
+        self.existed = any(entries.values())
         self._old: Mapping[str, Lines] = {
             name: bind(before, model, one).accepted for name, one in run.benchmarks.items()
         }
@@ -95,9 +101,7 @@ class _Limits:
             name: calibrate(one, {} if loosen else self._old[name], replaces_the_baseline)
             for name, one in run.benchmarks.items()
         }
-        tolerances = {
-            name: accepted_tolerance(entries_for(before, model, name)) for name in self._new
-        }
+        tolerances = {name: accepted_tolerance(its) for name, its in entries.items()}
         text = with_accepted(before, self._new, tolerances)
         self.files = {path: text.encode()} if text != before.text else {}
         # Next week, the same answers must pass.

@@ -192,13 +192,20 @@ def _is_another_page(
 
 def _lost_half(benchmark: BenchmarkRun, old: Result, again: Result) -> bool:
     """Tell whether the old answer has at most half as much right against the new gold."""
-    if (metric := leading_metric(benchmark.metrics, old)) is None:
+    if (losses := _losses(benchmark, old, again)) is None:
         return False
-    before, now = old.scores[metric.score], again.scores.get(metric.score)
-    if before is None or now is None:
-        return False
-    had, has = (max(0.0, 1 - loss_of(metric, score)) for score in (before, now))
+    had, has = (max(0.0, 1 - loss) for loss in losses)
     return had - has >= max(had / 2, 0.1)
+
+
+def _losses(benchmark: BenchmarkRun, one: Result, other: Result) -> tuple[float, float] | None:
+    """Measure both by the leading metric of the first, if both have it."""
+    if (metric := leading_metric(benchmark.metrics, one)) is None:
+        return None
+    first, second = one.scores[metric.score], other.scores.get(metric.score)
+    if first is None or second is None:
+        return None
+    return loss_of(metric, first), loss_of(metric, second)
 
 
 def _was_shown_blank(benchmark: BenchmarkRun, old: Result) -> bool:
@@ -226,13 +233,11 @@ def is_another_question(before: Sample, now: Sample) -> bool:
 
 
 def _fits_better(benchmark: BenchmarkRun, again: Result, old: Result) -> bool:
-    if (metric := leading_metric(benchmark.metrics, again)) is None:
+    if (losses := _losses(benchmark, again, old)) is None:
         return False
-    now, before = again.scores[metric.score], old.scores.get(metric.score)
-    if now is None or before is None:
-        return False
+    now, before = losses
     # Against two wrong golds an answer scores about the same, so the gain must be clear.
-    return loss_of(metric, now) <= _CLEARLY_LESS * min(1.0, loss_of(metric, before))
+    return now <= _CLEARLY_LESS * min(1.0, before)
 
 
 def _place(image: ImageRef) -> tuple[str, int | None]:

@@ -56,5 +56,5 @@ def census(samples: Sequence[Sample]) -> list[tuple[dict[str, str], int]]:
 
 def shard(samples: Sequence[Sample], index: int, count: int) -> list[Sample]:
     """Deal whole pages out in turn. `index` counts from 1."""
-    mine = set(sorted({sample.page or sample.id for sample in samples})[index - 1 :: count])
-    return [sample for sample in samples if (sample.page or sample.id) in mine]
+    mine = set(sorted({sample.page_id for sample in samples})[index - 1 :: count])
+    return [sample for sample in samples if sample.page_id in mine]

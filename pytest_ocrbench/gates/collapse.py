@@ -46,7 +46,7 @@ def is_collapsed(metrics: Sequence[Metric], result: Result) -> bool:
 
 
 def collapsed_pages(metrics: Sequence[Metric], results: Iterable[Result]) -> int:
-    return len({r.sample.page or r.sample.id for r in results if is_collapsed(metrics, r)})
+    return len({r.sample.page_id for r in results if is_collapsed(metrics, r)})
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Breakage:
         balance: Counter[str] = Counter()
         for new in results:
             if old := baseline.get(new.sample.id):
-                page = new.sample.page or new.sample.id
+                page = new.sample.page_id
                 balance[page] += self.broke(old, new) - self.broke(new, old)
         pages = sorted(balance)
         return [p for p in pages if balance[p] > 0], [p for p in pages if balance[p] < 0]

@@ -198,7 +198,7 @@ class Judge:
         results = [result for result in results if result.sample.id in baseline]
         broke, mended = Breakage.of(metrics, baseline).pages(results, baseline)
         story = f"{counted(len(broke), 'page')} broke, against {len(mended):,} mended"
-        pages = len({result.sample.page or result.sample.id for result in results})
+        pages = len({result.sample.page_id for result in results})
         moves, level = np.zeros(pages), LEVEL / gate.family
         moves[: len(broke)], moves[len(broke) : len(broke) + len(mended)] = 1, -1
         if len(broke) > len(mended) and is_proven(moves[moves != 0], level):

@@ -146,7 +146,7 @@ class Table:
         if name not in self._codes:
             seen: dict[str | None, int] = {}
             samples = (result.sample for result in self.results)
-            values = (s.page or s.id if name == "page" else s.slices.get(name) for s in samples)
+            values = (s.page_id if name == "page" else s.slices.get(name) for s in samples)
             self._codes[name] = np.array([seen.setdefault(v, len(seen)) for v in values], np.intp)
         return self._codes[name]
 

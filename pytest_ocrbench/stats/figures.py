@@ -138,7 +138,7 @@ class Figures:
         driver = None
         if spread.pages >= _DRIVER_PAGES and losses.max() > _DRIVER_SHARE * losses.sum() > 1e-12:
             sample = self._table.results[rows[resampling.pages == losses.argmax()][0]].sample
-            driver = sample.page or sample.id
+            driver = sample.page_id
         floor, ceiling = _range(sums)
         low, high = max(floor, value - margin), min(max(ceiling, value), value + margin)
         return Estimate(value, low, high, driver if sums.metric.is_fraction else None)

@@ -138,7 +138,7 @@ def _copy(
     sample: Sample, degradation: Degradation, setup: Setup, size_of: Callable[[ImageRef], Size]
 ) -> Sample:
     assert sample.image is not None
-    kind, page = _KINDS[degradation.kind], sample.page or sample.id
+    kind, page = _KINDS[degradation.kind], sample.page_id
     if kind.is_random:  # All questions about a page see the same copy of it.
         degradation = replace(degradation, seed=int(digest(degradation.seed, page)[:8], 16))
     copy = replace(

@@ -112,7 +112,7 @@ class Accounts:
         falls = {
             new.sample.id: self._loss_of(new) - self._loss_of(old)
             for new in results
-            if (new.sample.page or new.sample.id) in pages
+            if new.sample.page_id in pages
             and (old := baseline.get(new.sample.id))
             and breakage.broke(old, new)
         }
