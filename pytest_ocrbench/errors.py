@@ -25,6 +25,14 @@ class OptionError(InputError):
     """An option's value is wrong. That is a usage error even where it shows while data load."""
 
 
+class UnclearError(InputError):
+    """A file can't be read until the user says how. For a data set, `option` does that."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class DataError(InputError):
     """A benchmark's data can't be loaded. It fails, and any other benchmarks still run."""
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, UnclearError
 
 MEGABYTE = 1 << 20
 
@@ -35,21 +35,22 @@ def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
         raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
 
 
-def decode(data: bytes, place: object) -> str:
-    """Turn UTF-8, UTF-16 or UTF-32, with or without a BOM, into text."""
+def decode(data: bytes, place: object, encoding: str = "") -> str:
+    """Without an `encoding`, take UTF-8, UTF-16 or UTF-32, with or without a BOM."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{place}, line {line}: the encoding is not UTF-8 or UTF-16 "
-            f"(byte 0x{error.object[error.start]:02X}). Save the file as UTF-8."
+        raise UnclearError(
+            f"{place}, line {line}: the encoding is not {encoding or 'UTF-8 or UTF-16'} "
+            f"(byte 0x{error.object[error.start]:02X}). Save the file as UTF-8.",
+            "encoding=NAME, such as cp1252, gbk or shift_jis",
         ) from None
 
 
-def read_text(path: Path, limit: int = 256 * MEGABYTE) -> str:
+def read_text(path: Path, limit: int = 256 * MEGABYTE, encoding: str = "") -> str:
     """Read a text file. Line ends stay as they are."""
-    return decode(read_bytes(path, limit), path)
+    return decode(read_bytes(path, limit), path, encoding)
 
 
 def parse_json(text: str, place: object) -> Any:

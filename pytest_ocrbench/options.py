@@ -74,6 +74,15 @@ class Options:
             raise self.refuse(key, f"name at least one of {', '.join(known)}.")
         return [name for name in known if name in chosen]
 
+    def encoding(self, key: str) -> str:
+        """Return the name of a text encoding, or "" for none."""
+        try:
+            if name := self.text(key).strip():
+                b"\0\0\0\0".decode(name)
+        except (LookupError, ValueError):
+            raise self.refuse(key, "expected an encoding, such as cp1252 or gbk.") from None
+        return name
+
     def names(self, key: str) -> list[str]:
         return [name.strip() for name in self.text(key).split(",") if name.strip()]
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -30,8 +32,10 @@ def read_answers(path: Path, ids: Iterable[str]) -> dict[str, Prediction]:
 
 def is_answer(file: Path, folder: Path, sample: str) -> bool:
     """Tell whether a sample's stored answer would be read from this very file."""
-    found = _find(folder, sample) or _find(folder, sample.rpartition("/")[0])
-    return found is not None and found.samefile(file)
+    with suppress(InputError):
+        found = _find(folder, sample) or _find(folder, sample.rpartition("/")[0])
+        return found is not None and found.samefile(file)
+    return False
 
 
 def _from_folder(folder: Path, ids: Iterable[str]) -> dict[str, Prediction]:
@@ -71,9 +75,18 @@ def _find(folder: Path, sample: str) -> Path | None:
     relative = Path(sample)
     if not sample or relative.anchor or ".." in relative.parts:
         return None
-    paths = (f"{folder}/{sample}{suffix}" for suffix in (*_PLAIN, *_MARKUP))
-    # Unlike Path.is_file, this doesn't raise for a name that is too long.
-    return next(map(Path, filter(os.path.isfile, paths)), None)
+    # Unlike pathlib's, these functions don't raise for a name that is too long.
+    suffixes = (*_PLAIN, *_MARKUP)
+    if found := next(filter(os.path.isfile, (f"{folder}/{sample}{s}" for s in suffixes)), None):
+        return Path(found)
+    if not os.path.isdir(home := folder / sample):  # noqa: PTH112
+        return None
+    # Converters such as marker and MinerU write NAME/NAME.md, or NAME/auto/NAME.md.
+    name = glob.escape(relative.name)
+    nested = [path for s in _PLAIN for depth in ("", "*/") for path in home.glob(depth + name + s)]
+    if len({path.parent for path in nested}) > 1:
+        raise InputError(f"{listed(map(str, sorted(nested)))} could each be the answer. Keep one.")
+    return next(iter(nested), None)
 
 
 def _from_table(path: Path, wanted: Collection[str]) -> dict[str, Prediction]:

@@ -42,6 +42,8 @@ class Transcript:
     """The image's name or path, where the file gives one."""
     warning: str = ""
     """A doubt to show the user. Pages with the same words are listed together."""
+    is_layout_only: bool = False
+    """The file describes the page, and finds no line of text on it."""
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,12 @@ class ParquetSet:
 
         return [row for rows in self.source.each("files", read, list(by_file)) for row in rows]
 
+    def stored_paths(self, file: str, image: str) -> list[str]:
+        """Read the paths of the hub's image feature, without the bytes beside them."""
+        with self._open(file) as table:
+            cells = table.read([f"{image}.path"], use_threads=False).column(0).to_pylist()
+        return [(cell or {}).get("path") or "" for cell in cells]
+
     def _refer(self, group: RowGroup, column: str, row: int, base64: bool) -> ImageRef:
         if not self.source.remote:
             path = str(self.source.path(group.file))

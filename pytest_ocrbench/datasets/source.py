@@ -21,6 +21,23 @@ R = TypeVar("R")
 
 _THREADS = 8
 
+PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
+IMAGE_SUFFIXES = (
+    *PAGED_SUFFIXES,
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".j2k", ".webp", ".avif"),
+    *(".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
+    # These can't be decoded. Known as images, they get an error instead of being passed over.
+    *(".heic", ".heif", ".jxl", ".djvu"),
+)
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_paged(name: str) -> bool:
+    return name.lower().endswith(PAGED_SUFFIXES)
+
 
 class DataFiles(ABC):
     """Files are named by their path from the top of the data set, with "/"."""

@@ -20,6 +20,7 @@ from pytest_ocrbench.models.sizing import fit, size_bounds
 from pytest_ocrbench.records import Box, Prediction, Span, Task
 from pytest_ocrbench.scoring.layout import as_records, lay_out, reading_order
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
+from pytest_ocrbench.scoring.unspaced import close_up
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -112,7 +113,8 @@ def _point_at(reading: Reading, request: Request) -> str:
     match request.pointer:
         case (x1, y1, x2, y2):
             parts = reading.words or reading.lines
-            return " ".join(part.text for part in parts if _centred_in(part.box, (x1, y1, x2, y2)))
+            inside = (part.text for part in parts if _centred_in(part.box, (x1, y1, x2, y2)))
+            return close_up(" ".join(inside))
         case (x, y):
             nearest = min(reading.lines, key=lambda line: _distance(line.box, x, y), default=None)
             return nearest.text if nearest else ""

@@ -54,6 +54,11 @@ _POSITION = re.compile(rf"<\|det\|>(?:{_BOXES})?(?:<\|/det\|>|\Z)\n?")
 _WITHOUT_TAGS = re.compile(r"^[a-z_]{1,30}+\[\[\d{1,4}, ?\d[\d, \[\]]*+$\n?", re.MULTILINE)
 _LEFT_OVER = re.compile(r"<\|/?(?:ref|det|grounding)\|>|</?center>|<｜end▁of▁sentence｜>")
 
+_NANONETS_TAG = re.compile(r"</?(?:page_number|watermark|signature)>")
+_ESCAPED_TAG = re.compile(r"&lt;(/?(?:page_number|watermark|signature|img))&gt;")
+_DESCRIPTION = re.compile(r"<img>(?:(?>(?:(?!</?img>).)*)</img>|[^\n]*+)", re.DOTALL)
+_PAGE_NUMBER = re.compile(r"<page_number>[^<>\n]*+</page_number>")
+
 
 def markdown(answer: str, form: Form = "text") -> str:
     if form != "text":
@@ -77,6 +82,14 @@ def deepseek(answer: str, form: Form = "text") -> str:
     """Markdown with a label and a box above each block, even where a server dropped their tags."""
     page = _WITHOUT_TAGS.sub("", _POSITION.sub("", _LABEL.sub("", answer)))
     return markdown(_LEFT_OVER.sub("", page).strip(), form)
+
+
+def nanonets(answer: str, form: Form = "text") -> str:
+    """Markdown with tags around page numbers, watermarks, signatures and what a picture shows."""
+    page = _DESCRIPTION.sub("", _ESCAPED_TAG.sub(r"<\1>", answer))
+    if form == "markdown-body":
+        page = _PAGE_NUMBER.sub("", page)
+    return markdown(_NANONETS_TAG.sub("", page).strip(), form)
 
 
 def otsl(answer: str, form: Form = "text") -> str:

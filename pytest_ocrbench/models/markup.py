@@ -8,7 +8,7 @@ from typing import get_args
 
 from pytest_ocrbench.models.chandra import chandra
 from pytest_ocrbench.models.doctags import doctags
-from pytest_ocrbench.models.markdown import deepseek, markdown, olmocr, otsl
+from pytest_ocrbench.models.markdown import deepseek, markdown, nanonets, olmocr, otsl
 from pytest_ocrbench.models.reasoning import CLOSING
 from pytest_ocrbench.records import Form, Prediction
 
@@ -27,6 +27,7 @@ MARKUPS = {
     "markdown": Markup(markdown),
     "olmocr": Markup(olmocr),
     "deepseek": Markup(deepseek, in_special_tokens=True),
+    "nanonets": Markup(nanonets),
     "otsl": Markup(otsl, in_special_tokens=True),
     "chandra": Markup(chandra),
 }

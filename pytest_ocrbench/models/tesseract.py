@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -19,6 +20,7 @@ from pytest_ocrbench.models.base import Identity, Spec
 from pytest_ocrbench.models.engine import LINE_TASKS, PARAGRAPH_TASKS, Engine, Reading, check_spec
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Box, Span, Task
+from pytest_ocrbench.scoring.unspaced import close_up, has_no_words
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -28,6 +30,9 @@ _MODES = ("1", *map(str, range(3, 14)))
 # Tesseract ignores a file's resolution outside this range, and estimates its own.
 _CREDIBLE_DPI = range(70, 2401)
 _PAGE_SECONDS = 600
+# Tesseract cuts these into words like any other script, and puts spaces between them.
+# Only some of their models turn that off, and only as the first language.
+_UNSPACED = re.compile(r"(?i)(script/)?(chi|jpn|han[st]|jap|tha|lao|khm|mya|bod|dzo|tib)")
 
 
 class Tesseract(Engine):
@@ -79,6 +84,8 @@ class Tesseract(Engine):
         if (dpi := round(float(image.info.get("dpi", (0, 0))[1]))) in _CREDIBLE_DPI:
             arguments += ["--dpi", str(dpi)]
         arguments += ["-c", "tessedit_create_txt=1", "-c", "tessedit_create_tsv=1"]
+        if "spaces" in self._settings:
+            arguments += ["-c", "preserve_interword_spaces=1"]
         with tempfile.TemporaryDirectory(prefix="ocrbench-tesseract-") as folder:
             page = Path(folder, "page.ppm")
             image.save(page)
@@ -91,7 +98,8 @@ def _settings(options: Options) -> dict[str, str]:
     languages = re.findall(r"[^\s+,]+", options.text("lang", "eng"))
     if not languages:
         raise options.refuse("lang", "name a language, such as eng.")
-    return {"lang": "+".join(languages), "psm": options.choice("psm", _MODES, "3")}
+    settings = {"lang": "+".join(languages), "psm": options.choice("psm", _MODES, "3")}
+    return settings | ({"spaces": "as printed"} if any(map(_UNSPACED.match, languages)) else {})
 
 
 def _run(*arguments: str) -> str:
@@ -122,7 +130,15 @@ def _reading(text: str, table: str) -> Reading:
             for depth in (2, 3, 4):
                 words[tuple(place[:depth])].append(word.strip())
 
-    def spans(depth: int) -> list[Span]:
-        return [Span(" ".join(words[key]), boxes[key]) for key in words if len(key) == depth]
+    def joined(some: list[str]) -> str:
+        """The table cuts Thai into letters, and only the text shows which of them touch."""
+        rest = (
+            b if has_no_words(a[-1] + b[0]) and a + b in text else f" {b}"
+            for a, b in pairwise(some)
+        )
+        return close_up("".join([some[0], *rest]))
 
-    return Reading(text, lines=spans(3), paragraphs=spans(2), words=spans(4))
+    def spans(depth: int) -> list[Span]:
+        return [Span(joined(words[key]), boxes[key]) for key in words if len(key) == depth]
+
+    return Reading(close_up(text), lines=spans(3), paragraphs=spans(2), words=spans(4))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from typing import Literal
 
+import regex
+
 from pytest_ocrbench.errors import OptionError, unknown
 from pytest_ocrbench.scoring.unspaced import join_unspaced_lines
 
@@ -19,6 +21,8 @@ _BROKEN_WORD = re.compile(rf"(?<=[^\s\d]{{2}})[{HYPHENS}][ \t]*+(?:\r\n?|\n)[ \t
 # Without these, 12.50 would become 1250, and 10² 102.
 _BETWEEN_DIGITS = re.compile(r"(?<=\d)((?:[^\w\s]|[_\u0640])++)(?=\d)")
 _RAISED_AFTER_A_DIGIT = re.compile(r"(?<=\d)([²³¹¼½¾⁰⁴-⁹₀-₉⅐-⅞①-⑳]++)")
+# Some vowel signs of Indic scripts and Thai take up space, and Thai's even count as letters.
+_MARKS = regex.compile(r"[\p{M}\p{Cf}\p{Indic_Syllabic_Category=Vowel_Dependent}\u0640]")
 _MANY_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){32,}+")
 
 
@@ -38,10 +42,8 @@ def collapse_whitespace(text: str) -> str:
 
 
 def strip_marks(text: str) -> str:
-    """Remove combining marks, format characters and tatweel, from composed letters too."""
-    decomposed = unicode_form("NFD", text).replace("\u0640", "")
-    kept = (c for c in decomposed if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
-    return unicode_form("NFC", "".join(kept))
+    """Remove accents, vowel signs, format characters and tatweel, from composed letters too."""
+    return unicode_form("NFC", _MARKS.sub("", unicode_form("NFD", text)))
 
 
 def _strip_punctuation(text: str) -> str:
@@ -80,6 +82,7 @@ STEPS: dict[str, Callable[[str], str]] = {
     "unspaced": join_unspaced_lines,
     "whitespace": collapse_whitespace,
 }
+LINE_END_STEPS = ("hyphens", "unspaced")
 
 
 def pick_steps(normalize: str | Iterable[str] | None, default: Iterable[str] = ()) -> list[str]:

@@ -17,6 +17,8 @@ _CLOSE = regex.compile(rf"(?!\d\d)(?:{_OWN}{_OWN}|{_OWN}{_SHARED}|{_SHARED}{_OWN
 _RUN = regex.compile(rf"[{UNSPACED}]+")
 _LETTER = regex.compile(rf"[{UNSPACED}]\p{{M}}*+")
 _GAP = regex.compile(rf"(?<={_OWN}|{_SHARED})\s++(?=\S)")
+_CJK = r"[\p{Han}\u3001-\u30ff\uff01-\uff0f\uff1a-\uff1f“”‘’…]"
+_SPACE_IN_CJK = regex.compile(rf"(?<={_CJK})(?<![“”‘’…](?= +[“”‘’…])) ++(?={_CJK})")
 
 
 def join_unspaced_lines(text: str) -> str:
@@ -48,6 +50,11 @@ def _gaps(text: str) -> set[tuple[str, bool]]:
 
 def _around(gap: regex.Match[str]) -> str:
     return str(gap.string[gap.start() - 1] + gap.string[gap.end()])
+
+
+def close_up(text: str) -> str:
+    """Drop the spaces inside Chinese and Japanese, for an engine that cuts any text into words."""
+    return text if text.isascii() else str(_SPACE_IN_CJK.sub("", text))
 
 
 def on_one_line(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_ocrbench.datasets.check_files import PlacedCheck, read_checks
 from pytest_ocrbench.datasets.own.names import sample_id
+from pytest_ocrbench.datasets.own.reading import NO_TRUTH
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.records import Sample
@@ -29,16 +30,23 @@ def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
         _refuse_what_cannot_fail(check)
         rules[pages.find(check).id].append(check.rule)
 
-    notes = list(benchmark.notes)
-    if idle := [sample.id for sample in benchmark.untranscribed if sample.id not in rules]:
-        count = counted(len(idle), "page")
-        notes.append(f"Left out, no ground truth and no check for {count}: {listed(idle, 20)}.")
+    notes, gaps = list(benchmark.notes), list(benchmark.gaps)
+    idle = [sample for sample in benchmark.untranscribed if sample.id not in rules]
+    # To check some pages of a PDF is to choose among them.
+    checked = {s.image.path for s in benchmark.untranscribed if s.image and s.id in rules}
+    lost = [s.id for s in idle if s.image and s.image.path not in checked]
+    if lost and "untranscribed" not in setup.options:
+        gaps.append(f"{NO_TRUTH}, and no check: {listed(lost, 20)}")
+    elif idle:
+        count, names = counted(len(idle), "page"), listed((sample.id for sample in idle), 20)
+        notes.append(f"Left out, no ground truth and no check for {count}: {names}.")
     samples = [*benchmark.samples, *(s for s in benchmark.untranscribed if s.id in rules)]
     return replace(
         benchmark,
         samples=[replace(sample, checks=rules.get(sample.id, ())) for sample in samples],
         metrics=[*benchmark.metrics, CHECKS],
         notes=notes,
+        gaps=gaps,
     )
 
 

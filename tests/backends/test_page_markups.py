@@ -137,3 +137,13 @@ def test_a_stored_answer_converts_again_as_a_fresh_one_would(markup, words, form
 )
 def test_no_word_is_lost(markup, words, form):
     assert MARKUPS[markup].convert(" ".join(words), form).split() == words
+
+
+def test_nanonets_tags_are_markup_and_its_descriptions_are_no_text():
+    page = (
+        "# Deed\n<watermark>COPY</watermark>\n<img>A seal,\nred</img>\n"
+        "<signature>A. Ito</signature>\n&lt;page_number&gt;4&lt;/page_number&gt;\n<img>cut of"
+    )
+    convert = MARKUPS["nanonets"].convert
+    assert convert(page, "text") == "Deed\nCOPY\nA. Ito\n4"
+    assert convert(page, "markdown-body") == "# Deed\nCOPY\n\nA. Ito"

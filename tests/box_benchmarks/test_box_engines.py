@@ -11,7 +11,7 @@ from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
 from pytest_ocrbench.models.engine import Engine, Reading
 from pytest_ocrbench.models.rapid import Rapid
-from pytest_ocrbench.models.tesseract import Tesseract
+from pytest_ocrbench.models.tesseract import Tesseract, _reading
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Span
 from pytest_ocrbench.scoring.boxes import match_boxes
@@ -124,3 +124,19 @@ def test_a_missing_engine_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"\[rapidocr\]"):
         Rapid.identify(spec(), None)
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "line"),
+    [
+        ("今天 天 气 ， 共 12 人 OK", "今天 天 气 ， 共 12 人 OK", "今天天气，共 12 人 OK"),
+        ("ดีมาก เรา", "ด ี ม า ก เร า", "ดีมาก เรา"),
+        ("“a” “b” 한 글", "“a” “b” 한 글", "“a” “b” 한 글"),
+    ],
+)
+def test_tesseract_adds_no_space_to_a_script_that_has_none(text, words, line):
+    rows = ["4\t1\t1\t1\t1\t0", "3\t1\t1\t1\t0\t0"]
+    table = [f"{row}\t0\t0\t9\t9\t-1\t" for row in rows]
+    table += [f"5\t1\t1\t1\t1\t{n}\t0\t0\t9\t9\t90\t{w}" for n, w in enumerate(words.split(), 1)]
+    reading = _reading(text, "\n".join(["header", *table]))
+    assert (reading.text, [span.text for span in reading.lines]) == (line, [line])

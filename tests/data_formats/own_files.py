@@ -49,6 +49,11 @@ def texts(path, **options):
     return {page.id: page.text for page in read(path, **options).pages}
 
 
+def lost(dataset):
+    """Return the names in each of its gaps."""
+    return [gap.rpartition(": ")[2] for gap in dataset.gaps]
+
+
 def load(path, **options):
     return OWN.load(Setup("own", path, Options(options)))
 

@@ -53,7 +53,7 @@ def test_a_right_answer_passes_with_no_error(case, name, samples, words):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("boxes-as-text", ["box labels and no transcription", "labels/val/p.txt"]),
+        ("boxes-as-text", ["box labels or a page's text", "labels/val/p.txt", "truth=text"]),
         ("json-object-labels", ["labels.json", "MMOCR's layout", "Write a JSON Lines file"]),
     ],
 )
@@ -61,6 +61,39 @@ def test_what_is_not_read_is_refused_by_name(case, name, words):
     done = case(name, "--ocr-data=data", REPLAY)
     assert done.ret == 4
     assert all(word in done.output for word in words)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "samples", "words"),
+    [
+        ("donut-gt-parse", "data", 2, []),
+        ("boxes-out-of-order", "data", 1, []),
+        ("list-in-cell", "data=data/export.csv", 2, []),
+        ("trailing-comma-lost", "data", 3, []),
+        ("easyocr-labels", "data", 2, []),
+        ("headerless-csv", "data", 3, []),
+        ("label-list-separator", "data", 2, []),
+        ("replay-engine-folders", "data", 2, ["--ocr-model=replay:out"]),
+        ("model-tags", "data", 1, ["--ocr-model-option=markup=nanonets"]),
+    ],
+)
+def test_an_ordinary_file_loads_with_no_option(case, name, data, samples, words):
+    done = case(name, f"--ocr-data={data}", "--ocr-model=replay:answers", *words)
+    assert [one["scores"]["cer"] for one in done.samples("data").values()] == [0] * samples
+    assert done.run["verdict"] == "pass"
+
+
+def test_a_model_is_never_compared_with_its_own_answers(case):
+    answers = "--ocr-model=replay:answers"
+    done = case("inference-result-as-gold", "--ocr-data=data=data/result.jsonl", answers)
+    assert [one["gold"] for one in done.samples("data").values()] == ["GATE 4", "Total 7.50"]
+    assert done.run["verdict"] == "fail"
+
+    done = case("rival-gold-column", "--ocr-data=data=data/sheet.csv", answers)
+    assert done.ret == 4
+    assert all(word in done.output for word in ('"text"', '"ground_truth"', "text_column"))
+    chosen = "--ocr-option=text_column=ground_truth"
+    assert case("rival-gold-column", "--ocr-data=data=data/sheet.csv", answers, chosen).ret == 1
 
 
 def test_a_manifests_images_are_found_in_a_folder_beside_it(case):

@@ -10,6 +10,7 @@ from own_files import (
     hocr,
     hocr_line,
     load,
+    lost,
     page_xml,
     read,
     region,
@@ -72,10 +73,7 @@ def test_like_named_pages_never_take_each_others_text(tmp_path, image, truth):
     assert {page.id: page.text for page in dataset.pages} == {
         image.format(work, 1)[:-4]: f"{work}1" for work in "ab"
     }
-    assert dataset.notes == [
-        f"Left out, no image for 1 file: {truth.format('a', 2)}.",
-        f"Left out, no ground truth for 1 image: {image.format('b', 2)}.",
-    ]
+    assert lost(dataset) == [truth.format("a", 2), image.format("b", 2)]
 
 
 @pytest.mark.parametrize(
@@ -95,12 +93,8 @@ def test_litter_is_ignored_and_everything_else_is_named(tmp_path):
     files |= {"b.png": PNG, "b.xml": "<TEI/>", "c.txt": b"\xff", "d.png": PNG, "d.txt": "\n"}
     dataset = read(write(tmp_path, files))
     assert [(page.id, page.text) for page in dataset.pages] == [("a", "a"), ("d", "")]
-    assert dataset.notes == [
-        "Not used, no known format in 1 file: b.xml.",
-        "Left out, no image for 1 file: c.txt.",
-        "Left out, no ground truth for 1 image: b.png.",
-        "Scored as blank, the ground truth is empty on 1 page: d.",
-    ]
+    assert dataset.notes == ["Scored as blank, the ground truth is empty on 1 page: d."]
+    assert lost(dataset) == ["c.txt", "b.png"]
 
 
 @pytest.mark.parametrize(
@@ -109,23 +103,22 @@ def test_litter_is_ignored_and_everything_else_is_named(tmp_path):
         (["a.png", "a.jpg", "a.txt"], r"a.jpg, a.png\), which would duplicate"),
         (["x/a.png", "y/a.png", "a.txt"], "several images"),
         (["img/a.png", "one/a.txt", "two/a.txt"], "both one/a.txt and two/a.txt"),
-        (["a.png"], "no image with ground truth was found. Left out, no ground truth for 1 image"),
+        (["a.png"], "no image with ground truth was found. A page has no ground truth .*: a.png"),
         (["notes.docx"], "no image with ground truth"),
     ],
 )
 def test_what_is_ambiguous_or_empty_is_an_error(tmp_path, names, message):
     with pytest.raises(InputError, match=message):
-        read(write(tmp_path / "set", dict.fromkeys(names, "x")))
+        read(write(tmp_path / "set", {name: name for name in names}))
 
 
 def test_the_kind_of_ground_truth_is_stated_and_can_be_chosen(tmp_path):
     files = {"a.png": PNG, "a.gt.txt": "gt", "a.txt": "ocr", "page/a.xml": simple_page("page")}
     dataset = read(write(tmp_path, files))
     assert (dataset.pages[0].text, dataset.settings) == ("gt", {"truth": "text"})
-    assert 'of the kind "text", not "page" (--ocr-option truth=page' in dataset.notes[0]
-    assert dataset.notes[1].endswith("1 file: a.txt.")
-    assert texts(tmp_path, truth="PAGE") == texts(tmp_path, tasks="lines") == {"a": "page"}
-    with pytest.raises(InputError, match="no alto ground truth for 1 image"):
+    assert dataset.notes[0].endswith("2 files: a.txt, page/a.xml.")
+    assert texts(tmp_path, truth="PAGE") == {"a": "page"}
+    with pytest.raises(InputError, match="no image with ground truth"):
         read(tmp_path, truth="alto")
     with pytest.raises(InputError, match='Did you mean "page"'):
         read(tmp_path, truth="pagexml")
@@ -133,7 +126,7 @@ def test_the_kind_of_ground_truth_is_stated_and_can_be_chosen(tmp_path):
 
 @pytest.mark.parametrize(
     ("truth", "output"),
-    [("a.xml", "ocr/a.txt"), ("a.gt.xml", "a.txt"), ("GT-PAGE/a.xml", "a.txt")],
+    [("a.gt.xml", "a.txt"), ("GT-PAGE/a.xml", "a.txt")],
 )
 def test_an_engines_output_does_not_pass_for_the_ground_truth(tmp_path, truth, output):
     write(tmp_path, {"a.png": PNG, truth: simple_page("truth"), output: "output"})
@@ -147,10 +140,11 @@ def test_an_engines_output_does_not_fill_blank_or_untranscribed_pages(tmp_path, 
     assert texts(tmp_path, **options) == {"a": ""}
 
 
-def test_a_page_of_numbers_that_looks_like_boxes_is_pointed_out(tmp_path):
+def test_a_page_of_numbers_that_looks_like_boxes_is_refused(tmp_path):
     numbers = "10, 11, 12, 13, 14, 15, 16, 17, 18"
     write(tmp_path, {"a.png": PNG, "a.txt": numbers, "b.png": PNG, "b.txt": "b"})
-    assert read(tmp_path).notes[0].endswith("truth=text chooses): 1 file: a.txt.")
+    with pytest.raises(InputError, match=r"a\.txt: .* box labels or a page's text.*truth=text"):
+        read(tmp_path)
     assert texts(tmp_path, truth="text") == {"a": numbers, "b": "b"}
 
 
@@ -199,7 +193,7 @@ def test_page_counts_must_agree(tmp_path, truth):
 def test_a_page_of_a_document_without_text_is_named(tmp_path):
     dataset = read(write(tmp_path, {"doc.pdf": book("PDF", 0, 255), "doc_2.txt": "two"}))
     assert [page.image.page for page in dataset.pages] == [1]
-    assert dataset.notes == ["Left out, no ground truth for 1 page: doc/1."]
+    assert lost(dataset) == ["doc/1"]
 
 
 def test_one_hocr_file_for_many_images(tmp_path):

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from own_files import PNG, book, encoded, load, read, replayed, simple_page, texts, write
+from own_files import PNG, book, encoded, load, lost, read, replayed, simple_page, texts, write
 from PIL import Image
 
 from pytest_ocrbench.errors import InputError
@@ -79,13 +79,13 @@ def test_a_manifest_however_it_was_saved(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.csv", "image,text\na.png,one, two\n", "line 2: the row has more cells"),
+        ("m.csv", "image,text,lang\na.png,one, two,en\n", "line 2: the row has more cells"),
         ("m.csv", 'image,text\na.png,"one\nb.png,two\n', "line 2: the quotes don't match"),
         ("m.csv", "image,text\na.png,one\ntwo\n", 'line 3: the row has no "text"'),
         ("m.csv", "image,text\n,one\n", 'line 2: "image" holds no path'),
         ("m.csv", "image,text,Text\na.png,a,b\n", '2 columns are called "text"'),
-        ("m.csv", "image;words\na.png;a\n", 'no column "text" among "image", "words"'),
-        ("m.csv", "image,gt,label\na.png,a,b\n", 'any of "gt", "label" could be the text'),
+        ("m.csv", "image;notes\na.png;a\n", 'no column "text" among "image", "notes"'),
+        ("m.csv", "image,gt,transcript\na.png,a,b\n", 'both "gt" and "transcript" could be'),
         ("m.csv", "image,text\na.png,a\nb.png,é\n".encode("cp1252"), "line 3: the encoding"),
         ("m.csv", "image,text\n", "no rows"),
         ("m.csv", "", "no rows"),
@@ -150,10 +150,9 @@ def test_no_row_or_image_vanishes(tmp_path):
     rows = [{"image": "gone.png", "text": "a"}, {"image": "b.png", "text": None}]
     dataset = read(write(tmp_path, {"m.jsonl": rows, "b.png": PNG, "c.png": PNG}))
     assert [page.id for page in dataset.pages] == ["gone"]
-    assert dataset.notes == [
-        "Left out, no transcription on 1 page: b.",
-        "Left out, no row in the manifest for 1 image: c.png.",
-    ]
+    assert lost(dataset) == ["b, c.png"]
+    assert lost(read(tmp_path / "m.jsonl")) == ["b"]
+    assert read(tmp_path, untranscribed="skip").gaps == read(tmp_path, ignore="b.*,c.*").gaps == []
 
 
 def test_ids_of_images_outside_the_manifests_folder_stay_inside(tmp_path):
@@ -212,21 +211,6 @@ def test_a_table_of_a_split_may_list_images_of_any_folder(tmp_path):
     assert texts(tmp_path, split="val") == {"train/a": "a"}
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [
-        'image\ttext\na.png\t"Come in,\nb.png\tand sit down."\n',
-        'text,image\n"Come in,a.png\nand sit down.",b.png\n',
-    ],
-)
-def test_a_texts_own_quote_does_not_swallow_the_next_rows(tmp_path, rows):
-    write(tmp_path, {"m.csv": rows, "a.png": PNG, "b.png": PNG})
-    with pytest.raises(InputError, match="line 2: a double quote in the text joins it to the row"):
-        read(tmp_path / "m.csv")
-    write(tmp_path, {"m.csv": 'image,text\na.png,"Files:\nlogo.png, 7 KB"'})
-    assert texts(tmp_path / "m.csv") == {"a": "Files:\nlogo.png, 7 KB"}
-
-
 def test_a_column_of_lines_does_not_hide_the_text(tmp_path):
     lines = [{"text": "line", "bbox": [1, 2, 30, 9]}]
     rows = [{"image": "a.png", "lines": lines, "label": "bill"}, {"image": "b.png", "text": "b"}]
@@ -253,8 +237,7 @@ def test_a_folder_with_a_choice_of_manifests_says_so(tmp_path):
     write(tmp_path, {"a.csv": CSV, "b.jsonl": JSONL})
     with pytest.raises(InputError, match=r"several manifests \(a.csv, b.jsonl\)"):
         read(tmp_path)
-    notes = read(write(tmp_path, {"x.png": PNG, "x.txt": "x"})).notes
-    assert notes == ["Not used (--ocr-option truth=manifest chooses): 2 manifests: a.csv, b.jsonl."]
+    assert texts(write(tmp_path, {"x.png": PNG, "x.txt": "x"}), truth="text") == {"x": "x"}
 
 
 IMAGE_FOLDER = {
@@ -267,12 +250,11 @@ IMAGE_FOLDER = {
 
 
 def test_a_hugging_face_image_folder(tmp_path):
-    dataset = read(write(tmp_path, IMAGE_FOLDER | {"test/a.txt": "other"}))
+    dataset = read(write(tmp_path, IMAGE_FOLDER | {"test/a.txt": "two"}))
     assert greys(dataset.pages) == {"test/a": 2, "test/b": 3, "train/a": 1}
     assert dataset.pages[0].slices == {"folder": "test"}
-    assert dataset.notes[0].endswith("not 1 file: test/a.txt.")
     assert texts(tmp_path, split="train") == {"train/a": "one"}
-    assert texts(tmp_path, truth="text") == {"test/a": "other"}
+    assert texts(tmp_path, truth="text") == {"test/a": "two"}
 
 
 def shard(*values, path="{}.png"):

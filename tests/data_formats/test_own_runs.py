@@ -95,16 +95,11 @@ def test_a_damaged_image_fails_its_sample_and_the_run_goes_on(bench, pytester, w
     assert "lonely.png" in done.output
 
 
-@pytest.mark.parametrize(
-    ("answers", "verdict"), [("scans/ocr", "incomplete"), ("elsewhere", "pass")]
-)
-def test_answers_that_are_taken_for_the_ground_truth_cannot_pass(bench, pytester, answers, verdict):
-    write(pytester.path, {"scans/a.png": PNG, "scans/page/a.xml": simple_page("truth")})
-    write(pytester.path / answers, {"a.txt": "truth"})
-    pytester.makefile(".toml", thresholds="[scans.sample]\ncer.max = 0")
-    done = bench(f"--ocr-model=replay:{answers}", "--ocr-data=scans")
-    assert done.run["verdict"] == verdict
-    assert ("is also the stored answer" in done.output) == (verdict != "pass")
+def test_stored_answers_inside_the_data_are_not_its_ground_truth(bench, pytester):
+    files = {"a.png": PNG, "page/a.xml": simple_page("truth"), "ocr/a.txt": "tooth"}
+    write(pytester.path / "scans", files)
+    done = bench("--ocr-model=replay:scans/ocr", "--ocr-data=scans")
+    assert done.samples("scans")["a"]["gold"] == "truth"
 
 
 def test_a_format_is_found_through_its_entry_point(tmp_path, monkeypatch):
@@ -139,6 +134,7 @@ def test_real_sets_are_read_from_their_top_folder(name, truth, pages, boxed, not
     with_boxes = [page for page in dataset.pages if page.lines]
     assert dataset.settings == {"truth": truth}
     assert (len(dataset.pages), len(with_boxes), len(dataset.notes)) == (pages, boxed, notes)
+    assert dataset.gaps == []
     for page in with_boxes:
         assert page.text.split() == " ".join(line.text for line in page.lines).split()
 

@@ -177,6 +177,27 @@ def test_no_normalisation_joins_digits(number, steps):
     assert re.findall(r"\d+", scorer.normalised(f"Sum: {number}.")) == re.findall(r"\d+", number)
 
 
+@pytest.mark.parametrize("normalize", [None, "hyphens"])
+@given(
+    st.lists(st.sampled_from(["Bahn", "hof", "今天", "ไม่", " ", "\n", "\n\n", "a-\n", "b¬\n"])),
+    st.data(),
+)
+def test_both_scorers_treat_the_ends_of_lines_alike(normalize, pieces, data):
+    gold = "".join(pieces)
+    answer = "".join(data.draw(st.sampled_from([one, one.strip("-¬\n "), " "])) for one in pieces)
+    text, markdown = (
+        score(name, answer, gold, normalize=normalize) for name in ("text", "markdown")
+    )
+    assert text["cer"] == markdown["cer"]
+
+
+@pytest.mark.parametrize("word", ["कुल", "काल", "किल", "कोल", "কাল", "கோல", "กาล", "เกล", "กิล"])
+def test_the_step_marks_frees_every_vowel_sign(word):
+    consonants = "".join(c for c in word if c in "कलকলகலกล")
+    assert score("text", consonants, word, normalize="marks")["cer"] == 0
+    assert score("text", consonants, word)["cer"] > 0
+
+
 def test_other_punctuation_still_goes():
     assert Text("punctuation").normalised("Total: 12.50, (paid).") == "Total 12.50 paid"
 

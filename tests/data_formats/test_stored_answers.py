@@ -29,6 +29,13 @@ def test_an_unreadable_file_is_its_samples_error(tmp_path):
     assert "damaged" in found["c"].error
 
 
+def test_a_converters_folder_for_each_page(tmp_path):
+    files = ["a/a.md", "sub/b[1]/auto/b[1].md", "c/auto/c.md", "c/vlm/c.md", "d/other.md"]
+    found = read_answers(write(tmp_path, dict.fromkeys(files, "x")), ["a", "sub/b[1]", "c", "d"])
+    assert "could each be the answer" in found.pop("c").error
+    assert found == dict.fromkeys(["a", "sub/b[1]"], Prediction("x"))
+
+
 def test_ids_cannot_reach_outside_the_folder(tmp_path):
     write(tmp_path, {"outside.txt": "a\fb", "answers/sub/a.txt": "a", "answers.txt": "a\fb"})
     ids = ["../outside", "sub/../../outside", str(tmp_path / "outside"), "../outside/1", "1", "\0"]

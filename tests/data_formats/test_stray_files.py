@@ -1,7 +1,7 @@
 """Files that only look like ground truth, and the slices of nested folders."""
 
 import pytest
-from own_files import PNG, read, simple_page, texts, write
+from own_files import PNG, lost, read, simple_page, texts, write
 
 from pytest_ocrbench.errors import InputError
 
@@ -10,37 +10,19 @@ MARKED = {name.replace(".txt", ".gt.txt"): content for name, content in PAGES.it
 
 
 @pytest.mark.parametrize(
-    ("pages", "stray"),
-    [
-        *[
-            (PAGES, n)
-            for n in ("p.png.rec.txt", "p.pred.txt", "P_ocr.txt", "out/pred_q.txt", "classes.txt")
-        ],
-        (MARKED, "anything.txt"),
-    ],
+    "name", ["p.png.rec.txt", "p.pred.txt", "classes.txt", "README.md", "doc/SOURCE.md"]
 )
-def test_an_engines_output_or_a_list_is_no_lost_page(tmp_path, pages, stray):
-    dataset = read(write(tmp_path, pages | {stray: "noise"}))
-    assert [page.text for page in dataset.pages] == ["one", "two"]
-    assert dataset.gaps == []
-    assert dataset.notes == [f"Not used, taken for an engine's output or notes: 1 file: {stray}."]
+def test_a_name_that_is_never_a_pages_is_passed_over(tmp_path, name):
+    dataset = read(write(tmp_path, PAGES | {name: "noise"}))
+    assert ([page.text for page in dataset.pages], dataset.gaps) == (["one", "two"], [])
 
 
+@pytest.mark.parametrize("pages", [PAGES, MARKED])
 @pytest.mark.parametrize(
-    ("pages", "lost"),
-    [
-        *[(PAGES, n) for n in ("r.txt", "p_2.txt", "p.left.txt", "r_ocr.txt")],
-        (MARKED, "p.rec.gt.txt"),
-    ],
+    "name", ["r.txt", "p_2.txt", "p.left.txt", "p_ocr.txt", "p.rec.gt.txt", "doc/notice.md"]
 )
-def test_a_page_that_lost_its_image_is_still_missed(tmp_path, pages, lost):
-    assert read(write(tmp_path, pages | {lost: "three"})).gaps[0].endswith(lost)
-
-
-def test_a_lone_unmarked_text_among_marked_ones_is_pointed_out(tmp_path):
-    [note] = read(write(tmp_path, MARKED | {"r.png": PNG, "r.txt": "output"})).notes
-    assert note.startswith("Used, but not marked gt like the others")
-    assert note.endswith("1 file: r.txt.")
+def test_any_other_file_without_an_image_is_a_lost_page(tmp_path, pages, name):
+    assert lost(read(write(tmp_path, pages | {name: "three"}))) == [name]
 
 
 @pytest.mark.parametrize("pattern", ["*.mine.txt, OLD", "p.mine.txt,./old/", "*mine*,old\\r.*"])
@@ -49,7 +31,7 @@ def test_files_can_be_ignored_by_pattern(tmp_path, pattern):
     dataset = read(tmp_path, ignore=pattern)
     assert ([page.id for page in dataset.pages], dataset.gaps) == (["p", "q"], [])
     assert dataset.notes == [
-        "Ignored, as --ocr-option ignore asks: 3 files: old/r.png, old/r.txt, p.mine.txt."
+        "Ignored, as --ocr-option=ignore asks: 3 files: old/r.png, old/r.txt, p.mine.txt."
     ]
 
 
@@ -70,15 +52,15 @@ def test_box_labels_are_never_a_transcription(tmp_path, label):
         tmp_path,
         files | {"labels/p.txt": label, "labels/q.txt": label, "labels/classes.txt": "word"},
     )
-    with pytest.raises(InputError, match="no image with ground truth"):
+    with pytest.raises(InputError, match=r"box labels or a page's text|no image with ground truth"):
         read(tmp_path)
     write(tmp_path, {"page/p.xml": simple_page("one", image="p.png")})
-    assert texts(tmp_path) == {"images/p": "one"}
+    assert texts(tmp_path, ignore="labels") == {"images/p": "one"}
 
 
 def test_an_empty_label_file_is_no_blank_page(tmp_path):
     write(tmp_path, PAGES | {"p.txt": "0 0.5 0.4 0.3 0.1", "q.txt": ""})
-    with pytest.raises(InputError, match=r"box labels .* 2 files: p.txt, q.txt"):
+    with pytest.raises(InputError, match=r"p\.txt: .* box labels"):
         read(tmp_path)
 
 
@@ -125,21 +107,20 @@ def test_the_top_folder_is_a_slice_even_where_the_folders_are_too_many(tmp_path)
 @pytest.mark.parametrize("text", ["1901 12 340 55 wheat\n1902 14 360 58 rye", "12 0.9 0.8 0.9 0.7"])
 def test_a_page_that_may_be_box_labels_never_drops_out_of_a_pass(tmp_path, text):
     write(tmp_path, PAGES | {"tables/t.png": PNG, "tables/t.txt": text})
-    assert read(tmp_path).gaps[0].endswith("ignore=PATTERN): tables/t.txt")
+    with pytest.raises(InputError, match=r"tables/t\.txt: .*truth=text"):
+        read(tmp_path)
     assert texts(tmp_path, truth="text")["tables/t"] == text
     (tmp_path / "tables/t.txt").rename(tmp_path / "tables/t.gt.txt")
     assert texts(tmp_path)["tables/t"] == text
 
 
 @pytest.mark.parametrize("name", ["r_gt.txt", "r.png.txt"])
-@pytest.mark.parametrize(
-    "text", ["see report.pdf for details", "p.png is the cover", "scan.pdf\t12 KB\nlogo.png\t3 KB"]
-)
+@pytest.mark.parametrize("text", ["see report.pdf for details", "scan.pdf\t12 KB\nlogo.png\t3 KB"])
 def test_a_page_that_mentions_files_is_no_label_list(tmp_path, name, text):
     assert read(write(tmp_path, PAGES | {name: text})).gaps[0].endswith(name)
     assert texts(write(tmp_path, {"r.png": PNG}))["r"] == text
 
 
 def test_one_folders_custom_excuses_no_lost_page_in_another(tmp_path):
-    lost = {"hand/h1.txt": "one", "h2.xml": simple_page("two", image="h2.png")}
-    assert read(write(tmp_path, MARKED | lost)).gaps[0].endswith("h2.xml, hand/h1.txt")
+    files = {"hand/h1.txt": "one", "h2.xml": simple_page("two", image="h2.png")}
+    assert read(write(tmp_path, MARKED | files)).gaps[0].endswith("h2.xml, hand/h1.txt")

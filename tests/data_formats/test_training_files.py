@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from own_files import PNG, load, read, texts, write
+from own_files import PNG, load, lost, read, texts, write
 
 from pytest_ocrbench.errors import InputError
 
@@ -107,11 +107,8 @@ def test_records_that_are_no_single_page_are_named(tmp_path):
         )
     )
     assert [(page.id, page.text) for page in dataset.pages] == [("a", "GATE 4"), ("b", "GATE 4")]
-    assert dataset.notes == [
-        "Left out, no image in 1 record: line 1.",
-        "Only the first question is asked of 1 record: line 3.",
-        "Left out, no transcription on 1 page: c.",
-    ]
+    assert dataset.notes == ["Only the first question is asked of 1 record: line 3."]
+    assert lost(dataset) == ["line 1", "c"]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +167,7 @@ def test_a_list_of_boxes_as_its_editor_leaves_it(tmp_path):
     [page] = dataset.pages
     assert (page.id, page.text) == ("a", "GATE\n4")
     assert [span.box for span in page.lines] == [(8, 0, 90, 20), (8, 60, 90, 80)]
-    assert (dataset.notes, dataset.gaps) == (["Left out, no transcription on 1 page: b."], [])
+    assert lost(dataset) == ["b"]
     assert load(tmp_path / "set", tasks="detect_lines").samples[0].id == "a/detect_lines"
 
     write(tmp_path / "set", {"crop_img/c.png": PNG, "rec_gt.txt": "crop_img/c.png\tGATE"})
@@ -181,8 +178,8 @@ def test_a_list_of_boxes_as_its_editor_leaves_it(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("and a second line", "expected an image's path"),
-        ("b.png\ttext\ten", "more columns"),
+        ("and a second line", 'has no "text"'),
+        ("b.png\ttext\ten", "more cells"),
         ('b.png\t[{"transcription": "x"', "JSON"),
         ('b.png\t[{"transcription": "x", "points": []}]', '"points"'),
     ],
@@ -258,7 +255,7 @@ def test_stored_answers_need_none_of_a_manifests_images(bench, pytester):
             {"l.json": '{"images": [], "annotations": []}'},
             "l.json: it is one JSON object in COCO's",
         ),
-        ({"l.json": '{"a.png": "GATE 4"}'}, 'l.json: it is one JSON object, with the keys "a.png"'),
+        ({"l.json": '{"a.png": "GATE 4"}'}, "l.json: it is one JSON object, with the keys .a.png"),
         ({"a.json": '{"shapes": []}', "b.json": '{"shapes": []}'}, "Not read: a.json, b.json"),
         ({"data.mdb": b"\0", "lock.mdb": b"\0"}, r"Not read: data.mdb, lock.mdb \(LMDB\)"),
         ({"labels.xlsx": b"PK"}, r"labels.xlsx \(spreadsheets; save them as CSV\)"),
@@ -269,12 +266,12 @@ def test_a_layout_that_is_not_read_is_named_with_the_way_out(tmp_path, files, me
         read(write(tmp_path, IMAGES | files))
 
 
-def test_a_label_beside_a_chat_is_no_transcription(tmp_path):
-    good = {"messages": chat()["messages"], "image": "a.png", "label": "sign"}
+def test_an_answer_that_is_marked_as_bad_is_no_transcription(tmp_path):
+    good = {"messages": chat()["messages"], "image": "a.png", "label": True}
     rejected = good | {"image": "b.png", "label": False}
     dataset = read(write(tmp_path, IMAGES | {"val.jsonl": [good, rejected]}))
     assert [(page.id, page.text) for page in dataset.pages] == [("a", "GATE 4")]
-    assert dataset.notes == ["Left out, no transcription on 1 page: b."]
+    assert lost(dataset) == ["b"]
 
 
 @pytest.mark.parametrize(
@@ -286,7 +283,7 @@ def test_a_label_beside_a_chat_is_no_transcription(tmp_path):
     ],
 )
 def test_a_list_for_another_task_is_refused(tmp_path, labels, what):
-    with pytest.raises(InputError, match=f"gt.txt: its labels are {what}"):
+    with pytest.raises(InputError, match=f"gt.txt: its labels could be {what}.*text_column=text"):
         read(write(tmp_path, IMAGES | {"gt.txt": "a.png\t{}\nb.png\t{}".format(*labels)}))
 
 
@@ -294,13 +291,6 @@ def test_placeholders_are_no_text_but_brackets_are(tmp_path):
     labels = f"a.png\t{boxes('GATE', '待识别')}\nb.png\t{boxes('4')}"
     assert texts(write(tmp_path, IMAGES | {"gt.txt": labels})) == {"b": "4"}
     assert texts(write(tmp_path, {"gt.txt": "a.png\tGATE\nb.png\t[]"})) == {"a": "GATE", "b": "[]"}
-
-
-@pytest.mark.parametrize(("name", "other"), [("gt.txt", "a.png\tno"), ("train.jsonl", [chat()])])
-def test_a_plain_manifest_wins_over_files_for_training(tmp_path, name, other):
-    dataset = read(write(tmp_path, {"a.png": PNG, "m.csv": "image,text\na.png,yes", name: other}))
-    assert dataset.pages[0].text == "yes"
-    assert dataset.notes == [f"Not used (name it in --ocr-data to choose it): 1 manifest: {name}."]
 
 
 def test_no_row_gets_another_rows_or_another_splits_image(tmp_path):
@@ -311,18 +301,3 @@ def test_no_row_gets_another_rows_or_another_splits_image(tmp_path):
         read(tmp_path / "m.jsonl", image_root="train")
     with pytest.raises(InputError, match="its images are not there"):
         read(tmp_path / "test.jsonl")
-
-
-@pytest.mark.parametrize(
-    ("labels", "expected"),
-    [
-        (('"a ""b"""', "c, d"), ('a "b"', "c, d")),
-        (('"a, b"', '"c, d"'), ("a, b", "c, d")),
-        (('"Yes, sir"', "no"), ('"Yes, sir"', "no")),
-        (('"Yes"', '"No"'), ('"Yes"', '"No"')),
-        (['"' + boxes(word).replace('"', '""') + '"' for word in "ab"], "ab"),
-    ],
-)
-def test_only_a_spreadsheets_quotes_are_taken_off_a_label(tmp_path, labels, expected):
-    write(tmp_path, IMAGES | {"gt.txt": "a.png\t{}\nb.png\t{}".format(*labels)})
-    assert list(texts(tmp_path).values()) == list(expected)

@@ -136,9 +136,9 @@ def test_layout_without_transcription_and_stale_region_text_are_reported(tmp_pat
     dataset = read(write(tmp_path, files | {"b.xml": page_xml(region("r", line("new"), "old"))}))
     assert [page.id for page in dataset.pages] == ["b"]
     assert dataset.notes == [
-        "Left out, no transcription on 1 page: a.",
+        "Left out, the layout has no line of text on 1 page: a.",
         "A region's text differs from that of its lines, and the lines were used "
-        "(--ocr-option text_level=region chooses), on 1 page: b.",
+        "(--ocr-option=text_level=region chooses), on 1 page: b.",
     ]
 
 

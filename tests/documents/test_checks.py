@@ -17,8 +17,8 @@ EVERY_CHECK = "[scans.sample]\nchecks = { min = 1 }\n"
 
 @pytest.fixture
 def scans(pytester):
-    """Page a has a transcription, b has only a check, and c has neither."""
-    files = {f"scans/{name}.png": None for name in "abc"}
+    """Page a has a transcription, and b has only a check."""
+    files = {f"scans/{name}.png": None for name in "ab"}
     files |= {"scans/a.txt": BAKERY, "answers/a.txt": BAKERY, "answers/b.txt": "Thank you"}
     return write(
         pytester.path, files | {"checks.jsonl": [TOTAL, FOOTER], "thresholds.toml": EVERY_CHECK}
@@ -28,7 +28,6 @@ def scans(pytester):
 def test_a_page_is_one_test_whose_failure_lists_the_broken_checks(bench, scans, workers):
     done = bench(*RUN, workers, to="baseline.json")
     assert (done.run["verdict"], list(done.samples("scans"))) == ("pass", ["a", "b"])
-    assert "Left out, no ground truth and no check for 1 page: c." in done.output
 
     order = {"image": "a.png", "type": "order", "before": "Lane", "after": "Bakery"}
     write(
@@ -78,6 +77,12 @@ def test_no_answer_does_not_pass_by_lacking_a_footer(bench, scans, answer, flag)
     write(scans, {"answers/b.txt": answer})
     done = bench(*RUN)
     assert (done.run["verdict"], done.samples("scans")["b"]["flags"]) == ("incomplete", [flag])
+
+
+def test_a_page_with_neither_is_missed(bench, scans):
+    write(scans, {"scans/c.png": None})
+    assert bench(*RUN).run["reasons"][0].endswith("and no check: c")
+    assert bench(*RUN, "--ocr-option=untranscribed=skip").run["verdict"] == "pass"
 
 
 def test_an_accepted_run_gates_its_checks(bench, ocrbench, scans):

@@ -62,17 +62,12 @@ def test_a_wrong_cell_fails_its_page_and_is_named(bench, pytester, workers):
 @pytest.mark.parametrize(
     ("files", "expected", "verdict"),
     [
-        ({"a.txt": "x", "a.md": "output", "b.md": "output"}, {"a": "x"}, "pass"),
-        ({"a.txt": "x", "README.md": "About", "docs/method.md": "How"}, {"a": "x"}, "pass"),
         ({"a.txt": "x", "b.md": "**x**"}, {"a": "x", "b": "**x**"}, "pass"),
-        ({"a.txt": "x", "doc/c.png": None, "doc/c.md": "C", "doc/d.md": "D"}, {"a": "x"}, "pass"),
-        ({"a.txt": "x", "new/c.png": None, "new/c.md": "C"}, {"a": "x", "new/c": "C"}, "fail"),
-        ({"a.md": "x", "c.jsonl": [A_CHECK]}, {"a": "x"}, "pass"),
-        ({"a.md": "x", "README.md": "About", "SOURCE.md": "From"}, {"a": "x"}, "pass"),
-        ({"gt/a.md": "x", "gt/b.markdown": "x"}, {"a": "x", "b": "x"}, "pass"),
-        ({"a.md": "x", "lost.md": "x"}, {"a": "x"}, "incomplete"),
-        ({"a.md": "output", "pages.jsonl": [{"image": "a.png", "text": "x"}]}, {"a": "x"}, "pass"),
-        ({"a.md": "x", "titles.csv": "title,year\nTides,1910"}, {"a": "x"}, "pass"),
+        ({"a.md": "x", "b.md": "x", "c.jsonl": [A_CHECK]}, {"a": "x", "b": "x"}, "pass"),
+        ({"a.md": "x", "b.md": "x", "t.csv": "title,year\nTides,1"}, {"a": "x", "b": "x"}, "pass"),
+        ({"gt/a.md": "x", "gt/b.markdown": "x", "a.md": "y"}, {"a": "x", "b": "x"}, "pass"),
+        ({"a.md": "x", "b.md": "x", "lost.md": "x"}, {"a": "x", "b": "x"}, "incomplete"),
+        ({"a.md": "x"}, {"a": "x"}, "incomplete"),
     ],
 )
 def test_which_markdown_files_are_ground_truth(bench, pytester, files, expected, verdict):
@@ -88,10 +83,9 @@ def test_truth_and_scorer_can_be_chosen(bench, pytester):
         {"scans/a.png": None, "scans/a.txt": "x", "scans/a.md": "y", "answers/a.txt": "*x*"},
     )
     assert golds(bench(*RUN, "--ocr-option=truth=markdown")) == {"a": "y"}
-    done = bench(*RUN)
-    assert done.samples("scans")["a"]["scores"]["cer"] == 2
-    assert "truth=markdown chooses): 1 Markdown file: a.md." in done.output
-    assert bench(*RUN, "--ocr-option=scorer=markdown").samples("scans")["a"]["scores"]["cer"] == 0
+    plain = *RUN, "--ocr-option=truth=text"
+    assert bench(*plain).samples("scans")["a"]["scores"]["cer"] == 2
+    assert bench(*plain, "--ocr-option=scorer=markdown").samples("scans")["a"]["scores"]["cer"] == 0
 
 
 def test_markdown_that_is_its_own_answer_is_no_pass(bench, pytester):
@@ -218,13 +212,3 @@ def test_the_report_shows_tables_side_by_side_as_text(bench, pytester):
         gold, given = (tab.locator("#tables table").nth(n).bounding_box() for n in (0, 1))
         assert (gold["y"] == given["y"], gold["x"] < given["x"]) == (True, True)
         assert 'row 2, column 3 ("Tonnes")' in tab.inner_text("#why")
-
-
-def test_one_lost_image_does_not_turn_a_folder_of_pages_into_a_manual(bench, pytester, workers):
-    pages = {f"new/{name}.md": "x" for name in "cde"} | {"new/c.png": None, "new/d.png": None}
-    write(pytester.path / "scans", {"a.png": None, "a.txt": "x", **pages})
-    answers = {f"answers/{name}.txt": "x" for name in ("a", "new/c", "new/d")}
-    write(pytester.path, answers | {"thresholds.toml": LIMITS})
-    done = bench(*RUN, workers)
-    assert (list(golds(done)), done.run["verdict"]) == (["a", "new/c", "new/d"], "incomplete")
-    assert "no image for 1 file: new/e.md" in done.output

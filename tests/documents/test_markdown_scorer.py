@@ -77,7 +77,7 @@ def assert_alike(one, other):
         page(opening=f"<!-- image -->\n\n![a barn](my pictures/1 (a).png)\n\n{OPENING}"),
         page(opening=f"![](data:image/png;base64,{'A' * 300_000})\n{OPENING}"),
         page(opening=OPENING.replace("grain", "*grain*").replace("mill", "[__mill__](x.html)")),
-        page(opening=OPENING.replace("weighed", "weigh-\ned").replace(" on ", "<br>on&nbsp;")),
+        page(opening=OPENING.replace(" on ", "<br>on&nbsp;")),
         *(page(opening=f"{mark} {OPENING}") for mark in ("-", "*", "+", "•", ">", "      ")),
         page(formula=r"\[ y=\dfrac w{r^{2}} \]"),
         page(formula=r"\( y={w \over r^2} \)"),

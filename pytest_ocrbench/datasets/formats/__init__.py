@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pytest_ocrbench.datasets.base import Format, Transcript
+from pytest_ocrbench.datasets.formats import hocr, icdar, page, text
 from pytest_ocrbench.errors import InputError, OcrbenchError
 from pytest_ocrbench.registry import Registry
 
@@ -14,16 +17,27 @@ BUILT_IN = ("text", "page", "alto", "hocr", "icdar")
 _START = 8192
 
 
-def all_formats(added: Mapping[str, Format] | None = None) -> dict[str, Format]:
+def all_formats(
+    added: Mapping[str, Format] | None = None, encoding: str = "", text_level: str = ""
+) -> dict[str, Format]:
     """Return the formats in order of preference, which puts those of third parties first."""
-    known = Registry("format", {name: f"{__name__}.{name}:FORMAT" for name in BUILT_IN}, added)
-    formats = {name: known[name] for name in sorted(known, key=lambda name: name in BUILT_IN)}
+    ours = {name: f"{__name__}.{name}:FORMAT" for name in BUILT_IN}
+    known = Registry("format", ours, added, {"markdown": f"{__name__}.text:MARKDOWN"})
+    formats = {name: known[name] for name in sorted(known, key=_preference)}
     for name, found in formats.items():
         if not isinstance(found, Format) or isinstance(found.suffixes, str):
             raise InputError(
                 f'The format "{name}" must be a pytest_ocrbench.Format with a list of suffixes.'
             )
+        if found is page.FORMAT:
+            formats[name] = page.at_level(text_level)
+        elif found.read in (text.read, icdar.read, hocr.read):  # XML names its own encoding.
+            formats[name] = replace(found, read=partial(found.read, encoding=encoding))
     return formats
+
+
+def _preference(name: str) -> int:
+    return 2 if name == "markdown" else int(name in BUILT_IN)
 
 
 def stem_of(name: str, kind: Format) -> str | None:
@@ -43,18 +57,16 @@ def identify(path: Path, formats: Mapping[str, Format]) -> str | None:
     return next((name for name in names if formats[name].recognize(start)), None)
 
 
-def read_start(path: Path) -> str:
+def read_start(path: Path, encoding: str = "") -> str:
     try:
         with path.open("rb") as stream:
             start = stream.read(_START)
     except OSError as error:
         raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
-    return start.decode(json.detect_encoding(start), errors="replace")
+    return start.decode(encoding or json.detect_encoding(start), errors="replace")
 
 
 def read_as(path: Path, name: str, formats: Mapping[str, Format]) -> Sequence[Transcript]:
-    if name in BUILT_IN:
-        return formats[name].read(path)
     try:
         pages = list(formats[name].read(path))
         if not all(isinstance(page, Transcript) for page in pages):

@@ -28,8 +28,9 @@ _BBOX = re.compile(r"(?:^|;)\s*bbox\s+([^;]*)")
 _IMAGE = re.compile(r"""(?:^|;)\s*image\s+(?:"([^"]*)"|'([^']*)'|([^;]*))""")
 
 
-def read(path: Path) -> list[Transcript]:
-    pages = [each for each in parse_html(path).iter("*") if "ocr_page" in _classes(each)]
+def read(path: Path, encoding: str = "") -> list[Transcript]:
+    root = parse_html(path, encoding)
+    pages = [each for each in root.iter("*") if "ocr_page" in _classes(each)]
     if not pages:
         raise InputError(f"{path}: the hOCR has no element of class ocr_page. Export it again.")
     if any("ocr_page" in _classes(outer) for page in pages for outer in page.iterancestors()):

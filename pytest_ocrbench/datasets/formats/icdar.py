@@ -13,6 +13,7 @@ from pytest_ocrbench.datasets.formats.layout import (
     are_classes,
     enclose,
     numbers,
+    top_down,
     transcript,
 )
 from pytest_ocrbench.datasets.formats.text import read_plain, unix_lines
@@ -38,9 +39,9 @@ def recognize(start: str) -> bool:
     return bool(boxes) and (boxes[0] == rows[0] or 2 * len(boxes) >= len(rows))
 
 
-def read(path: Path) -> list[Transcript]:
+def read(path: Path, encoding: str = "") -> list[Transcript]:
     rows: list[re.Match[str]] = []
-    for number, row in enumerate(read_plain(path).split("\n"), 1):
+    for number, row in enumerate(read_plain(path, encoding).split("\n"), 1):
         found = _match(row)
         if found and not (found[2] == ";" and _GROUPED.search(found[1])):
             rows.append(found)
@@ -48,7 +49,7 @@ def read(path: Path) -> list[Transcript]:
             raise InputError(
                 f"{path}, line {number}: expected x1,y1,x2,y2,x3,y3,x4,y4,text with plain numbers "
                 f"but found {row[:60]!r}. Mend the row, or if this is plain text, pass "
-                "--ocr-option truth=text."
+                "--ocr-option=truth=text."
             )
     texts = _texts(rows) if rows else []
     if are_classes(texts):
@@ -59,7 +60,11 @@ def read(path: Path) -> list[Transcript]:
         if text.strip() != ILLEGIBLE
     ]
     more = len(texts) > 1 and all(re.match(r" *\d+, *\d+,", text) for text in texts)
-    return [transcript([Block(lines)], warning="every box's text starts with numbers" * more)]
+    return [
+        transcript(
+            [Block(top_down(lines) or lines)], warning="every box's text starts with numbers" * more
+        )
+    ]
 
 
 def _match(row: str) -> re.Match[str] | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from pytest_ocrbench.datasets.base import Transcript
@@ -56,13 +57,26 @@ def extent(width: str | None, height: str | None) -> Size | None:
     return (sides[0], sides[1]) if sides and min(sides) > 0 else None
 
 
+def top_down(lines: Sequence[Line]) -> list[Line] | None:
+    """Sort the lines by height, unless some stand abreast."""
+    boxed = sorted(((box[1] + box[3]) / 2, i, box) for i, (_, box) in enumerate(lines) if box)
+    for (_, _, upper), (_, _, lower) in pairwise(boxed):
+        shared = min(upper[3], lower[3]) - max(upper[1], lower[1])
+        apart = upper[2] < lower[0] or lower[2] < upper[0]
+        if shared > (0 if apart else min(upper[3] - upper[1], lower[3] - lower[1]) / 2):
+            return None
+    return [lines[i] for _, i, _ in boxed] if len(boxed) == len(lines) else None
+
+
 def transcript(
     blocks: Iterable[Block], size: Size | None = None, image: str | None = None, warning: str = ""
 ) -> Transcript:
     """Join blocks that are in reading order. Boxes are kept only if all the text has them."""
     lines: list[Line] = []
     paragraphs: list[Line] = []
+    has_lines = False
     for block in blocks:
+        has_lines |= bool(block.lines)
         written = [Line(line.text.strip(), line.box) for line in block.lines if line.text.strip()]
         if text := block.text.strip() or "\n".join(line.text for line in written):
             lines += written or [Line(text, None if "\n" in text else block.box)]
@@ -74,6 +88,7 @@ def transcript(
         size=size,
         image=(image or "").strip() or None,
         warning=warning,
+        is_layout_only=not (has_lines or paragraphs),
     )
 
 

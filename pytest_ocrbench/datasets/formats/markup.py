@@ -40,10 +40,10 @@ def parse_xml(path: Path) -> Element:
     return root
 
 
-def parse_html(path: Path) -> Element:
+def parse_html(path: Path, encoding: str = "") -> Element:
     from lxml import etree
 
-    text = read_text(path, MAX_MARKUP_BYTES)
+    text = read_text(path, MAX_MARKUP_BYTES, encoding)
     if "<!ENTITY" in text:
         raise _uses_entities(path)
     # The HTML parser would make the best of half a file.

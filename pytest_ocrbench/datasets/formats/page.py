@@ -7,7 +7,6 @@ import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 from pytest_ocrbench.datasets.base import Format, Transcript
@@ -17,6 +16,7 @@ from pytest_ocrbench.datasets.formats.layout import (
     enclose,
     extent,
     numbers,
+    top_down,
     transcript,
 )
 from pytest_ocrbench.datasets.formats.markup import Element, has_tag, local_name, parse_xml
@@ -27,7 +27,7 @@ from pytest_ocrbench.scoring.unspaced import on_one_line
 
 _CUSTOM_INDEX = re.compile(r"readingOrder\s*\{\s*index:\s*(\d+)")
 _STALE = (
-    "a region's text differs from that of its lines, and {} (--ocr-option text_level={} chooses)"
+    "a region's text differs from that of its lines, and {} (--ocr-option=text_level={} chooses)"
 )
 _USED_LINES = _STALE.format("the lines were used", "region")
 _USED_REGION = _STALE.format("the region was used", "line")
@@ -165,7 +165,7 @@ def _lines(region: Element, text: str) -> tuple[list[Line], bool]:
     agrees_with_text = text and text.split() == " ".join(line.text for line in lines).split()
     if is_indexed or agrees_with_text or len(lines) == 1:
         return lines, True
-    column = _top_down(lines) if _reads_downwards(region) else None
+    column = top_down(lines) if _reads_downwards(region) else None
     known = column or _as_in(text, lines)
     return known or lines, bool(known)
 
@@ -200,17 +200,6 @@ def _reads_downwards(region: Element) -> bool:
     turns = numbers([region.get("orientation", "0"), region.get("readingOrientation", "0")])
     upright = all(min(turn % 360, -turn % 360) < 45 for turn in turns)
     return upright and region.get("textLineOrder", "top-to-bottom") == "top-to-bottom"
-
-
-def _top_down(lines: list[Line]) -> list[Line] | None:
-    """Sort the lines by height, unless some stand abreast."""
-    boxed = sorted(((box[1] + box[3]) / 2, i, box) for i, (_, box) in enumerate(lines) if box)
-    for (_, _, upper), (_, _, lower) in pairwise(boxed):
-        shared = min(upper[3], lower[3]) - max(upper[1], lower[1])
-        apart = upper[2] < lower[0] or lower[2] < upper[0]
-        if shared > (0 if apart else min(upper[3] - upper[1], lower[3] - lower[1]) / 2):
-            return None
-    return [lines[i] for _, i, _ in boxed] if len(boxed) == len(lines) else None
 
 
 def _as_in(text: str, lines: list[Line]) -> list[Line] | None:

@@ -1,57 +1,66 @@
-"""Tells the manifests in a folder from its other tables."""
+"""Tells a folder's manifest from its other tables, and opens it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Collection, Mapping
+from functools import partial
 
-from pytest_ocrbench.datasets.own.rows import file_rows, is_chat, lists_pages
+from pytest_ocrbench.datasets.delimited import column_name
+from pytest_ocrbench.datasets.own import columns
+from pytest_ocrbench.datasets.own.inventory import Inventory
+from pytest_ocrbench.datasets.own.names import is_image_folder_table, is_parquet
+from pytest_ocrbench.datasets.own.reading import WAY_OUT
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import DataFiles
-from pytest_ocrbench.datasets.tables import column_name
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.datasets.source import is_image
+from pytest_ocrbench.datasets.tables import Row, read_columns, read_rows
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.options import Options
 
-
-class Discovery:
-    def __init__(self, source: DataFiles, options: Options) -> None:
-        self._source, self._options = source, options
-        # A JSON array or a label list is parsed whole for its first row.
-        self._columns = cache(partial(_columns, source, options=options))
-
-    def manifests(self, tables: Sequence[str]) -> list[str]:
-        found = []
-        for name in tables:
-            columns = self._columns(name)
-            refuse_omnidocbench(self._source, name, columns)
-            if lists_pages(columns, self._options) and not _is_a_check(columns):
-                found.append(name)
-        return found
-
-    def is_for_training(self, name: str) -> bool:
-        """Tell a label list or chat records, which give way to a plain manifest."""
-        return name.lower().endswith(".txt") or is_chat(self._columns(name), self._options)
+_WHOLE_SETS = {"data_list": "MMOCR", "annotations": "COCO", "anns": "COCO", "shapes": "LabelMe"}
 
 
-def _is_a_check(row: Collection[str]) -> bool:
-    """Its image and text would pass for a page's."""
-    kind = row.get("type") if isinstance(row, Mapping) else None
-    return str(kind).strip().lower() in ("present", "absent")
-
-
-def refuse_omnidocbench(source: DataFiles, name: str, columns: Collection[str]) -> None:
-    if "layout_dets" in columns:
+def find_manifests(files: Inventory, is_all_there_is: bool) -> list[str]:
+    """Return the one manifest, or the Parquet shards or metadata files that make up one."""
+    tables = [name for name in files.tables if is_all_there_is or not files.is_namesake(name)]
+    found = [name for name in tables if _lists_pages(_columns(files, name), files.options)]
+    are_parts = all(map(is_parquet, found)) or all(map(is_image_folder_table, found))
+    if len(found) > 1 and not are_parts:
         raise InputError(
-            f"{source.place(name)}: these are OmniDocBench's annotations. "
-            f"Pass --ocr-data=omnidocbench={source.path(name).parent}"
+            f"{files.source}: it has several manifests ({listed(found)}). Name one in --ocr-data."
         )
+    if found or not is_all_there_is:
+        return found
+    # Reading a table that lacks a column says which.
+    return list(filter(is_parquet, tables)) or (tables if len(tables) == 1 else [])
 
 
-def _columns(source: DataFiles, name: str, options: Options) -> Collection[str]:
-    if name.lower().endswith(".parquet"):
-        return list(map(column_name, ParquetSet(source).columns(name)))
-    path = source.download([name])[0]
-    try:
-        return next(file_rows(path, options), ("", {}))[1]
-    except InputError:  # A folder may hold any JSON or CSV.
-        return ()
+def file_rows(files: Inventory, name: str) -> list[Row]:
+    options, path = files.options, files.source.download([name])[0]
+    names, is_header = _columns(files, name), partial(_lists_pages, options=options)
+    if "layout_dets" in names:
+        raise InputError(
+            f"{files.source.place(name)}: these are OmniDocBench's annotations. "
+            f"Pass --ocr-data=omnidocbench={path.parent}"
+        )
+    whose = next((f" in {tool}'s layout" for key, tool in _WHOLE_SETS.items() if key in names), "")
+    if (whose or any(map(is_image, names))) and path.suffix == ".json" and not is_header(names):
+        raise InputError(
+            f"{files.source.place(name)}: it is one JSON object{whose}, with the keys "
+            f"{listed(repr(key[:40]) for key in names)}, which is not read. {WAY_OUT}"
+        )
+    quoting = options.switch("quoting", True) if "quoting" in options else None
+    return list(read_rows(path, is_header, files.encoding, quoting))
+
+
+def _lists_pages(names: Collection[str], options: Options) -> bool:
+    # The image and the text of a check would pass for a page's.
+    kind = str(names.get("type") if isinstance(names, Mapping) else "").strip().lower()
+    is_manifest = columns.is_header(names, options) or columns.is_chat(names, options)
+    return "layout_dets" in names or (is_manifest and kind not in ("present", "absent"))
+
+
+def _columns(files: Inventory, name: str) -> Collection[str]:
+    if is_parquet(name):
+        return list(map(column_name, ParquetSet(files.source).columns(name)))
+    is_header = partial(_lists_pages, options=files.options)
+    return read_columns(files.source.download([name])[0], is_header, files.encoding)

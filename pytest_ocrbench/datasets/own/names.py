@@ -1,54 +1,37 @@
-"""What the names of files tell: which are images, and the ids and folders of their samples."""
+"""What the names of files tell: which are tables or paperwork, and the ids of an image's pages."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Sequence
 
+from pytest_ocrbench.datasets.source import DataFiles, is_image, is_paged
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.records import ImageRef, Page
 
-PAGED_SUFFIXES = (".pdf", ".tif", ".tiff")
-IMAGE_SUFFIXES = (
-    *PAGED_SUFFIXES,
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".j2k", ".webp", ".avif"),
-    *(".bmp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
-    # These can't be decoded. Known as images, they get an error instead of being passed over.
-    *(".heic", ".heif", ".jxl", ".djvu"),
-)
-_PAPERWORK = {"readme", "license", "licence", "copying", "notice", "changelog", "requirements"}
-_PAPERWORK_IN_MARKDOWN = re.compile(
-    r"((read_?me|licen[cs]e)([._ -].*)?|contributing|code_of_conduct|security|sources?|citation"
-    r"|authors|credits|data_?sheet|data_?set_?card|notes|todo|history|changes)\.(md|markdown)"
+TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
+FOLDER = " folder"
+"""The key of a page's folder until its slices are chosen. No column's name has a space."""
+
+_PAPERWORK = re.compile(
+    r"((?i:read_?me([._ -].*)?|licen[cs]e|requirements|classes|dict|filestate)"
+    r"|COPYING|NOTICE|CHANGELOG|SOURCE|CITATION|CONTRIBUTING|AUTHORS)\.(?i:md|txt)"
+    r"|(?i:.+\.(pred|(png|jpe?g|tiff?)\.(?!gt\.)[a-z]+)\.txt)"
 )
 
 
 def is_paperwork(name: str) -> bool:
-    """Tell a file that is about the data set, and so is no page's even if it has no image."""
-    base = posixpath.basename(name).lower()
-    return base.partition(".")[0] in _PAPERWORK or bool(_PAPERWORK_IN_MARKDOWN.fullmatch(base))
-
-
-def is_image(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def is_paged(name: str) -> bool:
-    return name.lower().endswith(PAGED_SUFFIXES)
+    """Tell the fixed names of files about a data set, and of answers: a.pred.txt, a.png.rec.txt."""
+    return _PAPERWORK.fullmatch(posixpath.basename(name)) is not None
 
 
 def is_table(name: str) -> bool:
     return name.lower().endswith((*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"))
 
 
-def loose_tables(names: Sequence[str]) -> list[str]:
-    """Return the tables, without those that belong to one image."""
-    stems = {posixpath.basename(without_suffix(name)) for name in names if is_image(name)}
-    return [
-        name
-        for name in filter(is_table, names)
-        if posixpath.basename(name).rpartition(".")[0] not in stems
-    ]
+def is_parquet(name: str) -> bool:
+    return name.lower().endswith(".parquet")
 
 
 def is_image_folder_table(name: str) -> bool:
@@ -72,3 +55,25 @@ def sample_id(image: str, number: int | None = None) -> str:
 
 def folder_of(image: str) -> str:
     return posixpath.dirname(sample_id(image)) or "."
+
+
+def bare_pages(source: DataFiles, image: str, indices: list[int]) -> list[Page]:
+    """Return an image's pages without their text. `indices` are from `pages_of`."""
+    path, folder = str(source.path(image)), folder_of(image)
+    if len(indices) < 2:
+        return [Page(sample_id(image), ImageRef(path), "", {FOLDER: folder})]
+    return [
+        Page(sample_id(image, number), ImageRef(path, page=index), "", {FOLDER: folder})
+        for number, index in enumerate(indices, 1)
+    ]
+
+
+def pages_of(source: DataFiles, image: str) -> list[int]:
+    """Return the index of each page, or none for a damaged file, whose samples will say so."""
+    from pytest_ocrbench.images import page_indices
+
+    paths = source.download([image] if is_paged(image) else [])
+    try:
+        return page_indices(ImageRef(str(paths[0]))) if paths else []
+    except InputError:
+        return []

@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pytest_ocrbench.datasets.own.names import is_paged, without_suffix
+from pytest_ocrbench.datasets.own.names import TRUTH_MARK, without_suffix
+from pytest_ocrbench.datasets.source import is_paged
 
-TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
 _OCROPUS_MARK = re.compile(r"\.(bin|nrm|raw)$")
 _NUMBERED = re.compile(r"(.+?)[ ._-](?:p|page)?[ ._-]?(\d{1,6})", re.IGNORECASE)
 
@@ -19,8 +19,6 @@ _BY_PATH, _ELSEWHERE = 1, 2
 
 Distance = tuple[int, int, int]
 """How it was found, the levels up to the common folder, and minus the like-named last folders."""
-
-BESIDE: Distance = (0, 0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +30,16 @@ class Match:
     """From 1, where the file's name picks a page of a PDF or TIFF."""
 
     @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.images[0])
+
+    @property
     def is_guess(self) -> bool:
         """Tell whether nothing but a name in common connects it with the image."""
         return self.distance[0] == _ELSEWHERE
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """macOS decomposes the letters of file names, and Windows ignores their case."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -60,8 +62,8 @@ class Images:
             folder, base = posixpath.split(name)
             stem = without_suffix(base)
             for alias in {base, stem, _OCROPUS_MARK.sub("", stem)}:
-                self._by_path[_key(posixpath.join(folder, alias))].append(name)
-                self._by_name[_key(alias)].append(name)
+                self._by_path[name_key(posixpath.join(folder, alias))].append(name)
+                self._by_name[name_key(alias)].append(name)
 
     def find(self, folder: str, stem: str | None, named: str | None) -> Match | None:
         """Look beside the file, then at the path that it names, then for the nearest namesake."""
@@ -70,10 +72,12 @@ class Images:
         base = posixpath.basename(named)
 
         for alias in stems:
-            if found := self._by_path.get(_key(posixpath.join(folder, alias))):
-                return Match(_narrow(found, alias, base), BESIDE)
+            if found := self._by_path.get(name_key(posixpath.join(folder, alias))):
+                return Match(_narrow(found, alias, base), (0, 0, 0))
         for level, above in enumerate(_ancestors(folder) if named else ()):
-            if found := self._by_path.get(_key(posixpath.normpath(posixpath.join(above, named)))):
+            if found := self._by_path.get(
+                name_key(posixpath.normpath(posixpath.join(above, named)))
+            ):
                 return Match(_narrow(found, "", base), (_BY_PATH, level, 0))
         for alias in filter(None, [*stems, base, without_suffix(base)]):
             if match := self._nearest(folder, alias, base):
@@ -94,9 +98,9 @@ class Images:
         return None
 
     def _nearest(self, folder: str, alias: str, base: str) -> Match | None:
-        if _key(alias) not in self._by_name:
+        if name_key(alias) not in self._by_name:
             return None
-        tree, parts = self._tree(_key(alias)), tuple(_key(folder).split("/"))
+        tree, parts = self._tree(name_key(alias)), tuple(name_key(folder).split("/"))
         for level, above in enumerate(_ancestors(folder)):
             # labels/val/1.txt goes with images/val/1.png, not with images/train/1.png.
             for alike in range(level, -1, -1):
@@ -112,7 +116,7 @@ class Images:
         tree = defaultdict(list)
         for name in self._by_name[key]:
             folder = posixpath.dirname(name)
-            parts = tuple(_key(folder).split("/"))
+            parts = tuple(name_key(folder).split("/"))
             for level, above in enumerate(_ancestors(folder)):
                 for alike in range(level + 1):
                     tree[above, parts[len(parts) - alike :]].append(name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_ocrbench.datasets.own.splits import is_other_split
@@ -16,47 +16,86 @@ from pytest_ocrbench.options import Options
 _ADVICE = "Name the folder that the paths start from, with --ocr-option=image_root=FOLDER."
 
 
-class ImageRoots:
+class ImageRoot:
     """Folders and images are named from the top of `source`, unless they are absolute."""
 
-    def __init__(self, source: DataFiles, options: Options) -> None:
-        self._source, self._options = source, options
+    def __init__(
+        self, source: DataFiles, options: Options, manifest: str, cells: Sequence[object]
+    ) -> None:
+        """`cells` are some from the manifest's column of images."""
+        self._source, self._options, self.manifest = source, options, manifest
+        self._base = base = posixpath.dirname(manifest)
+        self._top = "" if source.remote else str(source.path(""))
+        self._is_named = "image_root" in options
+        self._written_as: dict[str, str] = {}
+        # PPOCRLabel starts each path with the name of the folder that its list is in.
+        home = source.path(manifest).parent
+        is_a_list = manifest.lower().endswith(".txt") and not (home / home.name).is_dir()
+        self._prefix = f"{home.name}/" if is_a_list else ""
+        self._paths = list(filter(None, map(self._typed, cells)))
 
-    def find(self, manifest: str, paths: Sequence[str]) -> str | None:
-        """`paths` are some of the manifest's. Return None if no folder has any of them."""
-        base = posixpath.dirname(manifest)
-        if "image_root" in self._options:
-            named = self._named(base)
-            if paths and not self._has_any(named, paths):
-                why = f"it has none of the images of {manifest}, such as {paths[0]}."
-                raise self._options.refuse("image_root", why)
-            return named
-        if not paths or self._has_any(base, paths):
-            return base
-        near = (folder for folder in self._near(base) if not is_other_split(folder, manifest))
-        found = [folder for folder in near if self._has_any(folder, paths)]
+        self.folder = self._named() if self._is_named else base
+        self.is_lost = bool(self._paths) and not self._has_any(self.folder)
+        if self.is_lost and self._is_named:
+            why = f"it has none of the images of {manifest}, such as {self._paths[0]}."
+            raise options.refuse("image_root", why)
+        near = (one for one in self._near() if not is_other_split(one, manifest))
+        found = list(filter(self._has_any, near)) if self.is_lost else []
         if len(found) > 1:
-            place = self._source.place(manifest)
+            place = source.place(manifest)
             raise InputError(f"{place}: its images could be in {listed(found)}. {_ADVICE}")
-        return found[0] if found else None
+        self.was_found = bool(found)
+        if found:
+            self.folder, self.is_lost = found[0], False
 
-    def under(self, root: str, path: str) -> str:
+    def locate(self, cell: object, column: str) -> tuple[str, str]:
+        """Return the image's name as it is written, and as it is found."""
+        if not (typed := self._typed(cell)):
+            raise InputError(f'"{column}" holds no path. Give the image\'s, or remove the row.')
+        if "://" in typed or typed.startswith("data:") or len(typed) > 4096:
+            raise InputError(f'"{column}" holds a URL or data. Save the image and give its path.')
+        written = self._inside(posixpath.normpath(posixpath.join(self._base, typed)))
+        if not (self.was_found or self._is_named):
+            return written, written
+        found = self._inside(self._under(self.folder, typed))
+        if (other := self._written_as.setdefault(found, written)) != written:
+            raise InputError(
+                f"both {written} and {other} would be {found}. Give an image_root that has "
+                "the folders which tell them apart."
+            )
+        return written, found
+
+    def absolute(self, image: str) -> str:
+        # pathlib would take most of the time of a large manifest.
+        return f"{self._top}/{image}" if self._top else str(self._source.path(image))
+
+    def refusal(self) -> InputError:
+        place, some = self._source.place(self.manifest), listed(self._paths, 3)
+        return InputError(f"{place}: its images are not there ({some}). {_ADVICE}")
+
+    def _typed(self, cell: object) -> str:
+        typed = cell.get("path") if isinstance(cell, dict) else cell
+        typed = typed.strip().replace("\\", "/") if isinstance(typed, str) else ""
+        return typed.removeprefix("./").removeprefix(self._prefix)
+
+    def _inside(self, name: str) -> str:
+        if not (self._top and os.path.isabs(name)):  # noqa: PTH117
+            return name
+        # ".." leads up from where the folder really is, not from a link to it.
+        start = self._top if name.startswith(f"{self._top}/") else os.path.realpath(self._top)
+        return os.path.relpath(name, start).replace(os.sep, "/")
+
+    def _under(self, root: str, path: str) -> str:
         """Of another machine's absolute path, the longest end that is under a named root counts."""
-        is_absolute = path.startswith("/") or path[1:3] == ":/"
-        if is_absolute and "image_root" in self._options:
+        if self._is_named and (path.startswith("/") or path[1:3] == ":/"):
             parts = path.split("/")
             ends = (posixpath.join(root, *parts[start:]) for start in range(1, len(parts)))
-            path = next(filter(self._exists, ends), path)
-            return posixpath.normpath(path)
+            return posixpath.normpath(next(filter(self._exists, ends), path))
         return posixpath.normpath(posixpath.join(root, path))
 
-    def refusal(self, manifest: str, paths: Sequence[str]) -> InputError:
-        place = self._source.place(manifest)
-        return InputError(f"{place}: its images are not there ({listed(paths, 3)}). {_ADVICE}")
-
-    def _named(self, base: str) -> str:
+    def _named(self) -> str:
         typed = self._options.text("image_root")
-        beside = posixpath.normpath(posixpath.join(base, typed.replace("\\", "/")))
+        beside = posixpath.normpath(posixpath.join(self._base, typed.replace("\\", "/")))
         if self._source.remote:
             return beside
         for folder in (typed_path(typed), self._source.path(beside)):
@@ -64,22 +103,23 @@ class ImageRoots:
                 return self._from_the_top(folder)
         raise self._options.refuse("image_root", "there is no such folder. Check the path.")
 
-    def _near(self, base: str) -> list[str]:
+    def _near(self) -> Iterator[str]:
         """The folders inside its own and the one above, and the one where training would start."""
+        base = self._base
         if self._source.remote:
             folders = {posixpath.dirname(name) for name in self._source.files()}
             inside = [one for one in folders if one != base and posixpath.dirname(one) == base]
-            return sorted({*inside, posixpath.dirname(base)})
-        home = self._source.path(base)
-        inner = [path for path in home.iterdir() if path.is_dir() and path.name[0] != "."]
-        return sorted(set(map(self._from_the_top, [*inner, home.parent, Path.cwd()])))
+            yield from sorted({*inside, posixpath.dirname(base)})
+        else:
+            home = self._source.path(base)
+            inner = [path for path in home.iterdir() if path.is_dir() and path.name[0] != "."]
+            yield from sorted(set(map(self._from_the_top, [*inner, home.parent, Path.cwd()])))
 
     def _from_the_top(self, folder: Path) -> str:
-        top, real = self._source.path("").resolve(), folder.resolve()
-        return Path(os.path.relpath(real, top)).as_posix()
+        return Path(os.path.relpath(folder.resolve(), Path(self._top).resolve())).as_posix()
 
-    def _has_any(self, root: str, paths: Sequence[str]) -> bool:
-        return any(self._exists(self.under(root, path)) for path in paths)
+    def _has_any(self, root: str) -> bool:
+        return any(self._exists(self._under(root, path)) for path in self._paths)
 
     def _exists(self, name: str) -> bool:
         if self._source.remote:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_ocrbench.datasets.own.names import is_image, is_table, loose_tables
+from pytest_ocrbench.datasets.own.names import is_table
 from pytest_ocrbench.datasets.parquet import split_of
-from pytest_ocrbench.datasets.source import DataFiles
+from pytest_ocrbench.datasets.source import DataFiles, is_image
 from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.options import Options
 
@@ -26,10 +26,11 @@ def is_other_split(folder: str, table: str) -> bool:
 class Split:
     """The option `split`, else the hub's default. Without it a local copy is read whole."""
 
-    def __init__(self, source: DataFiles, names: Sequence[str], options: Options) -> None:
-        self._options = options
+    def __init__(
+        self, source: DataFiles, names: Sequence[str], tables: set[str], options: Options
+    ) -> None:
+        self._options, self._tables = options, tables
         self._asked = options.text("split").strip().strip("/").lower()
-        self._tables = set(loose_tables(names))
         splits = {n: self._of(n) for n in names} if self._asked or source.remote else {}
         present = [split for split in _SPLITS if split in splits.values()]
         self.name = self._asked or next(iter(present), "")
@@ -46,6 +47,11 @@ class Split:
             ]
         elif self._asked and (present or not any(map(is_table, names))):
             raise options.refuse("split", f"{source}: " + unknown("split", self._asked, present))
+        self.has_others = len(self.names) < len(names)
+
+    def has_image(self, image: str) -> bool:
+        """An image of no split may be listed by another split's manifest."""
+        return not self.name or self._of(image) == self.name
 
     def holds(self, table: str, row: Mapping[str, Any], image: str) -> bool:
         """Tell by the table's name, the row's column "split" and the image's folder."""

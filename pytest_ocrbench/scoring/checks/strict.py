@@ -17,6 +17,7 @@ from pytest_ocrbench.scoring.formulas.typeset import RELATIONS, formulas_in
 from pytest_ocrbench.scoring.markdown.document import Document
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
 from pytest_ocrbench.scoring.markdown.wrapping import unwrapped
+from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 
 _SEPARATORS = RELATIONS | {",", ";", ":"}
 _SIDE_BY_SIDE = re.compile(r"\\q?quad|\\text\s*\{\s*(?:for|and|if|where|with)\b[^{}]*+\}")
@@ -31,7 +32,7 @@ class StrictJudge(Judge):
 
     @cached_property
     def content(self) -> str:
-        return self._document.text()
+        return apply_steps(self._document.text(), LINE_END_STEPS)
 
     @cached_property
     def _pages(self) -> list[str]:

@@ -16,9 +16,9 @@ from pytest_ocrbench.scoring.markdown.document import Document, Piece, text_of
 from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifter
 from pytest_ocrbench.scoring.markdown.pipes import pipe_table
 from pytest_ocrbench.scoring.markdown.wrapping import unwrapped
+from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 from pytest_ocrbench.scoring.tables.grid import Cell, as_drawn
 from pytest_ocrbench.scoring.tables.html import Written
-from pytest_ocrbench.scoring.unspaced import join_unspaced_lines
 
 _TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
 _HEADINGS = {f"h{level}" for level in range(1, 7)}
@@ -51,7 +51,6 @@ _STRAY_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
 _DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
 """Before a text these are bullets. By itself, as in a cell, each is content, and so are ○ and □."""
 _BULLET = re.compile(rf"^[ \t]*+[{_DOTS}](?=\s*+[^{_DOTS}○□])", re.MULTILINE)
-_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u00ad][ \t]*+\n[ \t]*+(?=[^\W\d_A-Z])")
 _BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
 _DEEPEST = 50
 MOST_PARSED = 100_000
@@ -76,11 +75,14 @@ def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
     return state.level >= _DEEPEST - 5 and paragraph(state, first, last, silent)
 
 
-def parse(source: str, most: int | None = None) -> Document:
-    """Of a page with more than `most` characters, the rest is taken for plain text."""
+def parse(source: str, most: int | None = None, joins: Sequence[str] = LINE_END_STEPS) -> Document:
+    """Of a page with more than `most` characters, the rest is taken for plain text.
+
+    The text keeps its line breaks. A cell or a heading is put on one line, after the steps `joins`.
+    """
     source = unwrapped(source)
     lifter = Lifter()
-    builder = _Builder(lifter)
+    builder = _Builder(lifter, joins)
     builder.read(source[:most])
     if most is not None and len(source) > most:
         builder.pieces.append(source[most:])
@@ -89,8 +91,8 @@ def parse(source: str, most: int | None = None) -> Document:
 
 
 class _Builder:
-    def __init__(self, lifter: Lifter) -> None:
-        self._lifter = lifter
+    def __init__(self, lifter: Lifter, joins: Sequence[str]) -> None:
+        self._lifter, self._joins = lifter, joins
         self.pieces: list[Piece] = []
         self.headings: list[str] = []
         self.blocks = 0
@@ -132,12 +134,15 @@ class _Builder:
 
     def _cell_text(self, source: str) -> str:
         if _MARKUP.search(source):
-            inner = _Builder(self._lifter)
+            inner = _Builder(self._lifter, self._joins)
             (token,) = _markdown().parseInline(self._lifted(source.strip()))
             inner._inline(token.children or ())
             inner._end_block()
             source = "".join(map(text_of, inner.pieces))
-        return " ".join(_tidied(source).split())
+        return self._on_one_line(_tidied(source))
+
+    def _on_one_line(self, text: str) -> str:
+        return " ".join((apply_steps(text, self._joins) if "\n" in text else text).split())
 
     def _inline(self, tokens: Sequence[Token]) -> None:
         for token in tokens:
@@ -206,12 +211,11 @@ class _Builder:
     def _add_block(self, pieces: Sequence[Piece]) -> None:
         pieces, self._number = [self._number, *pieces], ""
         if self._in_heading:
-            self.headings.append(" ".join("".join(map(text_of, pieces)).split()))
-        self.pieces += [*pieces, "\n"]
+            self.headings.append(self._on_one_line("".join(map(text_of, pieces))))
+        self.pieces += [*pieces, "\n\n"]
         self.blocks += 1
 
 
 def _tidied(text: str) -> str:
-    """Drop what Markdown left of bold type and bullets, and join words that a line's end broke."""
-    text = _BULLET.sub("", _STRAY_BOLD.sub(r"\1", text))
-    return join_unspaced_lines(_BROKEN_WORD.sub("", text)).translate(_BOXES)
+    """Drop what Markdown left of bold type and bullets."""
+    return _BULLET.sub("", _STRAY_BOLD.sub(r"\1", text)).translate(_BOXES)

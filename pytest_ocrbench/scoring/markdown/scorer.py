@@ -14,6 +14,7 @@ from pytest_ocrbench.scoring.markdown import parts
 from pytest_ocrbench.scoring.markdown.document import Document
 from pytest_ocrbench.scoring.markdown.metrics import MARKDOWN_METRICS
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
+from pytest_ocrbench.scoring.normalize import LINE_END_STEPS
 from pytest_ocrbench.scoring.runaway import runs_away
 from pytest_ocrbench.scoring.tables.grid import Table
 from pytest_ocrbench.scoring.text import Text
@@ -47,7 +48,9 @@ class Markdown(Scorer):
         self._text = Text(normalize, equivalences)
 
     def prepare(self, prediction: str, gold: str) -> Compared:
-        wanted, given = parse(gold), parse(prediction, max(MOST_PARSED, 4 * len(gold)))
+        joins = [step for step in LINE_END_STEPS if step in self._text.steps]
+        wanted = parse(gold, None, joins)
+        given = parse(prediction, max(MOST_PARSED, 4 * len(gold)), joins)
         text = self._text.prepare(_as_math(given.text()), _as_math(wanted.text()))
         tables = parts.Tables(self._tables(wanted), self._tables(given))
         parsed = _Parsed(wanted, given, tables, text, runs_away(prediction, gold))

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pytest_ocrbench.datasets import hub, own
 from pytest_ocrbench.datasets.base import Dataset
-from pytest_ocrbench.datasets.own.frames import fit_boxes
 from pytest_ocrbench.datasets.parquet import ParquetSet
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.suites.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.suites.grounded import tabme
+from pytest_ocrbench.suites.grounded.frames import fit_boxes
 from pytest_ocrbench.suites.grounded.official_csv import prediction_files
 from pytest_ocrbench.suites.grounded.pages import read_pages
 from pytest_ocrbench.suites.grounded.replay import read_files

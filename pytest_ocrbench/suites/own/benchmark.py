@@ -10,8 +10,7 @@ from typing import Any, cast
 from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.equivalences import read_equivalences
-from pytest_ocrbench.datasets.own.checks import check_pages
-from pytest_ocrbench.datasets.own.notes import Notes
+from pytest_ocrbench.datasets.own.reading import Reading
 from pytest_ocrbench.errors import InputError, OcrbenchError, blaming_the_option, explain
 from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.options import Options
@@ -67,12 +66,12 @@ def text_benchmark(
     """
 
     def read(setup: Setup) -> Dataset:
-        pages = [_usable(page, setup.name) for page in call_loader(load_pages, setup)]
-        notes = Notes()
-        if not pages:
+        reading = Reading(Options())
+        reading.pages = [_usable(page, setup.name) for page in call_loader(load_pages, setup)]
+        if not reading.pages:
             raise InputError(f"{setup.name}: its function gave no page. Check its data.")
-        check_pages(pages, setup.name, notes)
-        return Dataset(pages, notes=notes.lines())
+        reading.check(setup.name)
+        return Dataset(reading.pages, notes=reading.notes())
 
     return text_suite(read, about, prompt=prompt)
 
@@ -163,7 +162,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
 
 
 def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
-    from pytest_ocrbench.datasets.own.frames import fit_boxes
+    from pytest_ocrbench.suites.grounded.frames import fit_boxes
     from pytest_ocrbench.suites.grounded.tasks import grounded_benchmark
 
     for key in ("normalize", "equivalences", "scorer"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO
 
-from pytest_ocrbench.datasets.tables import find_header
+from pytest_ocrbench.datasets.delimited import find_header
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE
 

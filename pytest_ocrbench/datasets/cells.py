@@ -1,0 +1,109 @@
+"""What a manifest's cell says: a text, a list of texts, Donut's record, or boxes with their texts.
+
+The caller adds the file and the row to an error.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any
+
+from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.formats.layout import ILLEGIBLE, Line, enclose, numbers, top_down
+from pytest_ocrbench.datasets.formats.text import unix_lines
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import parse_json
+from pytest_ocrbench.records import Span
+
+_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_STRINGS = re.compile(rf"\s*\[(?:\s*+(?:{_STRING}),?)++\s*\]\s*")
+"""A list as JSON, pandas or NumPy writes it."""
+_WRAPPER = re.compile(r"""\s*(\{.*?["']gt_parses?["']|\[\s*\{.*?"transcription")\s*:""", re.DOTALL)
+_UNTYPED = ("TEMPORARY", "待识别")
+"""What PPOCRLabel puts in a new box."""
+
+
+def has_boxes(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith("[") and bool(_WRAPPER.match(cell))
+
+
+def transcript(cell: Any, column: str, is_boxes: bool) -> Transcript:
+    if isinstance(cell, str) and (is_boxes or _WRAPPER.match(cell)):
+        cell = parse_json(cell, f'"{column}"')
+    elif isinstance(cell, str) and _STRINGS.fullmatch(cell):
+        with suppress(ValueError, SyntaxError):
+            cell = [_string(one) for one in re.findall(_STRING, cell)]
+    match cell:
+        case {"gt_parse": {"text_sequence": str(text)}}:
+            return Transcript(unix_lines(text))
+        case {"gt_parse": _} | {"gt_parses": _}:
+            raise InputError(f'"{column}" has fields, but no "text_sequence". Give the text.')
+        case [*texts] if all(isinstance(text, str) for text in texts):
+            return Transcript(unix_lines("\n".join(texts)) if texts else None)
+        case [*boxes]:
+            lines = list(map(_paddle_line, boxes))
+            if any(line.text in _UNTYPED for line in lines):
+                return Transcript(None)
+            return of_lines([line for line in lines if line.text.strip() not in ("", ILLEGIBLE)])
+    typed = plain(cell, column)
+    return Transcript(typed and unix_lines(typed))
+
+
+def of_lines(spans: Sequence[Span]) -> Transcript:
+    """One column is read from the top. Where the order is unclear, the list decides."""
+    lines = [Line(span.text, span.box) for span in spans]
+    spans = [Span(text, box) for text, box in top_down(lines) or lines if box]
+    return Transcript("\n".join(span.text for span in spans) or None, spans)
+
+
+def plain(value: object, column: str) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    if value != value:  # pandas writes NaN for an empty cell.
+        return None
+    raise InputError(f'"{column}" holds a {type(value).__name__}, not text. Store it as a string.')
+
+
+def spans(value: Any, column: str) -> Sequence[Span]:
+    if isinstance(value, str) and value.lstrip().startswith("["):  # JSON in a cell of a CSV file.
+        value = parse_json(value, f'"{column}"')
+    if isinstance(value, dict) and all(isinstance(each, list) for each in value.values()):
+        # The datasets library stores a list of records as a record of lists.
+        value = [dict(zip(value, each, strict=True)) for each in zip_longest(*value.values())]
+    if not isinstance(value, list) or all(isinstance(each, str) for each in value):
+        return ()  # A count of lines, say.
+    return [_span(each, column) for each in value]
+
+
+def _string(literal: str) -> Any:
+    return json.loads(literal) if literal[0] == '"' else ast.literal_eval(literal)
+
+
+def _span(record: object, column: str) -> Span:
+    match record:
+        case {"text": str(text), "bbox": [_, _, _, _] as sides}:
+            corners = numbers(map(str, sides))
+            if (box := enclose(corners)) and list(box) == corners:
+                return Span(text, box)
+    raise InputError(
+        f'each of "{column}" must be {{"text": "...", "bbox": [x1, y1, x2, y2]}}, with x1 <= x2 '
+        f"and y1 <= y2, but one is {str(record)[:80]}."
+    )
+
+
+def _paddle_line(record: object) -> Span:
+    match record:
+        case {"transcription": str(text), "points": [*points]}:
+            sides = (side for point in points if isinstance(point, list) for side in point)
+            if box := enclose(numbers(map(str, sides))):
+                return Span(text, box)
+    raise InputError(
+        f'each box must have a "transcription" and "points", but one is {str(record)[:80]}.'
+    )
