@@ -14,6 +14,7 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
 from pytest_ocrbench.evaluation.loading import Evaluation
 from pytest_ocrbench.evaluation.loop import Loop
+from pytest_ocrbench.evaluation.overwriting import check_output
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.models.live import LiveFunction, LiveModel, live_model
@@ -29,8 +30,8 @@ Place = str | os.PathLike[str]
 class OcrRun:
     """A finished run. `print` shows the summary that pytest would."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, inputs: Mapping[Path, str] | None = None) -> None:
+        self._run, self._inputs = run, inputs or {}
         self.verdict: Verdict = run.verdict
         self.reasons: list[str] = list(run.reasons)
         self.label: str = run.model.called
@@ -45,12 +46,14 @@ class OcrRun:
 
     def save(self, path: Place) -> None:
         """Write the run file."""
+        check_output(typed_path(path), "run file", f"save({str(path)!r})", self._inputs)
         run_writing.write_run(self._run, typed_path(path))
 
     def report(self, path: Place, data: Place | Mapping[str, Place] | None = None) -> None:
         """Write the HTML report. `data` says where the images are, if they have moved."""
         from pytest_ocrbench.report.html import write_report
 
+        check_output(typed_path(path), "report", f"report({str(path)!r})", self._inputs)
         given = _pairs("data", data) if isinstance(data, Mapping) else _texts("data", data)
         write_report(self._run, typed_path(path), parsing.data_copies(given, self._run.benchmarks))
 
@@ -152,7 +155,7 @@ def evaluate(
             outlines = filter(None, [evaluation.load(one, one, {}) for one in names])
             selected = {outline.name: list(outline.samples) for outline in outlines}
             evaluation.prepare(selected)
-            return OcrRun(Loop(evaluation, selected).run())
+            return OcrRun(Loop(evaluation, selected).run(), settings.inputs())
     except OSError as error:
         raise InputError(str(error)) from error
 

@@ -19,8 +19,9 @@ from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.evaluation.lining_up import line_up
 from pytest_ocrbench.evaluation.merging import merge
 from pytest_ocrbench.evaluation.outputs import LAST_RUN, keep_as_last, with_step_summary
+from pytest_ocrbench.evaluation.overwriting import Kind, check_output
 from pytest_ocrbench.evaluation.parsing import data_copies
-from pytest_ocrbench.evaluation.settings import usual_baseline
+from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
 from pytest_ocrbench.gates.verdict import is_success, rejudge
@@ -37,14 +38,14 @@ from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
 from pytest_ocrbench.stats.lineup import Contest
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_reading import is_run_file, read_run
+from pytest_ocrbench.stored.run_reading import read_run
 from pytest_ocrbench.stored.run_writing import write_run
 from pytest_ocrbench.stored.thresholds import Thresholds
 from pytest_ocrbench.suites import base, suites
 from pytest_ocrbench.suites.own.benchmark import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
-_THRESHOLDS = Path("thresholds.toml")
+_THRESHOLDS = Path(USUAL_THRESHOLDS)
 _CACHE = LAST_RUN.parent
 
 
@@ -156,15 +157,10 @@ def _say(text: str = "") -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _spare_runs(output: Path | None) -> None:
-    """`-o *.json`, with the output forgotten, would take the first run file for it."""
-    if output is not None and is_run_file(output):
-        raise InputError(f"{output} is a run file, which would be lost. Name another output.")
-
-
-def _spare(output: Path | None, *inputs: Path | None, flag: str = "-o") -> None:
-    if output is not None and output.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"{flag} {output} would overwrite an input. Choose another file.")
+def _check(output: Path | None, kind: Kind, *inputs: Path | None, flag: str = "-o") -> None:
+    if output is not None:
+        roles = dict.fromkeys(filter(None, inputs), "an input")
+        check_output(output, kind, f"{flag} {output}", roles)
 
 
 def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
@@ -193,7 +189,10 @@ def _against(run: Run, path: Path, only: Callable[[str], bool] | None = None) ->
 def _judge(run: Run, thresholds: Thresholds, arguments: argparse.Namespace) -> Run:
     source, file = thresholds.name, arguments.thresholds or _THRESHOLDS
     is_accepted = any(map(thresholds.accepts, run.benchmark_names))
-    _spare(arguments.output, file, usual_baseline(file) if is_accepted else None)
+    is_kept = is_accepted or (file.exists() and usual_baseline(file).exists())
+    _check(arguments.output, "run file", file, usual_baseline(file) if is_kept else None)
+    if kept_in := _kept_in(run):
+        _check(arguments.output, "run file", *filter(Path.exists, kept_in[1:]))
     if not (arguments.thresholds or _THRESHOLDS.exists()):
         source = f"the run's own copy of {source}" if thresholds.text else "no thresholds"
     run = replace(run, new_images=run.new_images or arguments.new_images)
@@ -208,7 +207,7 @@ def _judge(run: Run, thresholds: Thresholds, arguments: argparse.Namespace) -> R
 
 def _compare(arguments: argparse.Namespace) -> int:
     """judge a run against an earlier one; -v shows all changes"""
-    _spare(arguments.output, arguments.old, arguments.thresholds)
+    _check(arguments.output, "run file", arguments.old, arguments.thresholds)
     run = _against(read_run(arguments.new), arguments.old)
     run = _judge(run, _thresholds_for(run, arguments.thresholds), arguments)
     return 0 if is_success(run, arguments.require_pass) else _FAILED
@@ -216,7 +215,7 @@ def _compare(arguments: argparse.Namespace) -> int:
 
 def _merge(arguments: argparse.Namespace) -> int:
     """join the shards of a run, and judge the gates"""
-    _spare(arguments.output, *arguments.runs, arguments.baseline, arguments.thresholds)
+    _check(arguments.output, "run file", *arguments.runs, arguments.baseline, arguments.thresholds)
     run = merge([(str(path), read_run(path)) for path in arguments.runs])
     thresholds = _thresholds_for(run, arguments.thresholds)
     usual = usual_baseline(arguments.thresholds or _THRESHOLDS)
@@ -285,8 +284,7 @@ def _lined_up(arguments: argparse.Namespace) -> tuple[Contest, list[Board]]:
 
 def _rank(arguments: argparse.Namespace) -> None:
     """rank any number of runs, best first"""
-    _spare(arguments.csv, *arguments.runs, flag="--csv")
-    _spare_runs(arguments.csv)
+    _check(arguments.csv, "ranking", *arguments.runs, flag="--csv")
     contest, boards = _lined_up(arguments)
     if arguments.csv:
         write = write_rows if arguments.csv.suffix.lower() == ".parquet" else write_csv
@@ -299,8 +297,7 @@ def _report(arguments: argparse.Namespace) -> None:
     """write the HTML report of a run, or the ranking and the trend of several"""
     from pytest_ocrbench.report.html import write_contest, write_report
 
-    _spare(arguments.output, *arguments.runs)
-    _spare_runs(arguments.output)
+    _check(arguments.output, "report", *arguments.runs)
     if len(arguments.runs) == 1:
         if arguments.metric:
             raise InputError("--metric ranks several runs. Give more of them, or leave it out.")
@@ -320,7 +317,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     """write a row for each sample, as CSV or Parquet"""
-    _spare(arguments.output, arguments.run)
+    _check(arguments.output, "export", arguments.run)
     rows, columns = exported(read_run(arguments.run))
     cut = write_rows(rows, columns, arguments.output)
     _say(f"Wrote {counted(len(rows), 'row')} to {arguments.output}.")
@@ -371,7 +368,7 @@ def _prune(arguments: argparse.Namespace) -> None:
                 "Give a run without --ocr-limit."
             )
     for name, benchmark in run.benchmarks.items():
-        snapshots = Snapshots(Path.cwd(), run.model.name, name)
+        snapshots = Snapshots(Path.cwd(), run.model.name, name, benchmark.settings)
         if not snapshots.exists:
             _say(f"{name}: there is no {snapshots.path}.")
         elif gone := snapshots.gone(benchmark):

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pytest_ocrbench.redaction import Secrets
+
 REPOSITORY_HINT = "in your clone of pytest-ocrbench"
 _PACKAGE = str(Path(__file__).parent) + os.sep
 
@@ -109,11 +111,11 @@ def missing_extra(needed_by: str, extra: str) -> InputError:
     )
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, secrets: Secrets | None = None) -> str:
     """Give the error and the innermost place outside this package, in place of a traceback."""
     if isinstance(error, OcrbenchError):
-        return str(error)
+        return secrets.scrub(str(error)) if secrets else str(error)
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<"))]
     place = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {str(error)[:2000]}{place}"
+    return f"{type(error).__name__}: {(secrets or Secrets()).scrub(str(error))[:2000]}{place}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -12,11 +11,6 @@ from pytest_ocrbench.errors import InputError, OptionError, unknown
 _SWITCHES = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
     ("off", "false", "no", "0"), False
 )
-
-
-def is_secret(key: str) -> bool:
-    """Tell whether an option's value must stay out of summaries and files."""
-    return re.search(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$", key) is not None
 
 
 def as_text(value: object) -> str:
@@ -86,8 +80,9 @@ class Options:
     def names(self, key: str) -> list[str]:
         return [name.strip() for name in self.text(key).split(",") if name.strip()]
 
-    def refuse(self, key: str, why: str) -> InputError:
-        return OptionError(f"{self.flag} {key}={self.text(key)}: {why}")
+    def refuse(self, key: str, why: str, may_be_secret: bool = False) -> InputError:
+        value = "" if may_be_secret else f"={self.text(key)}"
+        return OptionError(f"{self.flag} {key}{value}: {why}")
 
     def _match(self, key: str, given: str, known: Collection[str]) -> str:
         for name in known:

@@ -55,6 +55,25 @@ class Places:
         return os.path.normpath(Path(self._folder, short)) if self._folder else short
 
 
+def shell_command(words: Sequence[str]) -> str:
+    """Join words for a shell, which is left to fill in the user's home."""
+    home = re.compile(rf"(?<![\w./~-]){re.escape(str(_home()))}(?=/|$)")
+
+    def quoted(word: str) -> str:
+        first, *rest = home.split(word) if len(_home().parts) > 1 else [word]
+        if len(rest) == 1 and not first:
+            return "~" + (rest[0] and "/" + shlex.quote(rest[0][1:]))
+        return '"$HOME"'.join(part and shlex.quote(part) for part in (first, *rest)) or "''"
+
+    return " ".join(map(quoted, words))
+
+
+def without_home(text: str) -> str:
+    home = _home()
+    pattern = rf"(?<![\w./~-]){re.escape(str(home))}(?![\w.-])"
+    return re.sub(pattern, "~", text) if len(home.parts) > 1 and str(home) in text else text
+
+
 def is_relative(short: str) -> bool:
     """Tell whether a stored path starts from the run's folder."""
     return not (Path(short).is_absolute() or short.startswith((f"{_PACKAGE}/", "~/")))

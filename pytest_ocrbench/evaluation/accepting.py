@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots, snapshot_path
 from pytest_ocrbench.files import replace_together
 from pytest_ocrbench.gates.binding import accepted_tolerance, bind, entries_for, lost_overrides
@@ -57,7 +58,9 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
         if why := failures or limits.unmet or [*_nothing_read(run), *_losses(run, old, before)]:
             raise _refusal(list(dict.fromkeys(why)))
 
-    files = {**limits.files, baseline: b"".join(run_lines(run, baseline))}
+    is_elsewhere = baseline.resolve().with_name(USUAL_THRESHOLDS) != thresholds.resolve()
+    is_elsewhere |= baseline.name != usual_baseline(thresholds).name
+    files = {**limits.files, baseline: b"".join(run_lines(run, baseline, marked=is_elsewhere))}
     is_first = old is None and not limits.existed
     lines = []
     if agreed := run.gaps if is_first and judged.verdict != "fail" else judged.reasons:
@@ -66,11 +69,13 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
     lines += limits.lines()
     lines.append(f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint}).")
     for name, benchmark in run.benchmarks.items():
-        if (stored := Snapshots(home, run.model.name, name)).exists:
+        if (stored := Snapshots(home, run.model.name, name, benchmark.settings)).exists:
             tolerance = bind(before, run.model.name, judged.benchmarks[name]).snapshot_tolerance
             for result in benchmark.originals.results:
                 stored.update(result.sample.id, result.prediction.text, tolerance)
-            if (gone := stored.gone(benchmark)) or stored.changes:
+            # Any other snapshot may be of another set that ran under this name.
+            gone = set(stored.gone(benchmark)) & set(judged.benchmarks[name].pairing.removed)
+            if gone or stored.changes:
                 files[stored.path] = stored.content(remove=gone)
                 changed = counted(len(stored.changes), "snapshot")
                 lines.append(f"Recorded {changed} and removed {len(gone):,} in {stored.path}.")
@@ -190,10 +195,13 @@ def _losses(run: Run, old: Baseline | None, thresholds: Thresholds) -> Iterator[
     if dropped := [name for name in old.run.benchmark_names if name not in run.benchmarks]:
         yield f"it lacks {listed(dropped)}, which {old.path} has. Run them together"
     was, now = old.run.model.name, run.model.name
-    for name in run.benchmarks:
+    for name, benchmark in run.benchmarks.items():
         if lost := lost_overrides(thresholds, was, now, name):
             yield f"its name {now} lacks overrides of the baseline's name: {listed(lost, 3)}"
-        had, has = (snapshot_path(old.home, model, name).exists() for model in (was, now))
+        had, has = (
+            snapshot_path(old.home, model, name, benchmark.settings).exists()
+            for model in (was, now)
+        )
         if had and not has:
             yield f"its name {now} has no snapshots of {name}, and the baseline's name {was} has"
 

@@ -59,7 +59,7 @@ class Baseline:
         return replace(run, old_notes=[note for note in run.all_notes if note in had])
 
     def _loses_snapshots(self, old: BenchmarkRun, new: BenchmarkRun, model: str) -> bool:
-        theirs = snapshot_path(self.home, self.run.model.name, old.name)
-        if theirs == snapshot_path(self.home, model, new.name):
+        theirs = snapshot_path(self.home, self.run.model.name, old.name, old.settings)
+        if theirs == snapshot_path(self.home, model, new.name, new.settings):
             return old.snapshots != "none" and new.snapshots == "none"
         return (old.snapshots != "none" or theirs.exists()) and new.snapshots != "checked"

@@ -105,6 +105,7 @@ class Evaluation:
         model = ModelInfo(choice.name, "", settings.model or f"live:{choice.spec.target}")
         label = settings.label or default_label(model, settings.model_options, Path.cwd())
         self.answerer = self._answerer(choice, label)
+        self.command = self.answerer.secrets.in_command(settings.command)
         self.model = replace(
             model,
             fingerprint=self.answerer.fingerprint,
@@ -246,7 +247,9 @@ class Evaluation:
         has_own = benchmark.settings.get("prompt", "").startswith(OWN_PROMPTS)
         if replaces and (has_own or any(key.endswith("prompt_file") for key in options)):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
-        snapshots = Snapshots(settings.home, self.model.name, name, settings.snapshots)
+        snapshots = Snapshots(
+            settings.home, self.model.name, name, run.settings, settings.snapshots
+        )
         use = snapshots.use(run.originals.planned)
         run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
         run = replace(run, limits=definition.limits(setup.options))

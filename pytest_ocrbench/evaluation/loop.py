@@ -12,12 +12,13 @@ from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.errors import InputError, counted
 from pytest_ocrbench.evaluation.examining import Case, examine
 from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.sharing import with_short_paths
 from pytest_ocrbench.gates.judge import assess
-from pytest_ocrbench.gates.verdict import conclude, only_scored
+from pytest_ocrbench.gates.plan import Plan
+from pytest_ocrbench.gates.verdict import conclude, failed, only_scored, undecided
 from pytest_ocrbench.inference.forecast import Forecast, headcount
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers
@@ -41,7 +42,7 @@ class Loop:
         self._assessed: dict[str, BenchmarkRun] = {}
         self._judgements: list[Judgement] = []
         settings, count = evaluation.settings, len(self._benchmarks) + len(evaluation.unloaded)
-        command = Places(str(settings.folder)).in_command(settings.command)
+        command = Places(str(settings.folder)).in_command(evaluation.command)
         self._rerun = Rerun(command, str(settings.folder), names_the_benchmark=count > 1)
 
     def announce(self) -> None:
@@ -89,7 +90,10 @@ class Loop:
         earlier = state.results.get(sample_id)
         if earlier is None or _WEIGHT.index(result.test) > _WEIGHT.index(earlier.test):
             # A result from a worker brings its own copy of the sample, gold and all.
-            state.results[sample_id] = replace(result, sample=state.samples[sample_id])
+            failure = result.failure and self._answerer.secrets.scrub(result.failure)
+            state.results[sample_id] = replace(
+                result, sample=state.samples[sample_id], failure=failure
+            )
         state.snapshots.offer(result, state.plan.rules.snapshot_tolerance)
 
     def judge(self, selected: Collection[str]) -> list[Judgement]:
@@ -117,19 +121,12 @@ class Loop:
         for name, state in self._benchmarks.items():
             if state.results and (ledger := self._ledger(state)):
                 ledger.record(list(state.results.values()))
-            try:
-                notes += state.snapshots.finish()
-            except InputError as error:
-                faults.append(str(error))
             lost = (*state.data.gaps, *state.snapshots.gaps(state.run))
             gaps += [f"{name}: {gap}" for gap in lost]
         if evaluation.cache is not None and evaluation.cache.trouble:
             notes.append(f"Not all answers were cached: {evaluation.cache.trouble}")
         if not self._answerer.knows_weights:
-            notes.append(
-                "Answers were not cached, because the weights are unknown. "
-                "Name them with --ocr-model-option=revision=NAME."
-            )
+            notes.append(f"Answers were not cached, because {self._answerer.why_uncached}")
         thresholds, places = evaluation.thresholds, Places(str(settings.folder))
         home, limits, accepted = (places.short(str(path)) for path in settings.kept_in)
         run = Run(
@@ -145,7 +142,7 @@ class Loop:
             shard=settings.shard,
             thresholds=(thresholds.name, thresholds.text) if thresholds.text else None,
             usage=self._answerer.usage,
-            command=settings.command,
+            command=evaluation.command,
             created=datetime.now(UTC).isoformat(timespec="milliseconds"),
             unloaded=evaluation.unloaded,
             folder=str(settings.folder),
@@ -154,8 +151,27 @@ class Loop:
         if baseline := evaluation.baseline:
             run = baseline.named_in(run)
         run = only_scored(run) if settings.score_only else conclude(run, plans, thresholds)
-        run = with_short_paths(run)
+        run = with_short_paths(self._with_snapshots(run, plans))
         return baseline.with_old_notes(run) if baseline else run
+
+    def _with_snapshots(self, run: Run, plans: Mapping[str, Plan]) -> Run:
+        """Record them. A run that has anything against it adds new ones, and replaces none."""
+        is_cut_short = any(benchmark.lost for benchmark in run.benchmarks.values())
+        all_snapshots = [s.snapshots for s in self._benchmarks.values() if s.snapshots.changes]
+        if all_snapshots and (run.verdict == "fail" or is_cut_short or any(undecided(run, plans))):
+            kept = sum(snapshots.keep_the_old() for snapshots in all_snapshots)
+            why = (
+                f"{counted(kept, 'snapshot')} not replaced, as the run did not meet its limits. "
+                "`ocrbench accept --loosen` takes its answers all the same"
+            )
+            if kept:
+                run = replace(run, verdict="fail", part_is_fine=False, reasons=[*run.reasons, why])
+        for snapshots in all_snapshots:
+            try:
+                run = replace(run, notes=[*run.notes, *snapshots.finish()])
+            except InputError as error:
+                run = failed(run, str(error))
+        return run
 
     def _start(self) -> dict[str, Answers]:
         samples = {

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import typed_path
-from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.suites import suites
 
 RERUN_KEEPS = (
@@ -33,16 +32,8 @@ def rerun_command(others: Iterable[str], given: Mapping[str, Sequence[str]]) -> 
     words = ["pytest", *others]
     for key in RERUN_KEEPS:
         flag = f"--ocr-{key.replace('_', '-')}"
-        words += [f"{flag}={without_secrets(key, value)}" for value in given.get(key, ())]
+        words += [f"{flag}={value}" for value in given.get(key, ())]
     return shlex.join(words)
-
-
-def without_secrets(key: str, value: str) -> str:
-    if key == "endpoint":  # A URL's password and query may be secrets.
-        return re.sub(r"(?<=//)[^/]*@|\?.*", "", value)
-    if key == "model_option" and is_secret(name := value.partition("=")[0]):
-        return f"{name}=..."
-    return value
 
 
 def absolute(base: Path, text: str) -> Path:

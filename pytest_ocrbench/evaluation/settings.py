@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pytest_ocrbench.models.live import LiveModel
 
 SnapshotMode = Literal["check", "update", "add", "ignore"]
+USUAL_THRESHOLDS = "thresholds.toml"
 
 
 def usual_baseline(thresholds: Path) -> Path:
@@ -70,7 +71,7 @@ class Settings:
     @property
     def kept_in(self) -> tuple[Path, Path, Path]:
         """The root directory, and the thresholds and the baseline that accepting writes."""
-        thresholds = self.thresholds or self.home / "thresholds.toml"
+        thresholds = self.thresholds or self.home / USUAL_THRESHOLDS
         named = self.baseline if self.keeps_its_baseline else None
         return self.home, thresholds, named or usual_baseline(thresholds)
 

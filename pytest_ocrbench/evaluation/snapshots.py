@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
@@ -19,7 +21,8 @@ from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmb
 from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.evaluation.settings import SnapshotMode
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.files import digest, replacing
+from pytest_ocrbench.gates.baseline import MUST_AGREE
 from pytest_ocrbench.records import (
     BenchmarkRun,
     Prediction,
@@ -31,6 +34,7 @@ from pytest_ocrbench.records import (
 from pytest_ocrbench.scoring.edits import edit_share
 
 FOLDER = "ocr_snapshots"
+_OF = "# answers to: "
 _STRAY = re.compile(r"^(?!# |  |$)", re.MULTILINE)
 
 
@@ -42,8 +46,24 @@ def _quoted(line: str) -> str:
     return json.dumps(line, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
 
 
-def snapshot_path(home: Path, model: str, benchmark: str) -> Path:
-    return home / FOLDER / _file_name(model) / f"{_file_name(benchmark)}.ambr"
+def snapshot_path(home: Path, model: str, benchmark: str, settings: Mapping[str, str]) -> Path:
+    """The first split or seed to be recorded has the benchmark's file. Any other gets its own."""
+    first = home / FOLDER / _file_name(model) / f"{_file_name(benchmark)}.ambr"
+    if not (variant := _variant(settings)):
+        return first
+    own = first.with_name(f"{first.stem}@{variant}.ambr")
+    return own if own.exists() or _variant_in(first) not in ("", variant) else first
+
+
+def _variant(settings: Mapping[str, str]) -> str:
+    return _file_name("+".join(f"{key}-{settings[key]}" for key in MUST_AGREE if key in settings))
+
+
+def _variant_in(path: Path) -> str:
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as lines:
+        marks = (line for line in islice(lines, 2) if line.startswith(_OF))
+        return next(marks, "").removeprefix(_OF).strip()
+    return ""
 
 
 def _id_parts(sample_id: str) -> set[tuple[int, str]]:
@@ -76,10 +96,16 @@ class Expectation:
 
 class Snapshots:
     def __init__(
-        self, home: Path, model: str, benchmark: str, mode: SnapshotMode = "check"
+        self,
+        home: Path,
+        model: str,
+        benchmark: str,
+        settings: Mapping[str, str],
+        mode: SnapshotMode = "check",
     ) -> None:
         self._mode = mode
-        self.path = snapshot_path(home, model, benchmark)
+        self.path = snapshot_path(home, model, benchmark, settings)
+        self._variant = _variant_in(self.path) if self.path.exists() else _variant(settings)
         self.exists = mode != "ignore" and self.path.exists()
         self.recorded = self._read() if self.exists else {}
         self.changes: dict[str, str] = {}
@@ -132,6 +158,12 @@ class Snapshots:
             "remove them with `ocrbench prune RUN`"
         ]
 
+    def keep_the_old(self) -> int:
+        """Give up the changes that would replace a snapshot, and return how many there were."""
+        replaced = self.changes.keys() & self.recorded.keys()
+        self.changes = {name: text for name, text in self.changes.items() if name not in replaced}
+        return len(replaced)
+
     def finish(self) -> list[str]:
         """Save any changes, and return the run's notes."""
         if not self.changes:
@@ -147,7 +179,9 @@ class Snapshots:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # The lock lies elsewhere, so that no stray file is committed with the snapshots.
             with FileLock(Path(gettempdir(), f"ocrbench-{digest(str(self.path))[:16]}.lock")):
-                self._write(self.path, remove)
+                content = self.content(remove)
+                with replacing(self.path) as stream:
+                    stream.write(content)
         except OSError as error:
             raise InputError(
                 f"{self.path}: the snapshots can't be written ({error.strerror}). The old ones are "
@@ -158,7 +192,9 @@ class Snapshots:
         """Return what `save` would write."""
         with TemporaryDirectory() as folder:
             self._write(path := Path(folder, self.path.name), remove)
-            return path.read_bytes()
+            version, *rest = path.read_bytes().splitlines(keepends=True)
+        mark = f"{_OF}{self._variant}\n" if self._variant else ""
+        return b"".join([version, mark.encode(), *rest])
 
     def _write(self, path: Path, remove: Collection[str]) -> None:
         collection = SnapshotCollection(location=str(path))
@@ -175,7 +211,9 @@ class Snapshots:
         try:
             # Syrupy's reader passes over what it doesn't know, and the next save would lose it.
             text = self.path.read_text("utf-8")
-            if not text.rstrip().endswith(("# ---", "version: 1")) or _STRAY.search(text):
+            if not text.rstrip().endswith(
+                ("# ---", "version: 1", f"{_OF}{self._variant}")
+            ) or _STRAY.search(text):
                 raise ValueError("it is cut short, or has lines of something else")
             collection = AmberDataSerializer.read_file(str(self.path))
             if collection.tainted:

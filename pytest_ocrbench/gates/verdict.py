@@ -22,7 +22,7 @@ def conclude(run: Run, plans: Mapping[str, Plan], thresholds: Thresholds) -> Run
     failures = [*run.faults, *_failures(run)]
     chosen, gaps = list(_chosen_part(run, plans)), [*run.gaps, *_gaps(run, plans, thresholds)]
     if not failures:
-        gaps += _undecided(run, plans)
+        gaps += undecided(run, plans)
     verdict: Verdict = "fail" if failures else "incomplete" if gaps or chosen else "pass"
     notes = [note for plan in plans.values() for note in plan.notes]
     for name, benchmark in run.benchmarks.items():
@@ -147,7 +147,7 @@ def _not_run(benchmark: BenchmarkRun, plan: Plan) -> Iterator[str]:
             )
 
 
-def _undecided(run: Run, plans: Mapping[str, Plan]) -> Iterator[str]:
+def undecided(run: Run, plans: Mapping[str, Plan]) -> Iterator[str]:
     """A part is fine only if the gates that were not chosen with it have nothing against it."""
     if ids := [one.gate.id for one in run.gates if one.outcome == "inconclusive" and not one.waits]:
         yield (

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from pytest_ocrbench.errors import ModelError, explain
 from pytest_ocrbench.inference.preparing import Prepared
+from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Model, Request
 from pytest_ocrbench.records import Prediction, Size
 
@@ -39,7 +40,7 @@ class _Asked(Generic[Ticket]):
         except stops:
             raise
         except BaseException as error:
-            why = explain(error)
+            why = explain(error, secrets_of(self._model.spec))
         for ticket, prepared, size in self._open.values():
             if self._count > 1:
                 answer_batch(self._model, {ticket: prepared}, self._deliver, stops)
@@ -55,7 +56,8 @@ class _Asked(Generic[Ticket]):
                 share += (time.perf_counter() - last) / len(self._open)
                 seconds = round(share if answer.seconds is None else answer.seconds, 4)
                 ticket, (_, frame, is_blank), size = self._open.pop(index)
-                timed = replace(answer, seconds=seconds)
+                error = answer.error and secrets_of(self._model.spec).scrub(answer.error)
+                timed = replace(answer, seconds=seconds, error=error)
                 self._deliver(ticket, replace(timed, size=size, frame=frame, blank_image=is_blank))
                 last = time.perf_counter()
         finally:

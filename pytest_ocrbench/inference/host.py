@@ -21,7 +21,7 @@ from typing import IO
 from pytest_ocrbench.errors import ModelError, explain
 from pytest_ocrbench.inference.answering import answer_batch, answer_queue
 from pytest_ocrbench.inference.preparing import Prepared, prepare
-from pytest_ocrbench.models import backend
+from pytest_ocrbench.models import backend, secrets_of
 from pytest_ocrbench.models.base import Model
 from pytest_ocrbench.records import Prediction
 
@@ -57,7 +57,9 @@ class Host:
         try:
             model = self._model = backend(spec.backend)(spec)
         except BaseException as error:
-            self._send(ModelError(f"The model could not be loaded: {explain(error)}"))
+            self._send(
+                ModelError(f"The model could not be loaded: {explain(error, secrets_of(spec))}")
+            )
             return
         concurrency = 1 if model.refills else spec.options.integer("concurrency", model.concurrency)
         size = max(spec.options.integer("batch_size", model.batch_size), 1)
@@ -98,7 +100,7 @@ class Host:
                 elif ready := dict(self._decoded(batch)):
                     answer_batch(self._model, ready, self._deliver)
         except ModelError as error:
-            self._send(ModelError(str(error)))
+            self._send(ModelError(explain(error, secrets_of(self._model.spec))))
             threading.Event().wait()
 
     def _serve_queue(self, first: dict[int, Future[Prepared]]) -> None:

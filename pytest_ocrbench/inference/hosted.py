@@ -28,7 +28,7 @@ class HostedPredictor(Predictor):
         super().__init__(choice, identity, cache, scorers)
         self._closing = threading.Event()
         self._feeder = ThreadPoolExecutor(1)
-        paths = [*choice.import_paths, str(Path.cwd()), *sys.path]
+        paths = [*spec.import_paths, str(Path.cwd()), *sys.path]
         around = Surroundings(paths if spec.backend == "python" else ())
         pinned = replace(spec, options=self.options)
         self._scheduler = Scheduler(pinned, around, choice.name, progress)

@@ -20,7 +20,7 @@ class Ledger:
         self._keeps_answers = any(metric.kind == "user" for metric in benchmark.metrics)
         scoring = dict(benchmark.settings), [metric.name for metric in benchmark.metrics]
         release = version("pytest-ocrbench"), benchmark.diagnosis, FORMAT
-        key = digest(answerer.fingerprint, benchmark.name, scoring, release)
+        key = digest(answerer.fingerprint, answerer.cache_key, benchmark.name, scoring, release)
         self._path = cache.folder / "scores" / f"{key[:32]}.json"
 
     def recall(self, samples: Iterable[Sample]) -> list[Result]:

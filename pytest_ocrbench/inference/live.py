@@ -88,7 +88,7 @@ class LivePredictor(Predictor):
             except InputError:
                 raise
             except Exception as error:
-                self._fault = f"The model could not be loaded: {explain(error)}"
+                self._fault = f"The model could not be loaded: {explain(error, self.secrets)}"
         return self._model
 
     def _answer(self, model: Model, jobs: Iterator[Job]) -> None:
@@ -105,7 +105,7 @@ class LivePredictor(Predictor):
                 if ready := dict(self._decoded(model, batch)):
                     answer_batch(model, ready, self._deliver, _STOPS)
         except ModelError as error:
-            self._fault = str(error)
+            self._fault = explain(error, self.secrets)
             for job in list(self._open):
                 self._deliver(job, Prediction(error=self._fault))
         self._usage["seconds"] += time.perf_counter() - started

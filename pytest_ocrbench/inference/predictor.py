@@ -15,10 +15,12 @@ from pytest_ocrbench.images import image_digest, image_stamp, short_digest
 from pytest_ocrbench.inference.questions import Question, finished, question_for
 from pytest_ocrbench.inference.scheduler import Job
 from pytest_ocrbench.inference.twins import Twins
-from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat
+from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat, secrets_of
 from pytest_ocrbench.models.base import Identity
+from pytest_ocrbench.models.server.endpoints import base_urls
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result, Sample, Task
+from pytest_ocrbench.redaction import Secrets, is_login
 from pytest_ocrbench.scoring import Scorers
 from pytest_ocrbench.stored.cache import FORMAT, Cache
 from pytest_ocrbench.stored.upgrade import OldAnswers
@@ -27,6 +29,10 @@ Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""
 Listener = Callable[[str, str, "Future[Prediction]"], None]
 """Takes a benchmark's name, a sample id and its answer."""
+_UNKNOWN_CODE = (
+    "nothing would show that the model is still the same: it imports modules by computed names, "
+    "or is a live object that can't be pickled. Give a python:MODULE:ATTR with plain imports."
+)
 _TWIN_CHANGED = "{image} was read for this sample too, but it changed during the run. Run again."
 
 
@@ -36,8 +42,13 @@ class Answerer(ABC):
     fingerprint: str
     knows_weights: bool
     """Whether the fingerprint is sure to change with the weights."""
+    why_uncached = "the weights are unknown. Name them with --ocr-model-option=revision=NAME."
+    cache_key: str
+    """Of all that decides its answers. It is made from secrets too, so it stays in the cache."""
     decoding: Mapping[str, str]
+    """As it may be shown."""
     options: Options
+    secrets: Secrets
 
     @property
     def notes(self) -> Sequence[str]:
@@ -90,8 +101,14 @@ class Predictor(Answerer):
         self.options = options = replace(
             spec.options, values={**spec.options.values, **identity.pinned}
         )
-        self.knows_weights = identity.weights is not None
-        self.decoding = {**identity.decoding, **shaping(spec.options)}
+        self.knows_weights = identity.weights is not None and identity.code is not None
+        if identity.weights is not None and identity.code is None:
+            self.why_uncached = _UNKNOWN_CODE
+        self.secrets, decoding = secrets_of(spec), {**identity.decoding, **shaping(spec.options)}
+        self.decoding = {
+            key: self.secrets.stored(key, value) if key in spec.options else value
+            for key, value in decoding.items()
+        }
         self._notes = [identity.pinned[NOTE]] if NOTE in identity.pinned else []
         # To a python: model, an option named like a chat model's prompt is its own argument.
         theirs = set(chat.TASK_PROMPTS) - kind.OPTIONS.keys()
@@ -100,9 +117,14 @@ class Predictor(Answerer):
         )
         weights = [spec.backend, identity.weights or spec.target]
         # The token limit is part of each question, and markup is converted after the cache.
-        shared = {k: v for k, v in self.decoding.items() if k not in ("markup", "max_new_tokens")}
-        self._model_key = digest(FORMAT, weights, shared)[:32]
+        idle = ("markup", "max_new_tokens", *filter(is_login, decoding))
+        shared = {key: value for key, value in decoding.items() if key not in idle}
         self._old_answers = OldAnswers(spec, weights[1], shared)
+        weights += filter(None, [identity.code])
+        # Shards may each have a server of their own, so the endpoints are not in the fingerprint.
+        endpoints = sorted(base_urls(spec.endpoints)) if spec.endpoints else []
+        self.cache_key = digest(FORMAT, weights, shared, endpoints)[:32]
+        self._needs_a_claim = bool(identity.code or endpoints)
         prompts: list[object] = [options.values.get(key) for key in ("prompt", "system")]
         prompts += [item for item in self.prompts.items() if item[0] in chat.TASK_PROMPTS]
         self.fingerprint = digest(weights, self.decoding, prompts)[:16]
@@ -171,7 +193,7 @@ class Predictor(Answerer):
                 if image_stamp(question.image) != before:
                     self._asked[question] = None
                 elif cache and answer.error is None:
-                    cache.put(key, self._model_key, prediction)
+                    cache.put(key, self.cache_key, prediction)
             except Exception as error:
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
@@ -199,10 +221,11 @@ class Predictor(Answerer):
         return Job(question, len(gold), draft, deliver_to_all)
 
     def _stored(self, cache: Cache, key: str, sample: Sample) -> Prediction | None:
-        if stored := cache.get(key, self._model_key):
+        if stored := cache.get(key, self.cache_key):
             return stored
-        if old := self._old_answers.find(sample, partial(cache.content, key)):
-            cache.put(key, self._model_key, old)
+        claim = partial(cache.claim, heir=self.cache_key) if self._needs_a_claim else None
+        if old := self._old_answers.find(sample, partial(cache.content, key), claim):
+            cache.put(key, self.cache_key, old)
         return old
 
     def _spared(self) -> dict[str, float]:

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
+from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
 
 _HOST = "from pytest_ocrbench.inference.host import main; main()"
@@ -63,7 +64,8 @@ class HostProcess:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self.last_words: deque[str] = deque(maxlen=12)
+        self._last_lines: deque[str] = deque(maxlen=12)
+        self._secrets = secrets_of(spec)
         self._writer = ThreadPoolExecutor(1)  # A host that stops reading must not stop us.
         self._readers = [
             threading.Thread(target=self._listen, args=(heard,), daemon=True),
@@ -75,6 +77,10 @@ class HostProcess:
 
     def send(self, message: object) -> None:
         self._writer.submit(self._write, pickle.dumps(message))
+
+    @property
+    def last_words(self) -> list[str]:
+        return [self._secrets.scrub(line)[:500] for line in list(self._last_lines)]
 
     @property
     def alive(self) -> bool:
@@ -117,6 +123,6 @@ class HostProcess:
     def _overhear(self) -> None:
         errors = cast(IO[bytes], self._host.stderr)
         with errors, open(errors.fileno(), errors="replace", closefd=False) as lines:
-            while line := lines.readline(500):
+            while line := lines.readline(100_000):
                 if line.strip():
-                    self.last_words.append(line.rstrip())
+                    self._last_lines.append(line.rstrip())

@@ -16,6 +16,7 @@ from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.images import image_size, short_digest
 from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
+from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Result, Sample
@@ -28,6 +29,7 @@ class Replay(Answerer):
     def __init__(self, spec: Spec) -> None:
         self.path = typed_path(spec.target).absolute()
         self.options, self.decoding = spec.options, shaping(spec.options)
+        self.secrets = secrets_of(spec)
         self._answers: dict[str, Mapping[str, Prediction]] = {}
         # Path.rglob would pass over linked folders, from which answers are read too.
         names = LocalCopy(self.path).files() if self.path.is_dir() else ["."]
@@ -39,6 +41,7 @@ class Replay(Answerer):
                 "Check the path."
             ) from None
         self.fingerprint = digest("replay", contents, self.decoding)[:16]
+        self.cache_key = self.fingerprint
 
     def read(self, run: BenchmarkRun, official: Mapping[str, Prediction] | None) -> None:
         """Read a benchmark's answers now, so that a bad file is a usage error."""

@@ -170,11 +170,11 @@ class Scheduler:
                 )
             else:
                 continue
-            said = "".join(f"\n  > {line}" for line in list(process.last_words))
+            said = "".join(f"\n  > {line}" for line in process.last_words)
             raise ModelError(f"{what} Its last output:{said}" if said else what)
         done = int(self.usage["answers"])
         if self._replicas and not self.usage["loads"]:
-            said = "".join(list(next(iter(self._replicas)).last_words)[-1:])
+            said = "".join(next(iter(self._replicas)).last_words[-1:])
             self._progress(f"loading {self._name} ({now - self._started:.0f} s) {said}")
         elif done < self._asked:
             self._progress(f"{self._name} has answered {done:,} of {self._asked:,}")

@@ -18,6 +18,7 @@ from pytest_ocrbench.models.presets import PRESET_REPO, PRESETS
 from pytest_ocrbench.models.sizing import area_bounds, size_bounds
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Task
+from pytest_ocrbench.redaction import HIDDEN, Secrets
 from pytest_ocrbench.registry import Registry
 
 ENGINES = ("rapidocr", "tesseract")
@@ -67,12 +68,18 @@ class Choice:
     name: str
     """What thresholds and snapshots go by, unless --ocr-name says otherwise."""
     spec: Spec
-    import_paths: Sequence[str] = ()
 
 
 def backend(name: str) -> type[Model]:
     found: type[Model] = pkgutil.resolve_name(f"{__name__}.{_BACKENDS[name]}")
     return found
+
+
+def secrets_of(spec: Spec) -> Secrets:
+    """`extra_body` is ours, but may hold anything."""
+    known = {*COMMON_OPTIONS, NOTE, PRESET_REPO}
+    known.update(() if spec.backend == "replay" else backend(spec.backend).OPTIONS)
+    return Secrets(spec.options.values, known - {"extra_body"})
 
 
 def named_models(added: Mapping[str, Any] | None = None) -> Registry[Any]:
@@ -117,7 +124,7 @@ def choose_model(
         raise InputError(f"--ocr-endpoint goes with a preset or openai:NAME, not with {given}.")
     if "weights" in values and (colon or name not in PRESETS):
         raise InputError("--ocr-model-option weights goes with a preset. Or use hf:FOLDER alone.")
-    return Choice(name, Spec(kind, target, model_options(kind, defaults, values), endpoints), paths)
+    return Choice(name, Spec(kind, target, model_options(kind, defaults, values), endpoints, paths))
 
 
 def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, str]) -> Options:
@@ -125,6 +132,8 @@ def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, s
     # A python: model's other options are its keyword arguments, which only the host can see.
     if kind != "python" and (strange := sorted(values.keys() - known.keys())):
         raise InputError(f"--ocr-model-option: {unknown(f'{kind} option', strange[0], known)}")
+    if hidden := [key for key, value in values.items() if value == HIDDEN]:
+        raise InputError(f"--ocr-model-option {hidden[0]}: put its value in the place of {HIDDEN}.")
     if "prompt_file" in known:
         values = _with_prompt_files(Options(values, "--ocr-model-option"))
     usable = {*known, PRESET_REPO} if kind == "hf" else set(known)

@@ -41,6 +41,8 @@ class Spec:
     target: str = ""
     options: Options = field(default_factory=lambda: Options(flag="--ocr-model-option"))
     endpoints: Sequence[str] = ()
+    import_paths: Sequence[str] = ()
+    """Where a python: model's module is, if not in the current folder or installed."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Identity:
     """The back end's own settings that can change an answer."""
     pinned: Mapping[str, str] = field(default_factory=dict)
     """Options that make the host load these very weights, such as a resolved revision."""
+    code: str | None = ""
+    """A digest of the user's code that gives the answers. None where that can't be known."""
 
 
 class Model(ABC):

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-import re
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
+from pytest_ocrbench.models.provenance import source_digest
 from pytest_ocrbench.models.sizing import at_size, fit, size_bounds
-from pytest_ocrbench.options import is_secret
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.user_metrics import as_score
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 
 _EDGE = "longest_edge"
 """A model that has a parameter of this name gets the option, and sizes the image itself."""
-_LOGIN = re.compile(r"(?i)(api_?key|secret|password)$")
 
 
 def _arguments(spec: Spec) -> dict[str, str]:
@@ -42,16 +40,10 @@ def _takes(found: Any, name: str) -> bool:
     return inspect.isclass(found) or not hasattr(found, "predict")
 
 
-def identify_function(spec: Spec) -> Identity:
-    revision = spec.options.text("revision")
-    arguments = _arguments(spec)
-    shown = {key: value for key, value in arguments.items() if not is_secret(key)}
-    # "stop_token" and "sort_key" are never shown, in case they are secret, but shape answers.
-    if revision and (
-        hidden := {k: arguments[k] for k in arguments.keys() - shown if not _LOGIN.search(k)}
-    ):
-        revision += f"+{digest(hidden)}"
-    return Identity(f"{spec.target}@{revision}" if revision else None, shown)
+def identify_function(spec: Spec, code: Callable[[], str | None]) -> Identity:
+    if not (revision := spec.options.text("revision")):
+        return Identity(None, _arguments(spec))
+    return Identity(f"{spec.target}@{revision}", _arguments(spec), code=code())
 
 
 class Function(Model):
@@ -63,7 +55,8 @@ class Function(Model):
                 f"--ocr-model=python:{spec.target}: write it as python:MODULE:ATTR, such as "
                 "python:my_ocr:read for the function read in my_ocr.py."
             )
-        return identify_function(spec)
+        paths = [*spec.import_paths, str(Path.cwd()), *sys.path]
+        return identify_function(spec, partial(source_digest, module, paths))
 
     def __init__(self, spec: Spec, found: Any = None) -> None:
         """`found` is the object, where it need not be imported."""

@@ -16,6 +16,7 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import Choice, model_options
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.function import Function, identify_function
+from pytest_ocrbench.models.provenance import state_digest
 from pytest_ocrbench.scoring.code_digest import source_digest
 
 _ADAPTER_STATE = ("_disable_adapters", "_active_adapter", "scaling")
@@ -50,7 +51,7 @@ class LiveFunction(LiveModel):
         self.name = name or f"{self._code.__module__}:{self._code.__qualname__}"
 
     def identify(self, spec: Spec) -> Identity:
-        identity = identify_function(spec)
+        identity = identify_function(spec, partial(state_digest, self._found))
         if identity.weights is None or self._has_a_spec:
             return identity
         # Two lambdas have one name, as have two partials of a function and two objects of a class.

@@ -25,14 +25,11 @@ def activate(config: pytest.Config) -> Running:
         # Only this process pays for importing the statistics and the data readers.
         from pytest_ocrbench.plugin.arguments import read_arguments
         from pytest_ocrbench.plugin.controller import Controller
-        from pytest_ocrbench.plugin.rerunning import spares
 
         try:
             settings, scope = read_arguments(config)
         except (OcrbenchError, OSError) as error:
             raise pytest.UsageError(printable(str(error))) from None
-        if spares(config, "--junitxml", "--junit-xml"):
-            config.option.xmlpath = None
         controller = Controller(config, settings, scope)
         config.pluginmanager.register(controller, "ocrbench-controller")
         link = DirectLink(controller.serve)

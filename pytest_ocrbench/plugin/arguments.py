@@ -11,6 +11,7 @@ import pytest
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
+from pytest_ocrbench.evaluation.overwriting import Kind, check_output
 from pytest_ocrbench.evaluation.settings import Settings, SnapshotMode, usual_baseline
 from pytest_ocrbench.plugin import is_on, rerunning
 from pytest_ocrbench.plugin.collection import NODE, Scope
@@ -36,6 +37,10 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         snapshots = "add"
     elif config.getoption("update_snapshots", False):
         snapshots = "update"
+    json, report = given.path("json"), given.path("report")
+    spares = rerunning.WholeRun(config, json).spares
+    if spares(_junit_file(config), "--junitxml", "--junit-xml"):
+        config.option.xmlpath = None
     settings = Settings(
         model=given.text("model") or "",
         model_options=parsing.pairs("model-option", given.both("model_option")),
@@ -47,8 +52,8 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         home=home,
         thresholds=thresholds or (home / "thresholds.toml" if accept else None),
         baseline=given.path("baseline"),
-        json=None if rerunning.spares(config, "--ocr-json") else given.path("json"),
-        report=None if rerunning.spares(config, "--ocr-report") else given.path("report"),
+        json=None if spares(json, "--ocr-json") else json,
+        report=None if spares(report, "--ocr-report") else report,
         cache=None if no_cache else given.path("cache") or home / ".ocrbench",
         limit=given.integer("limit", 1),
         seed=given.integer("seed", 0) or 0,
@@ -67,7 +72,7 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
             "--ocr-accept needs a whole run that is judged. Leave out --ocr-score-only, "
             "--ocr-limit, --ocr-shard and --ocr-sample. Merged shards go to `ocrbench accept`."
         )
-    _check_outputs(settings)
+    _check_outputs(settings, config)
 
     has_paths = config.args_source is pytest.Config.ArgsSource.ARGS
     nodes = [arg for arg in config.args if has_paths and arg.startswith(f"{NODE}::")]
@@ -155,19 +160,29 @@ def _shard(text: str | None) -> tuple[int, int] | None:
     return int(parts[1]), int(parts[2])
 
 
-def _check_outputs(settings: Settings) -> None:
+def _check_outputs(settings: Settings, config: pytest.Config) -> None:
     """Refuse now what would otherwise be lost after hours of inference."""
     taken = settings.inputs()
+    if kept := config.getini("ocr_baseline"):
+        taken.setdefault(parsing.absolute(config.rootpath, kept), "the ini file's baseline")
     if (thresholds := settings.thresholds) and thresholds.is_file():
-        tables = {entry.table for entry in Thresholds.read(thresholds, settings.home).entries}
-        if "accepted" in tables:
-            taken.setdefault(usual_baseline(thresholds).resolve(), "the accepted baseline")
-    for flag, path in (("--ocr-json", settings.json), ("--ocr-report", settings.report)):
-        if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
-            continue
-        if use := taken.get(path.resolve()):
-            raise InputError(f"{flag}={path} would overwrite {use}. Choose another file.")
-        taken[path.resolve()] = flag
-        folder = next(parent for parent in path.parents if parent.exists())
-        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"{flag}={path}: can't be written. Name a file in a writable folder.")
+        baseline = usual_baseline(thresholds)
+        entries = Thresholds.read(thresholds, settings.home).entries
+        if baseline.exists() or any(entry.table == "accepted" for entry in entries):
+            taken.setdefault(baseline, "the accepted baseline")
+    if settings.accept:
+        taken.setdefault(settings.kept_in[2], "the accepted baseline")
+    outputs: list[tuple[str, Kind, Path | None]] = [
+        ("--ocr-json", "run file", settings.json),
+        ("--ocr-report", "report", settings.report),
+        ("--junitxml", "JUnit file", _junit_file(config)),
+    ]
+    for flag, kind, path in outputs:
+        if path is not None:
+            check_output(path, kind, f"{flag}={path}", taken)
+            taken[path] = flag
+
+
+def _junit_file(config: pytest.Config) -> Path | None:
+    typed = config.getoption("xmlpath", None)
+    return typed and parsing.absolute(config.invocation_params.dir, os.path.expandvars(typed))

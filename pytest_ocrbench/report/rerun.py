@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pytest_ocrbench.places import shell_command
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import escape, printable
 
@@ -37,8 +38,9 @@ class Rerun:
         """All but the sample. It is empty for a model that lived in the caller's process."""
         if not self.command:
             return ""
-        command = shlex.join(_pytest()) + self.command.removeprefix("pytest")
-        return printable(f"cd {shlex.quote(self.folder)} && {command}" if self.folder else command)
+        command = shell_command([*_pytest(), *shlex.split(self.command)[1:]])
+        change = f"cd {shell_command([self.folder])} && " if self.folder else ""
+        return printable(change + command)
 
     def option(self, benchmark: str, sample_id: str) -> str:
         name = typed_name(benchmark if self.names_the_benchmark else None, sample_id)

@@ -52,8 +52,12 @@ class Cache:
         """Why something could not be stored. The run goes on without it."""
 
     def create(self) -> None:
-        """Make the folder, ignored by git unless it already holds someone's files."""
+        """Make the folder for its owner alone, and have git ignore it.
+
+        One that exists keeps its permissions, which is how a team shares it.
+        """
         with suppress(OSError):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             if not (self.folder.is_dir() and any(self.folder.iterdir())):
                 self._write(self.folder / ".gitignore", b"*\n")
 
@@ -73,6 +77,13 @@ class Cache:
 
     def content(self, question: str, model: str) -> dict[str, Any] | None:
         return self.read(self._path(question, model))
+
+    def claim(self, model: str, heir: str) -> bool:
+        """Let the first model that asks have the answers under a key which fits several."""
+        path = self.folder / "adopted" / f"{model}.json"
+        if not path.exists():
+            self.write(path, {"by": heir})
+        return self.read(path) == {"by": heir}
 
     def latest(self, question: str) -> str | None:
         with suppress(OSError, ValueError):

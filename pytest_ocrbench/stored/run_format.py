@@ -191,6 +191,7 @@ class StoredRun(Stored):
     baseline: ModelInfo | None
     gates: Sequence[StoredGate]
     benchmarks: Mapping[str, StoredBenchmark]
+    accepted_as: str = ""
     reasons: Sequence[str] = ()
     part_is_fine: bool = False
     notes: Sequence[str] = ()

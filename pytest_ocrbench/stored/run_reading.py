@@ -46,12 +46,22 @@ _IMAGES_TRIED = 20
 
 
 def is_run_file(path: Path) -> bool:
-    """Tell a run file, even a reformatted one, from other stored answers by how it begins."""
+    """Tell a run file, even a reformatted one, from other JSON by how it begins."""
+    first_keys = r'"format"\s*:\s*\d+\s*,|"(accepted_as|baseline|benchmarks)"'
+    return re.match(rf"[^{{\[]*\{{\s*({first_keys})", _start(path)) is not None
+
+
+def accepted_as(path: Path) -> str | None:
+    """Return the name under which `accept` wrote this file. A copy of it has another."""
+    found = re.search(r'"accepted_as"\s*:\s*("(?:[^"\\]|\\.)*")', _start(path))
+    return found and str(parse_json(found[1], path))
+
+
+def _start(path: Path) -> str:
     if not path.is_file():
-        return False
+        return ""
     with path.open("rb") as stream:
-        start = stream.read(200).replace(b"\0", b"")
-    return re.match(rb'[^{\[]*\{\s*"(format|baseline|benchmarks)"', start) is not None
+        return stream.read(16_384).replace(b"\0", b"").decode(errors="replace")
 
 
 def read_run(path: Path) -> Run:

@@ -45,9 +45,10 @@ def copy_run(run: Run, written: Path, path: Path) -> None:
         shutil.copyfileobj(source, copy)
 
 
-def run_lines(run: Run, path: Path) -> Iterator[bytes]:
+def run_lines(run: Run, path: Path, marked: bool = False) -> Iterator[bytes]:
+    """A `marked` file says that it is the accepted baseline, as its place doesn't."""
     # A lone surrogate becomes \udXXX, which is also how JSON escapes it.
-    return (piece.encode("utf-8", "backslashreplace") for piece in _pieces(run, path))
+    return (piece.encode("utf-8", "backslashreplace") for piece in _pieces(run, path, marked))
 
 
 def _json(record: Any) -> str:
@@ -59,10 +60,11 @@ def _plain(value: Any) -> Any:
     return next(kind(value) for kind in (float, str) if isinstance(value, kind))
 
 
-def _pieces(run: Run, path: Path) -> Iterator[str]:
+def _pieces(run: Run, path: Path, marked: bool) -> Iterator[str]:
     places = Places(run.folder)
     way = places.way_from(path) or "."
     stored = carried(StoredRun, run, format=FORMAT, gates=(), benchmarks={}, started_in=way)
+    stored.accepted_as = path.resolve().name * marked
     head = json.loads(_json(stored))
     del head["gates"], head["benchmarks"]
     yield f"{_encode(head)[:-1]},\n"

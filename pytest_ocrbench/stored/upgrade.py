@@ -18,21 +18,25 @@ import msgspec
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images.loader import is_mended
 from pytest_ocrbench.labels import default_label
+from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention
 from pytest_ocrbench.models.markup import markup_of
+from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.models.reasoning import CLOSING
 from pytest_ocrbench.models.server.endpoints import base_urls
 from pytest_ocrbench.models.server.intake import LLAMA_CPP_CAP, tokens_of, uses_frame
 from pytest_ocrbench.models.server.wire import api_key, extra_body
 from pytest_ocrbench.models.sizing import area_bounds
 from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
+from pytest_ocrbench.redaction import Secrets
 
 Json = dict[str, Any]
 
 _MISS = re.compile(r"(\S+) \S+ is (above|below) the \w+ (\S+) \(.*?limit from (.*)\)", re.DOTALL)
 _SNAPSHOT_MISS = re.compile(r"the answer differs from its snapshot by (\S+)|it has no snapshot")
 _UNKNOWN_WEIGHTS = "Answers were not cached, because the weights are unknown"
+_WAS_SECRET = re.compile(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$")
 _OPTION = "--ocr-model-option="
 _RATES = [f"{name}_rate" for name in ("pass", *FLAGS)]
 
@@ -43,6 +47,7 @@ def upgrade_run(run: Json) -> None:
     _label(model, command)
     if baseline:
         _label(baseline, command if baseline["fingerprint"] == model["fingerprint"] else "")
+    _hide_secrets(run)
     model["knows_weights"] = not any(n.startswith(_UNKNOWN_WEIGHTS) for n in run.get("notes", ()))
     for gate in run["gates"]:
         gate["waits"] = gate.get("within_noise", False)
@@ -66,6 +71,31 @@ def _label(model: Json, command: str) -> None:
     pairs = (word.removeprefix(_OPTION).partition("=") for word in words if _OPTION in word)
     options = {key.strip(): value.strip() for key, _, value in pairs}
     model["label"] = default_label(msgspec.convert(model, ModelInfo), options)
+
+
+def _hide_secrets(run: Json) -> None:
+    """Format 1 has the values of a model's own options, and they would pass into later files."""
+    kind = run["model"].get("spec", "").partition(":")[0].lower()
+    # Any other name is a plugin's, whose model is a python: one.
+    backends = (
+        ["hf", "openai"] if kind in ("hf", "openai", *PRESETS) else [kind] * (kind in ENGINES)
+    )
+    known = {*COMMON_OPTIONS, *(key for name in backends for key in backend(name).OPTIONS)}
+    known.discard("extra_body")
+    for benchmark in run["benchmarks"].values():
+        typed = re.split(r",(?=\w+=)", benchmark["settings"].get("decoding", ""))
+        options = {key: value for key, equals, value in (p.partition("=") for p in typed) if equals}
+        secrets = Secrets(options, known)
+        with suppress(ValueError):
+            run["command"] = secrets.in_command(run.get("command") or "")
+        if not any(secrets.hides(*option) for option in options.items()):
+            continue
+        shown = (f"{key}={secrets.stored(key, value)}" for key, value in options.items())
+        benchmark["settings"]["decoding"] = ",".join(shown)
+        for holder, key in ((run, "reasons"), (run, "faults"), (benchmark, "notes")):
+            holder[key] = list(map(secrets.scrub, holder.get(key, ())))
+        for sample in benchmark["samples"]:
+            sample["error"] = sample.get("error") and secrets.scrub(sample["error"])
 
 
 def _upgrade_answer(answer: Json) -> None:
@@ -103,11 +133,26 @@ class OldAnswers:
 
     def __init__(self, spec: Spec, weights: str, decoding: Mapping[str, str]) -> None:
         self._spec, self._weights, self._decoding = spec, weights, decoding
+        if spec.backend == "python":  # Options named like secrets were part of the weights' name.
+            hidden = {key: value for key, value in decoding.items() if _WAS_SECRET.search(key)}
+            self._decoding = {key: value for key, value in decoding.items() if key not in hidden}
+            name = f"{spec.target}@{spec.options.text('revision')}"
+            self._weights = weights.replace(name, f"{name}+{digest(hidden)}" if hidden else name, 1)
 
-    def find(self, sample: Sample, read: Callable[[str], Json | None]) -> Prediction | None:
-        """`read` gives what the cache has for this sample under a model's key."""
+    def find(
+        self,
+        sample: Sample,
+        read: Callable[[str], Json | None],
+        claim: Callable[[str], bool] | None = None,
+    ) -> Prediction | None:
+        """`read` gives what the cache has for this sample under a model's key.
+
+        Those keys hold neither code nor an endpoint. A model that has one must `claim` its key.
+        """
         for weights in self._names():
             if (entry := read(self._key(weights, sample))) is None:
+                continue
+            if claim and not claim(digest(self._spec.backend, weights, self._decoding)[:32]):
                 continue
             _drop_batch_time(entry)
             answer = msgspec.convert(entry | {"cached": True}, Prediction)
@@ -126,11 +171,11 @@ class OldAnswers:
 
     def _key(self, weights: str, sample: Sample) -> str:
         """The marks here keep out answers to an image of another size, or in other pixels."""
-        backend, options = self._spec.backend, self._spec.options
+        kind, options = self._spec.backend, self._spec.options
         areas = area_bounds(options)
         was_capped = "max_pixels" in areas or convention(options) == "resized"
-        is_marked = areas and backend != "hf" and not (backend == "openai" and was_capped)
-        key = digest([backend, weights, *["resized"] * bool(is_marked)], self._decoding)[:32]
+        is_marked = areas and kind != "hf" and not (kind == "openai" and was_capped)
+        key = digest([kind, weights, *["resized"] * bool(is_marked)], self._decoding)[:32]
         has_positions = sample.task in BOX_TASKS or sample.pointers is not None
         is_resized = "longest_edge" in options or areas
         if has_positions and is_resized and convention(options) == "pixels":

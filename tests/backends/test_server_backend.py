@@ -132,7 +132,7 @@ def test_a_senseless_retry_after_is_ignored(serve, header):
         (fault(500), "HTTP 500: something broke", 6),
         ((200, b"<html>Sign in</html>"), "not a chat completion: <html>", 1),
         ((200, {"choices": []}), "not a chat completion", 1),
-        ((200, {"error": {"message": f"no such key {KEY}"}}), "no such key [key]", 1),
+        ((200, {"error": {"message": f"no such key {KEY}"}}), "no such key $OPENAI_API_KEY", 1),
         (completion(None, None), "not a chat completion", 1),
         ((200, completion("half a pa", None)[1] | {"error": "upstream"}), "upstream", 1),
         (completion("oooo", None, 0, system_fingerprint="fp_ollama"), "broke the answer off", 1),
@@ -584,7 +584,7 @@ def test_bad_settings_are_refused_before_any_request(serve, monkeypatch):
             identify([secret])
         assert KEY not in str(raised.value)
     for body in ("{top_k: 1}", "[]", '{"stream": true}'):
-        with pytest.raises(InputError, match="extra_body="):
+        with pytest.raises(InputError, match="extra_body: "):
             identify([url], extra_body=body)
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
     with pytest.raises(InputError, match="a character that no key has"):

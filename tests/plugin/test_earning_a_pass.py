@@ -168,7 +168,7 @@ def test_snapshots_of_pages_that_are_gone_give_no_pass(bench, site, ocrbench, wo
 
 
 def test_snapshots_of_tasks_that_were_left_out_are_not_gone(tmp_path):
-    snapshots = Snapshots(tmp_path, "m", "pages")
+    snapshots = Snapshots(tmp_path, "m", "pages", {})
     snapshots.recorded = dict.fromkeys(["find/a/text", "find/a/find-1", "find/b/text"], "")
     benchmark = BenchmarkRun("pages", {}, [], {"find/a/text": {}}, 1, left_out={"task": ["find"]})
     assert snapshots.gone(benchmark) == ["find/b/text"]
@@ -184,7 +184,7 @@ def test_accepting_is_one_step_also_with_snapshots_and_a_lost_language(bench, si
     code, output = ocrbench("accept", "run.json")
     assert (code, "samples 4 is below the minimum 5" in output) == (4, True)
     assert ocrbench("accept", "run.json", "--loosen")[0] == 0
-    recorded = Snapshots(site.path, "weekly", "pages").recorded
+    recorded = Snapshots(site.path, "weekly", "pages", {}).recorded
     assert recorded == {"s00": GOLD, "s01": TYPO, "s02": GOLD, "s03": GOLD}
     assert bench(*command).ret == 0
     assert json.loads((site.path / "baseline.json").read_text())["verdict"] == "fail"

@@ -127,7 +127,7 @@ def test_a_killed_run_leaves_no_process_and_loses_no_answer(bench, site, pyteste
     with (pytester.path / "model.py").open("a") as model:
         model.write("import subprocess\nchild = subprocess.Popen(['sleep', '600'])\n")
     command = [site.MODEL, site.DATA, WEIGHTS, workers]
-    (pytester.path / "killed.json").write_text('{"verdict": "pass"}')
+    (pytester.path / "killed.json").write_text('{"format": 2, "verdict": "pass"}')
     with subprocess.Popen(
         [sys.executable, "-m", "pytest", *command, "--ocr-json=killed.json"],
         stdout=subprocess.DEVNULL,

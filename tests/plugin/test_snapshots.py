@@ -10,7 +10,7 @@ NAME = "--ocr-name=weekly"
 
 
 def recorded(site):
-    return Snapshots(site.path, "weekly", "pages").recorded
+    return Snapshots(site.path, "weekly", "pages", {}).recorded
 
 
 def test_a_changed_answer_and_a_new_sample_fail(bench, site, workers):
@@ -26,6 +26,7 @@ def test_a_changed_answer_and_a_new_sample_fail(bench, site, workers):
 
 def test_no_partial_run_deletes_or_spoils_any(bench, site):
     bench(site.pages(4).REPLAY, site.DATA, NAME, "--snapshot-update")
+    bench(site.pages(4, s00=BAD).REPLAY, site.DATA, NAME, "--snapshot-update", "-k", "s00")
     site.pages(4, s00=BAD, s01=None)
     for partial in (["-x"], ["--lf"], ["--ocr-limit=1"], ["-k", "s02"], ["--ocr-name=other"]):
         bench(site.REPLAY, site.DATA, NAME, "--snapshot-update", *partial)
@@ -69,12 +70,12 @@ def test_prune_removes_only_samples_that_are_gone(bench, site, ocrbench):
     ],
 )
 def test_a_damaged_file_is_refused(tmp_path, damage):
-    snapshots = Snapshots(tmp_path, "m", "pages")
+    snapshots = Snapshots(tmp_path, "m", "pages", {})
     snapshots.changes["a"] = GOLD
     snapshots.save()
     snapshots.path.write_bytes(damage(snapshots.path.read_bytes()))
     with pytest.raises(InputError, match=r"pages\.ambr: the snapshots can't be read"):
-        Snapshots(tmp_path, "m", "pages")
+        Snapshots(tmp_path, "m", "pages", {})
 
 
 ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("\r\n# \ud800"))
@@ -83,10 +84,10 @@ ANY_TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from("\
 @given(st.dictionaries(ANY_TEXT, ANY_TEXT, min_size=1, max_size=3))
 def test_any_id_and_answer_come_back_exactly(tmp_path_factory, answers):
     home = tmp_path_factory.mktemp("home")
-    snapshots = Snapshots(home, "../org/model:1", "..")
+    snapshots = Snapshots(home, "../org/model:1", "..", {})
     snapshots.changes = answers
     snapshots.save()
-    assert Snapshots(home, "../org/model:1", "..").recorded == answers
+    assert Snapshots(home, "../org/model:1", "..", {}).recorded == answers
     assert [path.parent.parent for path in home.rglob("*") if path.is_file()] == [
         home / "ocr_snapshots"
     ]

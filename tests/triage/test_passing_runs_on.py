@@ -42,13 +42,13 @@ def test_no_fault_of_a_view_costs_the_run_file_or_the_verdict(
     site.pages(4, s01=BAD).thresholds(f"[pages.sample]\ncer = {{ max = {limit} }}\n{LIMIT}")
     pytester.makeconftest(BREAKING.format(f"pytest_ocrbench.{view}"))
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(site.path / "summary.md"))
-    (site.path / "report.html").write_text("last week's")
+    (site.path / "report.html").write_text(old := "<!doctype html>Last week's · OCR report</title>")
     done = bench(site.REPLAY, site.DATA, "--ocr-report=report.html")
     assert (done.run["verdict"], done.ret) == (verdict, verdict == "fail")
     assert f"verdict: {verdict}" in done.output
     assert "Traceback" not in done.output
     report = site.path / "report.html"
-    assert report.read_text() != "last week's" if report.exists() else "no HTML" in done.output
+    assert report.read_text() != old if report.exists() else "no HTML" in done.output
 
 
 def test_a_run_file_holds_no_path_of_its_machine(bench, site, workers):

@@ -72,17 +72,16 @@ def refuse_rivals(chosen: str, rows: Sequence[Row], used: Collection[str], place
 
 
 def _is_a_rival(name: str, chosen: str, pairs: Sequence[tuple[str, str]]) -> bool:
-    if _spelled(name) in _CLEAR or (_SAYS_TRUTH.search(name) and not _are_classes(pairs)):
+    if _spelled(name) in _CLEAR:
         return True
-    if _SAYS_TRUTH.search(chosen) or _SAYS_ANSWER.search(name):
+    says_truth = _SAYS_TRUTH.search(name) is not None
+    if not says_truth and (_SAYS_TRUTH.search(chosen) or _SAYS_ANSWER.search(name)):
         return False
     resembles = mean(ratio(ours[:1000], theirs[:1000]) for ours, theirs in pairs[:1000]) > 60
-    return resembles or (name in _VAGUE and not _are_classes(pairs))
-
-
-def _are_classes(pairs: Sequence[tuple[str, str]]) -> bool:
-    """Tell a column whose values repeat more than the texts do."""
-    return len({theirs for _, theirs in pairs}) < len(set(pairs)) / 1.5
+    values = {theirs for _, theirs in pairs}
+    is_one_word = _spelled(chosen) in _CLEAR and not any(" " in value for value in values)
+    may_be_classes = is_one_word or len(values) < len(set(pairs)) / 1.5
+    return resembles or ((says_truth or name in _VAGUE) and not may_be_classes)
 
 
 def _spelled(name: str) -> str:

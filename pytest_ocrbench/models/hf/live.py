@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from transformers.modeling_utils import unwrap_model
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import digest
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.hf import Transformers
 from pytest_ocrbench.models.hf.loading import greedy, size_images
@@ -50,7 +51,11 @@ class LivePair(LiveModel):
         pinned = needed_options(self._core.config.model_type)
         if not (revision := spec.options.text("revision")):
             return Identity(None, decoding, pinned)
-        return Identity(f"{self.name}@{revision}+{weights_mark(self._model)}", decoding, pinned)
+        weights, processor = f"{self.name}@{revision}+{weights_mark(self._model)}", self._processor
+        asking = digest(
+            repr(processor.image_processor), processor.chat_template, len(processor.tokenizer)
+        )
+        return Identity(weights, decoding, pinned, code=asking)
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:

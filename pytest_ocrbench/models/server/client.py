@@ -16,6 +16,7 @@ from typing import Any
 import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
+from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.server import intake, ollama, refusals
 from pytest_ocrbench.models.server.endpoints import Endpoint, Endpoints, pause_after
@@ -36,7 +37,7 @@ class Client:
     def __init__(self, spec: Spec, urls: Sequence[str], timeout: float, retries: int) -> None:
         self._names, self._users_fields = Names.of(spec), extra_body(spec.options)
         self._timeout, self._retries, self._key = timeout, retries, api_key()
-        self._endpoints = Endpoints(urls)
+        self._endpoints, self._secrets = Endpoints(urls), secrets_of(spec)
         self._apis = {
             url: openai.OpenAI(
                 base_url=url,
@@ -229,8 +230,7 @@ class Client:
 
     def _quote(self, words: object) -> str:
         """Servers echo a wrong key, and these words go into reports."""
-        text = str(words).replace(self._key, "[key]") if self._key else str(words)
-        return " ".join(text[:400].split()).rstrip(".")
+        return " ".join(self._secrets.scrub(str(words))[:400].split()).rstrip(".")
 
 
 def _waited_for_reply(error: openai.APIError) -> bool:

@@ -32,9 +32,13 @@ def extra_body(options: Options) -> dict[str, Any]:
     except (ValueError, RecursionError):
         extra = None
     if not isinstance(extra, dict):
-        raise options.refuse("extra_body", """expected a JSON object, such as '{"top_k": 1}'.""")
+        raise options.refuse(
+            "extra_body", """expected a JSON object, such as '{"top_k": 1}'.""", may_be_secret=True
+        )
     if ours := sorted(extra.keys() & {"model", "messages", "stream", "n"}):
-        raise options.refuse("extra_body", f'"{ours[0]}" can\'t be set. Take it out.')
+        raise options.refuse(
+            "extra_body", f'"{ours[0]}" can\'t be set. Take it out.', may_be_secret=True
+        )
     return extra
 
 

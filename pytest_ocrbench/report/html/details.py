@@ -10,6 +10,7 @@ from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.coordinates import GRID, convert_pointers
+from pytest_ocrbench.places import without_home
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size
 from pytest_ocrbench.report.alignment import Difference, differences
 from pytest_ocrbench.report.failure import missed_limits
@@ -39,7 +40,7 @@ def detail(entry: Entry) -> dict[str, Any]:
     for answer in filter(None, (new, old)):
         answer["differences"] = differences_json(gold, new, answer)
     return found | {
-        "reasons": [clipped(text) for text in (*missed_limits(result), result.failure) if text],
+        "reasons": [_said(text) for text in (*missed_limits(result), result.failure) if text],
         "hint": result.hint,
         "faults": [*broken, *result.details],
         "unit": "check" if gold is None and result.broken else "edit",
@@ -89,7 +90,7 @@ def answer_json(sample: Sample, result: Result) -> tuple[dict[str, Any], Sequenc
     found: dict[str, Any] = {
         "text": clipped(prediction.text),
         "markup": prediction.raw and clipped(prediction.raw),
-        "error": prediction.error and clipped(prediction.error),
+        "error": prediction.error and _said(prediction.error),
         "finish": prediction.finish_reason,
         "tokens": prediction.tokens,
         "scores": {name: round(v, 6) for name, v in result.scores.items() if v is not None},
@@ -98,7 +99,7 @@ def answer_json(sample: Sample, result: Result) -> tuple[dict[str, Any], Sequenc
     try:
         compared = _prepared(sample, result)
     except Exception as error:  # A third party's scorer may be absent here, or raise anything.
-        return found | {"unprepared": str(error)}, ()
+        return found | {"unprepared": _said(str(error))}, ()
     if compared.gold is not None and compared.answer is not None:
         found["normalised"] = [clipped(compared.gold), clipped(compared.answer)]
     if compared.boxes:
@@ -156,3 +157,7 @@ def clipped(text: str) -> str:
         return text
     rest = len(text) - LONGEST_TEXT
     return f"{text[:LONGEST_TEXT]}\n[The report leaves out {rest:,} more characters.]"
+
+
+def _said(message: str) -> str:
+    return clipped(without_home(message))

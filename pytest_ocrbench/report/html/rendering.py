@@ -17,6 +17,7 @@ from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.files import replacing
 from pytest_ocrbench.gates.rules import number
+from pytest_ocrbench.places import without_home
 from pytest_ocrbench.report.html.links import link
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.suspects import tell_swap
@@ -49,7 +50,7 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader(_PACKAGE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: _shown(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -67,9 +68,13 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def _shown(text: str) -> str:
+    return printable(without_home(text))
+
+
 def _isolated(sentence: str) -> Markup:
     """Keep right-to-left words from reordering the figures and quotation marks beside them."""
-    pieces = _RIGHT_TO_LEFT.split(printable(sentence))
+    pieces = _RIGHT_TO_LEFT.split(_shown(sentence))
     return Markup().join(
         Markup("<bdi>{}</bdi>").format(piece) if index % 2 else piece
         for index, piece in enumerate(pieces)
