@@ -35,10 +35,15 @@ def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
         raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
 
 
+def codec(start: bytes, encoding: str = "") -> str:
+    """Without an `encoding`, text is UTF-8, UTF-16 or UTF-32. A BOM overrides the `encoding`."""
+    found = json.detect_encoding(start)
+    return encoding if encoding and found == "utf-8" else found
+
+
 def decode(data: bytes, place: object, encoding: str = "") -> str:
-    """Without an `encoding`, take UTF-8, UTF-16 or UTF-32, with or without a BOM."""
     try:
-        return data.decode(encoding or json.detect_encoding(data))
+        text = data.decode(codec(data, encoding))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UnclearError(
@@ -46,6 +51,14 @@ def decode(data: bytes, place: object, encoding: str = "") -> str:
             f"(byte 0x{error.object[error.start]:02X}). Save the file as UTF-8.",
             "encoding=NAME, such as cp1252, gbk or shift_jis",
         ) from None
+    # A set may mix the two. Only in an encoding of single bytes is that never so by chance.
+    if encoding and len(text) == len(data) and not data.isascii() and _is_utf8(data):
+        raise InputError(f"{place}: it is in UTF-8, not {encoding}. Save the others as UTF-8 too.")
+    return text
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
 
 
 def read_text(path: Path, limit: int = 256 * MEGABYTE, encoding: str = "") -> str:

@@ -21,7 +21,7 @@ from pytest_ocrbench.records import Prediction
 
 _IN_THOUSANDS = re.compile(r"\d{1,3}(?P<separator>[,.'’\s])\d{3}(\1\d{3})*([,.]\d+)?")
 _THREE_DECIMALS = re.compile(r"\d+[,.]\d{3}")
-_PLAIN = (".txt", ".md")
+_PLAIN = (".txt", ".md", ".mmd")
 _MARKUP = (".xml", ".alto.xml", ".page.xml", ".alto", ".hocr", ".hocr.html", ".html", ".xhtml")
 
 

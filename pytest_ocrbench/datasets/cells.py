@@ -8,13 +8,19 @@ from __future__ import annotations
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
 from pytest_ocrbench.datasets.base import Transcript
-from pytest_ocrbench.datasets.formats.layout import ILLEGIBLE, Line, enclose, numbers, top_down
+from pytest_ocrbench.datasets.formats.layout import (
+    ILLEGIBLE,
+    Line,
+    enclose,
+    in_reading_order,
+    numbers,
+)
 from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import parse_json
@@ -23,19 +29,30 @@ from pytest_ocrbench.records import Span
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _STRINGS = re.compile(rf"\s*\[(?:\s*+(?:{_STRING}),?)++\s*\]\s*")
 """A list as JSON, pandas or NumPy writes it."""
-_WRAPPER = re.compile(r"""\s*(\{.*?["']gt_parses?["']|\[\s*\{.*?"transcription")\s*:""", re.DOTALL)
+_WRAPPER = re.compile(
+    r"""\s*(\{.*?["']gt_parses?["']|\[\s*\{.*?["']transcription["'])\s*:""", re.DOTALL
+)
 _UNTYPED = ("TEMPORARY", "待识别")
 """What PPOCRLabel puts in a new box."""
 
 
-def has_boxes(cell: object) -> bool:
-    return isinstance(cell, str) and cell.lstrip().startswith("[") and bool(_WRAPPER.match(cell))
+def words(cell: object) -> str:
+    """Spell a cell so that two which say the same are equal."""
+    return " ".join(" ".join(map(str, cell if isinstance(cell, list) else [cell or ""])).split())
 
 
-def transcript(cell: Any, column: str, is_boxes: bool) -> Transcript:
-    if isinstance(cell, str) and (is_boxes or _WRAPPER.match(cell)):
+def kind_of(column: Iterable[object]) -> Literal["boxes", "lists", "texts"]:
+    """Where some cells hold boxes, all must. Where some hold lists, [] is one too."""
+    typed = [cell for cell in column if isinstance(cell, str) and cell.lstrip().startswith("[")]
+    if any(map(_WRAPPER.match, typed)):
+        return "boxes"
+    return "lists" if any(map(_STRINGS.fullmatch, typed)) else "texts"
+
+
+def transcript(cell: Any, column: str, kind: str) -> Transcript:
+    if isinstance(cell, str) and (kind == "boxes" or _WRAPPER.match(cell)):
         cell = parse_json(cell, f'"{column}"')
-    elif isinstance(cell, str) and _STRINGS.fullmatch(cell):
+    elif kind == "lists" and isinstance(cell, str) and (cell == "[]" or _STRINGS.fullmatch(cell)):
         with suppress(ValueError, SyntaxError):
             cell = [_string(one) for one in re.findall(_STRING, cell)]
     match cell:
@@ -55,9 +72,8 @@ def transcript(cell: Any, column: str, is_boxes: bool) -> Transcript:
 
 
 def of_lines(spans: Sequence[Span]) -> Transcript:
-    """One column is read from the top. Where the order is unclear, the list decides."""
     lines = [Line(span.text, span.box) for span in spans]
-    spans = [Span(text, box) for text, box in top_down(lines) or lines if box]
+    spans = [Span(text, box) for text, box in in_reading_order(lines) if box]
     return Transcript("\n".join(span.text for span in spans) or None, spans)
 
 
@@ -83,7 +99,9 @@ def spans(value: Any, column: str) -> Sequence[Span]:
 
 
 def _string(literal: str) -> Any:
-    return json.loads(literal) if literal[0] == '"' else ast.literal_eval(literal)
+    with suppress(ValueError):
+        return json.loads(literal)
+    return ast.literal_eval(literal)
 
 
 def _span(record: object, column: str) -> Span:

@@ -36,7 +36,8 @@ def gold_key(names: Collection[str]) -> str | None:
     pairs = (answer for ask, answer in _PAIRS if ask in names and answer in names and has_images)
     key = next((key for key in _TURNS if key in names), None) or next(pairs, None)
     # In a result of ms-swift's `infer`, the assistant is the model that was tried.
-    return "labels" if key and "labels" in names and "response" in names else key
+    is_a_result = "response" in names and (key in _TURNS or "labels" in names)
+    return "labels" if key and is_a_result else key
 
 
 def as_row(record: Mapping[str, Any], chat: Chat, key: str) -> dict[str, Any]:

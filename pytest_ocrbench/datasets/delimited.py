@@ -76,7 +76,8 @@ class Table:
 
     def __init__(self, path: Path, lines: Sequence[str], is_header: IsHeader) -> None:
         self._path, self._lines, self._is_header = path, lines, is_header
-        self._top, self._separator, self.names = find_header(lines[:TITLE_ROWS], is_header)
+        above = ("" if split_label(line) else line for line in lines[:TITLE_ROWS])
+        self._top, self._separator, self.names = find_header(above, is_header)
         self.has_header = is_header(self.names) or not self._start_without_a_header()
         self._width = len(self.names)
         while self.names and not self.names[-1]:  # A spreadsheet pads the header like the rows.
@@ -88,7 +89,9 @@ class Table:
                 above = (_names(title, label[1]) for title in self._lines[:number])
                 if label[1] != " " and any(any(names[1:]) for names in above):
                     return False
-                self._top, self._separator, self.names = number, label[1], ["image", "text"]
+                # With spaces, a title can't be told from a row whose path has a typo.
+                self._top = number if label[1] != " " else 0
+                self._separator, self.names = label[1], ["image", "text"]
                 return True
         return False
 
@@ -100,9 +103,14 @@ class Table:
             body = [line.replace('\\"', '""') for line in body]
         records = list(self._records(body, self._has_quoting(body) if quoting is None else quoting))
 
-        too_long = [len(cells) for _, cells in records if self._overflows(cells)]
-        is_regular = len(too_long) == len(records) and len(set(too_long)) == 1
+        too_long = [cells for _, cells in records if self._overflows(cells)]
+        is_regular = len(too_long) == len(records)
         for number, cells in records:
+            if not (self.has_header or is_image(cells[0].strip())):
+                raise InputError(
+                    f"{self._path}, line {number}: expected an image's path and its text, but the "
+                    f"row starts with {cells[0][:60]!r}. Mend it, or name the columns in a header."
+                )
             if too_long and self._overflows(cells):
                 cells = self._fitted(number, cells, is_regular, quoting)
             yield f"line {number}", dict(zip(self.names, cells, strict=False))
@@ -110,18 +118,22 @@ class Table:
     def _fitted(
         self, number: int, cells: list[str], is_regular: bool, quoting: bool | None
     ) -> list[str]:
-        """Read a row with too many cells. If all have as many, a column may lack its name."""
-        separator = self._separator
+        """Read a row with too many cells. If all rows have, a column may lack its name."""
+        separator, is_padded = self._separator, not _filled(cells[len(self.names) :])
+        if is_padded and quoting:
+            return cells
         image, _, rest = self._lines[number - 1].rstrip("\r\n").partition(separator)
         was_quoted = _filled([image, *rest.split(separator)]) != _filled(cells)
         # Only after an image's path is it plain where the text starts.
         if self._width == 2 and separator != "\t" and is_image(image.strip()) and not was_quoted:
-            is_prose = separator == " " or (f"{separator} " in rest and rest[0] != " ")
+            is_prose = separator == " " or (
+                rest[0] != " " and not re.search(rf"\{separator}(?! )", rest)
+            )
             if is_prose or not is_regular or quoting is False or self.names == _EASYOCR:
                 return [image, rest.lstrip(" ")]
             if quoting is None:
                 raise self._unclear(number, f"{separator!r} may end the text or be part of it")
-        if is_regular and not _filled(cells[len(self.names) :]):
+        if is_regular and is_padded:
             return cells
         raise InputError(
             f"{self._path}, line {number}: the row has more cells than its {len(self.names)} "
@@ -133,7 +145,7 @@ class Table:
         refuse_repeated([name for name in self.names if name], f"{self._path}, line {self._top}")
         for number, line in enumerate(self._lines[: self._top], 1):
             cells = list(filter(None, _names(line, self._separator)))
-            if len(cells) > 1 and any(map(is_image, cells)):
+            if (len(cells) > 1 or number == self._top) and any(map(is_image, cells)):
                 raise InputError(
                     f"{self._path}, line {number}: this row names an image, but has no header "
                     "above it. Start the file with the names of its columns, such as image,text."
@@ -182,13 +194,16 @@ class Table:
         is_csv = self._separator != "\t" and not is_a_list
         if not wrapped:
             return is_csv
-        first = self._lines[self._top - 1] if self.has_header else text.lstrip()[:1]
-        if '"' in first:  # No name of a column or an image has quotes of its own.
+        # No name of a column or an image has quotes of its own.
+        if (self.has_header and '"' in self._lines[self._top - 1]) or any(map(is_image, wrapped)):
             return True
+        if self._separator == " ":
+            return False
 
         rest = cell.sub("\0", text)
         rows = [row.split(self._separator) for row in rest.split("\n") if row.strip()]
         has_bare_separators = self._width == 2 and any(map(self._overflows, rows))
+        has_bare_separators &= not is_csv or len(set(map(len, rows))) > 1
         long_cells = [one for one in wrapped if "\n" in one]
         joins_rows = any(self._is_a_row(line) for one in long_cells for line in one.split("\n"))
         if is_csv:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import re
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, suppress
@@ -20,7 +19,7 @@ from pytest_ocrbench.datasets.delimited import (
 )
 from pytest_ocrbench.datasets.formats import read_start
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import MEGABYTE, parse_json, read_text
+from pytest_ocrbench.files import MEGABYTE, codec, parse_json, read_text
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 CSV_SUFFIXES = (".csv", ".tsv")
@@ -62,16 +61,17 @@ def _is_delimited(path: Path, first_line: str) -> bool:
 
 def read_lines(path: Path, encoding: str = "") -> Generator[str, None, None]:
     try:
-        with path.open("rb") as stream:
-            codec = encoding or json.detect_encoding(stream.peek(4)[:4])
-            with io.TextIOWrapper(stream, codec, newline="") as text:
-                for number, line in enumerate(iter(lambda: text.readline(MAX_ROW), ""), 1):
-                    if len(line) == MAX_ROW:
-                        raise InputError(
-                            f"{path}, line {number}: the line is over the limit of "
-                            f"{MAX_ROW // MEGABYTE} MB. Put one record on each line."
-                        )
-                    yield line.lstrip("\ufeff")  # Files that were joined with cat have several.
+        with (
+            path.open("rb") as stream,
+            io.TextIOWrapper(stream, codec(stream.peek(4)[:4], encoding), newline="") as text,
+        ):
+            for number, line in enumerate(iter(lambda: text.readline(MAX_ROW), ""), 1):
+                if len(line) == MAX_ROW:
+                    raise InputError(
+                        f"{path}, line {number}: the line is over the limit of "
+                        f"{MAX_ROW // MEGABYTE} MB. Put one record on each line."
+                    )
+                yield line.lstrip("\ufeff")  # Files that were joined with cat have several.
     except (OSError, UnicodeError):
         read_text(path, encoding=encoding)  # Raises, and names the line and the cause.
         raise InputError(f"{path}: reading it failed part of the way. Try again.") from None

@@ -50,6 +50,9 @@ def listed(folder, name, content, **options):
         ("gt.txt", 'a.png,Mill\nb.png,"Yes."', ["Mill", '"Yes."']),
         ("gt.txt", '"a.png","Mill"\n"b.png","Oak"', ["Mill", "Oak"]),
         ("gt.txt", 'a.png, "Mill"\nb.png, "5\\" nail"', ["Mill", '5" nail']),
+        ("gt.txt", 'a.png "Yes sir"\nb.png "No"', ['"Yes sir"', '"No"']),
+        ("gt.txt", "a.png\tx, file, text\nb.png\tImage | Text", ["x, file, text", "Image | Text"]),
+        ("m.tsv", 'image\ttext\n"a.png"\t"Yes"\n"b.png"\t"No"', ["Yes", "No"]),
         ("gt.txt", "image\ttext\na.png\tMill\nb.png\tOak", ["Mill", "Oak"]),
     ],
 )
@@ -76,7 +79,13 @@ def test_where_they_have_two_the_user_chooses(tmp_path, name, content, as_csv, a
 
 @pytest.mark.parametrize(
     "content",
-    ["a.png,Mill,en\nb.png,Oak,de", "Mill,a.png\nOak,b.png", "a.png,Mill\nimage,text\nb.png,Oak"],
+    [
+        "a.png,Mill,en\nb.png,Oak, elm,de",
+        'a.png,"x, y",en\nb.png,z,en',
+        "a.pgn x\nb.png y",
+        "Mill,a.png\nOak,b.png",
+        "a.png,Mill\nimage,text\nb.png,Oak",
+    ],
 )
 def test_a_row_is_never_taken_for_a_header_or_a_title(tmp_path, content):
     with pytest.raises(InputError, match=r"m\.csv, line 1"):
@@ -99,7 +108,17 @@ def test_what_a_csv_writer_wrote_is_read_right_or_refused(tmp_path, golds, separ
 
 @pytest.mark.parametrize(
     "rival",
-    ["ground_truth", "Ground Truth", "GT", "transcription", "label", "corrected_text", "korrektur"],
+    [
+        "ground_truth",
+        "Ground Truth",
+        "GT",
+        "transcription",
+        "label",
+        "corrected_text",
+        "korrektur",
+        "ocr_fixed",
+        "expected_output",
+    ],
 )
 def test_a_second_column_that_could_be_the_gold_is_refused(tmp_path, rival):
     rows = f"image,text,{rival}\na.png,Tota1 7.80,Total 7.50\nb.png,Dear Sir,Dear Sir"
@@ -122,6 +141,15 @@ def test_a_column_that_could_not_is_no_rival(tmp_path, header, first, second):
     assert listed(tmp_path, "m.csv", rows) == ["Total 7.50", "Dear Sir"]
 
 
+@pytest.mark.parametrize(
+    "row",
+    [{"text": "", "any": "Total"}, {"text": "1Z3", "label": 123}, {"text": "x", "gt_text": "y"}],
+)
+def test_a_rival_need_not_look_like_a_sentence(tmp_path, row):
+    with pytest.raises(InputError, match="could be the ground truth"):
+        listed(tmp_path, "m.jsonl", [{"image": "a.png", **row}])
+
+
 def test_a_rival_in_a_late_row_counts(tmp_path):
     rows = [{"image": f"{n}.png", "text": "x"} for n in range(1500)]
     with pytest.raises(InputError, match='"text" and "gt"'):
@@ -136,8 +164,9 @@ def result(**more):
 def test_a_result_of_inference_gives_its_labels(tmp_path):
     rows = result(response="GATE 9", labels="<think>\n</think>\nGATE 4")
     assert listed(tmp_path, "m.jsonl", rows) == ["GATE 4"] * 2
-    with pytest.raises(InputError, match="no image with ground truth"):
-        listed(tmp_path, "m.jsonl", result(response="GATE 9", labels=None))
+    for more, message in (({"labels": None}, "no image with ground truth"), ({}, "text_column")):
+        with pytest.raises(InputError, match=message):
+            listed(tmp_path, "m.jsonl", result(response="GATE 9", **more))
 
 
 @pytest.mark.parametrize("key", ["label", "labels", "solution", "ground_truth"])
@@ -171,7 +200,9 @@ def test_donuts_fields_are_no_text(tmp_path):
         listed(tmp_path, "m.jsonl", rows)
 
 
-@pytest.mark.parametrize(("x", "y", "text"), [(0, 0, "top\nlow"), (200, 40, "low\ntop")])
+@pytest.mark.parametrize(
+    ("x", "y", "text"), [(0, 0, "top\nlow"), (200, 40, "low\ntop"), (200, 0, "low\ntop")]
+)
 @pytest.mark.parametrize("kind", ["paddle", "icdar", "lines"])
 def test_one_column_is_read_from_the_top_and_else_the_list_decides(tmp_path, kind, x, y, text):
     boxes = {"low": [0, 40, 90, 60], "top": [x, y, x + 90, y + 20]}
@@ -244,6 +275,32 @@ def test_two_ground_truths_that_differ_are_refused(tmp_path, files, words, optio
     assert texts(tmp_path, **option) == {"a": "one"}
 
 
+def test_a_set_that_mixes_encodings_is_not_garbled(tmp_path):
+    write(tmp_path, IMAGES | {"a.txt": "Grüße".encode("cp1252"), "b.txt": "\ufeffGrüße"})
+    assert list(texts(tmp_path, encoding="cp1252").values()) == ["Grüße"] * 2
+    with pytest.raises(InputError, match=r"b\.txt: it is in UTF-8"):
+        read(write(tmp_path, {"b.txt": "Grüße"}), encoding="cp1252")
+
+
+def test_an_empty_list_is_no_text(tmp_path):
+    write(tmp_path, IMAGES | {"m.csv": "image,text\na.png,['one']\nb.png,[]"})
+    assert (texts(tmp_path), lost(read(tmp_path))) == ({"a": "one"}, ["b"])
+
+
+def test_an_exports_text_wins_unless_it_is_empty(tmp_path):
+    files = {f"page/{name}.xml": simple_page("page", image=f"{name}.png") for name in "ab"}
+    write(tmp_path, IMAGES | files | {"txt/a.txt": "text", "txt/b.txt": ""})
+    assert texts(tmp_path) == {"a": "text", "b": "page"}
+
+
+def test_no_page_is_paired_across_splits_or_lost_beside_a_folder_of_gold(tmp_path):
+    write(tmp_path, {f"images/test/{name}.png": PNG for name in "12"} | {"labels/test/1.txt": "x"})
+    dataset = read(write(tmp_path, {"labels/train/2.txt": "y"}))
+    assert lost(dataset) == ["labels/train/2.txt", "images/test/2.png"]
+    write(tmp_path / "set", IMAGES | {"gt/a.txt": "x"})
+    assert lost(read(tmp_path / "set/gt")) == ["b.png"]
+
+
 def test_two_that_agree_are_one_reading(tmp_path):
     files = {"a.txt": "one\n", "a.xml": simple_page("one"), "m.csv": "image,text\na.png,one"}
     write(tmp_path, {"a.png": PNG, **files})
@@ -253,7 +310,7 @@ def test_two_that_agree_are_one_reading(tmp_path):
 
 def test_an_engines_output_does_not_stand_in_for_a_missing_gold(tmp_path):
     dataset = read(write(tmp_path, IMAGES | {"a.gt.txt": "one", "a.txt": "x", "b.txt": "y"}))
-    assert ([page.text for page in dataset.pages], lost(dataset)) == (["one"], ["b.png"])
+    assert ([page.text for page in dataset.pages], lost(dataset)) == (["one"], ["b.txt", "b.png"])
 
 
 @pytest.mark.parametrize("images", [True, False])
@@ -292,6 +349,6 @@ def test_every_file_is_used_or_named(tmp_path_factory, files):
     used = {name for page in dataset.pages for name in (page.text, f"{page.id}.png")}
     missed = {name for names in lost(dataset) for name in names.split(", ")}
     unused = set(names) - used - missed
-    # Only a file that lost to one marked gt may be left over, and the notes count those.
+    # Only a file that lost to one marked gt may be left over, and a note counts those.
     assert all(not name.endswith(".png") for name in unused)
-    assert not unused or f" {len(unused)} file" in dataset.notes[0]
+    assert not unused or dataset.notes[0].startswith("Not used")

@@ -178,7 +178,7 @@ def test_a_list_of_boxes_as_its_editor_leaves_it(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("and a second line", 'has no "text"'),
+        ("and a second line", "expected an image's path"),
         ("b.png\ttext\ten", "more cells"),
         ('b.png\t[{"transcription": "x"', "JSON"),
         ('b.png\t[{"transcription": "x", "points": []}]', '"points"'),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from pathlib import Path
 from pytest_ocrbench.datasets.base import Format, Transcript
 from pytest_ocrbench.datasets.formats import hocr, icdar, page, text
 from pytest_ocrbench.errors import InputError, OcrbenchError
+from pytest_ocrbench.files import codec
 from pytest_ocrbench.registry import Registry
 
 BUILT_IN = ("text", "page", "alto", "hocr", "icdar")
@@ -63,7 +63,7 @@ def read_start(path: Path, encoding: str = "") -> str:
             start = stream.read(_START)
     except OSError as error:
         raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
-    return start.decode(encoding or json.detect_encoding(start), errors="replace")
+    return start.decode(codec(start, encoding), errors="replace")
 
 
 def read_as(path: Path, name: str, formats: Mapping[str, Format]) -> Sequence[Transcript]:

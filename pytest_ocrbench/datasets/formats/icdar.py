@@ -12,8 +12,8 @@ from pytest_ocrbench.datasets.formats.layout import (
     Line,
     are_classes,
     enclose,
+    in_reading_order,
     numbers,
-    top_down,
     transcript,
 )
 from pytest_ocrbench.datasets.formats.text import read_plain, unix_lines
@@ -62,7 +62,7 @@ def read(path: Path, encoding: str = "") -> list[Transcript]:
     more = len(texts) > 1 and all(re.match(r" *\d+, *\d+,", text) for text in texts)
     return [
         transcript(
-            [Block(top_down(lines) or lines)], warning="every box's text starts with numbers" * more
+            [Block(in_reading_order(lines))], warning="every box's text starts with numbers" * more
         )
     ]
 

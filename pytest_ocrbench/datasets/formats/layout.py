@@ -68,6 +68,14 @@ def top_down(lines: Sequence[Line]) -> list[Line] | None:
     return [lines[i] for _, i, _ in boxed] if len(boxed) == len(lines) else None
 
 
+def in_reading_order(lines: Sequence[Line]) -> Sequence[Line]:
+    """One column is read from the top. Where the order is unclear, the list decides."""
+    column = top_down(lines) or ()
+    boxes = [box for _, box in column if box]
+    is_one_column = all(a[0] < b[2] and b[0] < a[2] for a, b in pairwise(boxes))
+    return column if column and is_one_column else lines
+
+
 def transcript(
     blocks: Iterable[Block], size: Size | None = None, image: str | None = None, warning: str = ""
 ) -> Transcript:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from statistics import mean
 
 from rapidfuzz.fuzz import ratio
 
-from pytest_ocrbench.datasets import chats
+from pytest_ocrbench.datasets import cells, chats
 from pytest_ocrbench.datasets.columns import Layout
 from pytest_ocrbench.datasets.tables import Row
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.options import Options
 
-_CLEAR = ("text", "groundtruth", "gt", "gold", "truth", "transcription", "transcript")
-_VAGUE = ("label", "labels", "reference", "words")
+_SURE = {"groundtruth", "gt", "gold", "truth"}
+_CLEAR = {*_SURE, "text", "transcription", "transcript"}
+_VAGUE = {"label", "labels", "reference", "words"}
 """These may just as well hold a class, a shelf mark or a count."""
-_SAYS_TRUTH = re.compile(r"(^|[_-])(gt|gold|(ground)?truth|correct(ed|ion))([_-]|$)")
-_SAYS_ANSWER = re.compile(r"(^|[_-])(pred[a-z]*|ocr|hyp[a-z]*|output|response|model)([_-]|$)")
+_TRUTH = {*_CLEAR, "ground", "correct", "corrected", "correction", "expected", "solution"}
+_ANSWER = {"text", "pred", "predicted", "prediction", "ocr", "model", "output", "response"}
 
 LAYOUT = Layout(
     benchmark="",
@@ -51,20 +53,22 @@ def text_column(names: Collection[str], options: Options, place: str) -> str:
         return chats.gold_key(names) or ""
     if "lines" in names and not _has_texts(names, options):
         return "lines"
-    found = LAYOUT.candidates("text", names, options)
-    clear = [name for name in found if _spelled(name) in _CLEAR]
-    return next(iter(clear or found), None) or LAYOUT.find("text", names, options, place)
+    clear = (name for name in LAYOUT.candidates("text", names, options) if _spelled(name) in _CLEAR)
+    return next(clear, None) or LAYOUT.find("text", names, options, place)
 
 
 def refuse_rivals(chosen: str, rows: Sequence[Row], used: Collection[str], place: str) -> None:
     """Refuse a second column that could be the ground truth, unless it says the same."""
-    for name in dict.fromkeys(name for _, row in rows for name in row if name not in used):
-        pairs = [
-            (" ".join(str(row.get(chosen) or "").split()), " ".join(str(cell).split()))
-            for _, row in rows
-            if (cell := row.get(name)) and (isinstance(cell, str) or _spelled(name) in _CLEAR)
-        ]
-        if any(ours != theirs for ours, theirs in pairs) and _is_a_rival(name, chosen, pairs):
+    pairs = defaultdict(list)
+    for _, row in rows:
+        for name, cell in row.items():
+            is_named = cell is not True and (name in _VAGUE or _spelled(name) in _CLEAR)
+            if cell and name not in used and (isinstance(cell, str) or is_named):
+                pairs[name].append((cells.words(row.get(chosen)), cells.words(cell)))
+    is_empty = not any(row.get(chosen) for _, row in rows)
+    for name, both in pairs.items():
+        differs = any(ours != theirs for ours, theirs in both)
+        if differs and (is_empty or _is_a_rival(name, chosen, both)):
             raise InputError(
                 f'{place}: both "{chosen}" and "{name}" could be the ground truth, and they '
                 "differ. Name the right one with --ocr-option=text_column=NAME."
@@ -72,16 +76,15 @@ def refuse_rivals(chosen: str, rows: Sequence[Row], used: Collection[str], place
 
 
 def _is_a_rival(name: str, chosen: str, pairs: Sequence[tuple[str, str]]) -> bool:
-    if _spelled(name) in _CLEAR:
+    words = set(re.split("[_-]", name))
+    if words <= _TRUTH:
         return True
-    says_truth = _SAYS_TRUTH.search(name) is not None
-    if not says_truth and (_SAYS_TRUTH.search(chosen) or _SAYS_ANSWER.search(name)):
+    if words <= _ANSWER or (_spelled(chosen) in _SURE and words.isdisjoint(_TRUTH)):
         return False
     resembles = mean(ratio(ours[:1000], theirs[:1000]) for ours, theirs in pairs[:1000]) > 60
     values = {theirs for _, theirs in pairs}
     is_one_word = _spelled(chosen) in _CLEAR and not any(" " in value for value in values)
-    may_be_classes = is_one_word or len(values) < len(set(pairs)) / 1.5
-    return resembles or ((says_truth or name in _VAGUE) and not may_be_classes)
+    return resembles or (name in _VAGUE and not is_one_word and len(values) > len(set(pairs)) / 1.5)
 
 
 def _spelled(name: str) -> str:

@@ -37,11 +37,6 @@ def find_manifests(files: Inventory, is_all_there_is: bool) -> list[str]:
 def file_rows(files: Inventory, name: str) -> list[Row]:
     options, path = files.options, files.source.download([name])[0]
     names, is_header = _columns(files, name), partial(_lists_pages, options=options)
-    if "layout_dets" in names:
-        raise InputError(
-            f"{files.source.place(name)}: these are OmniDocBench's annotations. "
-            f"Pass --ocr-data=omnidocbench={path.parent}"
-        )
     whose = next((f" in {tool}'s layout" for key, tool in _WHOLE_SETS.items() if key in names), "")
     if (whose or any(map(is_image, names))) and path.suffix == ".json" and not is_header(names):
         raise InputError(
@@ -56,11 +51,16 @@ def _lists_pages(names: Collection[str], options: Options) -> bool:
     # The image and the text of a check would pass for a page's.
     kind = str(names.get("type") if isinstance(names, Mapping) else "").strip().lower()
     is_manifest = columns.is_header(names, options) or columns.is_chat(names, options)
-    return "layout_dets" in names or (is_manifest and kind not in ("present", "absent"))
+    return is_manifest and kind not in ("present", "absent")
 
 
 def _columns(files: Inventory, name: str) -> Collection[str]:
     if is_parquet(name):
         return list(map(column_name, ParquetSet(files.source).columns(name)))
-    is_header = partial(_lists_pages, options=files.options)
-    return read_columns(files.source.download([name])[0], is_header, files.encoding)
+    path, is_header = files.source.download([name])[0], partial(_lists_pages, options=files.options)
+    if "layout_dets" in (names := read_columns(path, is_header, files.encoding)):
+        step = f"Pass --ocr-data=omnidocbench={path.parent}"
+        raise InputError(
+            f"{files.source.place(name)}: these are OmniDocBench's annotations. {step}"
+        )
+    return names

@@ -17,12 +17,17 @@ from pytest_ocrbench.datasets.own.names import TRUTH_MARK, bare_pages, pages_of,
 from pytest_ocrbench.datasets.own.pairing import Distance, Images, Match
 from pytest_ocrbench.datasets.own.reading import NO_IMAGE, OWN_ANSWER, Reading
 from pytest_ocrbench.datasets.own.slices import choose_slices
+from pytest_ocrbench.datasets.own.splits import is_other_split
 from pytest_ocrbench.datasets.source import is_image, is_paged
 from pytest_ocrbench.errors import InputError, listed
 
 _MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
 _EXPORT_FOLDERS = {"txt": "text", "page": "page", "alto": "alto"}
 """Transkribus exports one transcription in several formats, each into a folder of its name."""
+_OUTPUT_ONLY = (
+    "a page's only file is like those that lose to files marked gt, and so may be an engine's "
+    "output (if it is ground truth, mark it too)"
+)
 
 _Series = tuple[str, str, int]
 """Files that were made alike: their folder, their kind, and how often their path says gt."""
@@ -73,7 +78,7 @@ class Folder:
         for image in files.images or images:
             if image in claims:
                 self._add_pages(image, claims[image])
-            elif files.images:
+            elif files.images or not files.source.is_one_file:
                 reading.no_truth_for(source, image)
         if files.replay and files.replay.is_dir():
             reading.lost[OWN_ANSWER] = [
@@ -134,6 +139,8 @@ class Folder:
         for (image, number), found in rivals.items():
             if candidates := [truth for truth in found if truth.series not in outputs]:
                 claims[image][number] = self._choose(image, candidates)
+            elif not self._reading.skips_untranscribed:
+                self._reading.lost[_OUTPUT_ONLY].append(found[0].file)
             for truth in found:
                 if truth is not claims.get(image, {}).get(number):
                     self._reading.note("Not used (--ocr-option=truth chooses):", "file", truth.file)
@@ -177,9 +184,8 @@ class Folder:
                 f"{kinds if first.kind != rival.kind else 'ignore=PATTERN'}."
             )
         order, wants_boxes = list(self._files.formats), "tasks" in self._files.options
-        return min(
-            written, key=lambda t: (wants_boxes and not t.pages[0].lines, order.index(t.kind))
-        )
+        usable = [t for t in written if (t.pages[0].lines if wants_boxes else any(t.words))]
+        return min(usable or written, key=lambda truth: order.index(truth.kind))
 
     def _add_pages(self, image: str, truths: dict[int | None, _Truth]) -> None:
         if None in truths and len(truths) > 1:
@@ -242,7 +248,8 @@ def _pair(truths: Sequence[_Truth], images: Images) -> Iterator[tuple[_Truth, Ma
         if match and match.is_guess:
             is_outside = match.folder and not truth.file.startswith(f"{match.folder}/")
             is_taken = is_outside and for_images[match.folder, *truth.series[1:]] < match.distance
-            if is_taken or for_files[truth.series] < match.distance:
+            is_far = for_files[truth.series] < match.distance
+            if is_taken or is_far or is_other_split(match.folder, truth.folder):
                 match = None
         yield truth, match
 

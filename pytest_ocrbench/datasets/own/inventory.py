@@ -46,10 +46,12 @@ class Inventory:
         others = [typed_path(options.text(key)) for key in _FILE_OPTIONS if key in options]
         for other in [*others, *filter(None, [replay])]:
             names = _without(other, names, source)
-        names = [name for name in names if not self.is_ignored(name) and self._may_be_data(name)]
+        names = [name for name in names if not self.is_ignored(name)]
+        names = [name for name in names if is_image(name) or is_table(name) or self.is_truth(name)]
         self._stems = {posixpath.basename(without_suffix(n)) for n in names if is_image(n)}
         names = [name for name in names if not is_paperwork(name) or self.is_namesake(name)]
-        self.split = Split(source, names, set(filter(self._is_loose_table, names)), options)
+        tables = {name for name in names if is_table(name) and not self.is_namesake(name)}
+        self.split = Split(source, names, tables, options)
         self.images = list(filter(is_image, self.split.names))
         self.tables = [*filter(is_table, self.split.names), *self._label_lists()]
 
@@ -63,12 +65,6 @@ class Inventory:
         """Tell a file that is named after an image, and so is about that image alone."""
         stem = posixpath.basename(name).rpartition(".")[0]
         return stem in self._stems or without_suffix(TRUTH_MARK.sub("", stem)) in self._stems
-
-    def _may_be_data(self, name: str) -> bool:
-        return is_image(name) or is_table(name) or self.is_truth(name)
-
-    def _is_loose_table(self, name: str) -> bool:
-        return is_table(name) and not self.is_namesake(name)
 
     def _label_lists(self) -> list[str]:
         """Find the text files in which most lines start with an image's path."""

@@ -65,23 +65,28 @@ class Manifests:
             rows = file_rows(self._files, file)
         if not rows:
             raise InputError(f"{label}: it has no rows. Give each image one, below any header.")
-        names, image, key = rows[0][1], "image", "id"
+        names, image, key = max((row for _, row in rows[:2]), key=len), "image", "id"
         if not (is_chat := columns.is_chat(names, options)):
             image = columns.LAYOUT.find("image", names, options, label)
         text = columns.text_column(names, options, label)
         if "id_column" in options:
             key = columns.LAYOUT.find("id", names, options, label)
+        if is_chat and text not in names:
+            raise InputError(
+                f'{label}: it has a "response" and no "{text}", so the assistant may be the model '
+                "that was tried. Name the ground truth with --ocr-option=text_column=NAME."
+            )
         if is_chat:
             rows = list(self._chat_rows(rows, text, label))
         if "text_column" not in options and text != "lines":
             columns.refuse_rivals(text, rows, (image, text, key, *_BOXES), label)
 
         root = ImageRoot(self._source, options, file, [row.get(image) for _, row in rows[:1000]])
-        is_boxes = any(cells.has_boxes(row.get(text)) for _, row in rows)
+        kind = cells.kind_of(row.get(text) for _, row in rows)
         before = len(self._reading.pages)
         for place, row in rows:
             with _at(label, place):
-                self._add_row(row, (image, text, key), root, is_boxes, f"{file}, {place}")
+                self._add_row(row, (image, text, key), root, kind, f"{file}, {place}")
         if "text_column" not in options:
             _refuse_other_labels(self._reading.pages[before:], label, text)
         if root.is_lost and not self._files.replay:  # Only now: a faulty row is the likelier cause.
@@ -102,7 +107,7 @@ class Manifests:
             yield place, chats.as_row(row, chat, key)
 
     def _add_row(
-        self, row: dict[str, Any], parts: Sequence[str], root: ImageRoot, is_boxes: bool, place: str
+        self, row: dict[str, Any], parts: Sequence[str], root: ImageRoot, kind: str, place: str
     ) -> None:
         image_column, text_column, id_column = parts
         used = {*parts, *_BOXES, "", chats.CHAT}
@@ -116,7 +121,7 @@ class Manifests:
             if row.get("page") not in (None, "") and is_paged(image):
                 used.add("page")
                 ref, name = self._turn(ref, image, found, row["page"])
-        if not self._files.split.holds(root.manifest, row, image):
+        if not self._files.split.holds(root.manifest, row, image) or self._files.is_ignored(image):
             return
         name = (cells.plain(row.get(id_column), id_column) or "").strip() or name
 
@@ -132,7 +137,7 @@ class Manifests:
             typed = cells.plain(row.get("text"), "text")
             said = cells.of_lines(lines) if typed is None else Transcript(typed)
         elif text_column in row:
-            said = cells.transcript(row[text_column], text_column, is_boxes)
+            said = cells.transcript(row[text_column], text_column, kind)
         else:
             raise InputError(f'the row has no "{text_column}". Give it one, "" for a blank page.')
 
@@ -140,8 +145,7 @@ class Manifests:
         paragraphs = cells.spans(row.get("paragraphs"), "paragraphs")
         page = Page(name, ref, said.text or "", labels, said.lines or lines, paragraphs)
         if said.text is None:
-            if not self._files.is_ignored(image):
-                self._reading.no_truth(page, name)
+            self._reading.no_truth(page, name)
         elif (earlier := self._places.setdefault(name, place)) != place:
             raise InputError(
                 f'duplicate id "{name}", as in {earlier}. '

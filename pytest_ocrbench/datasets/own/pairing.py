@@ -127,10 +127,6 @@ class Images:
 
 def _narrow(found: Sequence[str], stem: str, base: str) -> Sequence[str]:
     """Prefer the image that the file names, then those whose stem is spelled exactly alike."""
-    if len(found) == 1:
-        return found
-    return (
-        [name for name in found if posixpath.basename(name) == base]
-        or [name for name in found if without_suffix(posixpath.basename(name)) == stem]
-        or found
-    )
+    named = [name for name in found if posixpath.basename(name) == base]
+    alike = [name for name in found if without_suffix(posixpath.basename(name)) == stem]
+    return named or alike or found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_ocrbench.datasets.delimited import column_name
 from pytest_ocrbench.datasets.own.columns import LAYOUT, is_chat
@@ -16,8 +16,7 @@ from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef
 
 
-@dataclass(frozen=True, slots=True)
-class Embedded:
+class Embedded(NamedTuple):
     """Stands in a row for the image's bytes, which are not read."""
 
     ref: ImageRef

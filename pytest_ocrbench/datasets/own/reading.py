@@ -51,13 +51,13 @@ class Reading:
         self.parquet: ParquetSet | None = None
         self.has_images = True
         self.keeps_untranscribed = "checks" in options
-        self._skips_untranscribed = bool(options.choice("untranscribed", ["skip"], ""))
+        self.skips_untranscribed = bool(options.choice("untranscribed", ["skip"], ""))
         self._notes: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def no_truth(self, page: Page, name: str) -> None:
         if self.keeps_untranscribed:
             self.untranscribed.append(page)
-        elif self._skips_untranscribed:
+        elif self.skips_untranscribed:
             self.note("Left out, no ground truth for", "page", name)
         else:
             self.lost[NO_TRUTH].append(name)
