@@ -10,7 +10,7 @@ from pathlib import Path
 
 _PACKAGE = "{ocrbench}"
 """Stands for this package's folder, which holds the demo."""
-_EXPANDS_HOME = re.compile(r"--ocr-(?:data|thresholds|baseline|cache)=|--ocr-model=replay:")
+_EXPANDS_HOME = re.compile(r"--ocr-(?:data|option|thresholds|baseline|cache)=|--ocr-model=replay:")
 
 
 class Places:

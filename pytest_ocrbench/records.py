@@ -237,6 +237,8 @@ class Prediction:
     """Nothing could be seen on the image that the model was given."""
     image_digest: str | None = None
     """Of the image that this is an answer to, if that is known."""
+    sources: tuple[tuple[str, str], ...] = ()
+    """Digests of what a python: model had loaded when it answered, for the cache to check."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,17 @@ _PLAIN = re.compile(rf"(?i){_NUMBER}|on|off|true|false|yes|no|")
 _LOGIN = re.compile(r"(?i)(api_?key|secret|password)$")
 _SAYS_SECRET = re.compile(r"(?i)key|token|secret|passw|auth|credential")
 _USER_IN_URL = re.compile(r"(?<=://)[^/\s@]+@")
-_SEPARATORS = re.compile(r"^\w+://|[:@?&=,;]")
+_PASSWORD = re.compile(
+    r"""(?i)://[^/\s@:]*:([^/\s@]+)@|(?:key|token|secret|passw\w*)=([^\s&;,'"]+)"""
+)
+_QUOTED = re.compile(r"'([^']+)'")
+_TOKEN = re.compile(r"[\w.+~%-]{6,}")
+_SHORTEST = 6
+"""A shorter value, such as cuda or eng, is hidden in a text only if its name says secret."""
+
+
+def says_secret(name: str) -> bool:
+    return _SAYS_SECRET.search(name) is not None
 
 
 def is_login(key: str) -> bool:
@@ -42,7 +52,7 @@ class Secrets:
             part: f"<hidden {key}>"
             for key, value in (options or {}).items()
             if self.hides(key, value)
-            for part in _parts(value)
+            for part in _parts(value, 3 if says_secret(key) else _SHORTEST)
         }
 
     def hides(self, key: str, value: str) -> bool:
@@ -85,13 +95,14 @@ class Secrets:
 
 def _variables_in(text: str) -> dict[str, str]:
     """A variable's name tells the user as much as its value would. Paths stay."""
-    return {
-        part: f"${name}"
-        for name, value in os.environ.items()
-        if len(value) >= (4 if _SAYS_SECRET.search(name) else 12) and not _PLAIN.fullmatch(value)
-        for part in (_parts(value) if _SAYS_SECRET.search(name) else [value.strip()])
-        if part and part in text and not os.path.exists(value.split(os.pathsep)[0])  # noqa: PTH110
-    }
+    found = {}
+    for name, value in os.environ.items():
+        parts = _passwords(value) | ({value.strip()} if len(value.strip()) >= 12 else set())
+        parts |= _parts(value, _SHORTEST) if says_secret(name) else set()
+        for part in parts:
+            if part in text and not os.path.exists(value.split(os.pathsep)[0]):  # noqa: PTH110
+                found[part] = f"${name}"
+    return found
 
 
 def _strings(value: str) -> Iterator[str]:
@@ -107,15 +118,21 @@ def _strings(value: str) -> Iterator[str]:
             yield str(one)
 
 
-def _parts(value: str) -> set[str]:
-    """An error may show a URL's password alone, the token after "Bearer", or an escaped form."""
-    parts = {value.strip()}
-    for string in _strings(value):
-        words = string.split()
-        pieces = _SEPARATORS.split(words[-1]) if 0 < len(words) <= 2 else []
-        for part in (string, *(piece for piece in pieces if len(piece) > 3)):
-            parts |= {part, unquote(part), quote(part, safe=""), repr(part)[1:-1]}
-    return {part for part in parts if len(part) > 2}
+def _parts(value: str, shortest: int) -> set[str]:
+    """An error may show any piece alone, such as the token after "Bearer" or in a URL's path."""
+    parts = {value.strip(), *_strings(value), *_QUOTED.findall(value)}
+    parts |= {words[1] for words in map(str.split, parts) if len(words) == 2}
+    parts |= {word for word in _TOKEN.findall(value) if len(word) > 15 or _is_mixed(word)}
+    parts = {part for part in parts if len(part) >= shortest} | _passwords(value)
+    return {form for p in parts for form in (p, unquote(p), quote(p, safe=""), repr(p)[1:-1])}
+
+
+def _passwords(value: str) -> set[str]:
+    return {word for found in _PASSWORD.findall(value) for word in found if len(word) > 2}
+
+
+def _is_mixed(word: str) -> bool:
+    return any(map(str.isdigit, word)) and any(map(str.isalpha, word))
 
 
 @lru_cache

@@ -11,6 +11,7 @@ from pytest_ocrbench.evaluation.comparing import Baseline
 from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots, snapshot_path
 from pytest_ocrbench.files import replace_together
+from pytest_ocrbench.gates.baseline import MUST_AGREE
 from pytest_ocrbench.gates.binding import accepted_tolerance, bind, entries_for, lost_overrides
 from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.collapse import is_collapsed
@@ -69,7 +70,9 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
     lines += limits.lines()
     lines.append(f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint}).")
     for name, benchmark in run.benchmarks.items():
-        if (stored := Snapshots(home, run.model.name, name, benchmark.settings)).exists:
+        stored = Snapshots(home, run.model.name, name, benchmark.settings)
+        if stored.exists and not _are_another_splits(stored, benchmark, old):
+            stored.claim(benchmark.planned.keys())
             tolerance = bind(before, run.model.name, judged.benchmarks[name]).snapshot_tolerance
             for result in benchmark.originals.results:
                 stored.update(result.sample.id, result.prediction.text, tolerance)
@@ -83,6 +86,16 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
         lines.append(f"It misses limits of your own, which stay:\n{_indented(limits.unmet)}")
     replace_together(files)
     return lines
+
+
+def _are_another_splits(stored: Snapshots, benchmark: BenchmarkRun, old: Baseline | None) -> bool:
+    """A file that names no split belongs to that of the baseline."""
+    if old is None or (was := old.run.benchmarks.get(benchmark.name)) is None:
+        return False
+    has_changed = any(was.settings.get(key) != benchmark.settings.get(key) for key in MUST_AGREE)
+    return has_changed and stored.path == snapshot_path(
+        old.home, old.run.model.name, was.name, was.settings
+    )
 
 
 class _Limits:

@@ -250,6 +250,7 @@ class Evaluation:
         snapshots = Snapshots(
             settings.home, self.model.name, name, run.settings, settings.snapshots
         )
+        snapshots.claim(run.planned.keys())
         use = snapshots.use(run.originals.planned)
         run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
         run = replace(run, limits=definition.limits(setup.options))

@@ -155,14 +155,13 @@ class Loop:
         return baseline.with_old_notes(run) if baseline else run
 
     def _with_snapshots(self, run: Run, plans: Mapping[str, Plan]) -> Run:
-        """Record them. A run that has anything against it adds new ones, and replaces none."""
-        is_cut_short = any(benchmark.lost for benchmark in run.benchmarks.values())
+        """Record them. A run that may have missed its limits adds new ones, and replaces none."""
         all_snapshots = [s.snapshots for s in self._benchmarks.values() if s.snapshots.changes]
-        if all_snapshots and (run.verdict == "fail" or is_cut_short or any(undecided(run, plans))):
+        if all_snapshots and not self._has_met_its_limits(run, plans):
             kept = sum(snapshots.keep_the_old() for snapshots in all_snapshots)
             why = (
-                f"{counted(kept, 'snapshot')} not replaced, as the run did not meet its limits. "
-                "`ocrbench accept --loosen` takes its answers all the same"
+                f"{counted(kept, 'snapshot')} not replaced, as the run was not shown to meet its "
+                "limits. `ocrbench accept --loosen` takes its answers all the same"
             )
             if kept:
                 run = replace(run, verdict="fail", part_is_fine=False, reasons=[*run.reasons, why])
@@ -172,6 +171,15 @@ class Loop:
             except InputError as error:
                 run = failed(run, str(error))
         return run
+
+    def _has_met_its_limits(self, run: Run, plans: Mapping[str, Plan]) -> bool:
+        settings = self._evaluation.settings
+        waits_for_merge = run.shard and any(plan.gates for plan in plans.values())
+        is_unjudged = waits_for_merge or (settings.score_only and settings.thresholds)
+        is_cut_short = any(benchmark.lost for benchmark in run.benchmarks.values())
+        return not (
+            run.verdict == "fail" or is_unjudged or is_cut_short or any(undecided(run, plans))
+        )
 
     def _start(self) -> dict[str, Answers]:
         samples = {

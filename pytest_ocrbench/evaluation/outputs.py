@@ -13,6 +13,7 @@ from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.records import ModelInfo, Run
 from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.stored.cache import Cache
+from pytest_ocrbench.stored.run_reading import read_run
 from pytest_ocrbench.stored.run_writing import copy_run, write_run
 
 LAST_RUN = Path(".ocrbench", "last.json")
@@ -39,6 +40,15 @@ class EarlierOutputs:
                     if path in run_files:
                         write_run(unfinished, real)
                         shutil.copymode(aside, real)
+
+    def had_a_whole_run(self, run_file: Path) -> bool:
+        with suppress(InputError, KeyError):
+            benchmarks = read_run(self._aside[run_file.resolve()]).benchmarks.values()
+            return bool(benchmarks) and all(len(one.results) == one.total for one in benchmarks)
+        return False
+
+    def has(self, path: Path) -> bool:
+        return path.resolve() in self._aside
 
     def restore(self) -> None:
         """Put them back after a usage error, which writes nothing."""

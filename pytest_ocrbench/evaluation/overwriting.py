@@ -27,13 +27,22 @@ _STARTS = {
 
 def check_output(path: Path, kind: Kind, typed: str, inputs: Mapping[Path, str]) -> None:
     """`typed` names the output in a message. `inputs` has the role of each file that is read."""
+    try:
+        _check(path, kind, typed, inputs)
+    except (OSError, RuntimeError) as error:  # pathlib raises the latter for a loop of links.
+        raise InputError(f"{typed}: can't be written ({error}). Check the path.") from None
+
+
+def _check(path: Path, kind: Kind, typed: str, inputs: Mapping[Path, str]) -> None:
     if path.exists() and not (path.is_file() or path.is_dir()):  # A device or a pipe.
         return
     real = path.resolve()
     role = next((role for other, role in inputs.items() if _is_same(other, real)), None)
     if role is None and _is_the_accepted_baseline(real):
         role = "the accepted baseline, which only `ocrbench accept` replaces"
-    if role is None and real.is_file() and real.stat().st_size and not _is_a(kind, real):
+    # An empty file is a placeholder, but among the data it is a blank page's ground truth.
+    is_kept = real.is_file() and (real.stat().st_size or any(map(real.is_relative_to, inputs)))
+    if role is None and is_kept and not _is_a(kind, real):
         role = "a run file" if is_run_file(real) else f"a file that is no earlier {kind}"
     if role:
         raise InputError(f"{typed} would overwrite {role}. Choose another file.")

@@ -51,7 +51,8 @@ def pairs(flag: str, given: Iterable[str]) -> dict[str, str]:
     for pair in given:
         key, equals, value = pair.partition("=")
         if not equals or not key.strip():
-            raise InputError(f"--ocr-{flag}={pair}: write it as KEY=VALUE.")
+            start = re.sub(r"(?s)[^\w.-].*", "...", pair)  # The rest may be a secret.
+            raise InputError(f"--ocr-{flag}={start}: write it as KEY=VALUE.")
         name, dot, key = key.strip().rpartition(".")
         found[name + dot + key.replace("-", "_")] = value.strip()
     return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -105,10 +105,15 @@ class Snapshots:
     ) -> None:
         self._mode = mode
         self.path = snapshot_path(home, model, benchmark, settings)
-        self._variant = _variant_in(self.path) if self.path.exists() else _variant(settings)
+        self._variant, self._asked = _variant_in(self.path), _variant(settings)
         self.exists = mode != "ignore" and self.path.exists()
         self.recorded = self._read() if self.exists else {}
         self.changes: dict[str, str] = {}
+
+    def claim(self, ids: Set[str]) -> None:
+        """Have a file that names no split name this one, if it has no other ids than these."""
+        if not self._variant and self.recorded.keys() <= ids:
+            self._variant = self._asked
 
     def use(self, ids: Iterable[str]) -> SnapshotUse:
         if any(map(self._records, ids)):

@@ -71,7 +71,7 @@ class LivePredictor(Predictor):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self._model.notes if self._model else ()
+        return [*self._notes, *(self._model.notes if self._model else ())]
 
     @property
     def usage(self) -> Mapping[str, float]:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, explain
@@ -17,6 +17,7 @@ from pytest_ocrbench.inference.scheduler import Job
 from pytest_ocrbench.inference.twins import Twins
 from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat, secrets_of
 from pytest_ocrbench.models.base import Identity
+from pytest_ocrbench.models.provenance import are_current
 from pytest_ocrbench.models.server.endpoints import base_urls
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result, Sample, Task
@@ -30,8 +31,12 @@ Answers = Callable[[str], "Future[Prediction]"]
 Listener = Callable[[str, str, "Future[Prediction]"], None]
 """Takes a benchmark's name, a sample id and its answer."""
 _UNKNOWN_CODE = (
-    "nothing would show that the model is still the same: it imports modules by computed names, "
-    "or is a live object that can't be pickled. Give a python:MODULE:ATTR with plain imports."
+    "nothing would show that the model is still the same: its source can't be found, or it is a "
+    "live object that holds what can't be pickled. Give it as python:MODULE:ATTR."
+)
+_ADOPTED = (
+    "Some answers were cached by an earlier release, which kept neither code nor endpoints. "
+    "If those have changed since, give a new revision."
 )
 _TWIN_CHANGED = "{image} was read for this sample too, but it changed during the run. Run again."
 
@@ -117,9 +122,9 @@ class Predictor(Answerer):
         )
         weights = [spec.backend, identity.weights or spec.target]
         # The token limit is part of each question, and markup is converted after the cache.
-        idle = ("markup", "max_new_tokens", *filter(is_login, decoding))
-        shared = {key: value for key, value in decoding.items() if key not in idle}
+        shared = {k: v for k, v in decoding.items() if k not in ("markup", "max_new_tokens")}
         self._old_answers = OldAnswers(spec, weights[1], shared)
+        shared = {key: value for key, value in shared.items() if not is_login(key)}
         weights += filter(None, [identity.code])
         # Shards may each have a server of their own, so the endpoints are not in the fingerprint.
         endpoints = sorted(base_urls(spec.endpoints)) if spec.endpoints else []
@@ -135,7 +140,8 @@ class Predictor(Answerer):
         self._asked: dict[Question, str | None] = {}
         """The key of each question when it was answered: its image may change afterwards."""
         self._hits, self._twins = 0, Twins()
-        self._is_its_own = partial(kind.gave, spec)
+        self._gave = partial(kind.gave, spec)
+        self._are_current = lru_cache(partial(are_current, code=identity.code))
         self._listener: Listener | None = None
 
     @property
@@ -194,6 +200,7 @@ class Predictor(Answerer):
                     self._asked[question] = None
                 elif cache and answer.error is None:
                     cache.put(key, self.cache_key, prediction)
+                    self._note_sources(question, prediction)
             except Exception as error:
                 answer = Prediction(error=f"the answer can't be used: {error!r}")
             future.set_result(answer)
@@ -203,6 +210,7 @@ class Predictor(Answerer):
             return None
         if cache and (stored := self._stored(cache, key, sample)) and self._is_its_own(stored):
             self._hits += 1
+            self._note_sources(question, stored)
             future.set_result(finished(replace(stored, image_digest=shown), self.options, sample))
             return None
         gold = self._scorers[sample.protocol].draft(sample.gold)
@@ -220,12 +228,22 @@ class Predictor(Answerer):
 
         return Job(question, len(gold), draft, deliver_to_all)
 
+    def _is_its_own(self, stored: Prediction) -> bool:
+        return self._gave(stored) and self._are_current(stored.sources)
+
+    def _note_sources(self, question: Question, answer: Prediction) -> None:
+        """Stored scores don't say what made them, so keep none that `cache_key` doesn't cover."""
+        if any(name for name, _ in answer.sources) or not self._are_current(answer.sources):
+            self._asked[question] = None
+
     def _stored(self, cache: Cache, key: str, sample: Sample) -> Prediction | None:
         if stored := cache.get(key, self.cache_key):
             return stored
         claim = partial(cache.claim, heir=self.cache_key) if self._needs_a_claim else None
         if old := self._old_answers.find(sample, partial(cache.content, key), claim):
             cache.put(key, self.cache_key, old)
+            if claim and _ADOPTED not in self._notes:
+                self._notes.append(_ADOPTED)
         return old
 
     def _spared(self) -> dict[str, float]:

@@ -16,7 +16,7 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
-from pytest_ocrbench.models.provenance import source_digest
+from pytest_ocrbench.models.provenance import Witness, source_digest
 from pytest_ocrbench.models.sizing import at_size, fit, size_bounds
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.user_metrics import as_score
@@ -61,6 +61,8 @@ class Function(Model):
     def __init__(self, spec: Spec, found: Any = None) -> None:
         """`found` is the object, where it need not be imported."""
         super().__init__(spec)
+        module = spec.target.partition(":")[0] if found is None else None
+        self._witness = Witness(module) if "revision" in spec.options else None
         try:
             found = pkgutil.resolve_name(spec.target) if found is None else found
         except (ModuleNotFoundError, AttributeError) as error:
@@ -97,6 +99,10 @@ class Function(Model):
             )
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
+        for index, answer in self._answers(requests):
+            yield index, replace(answer, sources=self._witness.sources() if self._witness else ())
+
+    def _answers(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
         if self._bounds:
             requests = [replace(request, image=self._fit(request.image)) for request in requests]
         if self._predict is None:

@@ -1,7 +1,7 @@
-"""Digests of a user's model code, so that a cached answer is reused only for the same code.
+"""What a user's model is made of, so that a cached answer is reused only for the same model.
 
-Each is None where that can't be known. Python's own library counts by name, and an installed
-package by name and version. The files that the code reads are what `revision` vouches for.
+Python's own library counts by name, and an installed package by name and version. The files that
+the code reads as data are what `revision` vouches for.
 """
 
 from __future__ import annotations
@@ -10,9 +10,11 @@ import ast
 import dis
 import hashlib
 import inspect
+import os
 import pickle
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -23,40 +25,85 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pytest_ocrbench.files import digest
+from pytest_ocrbench.redaction import says_secret
 
-_LOADS_ANY_CODE = re.compile(rb"\b(import_module|__import__|spec_from_file_location|runpy)\b")
+_READS_A_VARIABLE = re.compile(rb"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']""")
 _BOOKKEEPING = ("__", "_abc_", "@")  # "@" is of pytest's rewritten asserts.
+
+Sources = tuple[tuple[str, str], ...]
+"""Digests by file, by $VARIABLE, and under "" of all that `source_digest` found."""
 
 
 def source_digest(module: str, paths: Sequence[str]) -> str | None:
-    """Digest a module and all that it imports of the user's own, without running any of it."""
+    """Digest a module and all that it imports, without running any. None if it can't be read."""
+    found = _walk(module, paths)
+    return digest({name: mark for name, (_, mark) in found.items() if mark}) if found else None
+
+
+def _walk(module: str, paths: Sequence[str]) -> dict[str, tuple[str | None, str]] | None:
+    """Give each module's file and digest."""
     invalidate_caches()
-    home, found, waiting = module.partition(".")[0], dict[str, str | None](), [module]
-    may_hide_some = False
+    home, waiting = module.partition(".")[0], [module]
+    found: dict[str, tuple[str | None, str]] = {}
     while waiting:
         if (name := waiting.pop()) in found:
             continue
         top, spec = name.partition(".")[0], _find(name, paths)
         waiting += [name.rpartition(".")[0]] if "." in name else []
         if spec is None or not spec.has_location:
-            found[name] = "" if spec else None
+            found[name] = None, ""
         elif top != home and _is_installed(top, spec.origin):
-            found[name] = _version(top)
+            found[name] = None, _version(top)
         else:
-            try:
-                source = Path(str(spec.origin)).read_bytes()
-                is_source = str(spec.origin).endswith(".py")
-                waiting += _imports(ast.parse(source), spec.parent or "") if is_source else ()
-            except (OSError, SyntaxError, ValueError, ImportError, RecursionError):
-                return None
-            if is_source and _LOADS_ANY_CODE.search(source):
-                return None
-            may_hide_some |= b"sys.path" in source
-            found[name] = hashlib.sha256(source).hexdigest()
-    is_missing = any(value is None and "." not in name for name, value in found.items())
-    if found[module] is None or (may_hide_some and is_missing):
-        return None
-    return digest({name: value for name, value in found.items() if value})
+            file = Path(str(spec.origin))
+            found[name] = spec.origin, _mark(str(file))
+            with suppress(OSError, SyntaxError, ValueError, ImportError, RecursionError):
+                waiting += _imports(ast.parse(file.read_bytes()), spec.parent or "")
+    return found if found[module][1] else None
+
+
+class Witness:
+    """Sees what a model really loads, which its imports don't always show."""
+
+    def __init__(self, module: str | None) -> None:
+        """Make it before the model is imported. A live model has no `module`."""
+        self._since, self._environment = time.time(), dict(os.environ)
+        self._seen = set(sys.modules)
+        found = module and _walk(module, sys.path)
+        self._foreseen = {file for file, _ in found.values()} if found else set()
+        self._sources = {"": source_digest(module, sys.path) or ""} if module else {}
+
+    def sources(self) -> Sources:
+        for name in set(sys.modules) - self._seen:
+            file = vars(sys.modules.get(name, sys)).get("__file__")
+            is_own = file in self._foreseen or not _is_installed(name.partition(".")[0], file)
+            if file and is_own and os.path.isfile(file):  # noqa: PTH113 - never raises
+                self._add(Path(file))
+            self._seen.add(name)
+        return tuple(sorted(self._sources.items()))
+
+    def _add(self, file: Path) -> None:
+        was_edited = file.stat().st_mtime > self._since
+        if was_edited or str(file) not in self._foreseen:
+            near = file.is_relative_to(Path.cwd())
+            name = str(file.relative_to(Path.cwd()) if near else file)
+            self._sources[name] = "edited" if was_edited else _mark(name)
+        for variable in map(bytes.decode, _READS_A_VARIABLE.findall(file.read_bytes())):
+            if not says_secret(variable):
+                self._sources[f"${variable}"] = digest(self._environment.get(variable))
+
+
+def are_current(sources: Sources, code: str | None) -> bool:
+    """Tell whether all that gave an answer is still the same. `code` is today's `source_digest`."""
+    return all(mark == (_mark(name) if name else code) for name, mark in sources)
+
+
+def _mark(name: str) -> str:
+    if name.startswith("$"):
+        return digest(os.environ.get(name[1:]))
+    with suppress(OSError):
+        return hashlib.sha256(Path(name).read_bytes()).hexdigest()
+    return ""
 
 
 def _find(name: str, paths: Sequence[str]) -> ModuleSpec | None:
@@ -89,17 +136,25 @@ def _is_installed(top: str, file: str | None) -> bool:
     return is_pythons or "site-packages" in parts or "dist-packages" in parts
 
 
+@cache
 def _version(top: str) -> str:
+    """One that was installed from a folder or from git may change under its version."""
     if top in sys.stdlib_module_names or top == "pytest_ocrbench":
         return ""
-    return " ".join(sorted({metadata.version(name) for name in _distributions().get(top, ())}))
+    marks = set()
+    for one in map(metadata.distribution, _distributions().get(top, ())):
+        lines = (one.read_text("direct_url.json") and one.read_text("RECORD")) or ""
+        marks.add(
+            digest(one.version, [line for line in lines.split() if line.startswith(top + "/")])
+        )
+    return " ".join(sorted(marks))
 
 
 _distributions = cache(metadata.packages_distributions)
 
 
 def state_digest(model: Any) -> str | None:
-    """Digest a live function or object with all that it can reach, as pickle would store it."""
+    """Digest a live function or object with all that it can reach. None if some can't be seen."""
     hashed = hashlib.sha256()
     try:
         _StatePickler(SimpleNamespace(write=hashed.update)).dump(model)
@@ -121,40 +176,60 @@ def _parts(value: Any) -> Iterable[Any] | None:
     if isinstance(value, FunctionType):
         return _of_a_function(value)
     if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names
+        constants = [
+            sorted(map(repr, c)) if isinstance(c, frozenset) else c for c in value.co_consts
+        ]
+        return value.co_code, constants, value.co_names
     if isinstance(value, ModuleType):
-        top = value.__name__.partition(".")[0]
-        return [value.__name__, _version(top)] if _is_a_library(value.__name__) else _members(value)
+        return _named(value.__name__, "") if _is_a_library(value.__name__) else _members(value)
     if isinstance(value, type):
-        return None if _is_a_library(value.__module__) else [*value.__bases__, *_members(value)]
+        if not _is_a_library(value.__module__):
+            return [*value.__bases__, *_members(value)]
+        return None if value is list else _named(value.__module__, value.__qualname__)
     if inspect.ismethod(value):
         return value.__func__, value.__self__
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
     if isinstance(value, property | cached_property):
         return [value.fget if isinstance(value, property) else value.func]
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         weights = value.detach().float()
         return tuple(value.shape), weights.sum().item(), weights.norm().item()
-    if inspect.getattr_static(value, "__wrapped__", None) is not None:  # Such as functools.cache.
+    if isinstance(value, type(_version)) and not _is_a_library(value.__module__):
+        if value.cache_info().currsize:
+            raise LookupError("what functools.cache holds can't be seen")
         return [value.__wrapped__]
+    own_classes = (one for one in type(value).__mro__ if not _is_a_library(one.__module__))
+    if any(vars(one).keys() & {"__getstate__", "__reduce__"} for one in own_classes):
+        return type(value), vars(value)  # Its own way to be pickled may leave the engine out.
     return None
+
+
+def _named(module: str, name: str) -> list[str]:
+    return [module, name, _version(module.partition(".")[0])]
 
 
 def _of_a_function(function: FunctionType) -> Iterator[Any]:
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # Its variable has no value yet.
             yield cell.cell_contents
-    home = function.__globals__
+    home, code = function.__globals__, function.__code__
     if _is_a_library(home.get("__name__", "")):
-        yield from (function.__module__, function.__qualname__)
+        yield from _named(home["__name__"], function.__qualname__)
         return
-    yield from (function.__code__, function.__defaults__, function.__kwdefaults__, vars(function))
-    for step in _instructions(function.__code__):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in home:
-            yield None if step.argval.startswith("@") else home[step.argval]
-        elif step.opname == "IMPORT_NAME" and not _is_a_library(step.argval):
-            if (imported := source_digest(step.argval, sys.path)) is None:
-                raise LookupError(step.argval)
-            yield imported
+    yield from (code, function.__defaults__, function.__kwdefaults__, vars(function))
+    steps = [(step.opname, step.argval) for step in _instructions(code)]
+    reads_variables = any(name in ("environ", "getenv") for _, name in steps)
+    for operation, name in steps:
+        if operation == "LOAD_GLOBAL" and name in ("globals", "eval", "exec"):
+            raise LookupError("it can reach anything")
+        if operation in ("LOAD_GLOBAL", "LOAD_NAME") and not name.startswith("@"):
+            yield home.get(name)
+        elif operation == "IMPORT_NAME" and not _is_a_library(name):
+            # If it is not loaded yet, the `Witness` will see it.
+            yield sys.modules.get(name.partition(".")[0] or home.get("__package__") or "")
+        elif reads_variables and isinstance(name, str) and not says_secret(name):
+            yield os.environ.get(name)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

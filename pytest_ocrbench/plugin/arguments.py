@@ -37,9 +37,7 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         snapshots = "add"
     elif config.getoption("update_snapshots", False):
         snapshots = "update"
-    json, report = given.path("json"), given.path("report")
-    spares = rerunning.WholeRun(config, json).spares
-    if spares(_junit_file(config), "--junitxml", "--junit-xml"):
+    if rerunning.spares(config, *rerunning.JUNIT_FLAGS):
         config.option.xmlpath = None
     settings = Settings(
         model=given.text("model") or "",
@@ -52,8 +50,8 @@ def read_arguments(config: pytest.Config) -> tuple[Settings, Scope]:
         home=home,
         thresholds=thresholds or (home / "thresholds.toml" if accept else None),
         baseline=given.path("baseline"),
-        json=None if spares(json, "--ocr-json") else json,
-        report=None if spares(report, "--ocr-report") else report,
+        json=None if rerunning.spares(config, "--ocr-json") else given.path("json"),
+        report=None if rerunning.spares(config, "--ocr-report") else given.path("report"),
         cache=None if no_cache else given.path("cache") or home / ".ocrbench",
         limit=given.integer("limit", 1),
         seed=given.integer("seed", 0) or 0,

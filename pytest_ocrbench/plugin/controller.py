@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -24,6 +27,7 @@ from pytest_ocrbench.plugin.extensions import extensions
 from pytest_ocrbench.plugin.items import Node, pass_failure_on
 from pytest_ocrbench.plugin.link import Reply, listen, unpack
 from pytest_ocrbench.plugin.progress import Progress
+from pytest_ocrbench.plugin.rerunning import JUNIT_FLAGS, is_typed
 from pytest_ocrbench.plugin.summary import Summary
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
@@ -140,6 +144,7 @@ class Controller:
                 self._loop = Loop(self._evaluation, samples)
                 if self._will_run:
                     self._loop.announce()
+                    self._spare_the_whole_run(samples)
             except OcrbenchError as error:
                 self._refusal = str(error)
             self._nodes = nodes
@@ -147,6 +152,33 @@ class Controller:
             self._config.option.no_cleanup = True
         self._progress.give_way()
         return list(self._evaluation.unloaded) if self._refusal is None else None
+
+    def _spare_the_whole_run(self, samples: Mapping[str, Sequence[str]]) -> None:
+        """A part replaces the whole run's files only where its own command line names them."""
+        config, settings, earlier = self._config, self._settings, self._earlier
+        benchmarks = self._evaluation.benchmarks.items()
+        if not earlier or all(len(samples.get(n, ())) == one.run.total for n, one in benchmarks):
+            return
+        # Without an earlier run file to tell, any report may be that of a whole run.
+        is_usual = settings.json and not is_typed(config, "--ocr-json")
+        if is_usual and settings.json and not earlier.had_a_whole_run(settings.json):
+            return
+        spared = []
+        for key, path in (("json", settings.json), ("report", settings.report)):
+            if path and earlier.has(path) and not is_typed(config, f"--ocr-{key}"):
+                earlier.put_back(path)
+                self._settings = replace(self._settings, **{key: None})  # type: ignore[arg-type]
+                spared.append(path.name)
+        for plugin in config.pluginmanager.get_plugins():
+            is_junit = type(plugin).__name__ == "LogXML" and not is_typed(config, *JUNIT_FLAGS)
+            if is_junit and (junit := Path(vars(plugin)["logfile"])).is_file():
+                vars(plugin)["logfile"] = os.devnull
+                spared.append(junit.name)
+        if spared:
+            self._evaluation.notes.append(
+                f"Only a part ran, so {listed(spared)} stayed as the whole run left them. "
+                "Name an output on the command line to have it written."
+            )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -1,19 +1,15 @@
-"""Writes the command that reruns a sample, and keeps a part from the whole run's files."""
+"""Writes the command that reruns a sample, and keeps it from the files of the whole run."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
 
 import pytest
 
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation import parsing
 from pytest_ocrbench.plugin.collection import NODE
-from pytest_ocrbench.stored.run_reading import read_run
 
-_CHOOSE_A_PART = ("--ocr-limit", "--ocr-shard", "--lf", "--last-failed", "--deselect")
+JUNIT_FLAGS = "--junitxml", "--junit-xml"
 
 
 def command(config: pytest.Config) -> str:
@@ -23,42 +19,15 @@ def command(config: pytest.Config) -> str:
 
 
 def is_rerun(config: pytest.Config) -> bool:
-    return _is_typed(config, "--ocr-sample")
+    return is_typed(config, "--ocr-sample")
 
 
-class WholeRun:
-    """The outputs that the ini file or `addopts` name are those of the whole run."""
-
-    def __init__(self, config: pytest.Config, run_file: Path | None) -> None:
-        self._config, self._run_file = config, run_file
-
-    def spares(self, output: Path | None, *flags: str) -> bool:
-        """Tell whether this run, being a part, must leave an output alone that was not typed."""
-        if output is None or _is_typed(self._config, *flags):
-            return False
-        return is_rerun(self._config) or (self._is_a_part and output.is_file() and self._was_whole)
-
-    @property
-    def _is_a_part(self) -> bool:
-        config = self._config
-        words = list(map(str, config.invocation_params.args))
-        selects = any(word.startswith(("-k", "-m")) for word in words)
-        selects |= any("::" in arg for arg in config.args)
-        return selects or _is_typed(config, *_CHOOSE_A_PART)
-
-    @cached_property
-    def _was_whole(self) -> bool:
-        """Without an earlier run file to tell, any report may be that of a whole run."""
-        if self._run_file is None or _is_typed(self._config, "--ocr-json"):
-            return True
-        try:
-            benchmarks = read_run(self._run_file).benchmarks.values()
-        except InputError:
-            return False
-        return bool(benchmarks) and all(len(one.results) == one.total for one in benchmarks)
+def spares(config: pytest.Config, *flags: str) -> bool:
+    """Tell whether to leave an output alone. A rerun writes only those on its own command line."""
+    return is_rerun(config) and not is_typed(config, *flags)
 
 
-def _is_typed(config: pytest.Config, *flags: str) -> bool:
+def is_typed(config: pytest.Config, *flags: str) -> bool:
     """`addopts` and PYTEST_ADDOPTS look like the command line everywhere else."""
     return any(str(word).partition("=")[0] in flags for word in config.invocation_params.args)
 

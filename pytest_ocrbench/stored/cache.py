@@ -43,6 +43,7 @@ class _Answer(msgspec.Struct):
     seconds: float | None
     served: str | None
     blank_image: bool
+    sources: tuple[tuple[str, str], ...] = ()
 
 
 class Cache:

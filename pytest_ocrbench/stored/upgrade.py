@@ -29,7 +29,7 @@ from pytest_ocrbench.models.server.intake import LLAMA_CPP_CAP, tokens_of, uses_
 from pytest_ocrbench.models.server.wire import api_key, extra_body
 from pytest_ocrbench.models.sizing import area_bounds
 from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
-from pytest_ocrbench.redaction import Secrets
+from pytest_ocrbench.redaction import Secrets, is_login
 
 Json = dict[str, Any]
 
@@ -37,6 +37,7 @@ _MISS = re.compile(r"(\S+) \S+ is (above|below) the \w+ (\S+) \(.*?limit from (.
 _SNAPSHOT_MISS = re.compile(r"the answer differs from its snapshot by (\S+)|it has no snapshot")
 _UNKNOWN_WEIGHTS = "Answers were not cached, because the weights are unknown"
 _WAS_SECRET = re.compile(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$")
+_CHANGE = re.compile(r"decoding \(.*?\)(?=; \w+ \(|\.$)", re.DOTALL)
 _OPTION = "--ocr-model-option="
 _RATES = [f"{name}_rate" for name in ("pass", *FLAGS)]
 
@@ -82,7 +83,10 @@ def _hide_secrets(run: Json) -> None:
     )
     known = {*COMMON_OPTIONS, *(key for name in backends for key in backend(name).OPTIONS)}
     known.discard("extra_body")
+    run["old_notes"] = [_CHANGE.sub("decoding", note) for note in run.get("old_notes", ())]
     for benchmark in run["benchmarks"].values():
+        # A note on what changed has the baseline's values too.
+        benchmark["notes"] = [_CHANGE.sub("decoding", note) for note in benchmark.get("notes", ())]
         typed = re.split(r",(?=\w+=)", benchmark["settings"].get("decoding", ""))
         options = {key: value for key, equals, value in (p.partition("=") for p in typed) if equals}
         secrets = Secrets(options, known)
@@ -134,8 +138,8 @@ class OldAnswers:
     def __init__(self, spec: Spec, weights: str, decoding: Mapping[str, str]) -> None:
         self._spec, self._weights, self._decoding = spec, weights, decoding
         if spec.backend == "python":  # Options named like secrets were part of the weights' name.
-            hidden = {key: value for key, value in decoding.items() if _WAS_SECRET.search(key)}
-            self._decoding = {key: value for key, value in decoding.items() if key not in hidden}
+            self._decoding = {k: v for k, v in decoding.items() if not _WAS_SECRET.search(k)}
+            hidden = {k: decoding[k] for k in decoding.keys() - self._decoding if not is_login(k)}
             name = f"{spec.target}@{spec.options.text('revision')}"
             self._weights = weights.replace(name, f"{name}+{digest(hidden)}" if hidden else name, 1)
 

@@ -1,8 +1,9 @@
 """A cached answer is reused only for the model that gave it."""
 
+import os
 import shutil
 import threading
-from functools import cache, partial
+from functools import cache, partial, update_wrapper
 
 import pytest
 from chat_standin import Standin, completion
@@ -10,7 +11,6 @@ from fakes import BAD, GOLD, TYPO
 from support import ROOT
 
 from pytest_ocrbench import evaluate
-from pytest_ocrbench.models.provenance import source_digest
 
 REVISION = "--ocr-model-option=revision=v1"
 
@@ -33,21 +33,39 @@ def test_an_edit_of_the_function_or_its_helper_is_another_model(bench, site, pyt
 
 
 @pytest.mark.parametrize(
-    ("source", "is_known"),
+    ("source", "helper"),
     [
-        ("try:\n    import absent\nexcept ImportError:\n    pass", True),
-        ("import os.path, numpy\nfrom PIL import Image\nfrom pkg import a", True),
-        ("import importlib\nimportlib.import_module('pkg.' + 'a')", False),
-        ("import sys\nsys.path.insert(0, 'src')\nimport hidden", False),
-        ("def broken(:", False),
+        ("from pkg import *\nT = h.T", "pkg/h"),
+        ("import importlib\nT = importlib.import_module('pkg.' + 'h').T", "pkg/h"),
+        ("import sys\nsys.path.insert(0, 'vendor')\nfrom tqdm import T", "vendor/tqdm"),
     ],
 )
-def test_code_that_cannot_be_followed_is_unknown(pytester, source, is_known):
-    pytester.makepyfile(own=source, **{"pkg/__init__": "", "pkg/a": "from . import b", "pkg/b": ""})
-    first = source_digest("own", [str(pytester.path)])
-    assert (first is not None) == is_known
-    pytester.makepyfile(**{"pkg/b": "x = 1"})
-    assert (source_digest("own", [str(pytester.path)]) != first) == ("from pkg" in source)
+def test_so_is_an_edit_that_no_import_shows(bench, site, pytester, source, helper):
+    own = f"{source}\nread = lambda image, prompt: T"
+    pytester.makepyfile(own=own, **{"pkg/__init__": "__all__ = ['h']", helper: "T = 'one'"})
+    run = partial(bench, "--ocr-model=python:own:read", site.pages(1).DATA, REVISION)
+    assert [answered(run()), answered(run())] == [("one", 0), ("one", 1)]
+    pytester.makepyfile(**{helper: "T = 'three'"})
+    assert answered(run()) == ("three", 0)
+
+
+def test_so_is_another_value_of_a_variable_that_it_reads(bench, site, pytester, monkeypatch):
+    pytester.makepyfile(own="import os\nread = lambda image, prompt: os.environ['OCR_URL']")
+    run = partial(bench, "--ocr-model=python:own:read", site.pages(1).DATA, REVISION)
+    for value, hits in (("one", 0), ("one", 1), ("two", 0)):
+        monkeypatch.setenv("OCR_URL", value)
+        assert answered(run()) == live(lambda image, prompt: os.getenv("OCR_URL")) == (value, hits)
+
+
+def test_an_edit_while_the_run_starts_spoils_no_later_run(bench, site, pytester):
+    pytester.makepyfile(own=(good := "read = lambda image, prompt: 'good'"))
+    edit = "open('own.py', 'w').write('read = lambda image, prompt: str()')"
+    conftest = pytester.makeconftest(f"def pytest_collection_finish():\n    {edit}")
+    run = partial(bench, "--ocr-model=python:own:read", site.pages(1).DATA, REVISION)
+    assert answered(run()) == ("", 0)
+    conftest.unlink()
+    pytester.makepyfile(own=good)
+    assert answered(run()) == ("good", 0)
 
 
 def test_another_endpoint_is_another_model(bench, site):
@@ -88,7 +106,14 @@ class Reader:
         return self.text
 
 
+class Forgetful(Reader):
+    def __getstate__(self):
+        return {}
+
+
 MAKERS = [
+    Forgetful,
+    lambda text: update_wrapper(partial(Reader.read, Reader(text)), Reader.read),
     *(closure, boxed, wrapped, Reader),
     lambda text: Reader(text).read,
     lambda text: lambda image, prompt, text=text: text,
@@ -119,7 +144,8 @@ def test_an_earlier_releases_answers_go_to_the_first_model_that_asks(bench, site
     shutil.copytree(ROOT / "tests/stored/format-1-9145b42/cache", site.path / ".ocrbench")
     site.pages(8, s01=BAD, s02=TYPO)
     words = site.MODEL, site.DATA, REVISION, "--ocr-model-option=prompt=Read."
-    assert answered(bench(*words, "--ocr-sample=s00")) == (GOLD, 1)
+    first = bench(*words, "--ocr-sample=s00")
+    assert (answered(first), "an earlier release" in first.output) == ((GOLD, 1), True)
     source = (site.path / "model.py").read_text()
     (site.path / "model.py").write_text(source + "\nread = lambda image, prompt: ''")
     assert {one["prediction"] for one in bench(*words).samples("pages").values()} == {""}

@@ -85,7 +85,7 @@ def test_a_baseline_that_an_earlier_release_accepted_is_known_by_its_place(bench
     assert pytester.runpytest(site.REPLAY, site.DATA, "--ocr-json=baseline.json").ret == 4
 
 
-@pytest.mark.parametrize("part", ["--ocr-limit=2", "-ks01", "--ocr-shard=1/2"])
+@pytest.mark.parametrize("part", ["--ocr-limit=2", "-vks01", "-oocr_limit=1", "--ocr-shard=1/2"])
 def test_a_part_leaves_the_whole_runs_files_alone(site, pytester, part):
     pytester.makeini(
         "[pytest]\nocr_json = run.json\nocr_report = r.html\naddopts = --junitxml=j.xml"
@@ -98,6 +98,8 @@ def test_a_part_leaves_the_whole_runs_files_alone(site, pytester, part):
         changed = [old != path.read_bytes() for old, path in zip(before, outputs, strict=True)]
         assert changed[0] == changed[2] == is_written
     assert not changed[1]
+    pytester.runpytest(*words, "-k", "pages")  # That chooses every sample.
+    assert outputs[0].read_bytes() != before[0]
 
 
 @pytest.mark.parametrize("more", [[], ["-n2"], ["-ks01"], ["--ocr-limit=2"]])
@@ -110,6 +112,25 @@ def test_a_run_that_misses_its_limits_replaces_no_snapshot(bench, site, ocrbench
     assert set(Snapshots(site.path, "weekly", "pages", {}).recorded.values()) == {GOLD}
     site.pages(4, s01=TYPO)
     assert bench(*words, *more).ret == 0
+
+
+@pytest.mark.parametrize("unjudged", ["--ocr-shard=1/1", "--ocr-score-only"])
+def test_nor_does_one_that_is_not_held_to_them(bench, site, unjudged):
+    words = site.pages(2).thresholds(LIMIT).REPLAY, site.DATA, NAME, "--snapshot-update"
+    bench(*words)
+    site.pages(2, s00="", s01="")
+    assert bench(*words, unjudged).ret == 1
+    assert set(Snapshots(site.path, "weekly", "pages", {}).recorded.values()) == {GOLD}
+
+
+def test_snapshots_that_name_no_split_are_the_baselines(bench, site, ocrbench):
+    site.pages(2).edit("s00", split="test").edit("s01", split="val")
+    words = site.REPLAY, site.DATA, NAME
+    bench(*words, "--ocr-option=split=test", "--snapshot-update", "--ocr-accept")
+    file = site.path / "ocr_snapshots/weekly/pages.ambr"
+    file.write_text(before := file.read_text().replace("# answers to: split-test\n", ""))
+    bench(*words, "--ocr-option=split=val", "--ocr-score-only")
+    assert (ocrbench("accept", "--loosen")[0], file.read_text()) == (0, before)
 
 
 @pytest.mark.parametrize("records_val", [False, True])

@@ -117,6 +117,8 @@ def test_an_earlier_releases_run_file_passes_none_on(bench, site, ocrbench):
     old = json.loads((site.path / "old.json").read_text())
     old["command"] += " --ocr-model-option=accessToken=S3CRET-1"
     old["benchmarks"]["pages"]["settings"]["decoding"] = "accessToken=S3CRET-1,beams=4"
+    note = "Against the baseline, these changed: decoding (accessToken=S3CRET-0, now x=S3CRET-1)."
+    old["benchmarks"]["pages"]["notes"] = [note]
     (site.path / "old.json").write_text(json.dumps(old))
     done = bench(site.pages(8).MODEL, site.DATA, "--ocr-baseline=old.json")
     assert ocrbench("report", "old.json", "-o", "report.html")[0] == 0
@@ -130,6 +132,27 @@ def test_any_value_leaves_an_error_and_a_command(value):
     secrets = Secrets({"key_of_mine": value})
     assert secrets.scrub(f"( {value} )") == "( <hidden key_of_mine> )"
     assert value not in secrets.stored("api_key", value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "https://example.org/v1/S3CRETabc/ocr",
+        "host=h user=bob password=S3CRETabc",
+        "{'X-Key': 'S3CRETabc'}",
+    ],
+)
+def test_a_piece_of_a_value_is_hidden_and_a_short_word_is_not(value):
+    secrets = Secrets({"own": value, "device": "cuda"})
+    assert secrets.scrub("cuda:0 at /S3CRETabc/") == "cuda:0 at /<hidden own>/"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("OPENAI_API_KEY", "12345678"), ("DATABASE", "pg://bob:12345678@h/db")]
+)
+def test_a_key_from_the_environment_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert Secrets().scrub("wrong: 12345678") == f"wrong: ${name}"
 
 
 def test_the_cache_is_its_owners_unless_it_was_made_for_a_team(bench, site):
