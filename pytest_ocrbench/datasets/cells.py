@@ -21,7 +21,6 @@ from pytest_ocrbench.datasets.formats.layout import (
     in_reading_order,
     numbers,
 )
-from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import parse_json
 from pytest_ocrbench.records import Span
@@ -57,18 +56,17 @@ def transcript(cell: Any, column: str, kind: str) -> Transcript:
             cell = [_string(one) for one in re.findall(_STRING, cell)]
     match cell:
         case {"gt_parse": {"text_sequence": str(text)}}:
-            return Transcript(unix_lines(text))
+            return Transcript(text)
         case {"gt_parse": _} | {"gt_parses": _}:
             raise InputError(f'"{column}" has fields, but no "text_sequence". Give the text.')
         case [*texts] if all(isinstance(text, str) for text in texts):
-            return Transcript(unix_lines("\n".join(texts)) if texts else None)
+            return Transcript("\n".join(texts) if texts else None)
         case [*boxes]:
             lines = list(map(_paddle_line, boxes))
             if any(line.text in _UNTYPED for line in lines):
                 return Transcript(None)
             return of_lines([line for line in lines if line.text.strip() not in ("", ILLEGIBLE)])
-    typed = plain(cell, column)
-    return Transcript(typed and unix_lines(typed))
+    return Transcript(plain(cell, column))
 
 
 def of_lines(spans: Sequence[Span]) -> Transcript:

@@ -352,3 +352,22 @@ def test_every_file_is_used_or_named(tmp_path_factory, files):
     # Only a file that lost to one marked gt may be left over, and a note counts those.
     assert all(not name.endswith(".png") for name in unused)
     assert not unused or dataset.notes[0].startswith("Not used")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "a\r\nb\rc"},
+        {"text": ["a\r\nb", "c"]},
+        {"text": {"gt_parse": {"text_sequence": "a\r\nb\rc"}}},
+        {"lines": [{"text": "a\r\nb\rc", "bbox": [0, 0, 5, 5]}]},
+        {
+            "messages": [
+                {"role": "user", "content": "Read it."},
+                {"role": "assistant", "content": "a\r\nb\rc"},
+            ]
+        },
+    ],
+)
+def test_line_ends_are_the_same_wherever_a_row_keeps_its_text(tmp_path, row):
+    assert listed(tmp_path, "m.jsonl", [{"image": "a.png", **row}]) == ["a\nb\nc"]

@@ -12,6 +12,7 @@ from typing import Any
 from pytest_ocrbench.datasets import cells, chats
 from pytest_ocrbench.datasets.base import Transcript
 from pytest_ocrbench.datasets.formats.layout import are_classes, numbers
+from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.datasets.own import columns, slices
 from pytest_ocrbench.datasets.own.discovery import file_rows
 from pytest_ocrbench.datasets.own.inventory import Inventory
@@ -143,7 +144,7 @@ class Manifests:
 
         labels = slices.labels(row, used, self._named_slices) | {FOLDER: folder_of(image)}
         paragraphs = cells.spans(row.get("paragraphs"), "paragraphs")
-        page = Page(name, ref, said.text or "", labels, said.lines or lines, paragraphs)
+        page = Page(name, ref, unix_lines(said.text or ""), labels, said.lines or lines, paragraphs)
         if said.text is None:
             self._reading.no_truth(page, name)
         elif (earlier := self._places.setdefault(name, place)) != place:
