@@ -113,8 +113,9 @@ def _point_at(reading: Reading, request: Request) -> str:
     match request.pointer:
         case (x1, y1, x2, y2):
             parts = reading.words or reading.lines
-            inside = (part.text for part in parts if _centred_in(part.box, (x1, y1, x2, y2)))
-            return close_up(" ".join(inside))
+            text = " ".join(part.text for part in parts if _centred_in(part.box, (x1, y1, x2, y2)))
+            # A space in a whole line is one that the engine read.
+            return close_up(text) if reading.words else text
         case (x, y):
             nearest = min(reading.lines, key=lambda line: _distance(line.box, x, y), default=None)
             return nearest.text if nearest else ""

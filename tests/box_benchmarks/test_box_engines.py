@@ -140,3 +140,15 @@ def test_tesseract_adds_no_space_to_a_script_that_has_none(text, words, line):
     table += [f"5\t1\t1\t1\t1\t{n}\t0\t0\t9\t9\t90\t{w}" for n, w in enumerate(words.split(), 1)]
     reading = _reading(text, "\n".join(["header", *table]))
     assert (reading.text, [span.text for span in reading.lines]) == (line, [line])
+
+
+@pytest.mark.parametrize(("line", "words"), [("姓名 张三", []), ("姓名", ["姓", "名"])])
+def test_a_region_has_the_spaces_of_its_line(line, words):
+    class Fixed(Engine):
+        identify = None
+
+        def read(self, image):
+            box = (0, 0, 9, 9)
+            return Reading(line, [Span(line, box)], words=[Span(word, box) for word in words])
+
+    assert ask(Fixed(spec()), Image.new("RGB", (9, 9)), "region", pointer=(0, 0, 9, 9)) == line
