@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+import unicodedata
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,11 @@ MEGABYTE = 1 << 20
 def typed_path(text: str | os.PathLike[str]) -> Path:
     """Expand a leading ~ as a shell does, which leaves the name of an unknown user as it is."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own raises for that
+
+
+def fold(name: str) -> str:
+    """Spell a name for comparing. macOS decomposes its letters, and Windows ignores their case."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:

@@ -24,6 +24,7 @@ from pytest_ocrbench.datasets.formats.layout import (
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import parse_json
 from pytest_ocrbench.records import Span
+from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _STRINGS = re.compile(rf"\s*\[(?:\s*+(?:{_STRING}),?)++\s*\]\s*")
@@ -37,7 +38,8 @@ _UNTYPED = ("TEMPORARY", "待识别")
 
 def words(cell: object) -> str:
     """Spell a cell so that two which say the same are equal."""
-    return " ".join(" ".join(map(str, cell if isinstance(cell, list) else [cell or ""])).split())
+    parts = cell if isinstance(cell, list) else [cell or ""]
+    return collapse_whitespace(" ".join(map(str, parts)))
 
 
 def kind_of(column: Iterable[object]) -> Literal["boxes", "lists", "texts"]:

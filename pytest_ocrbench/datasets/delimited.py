@@ -75,7 +75,7 @@ class Table:
     """Without a header, a file whose rows start with an image has the columns image and text."""
 
     def __init__(self, path: Path, lines: Sequence[str], is_header: IsHeader) -> None:
-        self._path, self._lines, self._is_header = path, lines, is_header
+        self._path, self._lines = path, lines
         above = ("" if split_label(line) else line for line in lines[:TITLE_ROWS])
         self._top, self._separator, self.names = find_header(above, is_header)
         self.has_header = is_header(self.names) or not self._start_without_a_header()

@@ -10,6 +10,7 @@ from typing import Any
 from rapidfuzz.distance import OSA
 
 from pytest_ocrbench.errors import InputError, listed, unknown
+from pytest_ocrbench.files import fold
 from pytest_ocrbench.gates.collapse import COLLAPSED, loss_of
 from pytest_ocrbench.gates.rules import Rules, SampleRules, number
 from pytest_ocrbench.records import (
@@ -21,7 +22,7 @@ from pytest_ocrbench.records import (
     Part,
 )
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
-from pytest_ocrbench.stored.thresholds import Entry, Limit, Thresholds, fold
+from pytest_ocrbench.stored.thresholds import Entry, Limit, Thresholds
 
 USUAL_SHARE = "5%"
 """The tolerance of an `accepted` table that names none."""

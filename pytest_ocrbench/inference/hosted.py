@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
@@ -28,8 +26,7 @@ class HostedPredictor(Predictor):
         super().__init__(choice, identity, cache, scorers)
         self._closing = threading.Event()
         self._feeder = ThreadPoolExecutor(1)
-        paths = [*spec.import_paths, str(Path.cwd()), *sys.path]
-        around = Surroundings(paths if spec.backend == "python" else ())
+        around = Surroundings(spec.search_path if spec.backend == "python" else ())
         pinned = replace(spec, options=self.options)
         self._scheduler = Scheduler(pinned, around, choice.name, progress)
 

@@ -129,12 +129,14 @@ class Predictor(Answerer):
         # Shards may each have a server of their own, so the endpoints are not in the fingerprint.
         endpoints = sorted(base_urls(spec.endpoints)) if spec.endpoints else []
         self.cache_key = digest(FORMAT, weights, shared, endpoints)[:32]
-        self._needs_a_claim = bool(identity.code or endpoints)
         prompts: list[object] = [options.values.get(key) for key in ("prompt", "system")]
         prompts += [item for item in self.prompts.items() if item[0] in chat.TASK_PROMPTS]
         self.fingerprint = digest(weights, self.decoding, prompts)[:16]
 
         self._name, self._cache = choice.name, cache if self.knows_weights else None
+        needs_a_claim = identity.code or endpoints
+        claim = partial(cache.claim, heir=self.cache_key) if cache and needs_a_claim else None
+        self._claim = lru_cache(claim) if claim else None
         able = kind.TASKS or get_args(Task)
         self._tasks = [t for t in options.choices("tasks", get_args(Task), able) if t in able]
         self._asked: dict[Question, str | None] = {}
@@ -239,10 +241,9 @@ class Predictor(Answerer):
     def _stored(self, cache: Cache, key: str, sample: Sample) -> Prediction | None:
         if stored := cache.get(key, self.cache_key):
             return stored
-        claim = partial(cache.claim, heir=self.cache_key) if self._needs_a_claim else None
-        if old := self._old_answers.find(sample, partial(cache.content, key), claim):
+        if old := self._old_answers.find(sample, partial(cache.content, key), self._claim):
             cache.put(key, self.cache_key, old)
-            if claim and _ADOPTED not in self._notes:
+            if self._claim and _ADOPTED not in self._notes:
                 self._notes.append(_ADOPTED)
         return old
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, get_args
@@ -75,11 +75,15 @@ def backend(name: str) -> type[Model]:
     return found
 
 
+def plain_options(backends: Iterable[str]) -> set[str]:
+    """The options that are known to hold no secret. `extra_body` is ours, but may hold anything."""
+    theirs = (key for name in backends for key in backend(name).OPTIONS)
+    return {*COMMON_OPTIONS, *theirs} - {"extra_body"}
+
+
 def secrets_of(spec: Spec) -> Secrets:
-    """`extra_body` is ours, but may hold anything."""
-    known = {*COMMON_OPTIONS, NOTE, PRESET_REPO}
-    known.update(() if spec.backend == "replay" else backend(spec.backend).OPTIONS)
-    return Secrets(spec.options.values, known - {"extra_body"})
+    known = plain_options([] if spec.backend == "replay" else [spec.backend])
+    return Secrets(spec.options.values, known | {NOTE, PRESET_REPO})
 
 
 def named_models(added: Mapping[str, Any] | None = None) -> Registry[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +44,11 @@ class Spec:
     endpoints: Sequence[str] = ()
     import_paths: Sequence[str] = ()
     """Where a python: model's module is, if not in the current folder or installed."""
+
+    @property
+    def search_path(self) -> list[str]:
+        """Where its module is looked for, both to digest it and to import it."""
+        return [*self.import_paths, str(Path.cwd()), *sys.path]
 
 
 @dataclass(frozen=True)

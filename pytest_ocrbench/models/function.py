@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
@@ -16,7 +15,7 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.coordinates import convention, frame_of
-from pytest_ocrbench.models.provenance import Witness, source_digest
+from pytest_ocrbench.models.provenance import Witness, module_digest
 from pytest_ocrbench.models.sizing import at_size, fit, size_bounds
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.user_metrics import as_score
@@ -55,8 +54,7 @@ class Function(Model):
                 f"--ocr-model=python:{spec.target}: write it as python:MODULE:ATTR, such as "
                 "python:my_ocr:read for the function read in my_ocr.py."
             )
-        paths = [*spec.import_paths, str(Path.cwd()), *sys.path]
-        return identify_function(spec, partial(source_digest, module, paths))
+        return identify_function(spec, partial(module_digest, module, spec.search_path))
 
     def __init__(self, spec: Spec, found: Any = None) -> None:
         """`found` is the object, where it need not be imported."""

@@ -54,7 +54,7 @@ class LiveFunction(LiveModel):
         identity = identify_function(spec, partial(state_digest, self._found))
         if identity.weights is None or self._has_a_spec:
             return identity
-        # Two lambdas have one name, as have two partials of a function and two objects of a class.
+        # Stored answers have these marks in their keys. They tell apart functions of one name.
         found, marks = self._found, [source_digest(self._code)]
         if isinstance(found, partial):
             marks += map(_mark, [*found.args, *found.keywords, *found.keywords.values()])

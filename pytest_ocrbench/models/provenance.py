@@ -25,20 +25,24 @@ from pytest_ocrbench.redaction import says_secret
 _READS_A_VARIABLE = re.compile(rb"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']""")
 
 Sources = tuple[tuple[str, str], ...]
-"""Digests by file, by $VARIABLE, and under "" of all that `source_digest` found."""
+"""Digests by file, by $VARIABLE, and under "" of all that `module_digest` found."""
+_Modules = dict[str, tuple[str | None, str]]
+"""Each module's file and digest."""
 
 
-def source_digest(module: str, paths: Sequence[str]) -> str | None:
+def module_digest(module: str, paths: Sequence[str]) -> str | None:
     """Digest a module and all that it imports, without running any. None if it can't be read."""
-    found = _walk(module, paths)
+    return _digest(_walk(module, paths))
+
+
+def _digest(found: _Modules | None) -> str | None:
     return digest({name: mark for name, (_, mark) in found.items() if mark}) if found else None
 
 
-def _walk(module: str, paths: Sequence[str]) -> dict[str, tuple[str | None, str]] | None:
-    """Give each module's file and digest."""
+def _walk(module: str, paths: Sequence[str]) -> _Modules | None:
     invalidate_caches()
     home, waiting = module.partition(".")[0], [module]
-    found: dict[str, tuple[str | None, str]] = {}
+    found: _Modules = {}
     while waiting:
         if (name := waiting.pop()) in found:
             continue
@@ -63,9 +67,9 @@ class Witness:
         """Make it before the model is imported. A live model has no `module`."""
         self._since, self._environment = time.time(), dict(os.environ)
         self._seen = set(sys.modules)
-        found = module and _walk(module, sys.path)
+        found = _walk(module, sys.path) if module else None
         self._foreseen = {file for file, _ in found.values()} if found else set()
-        self._sources = {"": source_digest(module, sys.path) or ""} if module else {}
+        self._sources = {"": _digest(found) or ""} if module else {}
 
     def sources(self) -> Sources:
         for name in set(sys.modules) - self._seen:
@@ -90,7 +94,7 @@ class Witness:
 
 
 def are_current(sources: Sources, code: str | None) -> bool:
-    """Tell whether all that gave an answer is still the same. `code` is today's `source_digest`."""
+    """Tell whether all that gave an answer is still the same. `code` is today's `module_digest`."""
     return all(mark == (_mark(name) if name else code) for name, mark in sources)
 
 

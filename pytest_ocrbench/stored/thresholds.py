@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import msgspec
 import tomlkit
 
 from pytest_ocrbench.errors import InputError, unknown
-from pytest_ocrbench.files import MEGABYTE, read_text
+from pytest_ocrbench.files import MEGABYTE, fold, read_text
 from pytest_ocrbench.places import Places
 from pytest_ocrbench.records import Part
 
@@ -95,10 +94,6 @@ class Entry:
 
 def table_name(path: Sequence[str]) -> str:
     return f"[{tomlkit.key(path).as_string()}]"
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def share_of(tolerance: float | str | None) -> float | None:

@@ -12,8 +12,9 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import fold
 from pytest_ocrbench.stats.aggregate import SAMPLES
-from pytest_ocrbench.stored.thresholds import Limit, Lines, Thresholds, fold, table_name
+from pytest_ocrbench.stored.thresholds import Limit, Lines, Thresholds, table_name
 
 Keys = Sequence[str]
 Data = dict[str, Any]

@@ -18,7 +18,7 @@ import msgspec
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images.loader import is_mended
 from pytest_ocrbench.labels import default_label
-from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend
+from pytest_ocrbench.models import ENGINES, plain_options
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.coordinates import convention
 from pytest_ocrbench.models.markup import markup_of
@@ -81,8 +81,7 @@ def _hide_secrets(run: Json) -> None:
     backends = (
         ["hf", "openai"] if kind in ("hf", "openai", *PRESETS) else [kind] * (kind in ENGINES)
     )
-    known = {*COMMON_OPTIONS, *(key for name in backends for key in backend(name).OPTIONS)}
-    known.discard("extra_body")
+    known = plain_options(backends)
     run["old_notes"] = [_CHANGE.sub("decoding", note) for note in run.get("old_notes", ())]
     for benchmark in run["benchmarks"].values():
         # A note on what changed has the baseline's values too.

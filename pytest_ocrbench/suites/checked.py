@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from pytest_ocrbench.datasets.check_files import PlacedCheck, read_checks
 from pytest_ocrbench.datasets.own.names import sample_id
 from pytest_ocrbench.datasets.own.reading import NO_TRUTH
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
-from pytest_ocrbench.files import typed_path
+from pytest_ocrbench.files import fold, typed_path
 from pytest_ocrbench.records import Sample
 from pytest_ocrbench.scoring.checks.scorer import CHECKS
 from pytest_ocrbench.scoring.checks.text import folded
@@ -70,7 +69,7 @@ def _refuse_what_cannot_fail(check: PlacedCheck) -> None:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name.replace("\\", "/")).casefold()
+    return fold(name.replace("\\", "/"))
 
 
 class _Pages:

@@ -23,6 +23,7 @@ from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef
+from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 OPTIONS = {
     "truth": "the kind of ground truth: text, markdown, page, alto, hocr, icdar or manifest",
@@ -96,9 +97,11 @@ def _the_one_reading(files: Inventory) -> Reading:
     if not paired.pages:
         return rows
     first, second = (rows, paired) if is_image_folder_table(manifests[0]) else (paired, rows)
-    for one, other in ((first, second), (second, first)):
-        if _golds(other) <= _golds(one):
-            return one
+    in_first, in_second = _golds(first), _golds(second)
+    if in_second <= in_first:
+        return first
+    if in_first <= in_second:
+        return second
     raise InputError(
         f"{files.source}: the ground truth could be in {listed(manifests, 3)}, or in "
         f"{listed(paired.files, 3)}, and they differ. Give --ocr-option=truth=manifest or "
@@ -108,7 +111,7 @@ def _the_one_reading(files: Inventory) -> Reading:
 
 def _golds(reading: Reading) -> set[tuple[str, int | None, str]]:
     return {
-        (os.path.normpath(page.image.path), page.image.page, " ".join(page.text.split()))
+        (os.path.normpath(page.image.path), page.image.page, collapse_whitespace(page.text))
         for page in reading.pages
     }
 

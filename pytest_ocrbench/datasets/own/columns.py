@@ -59,12 +59,15 @@ def text_column(names: Collection[str], options: Options, place: str) -> str:
 
 def refuse_rivals(chosen: str, rows: Sequence[Row], used: Collection[str], place: str) -> None:
     """Refuse a second column that could be the ground truth, unless it says the same."""
+    others = {name for _, row in rows for name in row}.difference(used)
+    named = {name for name in others if name in _VAGUE or _spelled(name) in _CLEAR}
     pairs = defaultdict(list)
     for _, row in rows:
+        gold = cells.words(row.get(chosen))
         for name, cell in row.items():
-            is_named = cell is not True and (name in _VAGUE or _spelled(name) in _CLEAR)
-            if cell and name not in used and (isinstance(cell, str) or is_named):
-                pairs[name].append((cells.words(row.get(chosen)), cells.words(cell)))
+            could_be_text = isinstance(cell, str) or (name in named and cell is not True)
+            if cell and name in others and could_be_text:
+                pairs[name].append((gold, cells.words(cell)))
     is_empty = not any(row.get(chosen) for _, row in rows)
     for name, both in pairs.items():
         differs = any(ours != theirs for ours, theirs in both)

@@ -36,15 +36,20 @@ def find_manifests(files: Inventory, is_all_there_is: bool) -> list[str]:
 
 def file_rows(files: Inventory, name: str) -> list[Row]:
     options, path = files.options, files.source.download([name])[0]
-    names, is_header = _columns(files, name), partial(_lists_pages, options=options)
+    if path.suffix == ".json":
+        _refuse_a_whole_set(files, name)
+    quoting = options.switch("quoting", True) if "quoting" in options else None
+    return list(read_rows(path, partial(_lists_pages, options=options), files.encoding, quoting))
+
+
+def _refuse_a_whole_set(files: Inventory, name: str) -> None:
+    names = _columns(files, name)
     whose = next((f" in {tool}'s layout" for key, tool in _WHOLE_SETS.items() if key in names), "")
-    if (whose or any(map(is_image, names))) and path.suffix == ".json" and not is_header(names):
+    if (whose or any(map(is_image, names))) and not _lists_pages(names, files.options):
         raise InputError(
             f"{files.source.place(name)}: it is one JSON object{whose}, with the keys "
             f"{listed(repr(key[:40]) for key in names)}, which is not read. {WAY_OUT}"
         )
-    quoting = options.switch("quoting", True) if "quoting" in options else None
-    return list(read_rows(path, is_header, files.encoding, quoting))
 
 
 def _lists_pages(names: Collection[str], options: Options) -> bool:

@@ -20,6 +20,7 @@ from pytest_ocrbench.datasets.own.slices import choose_slices
 from pytest_ocrbench.datasets.own.splits import is_other_split
 from pytest_ocrbench.datasets.source import is_image, is_paged
 from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 _MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
 _EXPORT_FOLDERS = {"txt": "text", "page": "page", "alto": "alto"}
@@ -57,7 +58,7 @@ class _Truth:
 
     @property
     def words(self) -> tuple[str, ...]:
-        return tuple(" ".join((page.text or "").split()) for page in self.pages)
+        return tuple(collapse_whitespace(page.text or "") for page in self.pages)
 
 
 class Folder:

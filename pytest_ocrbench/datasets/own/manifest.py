@@ -17,7 +17,6 @@ from pytest_ocrbench.datasets.own import columns, slices
 from pytest_ocrbench.datasets.own.discovery import file_rows
 from pytest_ocrbench.datasets.own.inventory import Inventory
 from pytest_ocrbench.datasets.own.names import FOLDER, folder_of, is_parquet, pages_of, sample_id
-from pytest_ocrbench.datasets.own.pairing import name_key
 from pytest_ocrbench.datasets.own.parquet_rows import Embedded, embedded_ids, parquet_rows
 from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
 from pytest_ocrbench.datasets.own.roots import ImageRoot
@@ -25,7 +24,7 @@ from pytest_ocrbench.datasets.parquet import ParquetSet
 from pytest_ocrbench.datasets.source import is_paged
 from pytest_ocrbench.datasets.tables import Row
 from pytest_ocrbench.errors import InputError, OptionError
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.files import digest, fold
 from pytest_ocrbench.records import ImageRef, Page
 
 _BOXES = ("lines", "paragraphs")
@@ -53,7 +52,7 @@ class Manifests:
         for file in tables:
             self._read_table(file, ids.get(file))
         for image in self._files.images:
-            if name_key(image) not in self._listed_images and self._files.split.has_image(image):
+            if fold(image) not in self._listed_images and self._files.split.has_image(image):
                 self._reading.no_truth_for(self._source, image)
         slices.choose_slices(self._reading, self._options, is_a_manifest=True)
         return self._reading
@@ -117,7 +116,7 @@ class Manifests:
         else:
             # Ids follow the paths as they are written, wherever the images turn out to be.
             image, found = root.locate(cell, image_column)
-            self._listed_images.add(name_key(found))
+            self._listed_images.add(fold(found))
             ref, name = ImageRef(root.absolute(found)), sample_id(image)
             if row.get("page") not in (None, "") and is_paged(image):
                 used.add("page")

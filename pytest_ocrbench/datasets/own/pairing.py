@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_ocrbench.datasets.own.names import TRUTH_MARK, without_suffix
 from pytest_ocrbench.datasets.source import is_paged
+from pytest_ocrbench.files import fold
 
 _OCROPUS_MARK = re.compile(r"\.(bin|nrm|raw)$")
 _NUMBERED = re.compile(r"(.+?)[ ._-](?:p|page)?[ ._-]?(\d{1,6})", re.IGNORECASE)
@@ -39,11 +39,6 @@ class Match:
         return self.distance[0] == _ELSEWHERE
 
 
-def name_key(name: str) -> str:
-    """macOS decomposes the letters of file names, and Windows ignores their case."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
 def _ancestors(folder: str) -> Iterator[str]:
     yield folder
     while folder:
@@ -62,8 +57,8 @@ class Images:
             folder, base = posixpath.split(name)
             stem = without_suffix(base)
             for alias in {base, stem, _OCROPUS_MARK.sub("", stem)}:
-                self._by_path[name_key(posixpath.join(folder, alias))].append(name)
-                self._by_name[name_key(alias)].append(name)
+                self._by_path[fold(posixpath.join(folder, alias))].append(name)
+                self._by_name[fold(alias)].append(name)
 
     def find(self, folder: str, stem: str | None, named: str | None) -> Match | None:
         """Look beside the file, then at the path that it names, then for the nearest namesake."""
@@ -72,12 +67,10 @@ class Images:
         base = posixpath.basename(named)
 
         for alias in stems:
-            if found := self._by_path.get(name_key(posixpath.join(folder, alias))):
+            if found := self._by_path.get(fold(posixpath.join(folder, alias))):
                 return Match(_narrow(found, alias, base), (0, 0, 0))
         for level, above in enumerate(_ancestors(folder) if named else ()):
-            if found := self._by_path.get(
-                name_key(posixpath.normpath(posixpath.join(above, named)))
-            ):
+            if found := self._by_path.get(fold(posixpath.normpath(posixpath.join(above, named)))):
                 return Match(_narrow(found, "", base), (_BY_PATH, level, 0))
         for alias in filter(None, [*stems, base, without_suffix(base)]):
             if match := self._nearest(folder, alias, base):
@@ -98,9 +91,9 @@ class Images:
         return None
 
     def _nearest(self, folder: str, alias: str, base: str) -> Match | None:
-        if name_key(alias) not in self._by_name:
+        if fold(alias) not in self._by_name:
             return None
-        tree, parts = self._tree(name_key(alias)), tuple(name_key(folder).split("/"))
+        tree, parts = self._tree(fold(alias)), tuple(fold(folder).split("/"))
         for level, above in enumerate(_ancestors(folder)):
             # labels/val/1.txt goes with images/val/1.png, not with images/train/1.png.
             for alike in range(level, -1, -1):
@@ -116,7 +109,7 @@ class Images:
         tree = defaultdict(list)
         for name in self._by_name[key]:
             folder = posixpath.dirname(name)
-            parts = tuple(name_key(folder).split("/"))
+            parts = tuple(fold(folder).split("/"))
             for level, above in enumerate(_ancestors(folder)):
                 for alike in range(level + 1):
                     tree[above, parts[len(parts) - alike :]].append(name)
