@@ -29,6 +29,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def encodable(text: str) -> str:
+    """Write a lone surrogate as \\udXXX. A file's name in a foreign encoding has them."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:
@@ -128,6 +133,11 @@ def replace_together(files: Mapping[Path, bytes]) -> None:
                 with replacing(path) as stream:
                     stream.write(content)
         raise
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def digest(*parts: object) -> str:

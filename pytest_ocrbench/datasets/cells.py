@@ -87,9 +87,14 @@ def plain(value: object, column: str) -> str | None:
     raise InputError(f'"{column}" holds a {type(value).__name__}, not text. Store it as a string.')
 
 
-def spans(value: Any, column: str) -> Sequence[Span]:
-    if isinstance(value, str) and value.lstrip().startswith("["):  # JSON in a cell of a CSV file.
-        value = parse_json(value, f'"{column}"')
+def unpacked(cell: object, place: str) -> Any:
+    """A CSV file holds a list as JSON."""
+    is_json = isinstance(cell, str) and cell.lstrip().startswith("[")
+    return parse_json(str(cell), place) if is_json else cell
+
+
+def spans(cell: object, column: str) -> Sequence[Span]:
+    value = unpacked(cell, f'"{column}"')
     if isinstance(value, dict) and all(isinstance(each, list) for each in value.values()):
         # The datasets library stores a list of records as a record of lists.
         value = [dict(zip(value, each, strict=True)) for each in zip_longest(*value.values())]

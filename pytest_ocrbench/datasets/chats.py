@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from pytest_ocrbench.datasets.cells import unpacked
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import parse_json
 
 _TURNS = ("messages", "conversations", "conversation")
 _PAIRS = (("query", "response"), ("instruction", "output"))
@@ -88,8 +88,7 @@ def read_chat(row: Mapping[str, Any]) -> Chat:
 
 
 def _as_list(cell: object) -> list[Any]:
-    if isinstance(cell, str) and cell.lstrip().startswith("["):  # JSON in a cell of a CSV file.
-        cell = parse_json(cell, "a cell")
+    cell = unpacked(cell, "a cell")
     return cell if isinstance(cell, list) else [cell]
 
 

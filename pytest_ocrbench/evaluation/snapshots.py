@@ -21,7 +21,7 @@ from syrupy.extensions.amber.serializer import AmberDataSerializer, MalformedAmb
 from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.evaluation.settings import SnapshotMode
-from pytest_ocrbench.files import digest, replacing
+from pytest_ocrbench.files import digest, encodable, replacing
 from pytest_ocrbench.gates.baseline import MUST_AGREE
 from pytest_ocrbench.records import (
     BenchmarkRun,
@@ -43,7 +43,7 @@ def _file_name(name: str) -> str:
 
 
 def _quoted(line: str) -> str:
-    return json.dumps(line, ensure_ascii=False).encode("utf-8", "backslashreplace").decode()
+    return encodable(json.dumps(line, ensure_ascii=False))
 
 
 def snapshot_path(home: Path, model: str, benchmark: str, settings: Mapping[str, str]) -> Path:
@@ -216,9 +216,8 @@ class Snapshots:
         try:
             # Syrupy's reader passes over what it doesn't know, and the next save would lose it.
             text = self.path.read_text("utf-8")
-            if not text.rstrip().endswith(
-                ("# ---", "version: 1", f"{_OF}{self._variant}")
-            ) or _STRAY.search(text):
+            endings = "# ---", "version: 1", f"{_OF}{self._variant}"
+            if not text.rstrip().endswith(endings) or _STRAY.search(text):
                 raise ValueError("it is cut short, or has lines of something else")
             collection = AmberDataSerializer.read_file(str(self.path))
             if collection.tainted:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.files import digest, typed_path
+from pytest_ocrbench.files import digest, file_digest, typed_path
 from pytest_ocrbench.images import image_size, short_digest
 from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
@@ -34,7 +32,7 @@ class Replay(Answerer):
         # Path.rglob would pass over linked folders, from which answers are read too.
         names = LocalCopy(self.path).files() if self.path.is_dir() else ["."]
         try:
-            contents = [(name, _file_digest(self.path / name)) for name in names]
+            contents = [(name, file_digest(self.path / name)) for name in names]
         except OSError as error:
             raise InputError(
                 f"replay:{spec.target}: {error.filename} can't be read ({error.strerror}). "
@@ -113,8 +111,3 @@ def _with_its_image(stored: Prediction, sample: Sample) -> Prediction:
         with suppress(InputError):
             return replace(stored, image_digest=short_digest(sample.image))
     return stored
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

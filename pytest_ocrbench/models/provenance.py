@@ -7,7 +7,6 @@ the code reads as data are what `revision` vouches for.
 from __future__ import annotations
 
 import ast
-import hashlib
 import os
 import re
 import sys
@@ -19,7 +18,7 @@ from importlib import invalidate_caches, metadata, util
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.files import digest, file_digest
 from pytest_ocrbench.redaction import says_secret
 
 _READS_A_VARIABLE = re.compile(rb"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']""")
@@ -102,7 +101,7 @@ def _mark(name: str) -> str:
     if name.startswith("$"):
         return digest(os.environ.get(name[1:]))
     with suppress(OSError):
-        return hashlib.sha256(Path(name).read_bytes()).hexdigest()
+        return file_digest(Path(name))
     return ""
 
 

@@ -160,8 +160,8 @@ class Controller:
         if not earlier or all(len(samples.get(n, ())) == one.run.total for n, one in benchmarks):
             return
         # Without an earlier run file to tell, any report may be that of a whole run.
-        is_usual = settings.json and not is_typed(config, "--ocr-json")
-        if is_usual and settings.json and not earlier.had_a_whole_run(settings.json):
+        usual = None if is_typed(config, "--ocr-json") else settings.json
+        if usual and not earlier.had_a_whole_run(usual):
             return
         spared = []
         for key, path in (("json", settings.json), ("report", settings.report)):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import replacing
+from pytest_ocrbench.files import encodable, replacing
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -48,17 +48,12 @@ def write_csv(rows: Rows, columns: Sequence[str], path: Path) -> int:
 def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    text = _encodable(value).replace("\0", "\\x00")
+    text = encodable(value).replace("\0", "\\x00")
     if _FORMULA.match(text):
         text = f"'{text}"
     if 2 * len(text) > LONGEST_CELL and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
         text = units[: 2 * (LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
     return text
-
-
-def _encodable(text: str) -> str:
-    """Write a lone surrogate as \\udXXX."""
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _write_parquet(rows: Rows, columns: Sequence[str], path: Path) -> None:
@@ -68,7 +63,7 @@ def _write_parquet(rows: Rows, columns: Sequence[str], path: Path) -> None:
     arrays = {}
     for column in columns:
         values = [row.get(column) for row in rows]
-        texts = [_encodable(value) if isinstance(value, str) else value for value in values]
-        arrays[_encodable(column)] = pyarrow.array(texts)
+        texts = [encodable(value) if isinstance(value, str) else value for value in values]
+        arrays[encodable(column)] = pyarrow.array(texts)
     with replacing(path) as stream:
         pyarrow.parquet.write_table(pyarrow.table(arrays), stream)

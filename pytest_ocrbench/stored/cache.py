@@ -59,7 +59,7 @@ class Cache:
         """
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            if not (self.folder.is_dir() and any(self.folder.iterdir())):
+            if not any(self.folder.iterdir()):
                 self._write(self.folder / ".gitignore", b"*\n")
 
     def get(self, question: str, model: str) -> Prediction | None:

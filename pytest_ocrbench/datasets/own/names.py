@@ -8,6 +8,7 @@ import re
 from pytest_ocrbench.datasets.source import DataFiles, is_image, is_paged
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import encodable
 from pytest_ocrbench.records import ImageRef, Page
 
 TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
@@ -48,8 +49,7 @@ def sample_id(image: str, number: int | None = None) -> str:
     name = without_suffix(image)
     while name.startswith("../"):
         name = name[3:]
-    # A name in a foreign encoding has bytes that are no characters.
-    name = name.encode(errors="backslashreplace").decode()
+    name = encodable(name)
     return name if number is None else f"{name}/{number}"
 
 

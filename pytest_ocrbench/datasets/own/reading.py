@@ -11,6 +11,7 @@ from pytest_ocrbench.datasets.own.names import bare_pages, pages_of
 from pytest_ocrbench.datasets.parquet import ParquetSet
 from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, counted, listed
+from pytest_ocrbench.files import encodable
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Page
 
@@ -116,8 +117,7 @@ class Reading:
 
 
 def _named(names: list[str], most: int) -> str:
-    """A name in a foreign encoding has bytes that are no characters."""
-    return listed(names, most).encode(errors="backslashreplace").decode()
+    return encodable(listed(names, most))
 
 
 def _check_text(text: str, place: str) -> None:

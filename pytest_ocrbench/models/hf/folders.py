@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import digest, parse_json, read_text, replacing
+from pytest_ocrbench.files import digest, file_digest, parse_json, read_text, replacing
 
 _SECOND = 1_000_000_000
 # What a trainer saves beside the weights. Loading reads none of it, and it is often far larger.
@@ -100,8 +99,7 @@ def _content(path: Path, cache: Path | None) -> str:
             content, seal = note.read_text("ascii").split()
             if seal == digest(stamp, content):
                 return content
-    with path.open("rb") as stream:
-        content = hashlib.file_digest(stream, "sha256").hexdigest()
+    content = file_digest(path)
     if note and settled:
         # A cache that can't be written costs only time.
         with suppress(InputError), replacing(note, durable=False) as stream:
