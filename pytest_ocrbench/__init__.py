@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_ocrbench.api import evaluate, read_run
+    from pytest_ocrbench.benchmarks.own import scored_benchmark, text_benchmark
     from pytest_ocrbench.datasets.base import Format, Transcript
     from pytest_ocrbench.errors import OcrbenchError
     from pytest_ocrbench.images import load_image
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
     from pytest_ocrbench.scoring.layout import text2d
     from pytest_ocrbench.scoring.user_metrics import metric
-    from pytest_ocrbench.suites.own.benchmark import text_benchmark
-    from pytest_ocrbench.suites.own.scored import scored_benchmark
 
 __all__ = [
     "Compared",
@@ -64,9 +63,9 @@ _HOMES = {
     "metric": "scoring.user_metrics",
     "read_run": "api",
     "score": "scoring",
-    "scored_benchmark": "suites.own.scored",
+    "scored_benchmark": "benchmarks.own",
     "text2d": "scoring.layout",
-    "text_benchmark": "suites.own.benchmark",
+    "text_benchmark": "benchmarks.own",
 }
 
 

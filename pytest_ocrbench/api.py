@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.evaluation import parsing
+from pytest_ocrbench.evaluation import settings as parsing
 from pytest_ocrbench.evaluation.loading import Evaluation
 from pytest_ocrbench.evaluation.loop import Loop
-from pytest_ocrbench.evaluation.overwriting import check_output
+from pytest_ocrbench.evaluation.outputs import check_output
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.models.live import LiveFunction, LiveModel, live_model
 from pytest_ocrbench.options import as_text
 from pytest_ocrbench.records import Run, Verdict
-from pytest_ocrbench.report import flat
+from pytest_ocrbench.report import export as flat
 from pytest_ocrbench.report.terminal import summary_lines
-from pytest_ocrbench.stored import run_reading, run_writing
+from pytest_ocrbench.stored import run_file as run_reading
+from pytest_ocrbench.stored import run_file as run_writing
 
 Place = str | os.PathLike[str]
 

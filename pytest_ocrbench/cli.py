@@ -12,37 +12,44 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from pytest_ocrbench.benchmarks import base, suites
+from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.errors import InputError, OcrbenchError, counted, listed
 from pytest_ocrbench.evaluation.accepting import accept, write_limits
-from pytest_ocrbench.evaluation.comparing import Baseline
+from pytest_ocrbench.evaluation.baseline import Baseline
 from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
-from pytest_ocrbench.evaluation.lining_up import line_up
 from pytest_ocrbench.evaluation.merging import merge
-from pytest_ocrbench.evaluation.outputs import LAST_RUN, keep_as_last, with_step_summary
-from pytest_ocrbench.evaluation.overwriting import Kind, check_output
-from pytest_ocrbench.evaluation.parsing import data_copies
-from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, usual_baseline
+from pytest_ocrbench.evaluation.outputs import (
+    LAST_RUN,
+    Kind,
+    check_output,
+    keep_as_last,
+    with_step_summary,
+)
+from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, data_copies, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.files import MEGABYTE
 from pytest_ocrbench.gates.verdict import is_success, rejudge
 from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
 from pytest_ocrbench.models.presets import PRESETS
-from pytest_ocrbench.places import Places
+from pytest_ocrbench.paths import Places
+from pytest_ocrbench.ranking.leaderboard import (
+    COLUMNS,
+    Board,
+    drift_lines,
+    left_out_lines,
+    ranking_lines,
+)
+from pytest_ocrbench.ranking.loading import line_up
 from pytest_ocrbench.records import Run
-from pytest_ocrbench.report.flat import exported
+from pytest_ocrbench.report.export import LONGEST_CELL, exported, write_csv, write_rows
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.report.ranked import drift_lines, left_out_lines, ranking_lines
-from pytest_ocrbench.report.spreadsheet import LONGEST_CELL, write_csv, write_rows
-from pytest_ocrbench.report.standings import COLUMNS, Board
 from pytest_ocrbench.report.terminal import summary_lines
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
-from pytest_ocrbench.stats.lineup import Contest
+from pytest_ocrbench.stats.score_table import Contest
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_reading import read_run
-from pytest_ocrbench.stored.run_writing import write_run
+from pytest_ocrbench.stored.run_file import read_run, write_run
 from pytest_ocrbench.stored.thresholds import Thresholds
-from pytest_ocrbench.suites import base, suites
-from pytest_ocrbench.suites.own.benchmark import OWN
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _THRESHOLDS = Path(USUAL_THRESHOLDS)
@@ -295,7 +302,8 @@ def _rank(arguments: argparse.Namespace) -> None:
 
 def _report(arguments: argparse.Namespace) -> None:
     """write the HTML report of a run, or the ranking and the trend of several"""
-    from pytest_ocrbench.report.html import write_contest, write_report
+    from pytest_ocrbench.ranking.page import write_contest
+    from pytest_ocrbench.report.html import write_report
 
     _check(arguments.output, "report", *arguments.runs)
     if len(arguments.runs) == 1:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from browser import browser, show, visit  # noqa: F401
 from fakes import Site
 from weekly import Weekly
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pypdfium2
 
-FOLDER = Path(__file__).parent.parent / "pytest_ocrbench" / "suites" / "demo" / "documents"
+FOLDER = Path(__file__).parent.parent / "pytest_ocrbench" / "benchmarks" / "demo" / "documents"
 PAGES = {
     "harvest": [
         "# Harvest of the Lower Fields",

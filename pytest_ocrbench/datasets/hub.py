@@ -2,6 +2,8 @@
 
 Whatever comes from the hub is kept under huggingface_hub's assets cache by commit, so a run that
 has been made once needs no network again.
+
+Repeats a request to the hub through an outage. What waiting won't mend fails at once.
 """
 
 from __future__ import annotations
@@ -10,18 +12,76 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from time import monotonic
 from typing import IO, Any, TypeVar
 
-from pytest_ocrbench.datasets.hub_faults import plain_faults
-from pytest_ocrbench.datasets.outages import patiently
-from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress
+from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress, plain_faults
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_bytes, read_text
 from pytest_ocrbench.options import Options
+
+T = TypeVar("T")
+
+_LONGEST_OUTAGE = 90.0
+_PASSING = (408, 429, 500, 502, 503, 504)
+# By name, because huggingface_hub 1 and 2 use different HTTP libraries.
+_NETWORK_FAULTS = {"TimeoutException", "NetworkError", "RemoteProtocolError", "ProxyError"}
+_LASTING = re.compile(r"CERTIFICATE_VERIFY_FAILED|^40[37] ")
+_SAME_OUTAGE = 30.0
+_given_up: dict[str, float] = {}
+"""When each hub was last found unreachable. The next data set doesn't wait all over again."""
+
+
+def wait(seconds: float, abandoned: threading.Event) -> bool:
+    """Return False as soon as nobody needs the answer any more."""
+    return not abandoned.wait(seconds)
+
+
+def patiently(
+    request: Callable[[], T],
+    pauses: Sequence[float],
+    progress: Callable[[str], None],
+    abandoned: threading.Event,
+) -> T:
+    """Raise the request's last error once the pauses are used up, or the outage is too long."""
+    from huggingface_hub import constants, errors
+
+    hub, began = constants.ENDPOINT, None
+    is_known_down = hub in _given_up and monotonic() - _given_up[hub] < _SAME_OUTAGE
+    remaining = iter(pauses)
+    while True:
+        try:
+            answer = request()
+        except errors.HTTPError as error:  # type: ignore[attr-defined]
+            unreachable = _is_network_fault(error)
+            busy = (
+                isinstance(error, errors.HfHubHTTPError) and error.response.status_code in _PASSING
+            )
+            if not (unreachable or busy):
+                raise
+            began = monotonic() if began is None else began
+            lasted, pause = monotonic() - began, next(remaining, None)
+            if pause is None or lasted > _LONGEST_OUTAGE or (unreachable and is_known_down):
+                if unreachable:
+                    _given_up[hub] = monotonic()
+                raise
+            progress(f"no answer from {hub} for {lasted:.0f} s; trying again")
+            if not wait(pause, abandoned):
+                raise
+        else:
+            _given_up.pop(hub, None)
+            return answer
+
+
+def _is_network_fault(error: Exception) -> bool:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return bool(kinds & _NETWORK_FAULTS) and not _LASTING.search(str(error))
+
 
 OPTIONS = {
     "repo": "the data set's id on the Hugging Face hub",
@@ -34,7 +94,6 @@ _MOST_TO_LOSE = 256 * MEGABYTE
 """The client starts a file again in each process, so larger ones are read in pieces."""
 _PAUSES = (0.2, 1.0, 2.0, 4.0, *[8.0] * 11)
 """Between the tries of one request: a minute and a half in all."""
-T = TypeVar("T")
 
 
 def open_source(

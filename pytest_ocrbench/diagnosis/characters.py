@@ -7,8 +7,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 
+from pytest_ocrbench.scoring.loops import PLACEHOLDER
 from pytest_ocrbench.scoring.normalize import strip_marks
-from pytest_ocrbench.scoring.runaway import PLACEHOLDER
 
 _MARKUP = re.compile(
     r"</?[A-Za-z][\w:-]{0,30}(?:\s[\w:-]{1,30}=[^<>]{0,200})? ?/?>|```[a-z0-9]{0,9}"

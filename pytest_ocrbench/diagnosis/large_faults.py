@@ -8,15 +8,14 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Prefix
 
+from pytest_ocrbench.diagnosis.alignment import LONG, Passage, pair_passages, section_edits
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.diagnosis.loops import (
+from pytest_ocrbench.scoring.loops import (
     Repeats,
     filler_loops,
     is_spanning_cell,
     loops_on_long_page,
 )
-from pytest_ocrbench.diagnosis.passages import Passage, pair_passages
-from pytest_ocrbench.diagnosis.sections import LONG, section_edits
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,9 @@
-"""Sets a run up: its model, and each benchmark with its thresholds, baseline and snapshots."""
+"""Sets a run up: its model, and each benchmark with its thresholds, baseline and snapshots.
+
+The benchmarks that a run can name, and the options that reach each of them.
+
+All the metrics of a benchmark: its own, the user's, the costs and the rates of its flags.
+"""
 
 from __future__ import annotations
 
@@ -9,30 +14,36 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeGuard
 
+from pytest_ocrbench.benchmarks import suites
+from pytest_ocrbench.benchmarks.base import (
+    COMMON_OPTIONS,
+    OWN_PROMPTS,
+    BenchmarkData,
+    BenchmarkDefinition,
+    Setup,
+)
+from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.diagnosis.causes import RULES
-from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed
-from pytest_ocrbench.evaluation.catalogue import Catalogue
-from pytest_ocrbench.evaluation.comparing import Baseline
-from pytest_ocrbench.evaluation.examining import BenchmarkOutline
-from pytest_ocrbench.evaluation.metric_list import with_all_metrics
-from pytest_ocrbench.evaluation.rescoring import truth_of
-from pytest_ocrbench.evaluation.scoring import Scoring
-from pytest_ocrbench.evaluation.selection import census, draw, shard
+from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed, unknown
+from pytest_ocrbench.evaluation.baseline import Baseline, truth_of
+from pytest_ocrbench.evaluation.scoring import BenchmarkOutline, Scoring
 from pytest_ocrbench.evaluation.settings import Extensions, Settings, usual_baseline
 from pytest_ocrbench.evaluation.snapshots import Snapshots
+from pytest_ocrbench.evaluation.subsets import census, draw, shard
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.gates.binding import entries_for, unused_tables
-from pytest_ocrbench.gates.plan import Plan, plan_gates
+from pytest_ocrbench.gates.judge import Plan, plan_gates
+from pytest_ocrbench.gates.limits import entries_for, unused_tables
 from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.replay import Replay
-from pytest_ocrbench.labels import default_label
+from pytest_ocrbench.model_names import default_label
 from pytest_ocrbench.models import Choice, choose_model, named_models
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import (
     BOX_TASKS,
+    FLAGS,
     BenchmarkRun,
     ImageRef,
     ModelInfo,
@@ -41,12 +52,84 @@ from pytest_ocrbench.records import (
     Sample,
 )
 from pytest_ocrbench.scoring import scorers
-from pytest_ocrbench.scoring.user_metrics import user_metrics
+from pytest_ocrbench.scoring.user_metrics import check_name, user_metrics
+from pytest_ocrbench.stats.aggregate import COMMON_METRICS, rate_of
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_reading import read_run
+from pytest_ocrbench.stored.run_file import read_run
 from pytest_ocrbench.stored.thresholds import RESERVED, Thresholds
-from pytest_ocrbench.suites.base import BenchmarkData, Setup
-from pytest_ocrbench.suites.prompts import OWN_PROMPTS
+
+
+class Catalogue:
+    def __init__(self, settings: Settings, added: Mapping[str, BenchmarkDefinition]) -> None:
+        self._given, self._definitions = settings.options, suites(added)
+        self.names = [*self._definitions, *settings.data]
+
+    def definition(self, kind: str) -> BenchmarkDefinition:
+        if kind not in self.names:
+            how = f"Your own set needs --ocr-data={kind}=PATH."
+            raise InputError(f"{unknown('benchmark', kind, self.names)} {how}")
+        is_own_set = kind not in self._definitions
+        found = OWN if is_own_set else self._definitions[kind]
+        if not isinstance(found, BenchmarkDefinition):
+            raise InputError(
+                f'The benchmark "{kind}" is {found!r:.80}. Give what text_benchmark or '
+                "scored_benchmark returns."
+            )
+        return found
+
+    def _keys(self, kind: str) -> dict[str, str]:
+        return {**self.definition(kind).options, **COMMON_OPTIONS}
+
+    def options(self, kind: str, name: str, marked: Mapping[str, str]) -> dict[str, str]:
+        """NAME.KEY wins over KEY, and that over a marker's option."""
+        known = self._keys(kind)
+        general = {key: value for key, value in self._given.items() if key in known}
+        named = {
+            key.rpartition(".")[2]: value
+            for key, value in self._given.items()
+            if key.rpartition(".")[0] == name
+        }
+        options = {**marked, **general, **named}
+        if strange := sorted(options.keys() - known.keys()):
+            raise InputError(f"{name}: {unknown('option', strange[0], known)}")
+        return options
+
+    def check_options(self, running: Mapping[str, str]) -> None:
+        """Refuse an --ocr-option that reached no benchmark and can't be meant for another run.
+
+        `running` has the kind of each benchmark of this run, by its name.
+        """
+        taken = {key for kind in running.values() for key in self._keys(kind)}
+        names = {*self.names, *running}
+        for given in self._given:
+            name, dot, key = given.rpartition(".")
+            if dot and name not in names:
+                raise InputError(f"--ocr-option {given}: {unknown('benchmark', name, names)}")
+            if not dot and running and key not in taken:
+                raise InputError(f"--ocr-option: {unknown('option', key, taken)}")
+
+
+def with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[str]) -> BenchmarkRun:
+    """`scorers` name those of the benchmark's samples."""
+    flags = {
+        flag: str(meaning)
+        for name in sorted(scorers)
+        for flag, meaning in scoring.scorers[name].FLAGS.items()
+        if flag not in FLAGS
+    }
+    common = [*COMMON_METRICS, *map(rate_of, flags)]
+    of_scorers = [metric for name in scorers for metric in scoring.scorers[name].METRICS]
+    taken = [metric.name for metric in (*benchmark.metrics, *of_scorers, *common)]
+    users = [function.declared(name) for name, function in scoring.functions.items()]
+    for metric in users:
+        check_name(metric.name, taken, f"In {benchmark.name}, your metric")
+        taken.append(metric.name)
+    settings = dict(benchmark.settings)
+    if users:
+        settings["metrics"] = ",".join(f"{metric.name}@{metric.code}" for metric in users)
+    metrics = [*benchmark.metrics, *users, *common]
+    return replace(benchmark, metrics=metrics, settings=settings, flags=flags)
+
 
 _PROMPT_REPLACED = (
     "Where the model has a prompt option of its own, that replaced yours. "

@@ -13,16 +13,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from pytest_ocrbench.errors import InputError, counted
-from pytest_ocrbench.evaluation.examining import Case, examine
 from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
-from pytest_ocrbench.evaluation.sharing import with_short_paths
-from pytest_ocrbench.gates.judge import assess
-from pytest_ocrbench.gates.plan import Plan
+from pytest_ocrbench.evaluation.scoring import Case, examine
+from pytest_ocrbench.gates.judge import Plan, assess
 from pytest_ocrbench.gates.verdict import conclude, failed, only_scored, undecided
 from pytest_ocrbench.inference.forecast import Forecast, headcount
 from pytest_ocrbench.inference.ledger import Ledger
 from pytest_ocrbench.inference.predictor import Answers
-from pytest_ocrbench.places import Places
+from pytest_ocrbench.paths import Places, with_short_paths
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run
 from pytest_ocrbench.report.rerun import Rerun
 

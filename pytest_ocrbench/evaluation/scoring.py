@@ -1,18 +1,21 @@
-"""Scores one answer. This is the only place that computes a sample's scores."""
+"""Scores one answer and holds it to its limits and its snapshot, in whichever process tests it.
+
+Scores one answer. This is the only place that computes a sample's scores.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from pytest_ocrbench.diagnosis.causes import is_refusal
-from pytest_ocrbench.diagnosis.documents import explain_faults
+from pytest_ocrbench.diagnosis.causes import explain_faults, is_refusal
 from pytest_ocrbench.errors import explain
+from pytest_ocrbench.evaluation.snapshots import Expectation
+from pytest_ocrbench.gates.limits import SampleRules
 from pytest_ocrbench.models.markup import converted_again
-from pytest_ocrbench.records import FLAGS, Prediction, Result, Sample
+from pytest_ocrbench.records import FLAGS, Gate, Metric, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
-from pytest_ocrbench.scoring.base import Compared
-from pytest_ocrbench.scoring.declarations import as_declared
+from pytest_ocrbench.scoring.base import Compared, as_declared
 from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
 
 
@@ -93,3 +96,39 @@ class Scoring:
             compared=None if sample.protocol in BUILT_IN else (compared.gold, compared.answer),
         )
         return result, compared
+
+
+@dataclass(frozen=True)
+class BenchmarkOutline:
+    """All that collecting a benchmark takes."""
+
+    name: str
+    samples: Mapping[str, Mapping[str, str]]
+    """Slices by id."""
+    gates: Sequence[Gate]
+    rules: SampleRules
+    metrics: Sequence[Metric]
+    flags: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that examining one sample takes."""
+
+    sample: Sample
+    prediction: Prediction
+    snapshot: Expectation | None
+    baseline: Result | None
+    """The baseline's scores, flags and checks for the sample."""
+    rerun: str
+    """The command that runs this sample alone."""
+    fatal: bool
+    """The model is gone, so the run should stop here."""
+
+
+def examine(case: Case, rules: SampleRules, scoring: Scoring) -> tuple[Result, Compared]:
+    result, compared = scoring.score(case.sample, case.prediction)
+    is_answered = result.prediction.error is None
+    if case.snapshot and is_answered and (miss := case.snapshot.miss(result.prediction)):
+        result = replace(result, test="failed", failure=miss.message, snapshot=miss)
+    return rules.judge(result, case.baseline), compared

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from pytest_ocrbench.errors import InputError, counted, listed
-from pytest_ocrbench.gates.rules import Rules
+from pytest_ocrbench.gates.limits import Rules
 from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Pairing, Run
 
 MUST_AGREE = ("split", "seed")

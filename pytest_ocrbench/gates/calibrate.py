@@ -11,8 +11,8 @@ from pytest_ocrbench.records import DEGRADATION, UNDEGRADED, BenchmarkRun, Gate,
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.stats.aggregate import SAMPLES
 from pytest_ocrbench.stats.capped import ROOM, Errors
-from pytest_ocrbench.stats.difference import LEVEL
-from pytest_ocrbench.stats.figures import Figures
+from pytest_ocrbench.stats.estimates import Figures
+from pytest_ocrbench.stats.paired import LEVEL
 from pytest_ocrbench.stored.thresholds import Limit, Lines
 
 MOST_SLICE_VALUES = 100

@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pytest_ocrbench.inference.ordering import page_by_page
 from pytest_ocrbench.inference.predictor import Answers, Predictor
-from pytest_ocrbench.inference.process import Surroundings
-from pytest_ocrbench.inference.scheduler import Scheduler
+from pytest_ocrbench.inference.questions import page_by_page
+from pytest_ocrbench.inference.scheduler import Scheduler, Surroundings
 from pytest_ocrbench.models import Choice, backend
 from pytest_ocrbench.records import Result, Sample
 from pytest_ocrbench.scoring import Scorers

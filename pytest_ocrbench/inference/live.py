@@ -16,10 +16,9 @@ import numpy as np
 from PIL import ImageFile
 
 from pytest_ocrbench.errors import InputError, ModelError, explain
-from pytest_ocrbench.inference.answering import answer_batch, answer_queue
-from pytest_ocrbench.inference.ordering import page_by_page
+from pytest_ocrbench.inference.host import answer_batch, answer_queue
 from pytest_ocrbench.inference.predictor import Answers, Predictor
-from pytest_ocrbench.inference.preparing import Prepared, prepare
+from pytest_ocrbench.inference.questions import Prepared, page_by_page, prepare
 from pytest_ocrbench.inference.scheduler import USAGE, Job, count_answer
 from pytest_ocrbench.models import Choice
 from pytest_ocrbench.models.base import Model

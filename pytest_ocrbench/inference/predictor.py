@@ -1,4 +1,7 @@
-"""Answers for samples: from the cache where it has them, else from the model."""
+"""Answers for samples: from the cache where it has them, else from the model.
+
+Identical questions of one run, of which only the first goes to the model.
+"""
 
 from __future__ import annotations
 
@@ -14,17 +17,51 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_digest, image_stamp, short_digest
 from pytest_ocrbench.inference.questions import Question, finished, question_for
 from pytest_ocrbench.inference.scheduler import Job
-from pytest_ocrbench.inference.twins import Twins
 from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat, secrets_of
 from pytest_ocrbench.models.base import Identity
-from pytest_ocrbench.models.provenance import are_current
-from pytest_ocrbench.models.server.endpoints import base_urls
+from pytest_ocrbench.models.identity import are_current
+from pytest_ocrbench.models.server.protocol import base_urls
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Prediction, Result, Sample, Task
+from pytest_ocrbench.records import ImageRef, Prediction, Result, Sample, Task
 from pytest_ocrbench.redaction import Secrets, is_login
 from pytest_ocrbench.scoring import Scorers
 from pytest_ocrbench.stored.cache import FORMAT, Cache
 from pytest_ocrbench.stored.upgrade import OldAnswers
+
+
+class Twins:
+    def __init__(self) -> None:
+        self._firsts: dict[str, tuple[ImageRef, Future[Prediction]]] = {}
+        self._followed: list[Future[Prediction]] = []
+
+    @property
+    def count(self) -> int:
+        """The questions that have taken another's answer."""
+        return sum(first.done() for first in self._followed)
+
+    def follow(self, key: str, image: ImageRef, deliver: Callable[[Prediction], None]) -> bool:
+        """If this question was asked before, hand its answer on, now or when it comes."""
+        if key not in self._firsts:
+            return False
+        firsts_image, first = self._firsts[key]
+
+        def hand_on(_: object) -> None:
+            answer = first.result()
+            if answer.error and answer.error.startswith(f"{firsts_image}:"):
+                own = str(image) + answer.error.removeprefix(str(firsts_image))
+                answer = replace(answer, error=own)
+            deliver(answer)
+
+        self._followed.append(first)
+        first.add_done_callback(hand_on)
+        return True
+
+    def lead(self, key: str, image: ImageRef) -> Callable[[Prediction], None]:
+        """Note that this question is being asked, and return where its answer goes."""
+        first: Future[Prediction] = Future()
+        self._firsts[key] = image, first
+        return first.set_result
+
 
 Answers = Callable[[str], "Future[Prediction]"]
 """Gives the answer to a sample id, now or later."""

@@ -1,13 +1,27 @@
-"""What a model is asked for a sample, and what becomes of its answer."""
+"""The order in which samples are put to a model.
+
+What a model is asked for a sample, and what becomes of its answer.
+
+Turns a question into a request: its image is decoded, and its pointers converted.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from PIL import ImageFile
+
+from pytest_ocrbench.images import load_image
+from pytest_ocrbench.images.pixels import is_blank
+from pytest_ocrbench.models.base import Model, Request
+from pytest_ocrbench.models.chat import without_reasoning
+from pytest_ocrbench.models.geometry import GRID, convert_pointers, frame_of
 from pytest_ocrbench.models.markup import MARKUPS, converted, converted_again, markup_of
-from pytest_ocrbench.models.reasoning import without_reasoning
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
+from pytest_ocrbench.records import ImageRef, Prediction, Sample, Size, Task
 
 LONGEST_ANSWER = 2_000_000
 """Characters. Edit distance is quadratic at worst, and no token limit allows as many."""
@@ -72,3 +86,41 @@ def finished(prediction: Prediction, options: Options, sample: Sample) -> Predic
         return converted(prediction, words, markup, form, repeats)
     raw = prediction.raw if words == prediction.text else prediction.text
     return replace(prediction, text=words, raw=raw, repeats=repeats)
+
+
+class Prepared(NamedTuple):
+    request: Request
+    frame: Size
+    """The extent of the model's coordinates over the image."""
+    is_blank: bool
+
+
+def prepare(model: Model, question: Question, draft: str | None) -> Prepared:
+    # Training code often turns this on, and half a file would then pass for a page.
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
+    image = load_image(question.image)
+    is_served = model.spec.backend == "openai"
+    frame = frame_of(model.spec.options, image.size, model.resized, is_served)
+    prompt, pointer = question.prompt, None
+    if question.pointers is not None:
+        source = image.size if question.pointers == "pixels" else GRID
+        prompt, pointer = convert_pointers(prompt, source, frame)
+    request = Request(
+        image=image,
+        prompt=prompt,
+        system=question.system,
+        task=question.task,
+        query=question.query,
+        pointer=pointer,
+        max_new_tokens=question.max_new_tokens,
+        draft=draft,
+    )
+    return Prepared(request, frame, is_blank(image))
+
+
+def page_by_page(samples: Iterable[Sample]) -> list[Sample]:
+    """Bring a page's samples up to its first, so that it is decoded and read once for them all."""
+    pages: dict[ImageRef | None, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        pages[sample.image and replace(sample.image, crop=None)].append(sample)
+    return [sample for page in pages.values() for sample in page]

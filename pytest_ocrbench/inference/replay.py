@@ -16,9 +16,9 @@ from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.coordinates import convention, frame_of
+from pytest_ocrbench.models.geometry import convention, frame_of
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Result, Sample
-from pytest_ocrbench.stored.run_reading import is_run_file, read_run
+from pytest_ocrbench.stored.run_file import is_run_file, read_run
 
 
 class Replay(Answerer):

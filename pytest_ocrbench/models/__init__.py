@@ -12,10 +12,9 @@ from typing import Any, get_args
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Model, Spec
-from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models.geometry import area_bounds, convention, size_bounds
 from pytest_ocrbench.models.markup import MARKUPS
 from pytest_ocrbench.models.presets import PRESET_REPO, PRESETS
-from pytest_ocrbench.models.sizing import area_bounds, size_bounds
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Task
 from pytest_ocrbench.redaction import HIDDEN, Secrets
@@ -26,8 +25,8 @@ _BACKENDS = {
     "hf": "hf:Transformers",
     "openai": "server:Server",
     "python": "function:Function",
-    "rapidocr": "rapid:Rapid",
-    "tesseract": "tesseract:Tesseract",
+    "rapidocr": "engines:Rapid",
+    "tesseract": "engines:Tesseract",
 }
 _FORMS = {
     "hf": "hf:REPO_OR_FOLDER",

@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import COMMON_OPTIONS
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.coordinates import convention, frame_of
-from pytest_ocrbench.models.provenance import Witness, module_digest
-from pytest_ocrbench.models.sizing import at_size, fit, size_bounds
+from pytest_ocrbench.models.geometry import at_size, convention, fit, frame_of, size_bounds
+from pytest_ocrbench.models.identity import Witness, module_digest
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.user_metrics import as_score
 

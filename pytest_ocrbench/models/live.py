@@ -16,8 +16,8 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import Choice, model_options
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.function import Function, identify_function
-from pytest_ocrbench.models.live_state import state_digest
-from pytest_ocrbench.scoring.code_digest import source_digest
+from pytest_ocrbench.models.identity import state_digest
+from pytest_ocrbench.scoring.user_metrics import source_digest
 
 _ADAPTER_STATE = ("_disable_adapters", "_active_adapter", "scaling")
 

@@ -9,7 +9,7 @@ import pytest
 from pytest_ocrbench.plugin import hookspecs
 
 if TYPE_CHECKING:
-    from pytest_ocrbench.plugin.handles import OcrModel, OcrResult
+    from pytest_ocrbench.plugin.fixtures import OcrModel, OcrResult
     from pytest_ocrbench.plugin.running import Running
     from pytest_ocrbench.records import Sample
 

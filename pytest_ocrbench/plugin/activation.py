@@ -23,8 +23,8 @@ def activate(config: pytest.Config) -> Running:
         link, scope = ChannelLink(config.workerinput["ocrbench"]), None
     else:
         # Only this process pays for importing the statistics and the data readers.
-        from pytest_ocrbench.plugin.arguments import read_arguments
         from pytest_ocrbench.plugin.controller import Controller
+        from pytest_ocrbench.plugin.options import read_arguments
 
         try:
             settings, scope = read_arguments(config)

@@ -20,15 +20,13 @@ from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.outputs import EarlierOutputs, write_outputs
 from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.gates.verdict import failed, is_success
-from pytest_ocrbench.places import Places
+from pytest_ocrbench.paths import Places
 from pytest_ocrbench.plugin import is_on
-from pytest_ocrbench.plugin.collection import NODE, Scope
-from pytest_ocrbench.plugin.extensions import extensions
-from pytest_ocrbench.plugin.items import Node, pass_failure_on
+from pytest_ocrbench.plugin.collection import NODE, Node, Scope, pass_failure_on
+from pytest_ocrbench.plugin.hookspecs import extensions
 from pytest_ocrbench.plugin.link import Reply, listen, unpack
-from pytest_ocrbench.plugin.progress import Progress
 from pytest_ocrbench.plugin.rerunning import JUNIT_FLAGS, is_typed
-from pytest_ocrbench.plugin.summary import Summary
+from pytest_ocrbench.plugin.terminal import Progress, Summary
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
 

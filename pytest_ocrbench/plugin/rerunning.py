@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_ocrbench.evaluation import parsing
+from pytest_ocrbench.evaluation import settings as parsing
 from pytest_ocrbench.plugin.collection import NODE
 
 JUNIT_FLAGS = "--junitxml", "--junit-xml"

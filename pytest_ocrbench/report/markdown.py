@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.labels import both_labels
+from pytest_ocrbench.model_names import both_labels
 from pytest_ocrbench.records import Run
+from pytest_ocrbench.report import explain as telling
 from pytest_ocrbench.report import summary
+from pytest_ocrbench.report.explain import Failure, Story, Triage
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.report.triage import telling
-from pytest_ocrbench.report.triage.failures import Failure
-from pytest_ocrbench.report.triage.stories import Story, Triage
 
 # GitHub drops a step's summary of over 1 MiB. These keep ours far below that.
 _MOST_STORIES = 10

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_ocrbench.places import shell_command
+from pytest_ocrbench.paths import shell_command
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import escape, printable
 

@@ -19,11 +19,8 @@ from pytest_ocrbench.records import (
     Part,
     Run,
 )
-from pytest_ocrbench.report.losses import losses, tell_losses
-from pytest_ocrbench.report.suspects import swap_lines
-from pytest_ocrbench.report.triage.failures import Failure
-from pytest_ocrbench.report.triage.stories import Triage
-from pytest_ocrbench.report.triage.telling import findings
+from pytest_ocrbench.report.explain import Failure, Triage, findings
+from pytest_ocrbench.report.findings import losses, swap_lines, tell_losses
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
 
 Table = list[list[str]]

@@ -9,13 +9,12 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from pytest_ocrbench.errors import explain, listed
-from pytest_ocrbench.labels import both_labels
+from pytest_ocrbench.model_names import both_labels
 from pytest_ocrbench.records import BenchmarkRun, Run
+from pytest_ocrbench.report import explain as telling
 from pytest_ocrbench.report import summary
+from pytest_ocrbench.report.explain import Failure, Story, Triage
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.report.triage import telling
-from pytest_ocrbench.report.triage.failures import Failure
-from pytest_ocrbench.report.triage.stories import Story, Triage
 
 Line = tuple[str, str]
 """The text, and its styles as pytest's terminal writer names them."""

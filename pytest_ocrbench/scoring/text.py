@@ -9,8 +9,7 @@ from itertools import filterfalse
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, id_edits, shared_ids, word_ids
-from pytest_ocrbench.scoring.equivalence import replacer
-from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
+from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps, replacer
 from pytest_ocrbench.scoring.unspaced import gaps_like, has_no_words, words_of
 
 OF_WORDS = ("wer", "word_f1")

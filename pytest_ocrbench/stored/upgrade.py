@@ -17,17 +17,15 @@ import msgspec
 
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images.loader import is_mended
-from pytest_ocrbench.labels import default_label
+from pytest_ocrbench.model_names import default_label
 from pytest_ocrbench.models import ENGINES, plain_options
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.coordinates import convention
+from pytest_ocrbench.models.chat import CLOSING
+from pytest_ocrbench.models.geometry import area_bounds, convention
 from pytest_ocrbench.models.markup import markup_of
 from pytest_ocrbench.models.presets import PRESETS
-from pytest_ocrbench.models.reasoning import CLOSING
-from pytest_ocrbench.models.server.endpoints import base_urls
-from pytest_ocrbench.models.server.intake import LLAMA_CPP_CAP, tokens_of, uses_frame
-from pytest_ocrbench.models.server.wire import api_key, extra_body
-from pytest_ocrbench.models.sizing import area_bounds
+from pytest_ocrbench.models.server.protocol import api_key, base_urls, extra_body
+from pytest_ocrbench.models.server.quirks import LLAMA_CPP_CAP, tokens_of, uses_frame
 from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
 from pytest_ocrbench.redaction import Secrets, is_login
 
@@ -206,7 +204,7 @@ class OldAnswers:
         """
         import openai
 
-        from pytest_ocrbench.models.server.listing import read_listing
+        from pytest_ocrbench.models.server.quirks import read_listing
 
         users_fields = extra_body(self._spec.options)
         for url in base_urls(self._spec.endpoints):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from runs import accepted, judged, languages, outcomes, run_of
 
-from pytest_ocrbench.evaluation.selection import census, draw
+from pytest_ocrbench.evaluation.subsets import census, draw
 
 RNG = np.random.default_rng(3)
 SKEWED = {"easy": RNG.exponential(0.02, 150), "hard": RNG.uniform(0.3, 0.6, 12), "rare": [0.2]}

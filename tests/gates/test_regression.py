@@ -10,8 +10,8 @@ from runs import judged, languages, outcomes, result, run_of
 from scipy import stats
 
 from pytest_ocrbench.records import Metric, Prediction
-from pytest_ocrbench.stats.blame import Blame
-from pytest_ocrbench.stats.signflip import SignFlips
+from pytest_ocrbench.stats.aggregate import Blame
+from pytest_ocrbench.stats.paired import SignFlips
 
 OVERALL = "[pages.regression]\ncer.tolerance = 0.01\n"
 BY_LANGUAGE = OVERALL + 'cer.by = ["language"]\n'

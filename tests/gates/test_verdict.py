@@ -220,7 +220,7 @@ def test_the_baseline_lies_beside_the_thresholds_and_is_no_output(weekly, bench)
 
 
 def test_the_demo_passes_in_any_folder_and_can_fail(weekly, bench):
-    from pytest_ocrbench.suites.demo.benchmark import DOCUMENTS
+    from pytest_ocrbench.benchmarks.demo import DOCUMENTS
 
     command = f"--ocr-model=replay:{DOCUMENTS}", "--ocr-benchmark=demo-markdown"
     ids = list(bench(*command, judged=True).samples("demo-markdown"))

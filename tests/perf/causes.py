@@ -9,12 +9,12 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "triage"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from triage_texts import ARABIC, CHINESE, PROSE, book, misread
 
 from pytest_ocrbench.diagnosis.causes import diagnose
-from pytest_ocrbench.report.snippets import compact_diff
+from pytest_ocrbench.report.failure import compact_diff
 from pytest_ocrbench.scoring.edits import char_edits
 
 

@@ -15,17 +15,17 @@ import torch
 import transformers
 from rapidfuzz.distance import Levenshtein
 
+from pytest_ocrbench.benchmarks.base import READ_ALL
+from pytest_ocrbench.benchmarks.demo import demo_dataset
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
+from pytest_ocrbench.models.hf.kernels import pack_linear_layers
 from pytest_ocrbench.models.hf.loading import load
-from pytest_ocrbench.models.hf.packing import pack_linear_layers
 from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef
-from pytest_ocrbench.suites.demo.benchmark import demo_dataset
-from pytest_ocrbench.suites.prompts import READ_ALL
 
 LIMIT, PAGE_LIMIT, QUESTION_LIMIT = 400, 1200, 16
 NOISE = 0.002  # of each matrix's standard deviation

@@ -20,10 +20,10 @@ import torch
 import transformers
 from PIL import Image
 
-from pytest_ocrbench.models.hf import selfcheck
-from pytest_ocrbench.models.hf.jobs import Job
+from pytest_ocrbench.models.hf import reader as selfcheck
+from pytest_ocrbench.models.hf.batches import Job
+from pytest_ocrbench.models.hf.decoder import Loop
 from pytest_ocrbench.models.hf.kernels import quick_kernels
-from pytest_ocrbench.models.hf.loop import Loop
 
 GOAL = 20
 CHANGED = 0.02

@@ -13,13 +13,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "triage"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from triage_runs import benchmark_of, chromium, run_of, scored
 
 from pytest_ocrbench.diagnosis.swaps import swaps
 from pytest_ocrbench.records import ModelInfo, Sample
-from pytest_ocrbench.stored.run_writing import write_run
+from pytest_ocrbench.stored.run_file import write_run
 
 ARABIC = "ابتثجحخدذرزسشصضطظعغفقكلمنهوي"
 THRESHOLDS = '[scans.regression]\ncer = { tolerance = 0.01, by = ["shelf"] }'

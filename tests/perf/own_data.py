@@ -5,8 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_ocrbench.suites.base import Setup
-from pytest_ocrbench.suites.own.benchmark import OWN
+from pytest_ocrbench.benchmarks.base import Setup
+from pytest_ocrbench.benchmarks.own import OWN
 
 TEXT = "a line of ordinary words " * 8
 

@@ -6,7 +6,7 @@ python tests/perf/ranking.py [RANKINGS]
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from simulation import NOISES, simulate_rankings
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "triage"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from triage_runs import benchmark_of, chromium, run_of
 from triage_texts import misread, page

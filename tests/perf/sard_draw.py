@@ -10,13 +10,12 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1]))
-sys.path.append(str(Path(__file__).parents[1] / "text_benchmarks"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 import hub_standin
 from text_layouts import SARD_COLUMNS, load, sard_row
 
-from pytest_ocrbench.suites.sard.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.benchmarks.sard.benchmark import BENCHMARK, REPO
 
 
 def write_rows(path, count):

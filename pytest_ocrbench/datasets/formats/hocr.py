@@ -8,8 +8,16 @@ from itertools import groupby
 from pathlib import Path
 
 from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats.layout import Block, Line, enclose, numbers, transcript
-from pytest_ocrbench.datasets.formats.markup import Element, local_name, parse_html
+from pytest_ocrbench.datasets.formats.layout import (
+    Block,
+    Element,
+    Line,
+    enclose,
+    local_name,
+    numbers,
+    parse_html,
+    transcript,
+)
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Box
 from pytest_ocrbench.scoring.normalize import collapse_whitespace

@@ -12,14 +12,17 @@ from pathlib import Path
 from pytest_ocrbench.datasets.base import Format, Transcript
 from pytest_ocrbench.datasets.formats.layout import (
     Block,
+    Element,
     Line,
     enclose,
     extent,
+    has_tag,
+    local_name,
     numbers,
+    parse_xml,
     top_down,
     transcript,
 )
-from pytest_ocrbench.datasets.formats.markup import Element, has_tag, local_name, parse_xml
 from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Box

@@ -13,11 +13,9 @@ from pathlib import Path
 
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset, Format
-from pytest_ocrbench.datasets.own.discovery import find_manifests
 from pytest_ocrbench.datasets.own.folder import Folder
-from pytest_ocrbench.datasets.own.inventory import MANIFEST, Inventory
-from pytest_ocrbench.datasets.own.manifest import Manifests
-from pytest_ocrbench.datasets.own.names import is_image_folder_table
+from pytest_ocrbench.datasets.own.inventory import MANIFEST, Inventory, is_image_folder_table
+from pytest_ocrbench.datasets.own.manifest import Manifests, find_manifests
 from pytest_ocrbench.datasets.own.reading import Reading
 from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed

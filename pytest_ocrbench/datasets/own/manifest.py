@@ -1,31 +1,160 @@
-"""Data sets that list their images and texts in tables, chat records or label lists."""
+"""Data sets that list their images and texts in tables, chat records or label lists.
+
+Tells a folder's manifest from its other tables, and opens it.
+
+The rows of a Parquet manifest, whose images may lie in the table itself.
+"""
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from pytest_ocrbench.datasets import cells, chats
 from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.delimited import column_name
 from pytest_ocrbench.datasets.formats.layout import are_classes, numbers
 from pytest_ocrbench.datasets.formats.text import unix_lines
-from pytest_ocrbench.datasets.own import columns, slices
-from pytest_ocrbench.datasets.own.discovery import file_rows
-from pytest_ocrbench.datasets.own.inventory import Inventory
-from pytest_ocrbench.datasets.own.names import FOLDER, folder_of, is_parquet, pages_of, sample_id
-from pytest_ocrbench.datasets.own.parquet_rows import Embedded, embedded_ids, parquet_rows
-from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
+from pytest_ocrbench.datasets.own import cells, columns
+from pytest_ocrbench.datasets.own import cells as chats
+from pytest_ocrbench.datasets.own import columns as slices
+from pytest_ocrbench.datasets.own.columns import LAYOUT, is_chat
+from pytest_ocrbench.datasets.own.inventory import (
+    FOLDER,
+    Inventory,
+    folder_of,
+    is_image_folder_table,
+    is_parquet,
+    pages_of,
+    sample_id,
+)
+from pytest_ocrbench.datasets.own.reading import NO_IMAGE, WAY_OUT, Reading
 from pytest_ocrbench.datasets.own.roots import ImageRoot
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import is_paged
-from pytest_ocrbench.datasets.tables import Row
-from pytest_ocrbench.errors import InputError, OptionError
+from pytest_ocrbench.datasets.source import is_image, is_paged
+from pytest_ocrbench.datasets.tables import Row, read_columns, read_rows
+from pytest_ocrbench.errors import InputError, OptionError, listed
 from pytest_ocrbench.files import digest, fold
+from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Page
+
+_WHOLE_SETS = {"data_list": "MMOCR", "annotations": "COCO", "anns": "COCO", "shapes": "LabelMe"}
+
+
+def find_manifests(files: Inventory, is_all_there_is: bool) -> list[str]:
+    """Return the one manifest, or the Parquet shards or metadata files that make up one."""
+    tables = [name for name in files.tables if is_all_there_is or not files.is_namesake(name)]
+    found = [name for name in tables if _lists_pages(_columns(files, name), files.options)]
+    are_parts = all(map(is_parquet, found)) or all(map(is_image_folder_table, found))
+    if len(found) > 1 and not are_parts:
+        raise InputError(
+            f"{files.source}: it has several manifests ({listed(found)}). Name one in --ocr-data."
+        )
+    if found or not is_all_there_is:
+        return found
+    # Reading a table that lacks a column says which.
+    return list(filter(is_parquet, tables)) or (tables if len(tables) == 1 else [])
+
+
+def file_rows(files: Inventory, name: str) -> list[Row]:
+    options, path = files.options, files.source.download([name])[0]
+    if path.suffix == ".json":
+        _refuse_a_whole_set(files, name)
+    quoting = options.switch("quoting", True) if "quoting" in options else None
+    return list(read_rows(path, partial(_lists_pages, options=options), files.encoding, quoting))
+
+
+def _refuse_a_whole_set(files: Inventory, name: str) -> None:
+    names = _columns(files, name)
+    whose = next((f" in {tool}'s layout" for key, tool in _WHOLE_SETS.items() if key in names), "")
+    if (whose or any(map(is_image, names))) and not _lists_pages(names, files.options):
+        raise InputError(
+            f"{files.source.place(name)}: it is one JSON object{whose}, with the keys "
+            f"{listed(repr(key[:40]) for key in names)}, which is not read. {WAY_OUT}"
+        )
+
+
+def _lists_pages(names: Collection[str], options: Options) -> bool:
+    # The image and the text of a check would pass for a page's.
+    kind = str(names.get("type") if isinstance(names, Mapping) else "").strip().lower()
+    is_manifest = columns.is_header(names, options) or columns.is_chat(names, options)
+    return is_manifest and kind not in ("present", "absent")
+
+
+def _columns(files: Inventory, name: str) -> Collection[str]:
+    if is_parquet(name):
+        return list(map(column_name, ParquetSet(files.source).columns(name)))
+    path, is_header = files.source.download([name])[0], partial(_lists_pages, options=files.options)
+    if "layout_dets" in (names := read_columns(path, is_header, files.encoding)):
+        step = f"Pass --ocr-data=omnidocbench={path.parent}"
+        raise InputError(
+            f"{files.source.place(name)}: these are OmniDocBench's annotations. {step}"
+        )
+    return names
+
+
+class Embedded(NamedTuple):
+    """Stands in a row for the image's bytes, which are not read."""
+
+    ref: ImageRef
+    id: str
+
+
+def embedded_ids(table: ParquetSet, files: Sequence[str], options: Options) -> dict[str, list[str]]:
+    """Name the images inside each file: by their stored paths if all differ, else by row."""
+
+    def stored_paths(file: str) -> list[str] | None:
+        image, kind = _image_column(table, file, options)
+        if "binary" not in kind:
+            return None
+        paths = table.stored_paths(file, image) if "path: " in kind else []
+        return paths or [""] * sum(group.rows for group in table.groups([file]))
+
+    found = zip(files, table.source.each("files", stored_paths, files), strict=True)
+    ids = {file: list(map(_id, paths)) for file, paths in found if paths is not None}
+    everything = [name for names in ids.values() for name in names]
+    if "" not in everything and len(set(everything)) == len(everything):
+        return ids
+    prefixes = {file: f"{file.rpartition('.')[0]}/" if len(files) > 1 else "" for file in ids}
+    return {
+        file: [f"{prefixes[file]}{number}" for number in range(1, len(names) + 1)]
+        for file, names in ids.items()
+    }
+
+
+def parquet_rows(
+    table: ParquetSet, file: str, options: Options, ids: Sequence[str] | None
+) -> Iterator[Row]:
+    """`ids` is from `embedded_ids`: None where the image column holds paths."""
+    image, _ = _image_column(table, file, options)
+    wanted = [name for name, kind in table.columns(file).items() if "binary" not in str(kind)]
+    for row in table.rows(table.groups([file]), wanted, image):
+        values = {column_name(name): value for name, value in row.values.items()}
+        if ids is not None:
+            values[column_name(image)] = Embedded(row.image, ids[row.number - 1])
+        yield f"row {row.number}", values
+
+
+def _image_column(table: ParquetSet, file: str, options: Options) -> tuple[str, str]:
+    """Return its name as the file spells it, and its type."""
+    types = table.columns(file)
+    spelled = {column_name(name): name for name in types}
+    if is_chat(spelled, options):
+        raise InputError(
+            f"{table.source.place(file)}: chat records in Parquet are not read. Save the images "
+            'as files, and the records as JSON Lines with the paths in "images".'
+        )
+    image = spelled[LAYOUT.find("image", spelled, options, table.source.place(file))]
+    return image, str(types[image])
+
+
+def _id(path: str) -> str:
+    return path and sample_id(posixpath.normpath(path.replace("\\", "/")).lstrip("/"))
+
 
 _BOXES = ("lines", "paragraphs")
 _FILE = re.compile(r"\S+\.(?:json|txt|xml|md|png|jpe?g)")

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from pytest_ocrbench.datasets.own.names import bare_pages, pages_of
+from pytest_ocrbench.datasets.own.inventory import bare_pages, pages_of
 from pytest_ocrbench.datasets.parquet import ParquetSet
 from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, counted, listed

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_ocrbench.datasets.own.splits import is_other_split
+from pytest_ocrbench.datasets.own.inventory import is_other_split
 from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import typed_path

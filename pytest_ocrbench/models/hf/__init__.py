@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from pytest_ocrbench.errors import ModelError, missing_extra
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.hf import weights
+from pytest_ocrbench.models.hf import checkpoint as weights
 from pytest_ocrbench.models.hf.settings import OPTIONS, Settings
 from pytest_ocrbench.records import Prediction, Size
 
@@ -41,9 +41,9 @@ class Transformers(Model):
         """`loaded` is a model and its processor that the caller has, ready to decode greedily."""
         super().__init__(spec)
         try:
+            from pytest_ocrbench.models.hf.decoder import is_proven
+            from pytest_ocrbench.models.hf.kernels import pack_linear_layers
             from pytest_ocrbench.models.hf.loading import load
-            from pytest_ocrbench.models.hf.loop import is_proven
-            from pytest_ocrbench.models.hf.packing import pack_linear_layers
             from pytest_ocrbench.models.hf.reader import Reader
         except ImportError as error:
             raise ModelError(f"{error}. {missing_extra(spec.target, 'transformers')}") from None

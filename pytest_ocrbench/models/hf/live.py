@@ -16,10 +16,10 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.hf.checkpoint import needed_options
+from pytest_ocrbench.models.hf.decoder import PROVEN
 from pytest_ocrbench.models.hf.loading import greedy, size_images
-from pytest_ocrbench.models.hf.loop import PROVEN
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.hf.weights import needed_options
 from pytest_ocrbench.models.live import LiveModel, in_eval_mode, weights_mark
 
 _OF_LOADING = ("device", "dtype", "trust_remote_code", "base", "processor")

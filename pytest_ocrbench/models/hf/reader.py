@@ -1,31 +1,129 @@
-"""Turns requests into tokens for a loaded model, and its tokens into answers."""
+"""Turns requests into tokens for a loaded model, and its tokens into answers.
+
+Greedy decoding by the model's own `generate`, for architectures that `loop` is not proven on.
+
+Holds our passes against the model's own, with the weights and libraries that the user has.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import count
+from queue import SimpleQueue
 from typing import Any
 
+import torch
 from PIL import Image
 
-from pytest_ocrbench.errors import explain
+from pytest_ocrbench.errors import ModelError, explain
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.chat import token_limit
-from pytest_ocrbench.models.hf import selfcheck, stock
-from pytest_ocrbench.models.hf.batches import Halving
-from pytest_ocrbench.models.hf.jobs import Job, Written
+from pytest_ocrbench.models.hf.batches import Halving, Job, Written
+from pytest_ocrbench.models.hf.decoder import Feed, Loop, Passes, is_proven
 from pytest_ocrbench.models.hf.kernels import quick_kernels
-from pytest_ocrbench.models.hf.last_image import LastImage, with_own_image_processor
-from pytest_ocrbench.models.hf.loop import Loop, is_proven
-from pytest_ocrbench.models.hf.processing import Processing
+from pytest_ocrbench.models.hf.processor import LastImage, Processing, with_own_image_processor
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.records import Prediction, Size
+
+
+class _Watcher:
+    """A stopping criterion that gives each row its own limit, and hands it over as it ends."""
+
+    def __init__(self, limits: Sequence[int], stops: Collection[int]) -> None:
+        self.ended: SimpleQueue[Written | None] = SimpleQueue()
+        self.abandoned = False
+        self._limits, self._stops = limits, stops
+        self.open = {index: Written(index) for index in range(len(limits))}
+
+    def __call__(self, input_ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+        for index, token in enumerate(input_ids[:, -1].tolist()):
+            if written := self.open.get(index):
+                written.tokens.append(token)
+                written.stopped = token in self._stops
+                if written.stopped or len(written.tokens) >= self._limits[index]:
+                    self.ended.put(self.open.pop(index))
+        done = [self.abandoned or index not in self.open for index in range(len(self._limits))]
+        return torch.tensor(done, device=input_ids.device)
+
+
+def _autocast_of_this_thread() -> Any:
+    """Return a decorator that brings it along, as each thread has its own."""
+    for device in ("cuda", "cpu"):
+        if torch.is_autocast_enabled(device):
+            return torch.autocast(device, torch.get_autocast_dtype(device), cache_enabled=False)
+    return lambda function: function
+
+
+def generate(
+    model: Any, inputs: Any, limits: Sequence[int], stops: Collection[int]
+) -> Iterator[Written]:
+    """Answer a padded batch. `generate` runs on a thread, so that early rows need not wait."""
+    watcher = _Watcher(limits, stops)
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(
+            _autocast_of_this_thread()(model.generate),
+            **inputs.to(model.device, model.dtype),
+            max_new_tokens=max(limits),
+            stopping_criteria=[watcher],
+        )
+        running.add_done_callback(lambda _: watcher.ended.put(None))
+        try:
+            yield from iter(watcher.ended.get, None)
+        finally:
+            watcher.abandoned = True
+        running.result()
+    if watcher.open:
+        raise ModelError(
+            f"{type(model).__name__}.generate ignores stopping criteria, so its answers can't be "
+            "followed. Call it from a python: model."
+        )
+
+
+_WIDTHS = (1, 5)  # the prompt's last tokens, fed as a plain step and then as a guess is
+# How far the logits may lie apart, as a share of their spread. Figures: docs/validation.md.
+_FULL_PRECISION, _LOW_PRECISION = 0.01, 0.2
+
+
+@torch.inference_mode()  # type: ignore[untyped-decorator]
+def mismatch(model: Any, inputs: Mapping[str, Any]) -> str | None:
+    """Return how our passes fail on this prompt, or None if they give the model's logits."""
+    try:
+        distance, tolerance = measure(model, inputs)
+    except Exception as error:  # A release of transformers may rename any part that we call.
+        return explain(error)
+    return None if distance <= tolerance else f"the logits are {distance:.0%} apart"
+
+
+def measure(model: Any, inputs: Mapping[str, Any]) -> tuple[float, float]:
+    passes = Passes(model)
+    own = model(**passes.placed(inputs), use_cache=False, logits_to_keep=sum(_WIDTHS) + 1).logits[0]
+    with passes.rewired():
+        ours = _in_steps(passes, inputs).float()
+    is_exact = own.dtype == torch.float32 and not getattr(model, "is_quantized", False)
+    distances = (ours - own).pow(2).mean(-1).sqrt() / own.float().std(-1)
+    return float(distances.mean()), _FULL_PRECISION if is_exact else _LOW_PRECISION
+
+
+def _in_steps(passes: Passes, inputs: Mapping[str, Any]) -> torch.Tensor:
+    ids = inputs["input_ids"]
+    beginning = {
+        name: tensor[:, : -sum(_WIDTHS)] if tensor.shape == ids.shape else tensor
+        for name, tensor in inputs.items()
+    }
+    keys, offset, first = passes.prefill(beginning)
+    logits = [first]
+    for width in _WIDTHS:
+        tokens = ids[0, keys.length : keys.length + width].tolist()
+        logits.append(passes.advance([Feed(keys, offset, tokens, choices=width)]))
+        keys.length += width
+    return torch.cat(logits)
+
 
 _CHARACTERS_A_TOKEN = 16  # at most, in any draft that is worth tokenizing
 _AHEAD = 2  # prompts that the processor prepares while the model works
@@ -53,7 +151,7 @@ class Reader:
         """Why our loop is not used on an architecture that it is proven on."""
         if may_draft and is_proven(model.config):
             with quick_kernels(model):
-                self.mismatch = selfcheck.mismatch(model, probe(model, processor, settings))
+                self.mismatch = mismatch(model, probe(model, processor, settings))
             if self.mismatch is None:
                 self.loop = Loop(model, self._stops, batch_size)
         self.drafting = settings.draft and self.loop is not None
@@ -135,7 +233,7 @@ class Reader:
             lengths = inputs["attention_mask"].sum(dim=1).tolist()
         limits = [self._limit(*row) for row in zip(requests, lengths, strict=True)]
         if 0 not in limits:
-            yield from stock.generate(self._model, inputs, limits, self._stops)
+            yield from generate(self._model, inputs, limits, self._stops)
         elif len(requests) == 1:
             yield Written(0)
         else:  # A prompt that fills the context must not reach the model.

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pytest_ocrbench.models import chat
+from pytest_ocrbench.models.geometry import size_bounds
 from pytest_ocrbench.models.markup import MARKUPS
-from pytest_ocrbench.models.sizing import size_bounds
 from pytest_ocrbench.options import Options
 
 OPTIONS = {

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.model_names import Names
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.reasoning import CLOSING, OPENING
-from pytest_ocrbench.models.server.endpoints import base_urls
-from pytest_ocrbench.models.server.intake import frame_at_stake
-from pytest_ocrbench.models.server.names import Names
-from pytest_ocrbench.models.server.wire import api_key, extra_body, request_body
-from pytest_ocrbench.models.sizing import size_bounds
+from pytest_ocrbench.models.chat import CLOSING, OPENING
+from pytest_ocrbench.models.geometry import size_bounds
+from pytest_ocrbench.models.server.protocol import api_key, base_urls, extra_body, request_body
+from pytest_ocrbench.models.server.quirks import frame_at_stake
 from pytest_ocrbench.records import Prediction
 
 _REQUESTS_AN_ENDPOINT = 16
@@ -50,7 +49,7 @@ class Server(Model):
 
     @classmethod
     def gave(cls, spec: Spec, stored: Prediction) -> bool:
-        return Names.of(spec).include(stored.served)
+        return Names(spec.target, spec.options.names("served_as")).include(stored.served)
 
     def __init__(self, spec: Spec) -> None:
         from pytest_ocrbench.models.server.client import Client

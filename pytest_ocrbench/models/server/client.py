@@ -1,4 +1,7 @@
-"""Sends one request until it is answered, and sorts failures: retry, sample's error, or stop."""
+"""Sends one request until it is answered, and sorts failures: retry, sample's error, or stop.
+
+What is read from the reply of a chat completions server.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +13,84 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
+from pytest_ocrbench.model_names import Names
 from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.server import intake, ollama, refusals
-from pytest_ocrbench.models.server.endpoints import Endpoint, Endpoints, pause_after
-from pytest_ocrbench.models.server.listing import Listing, read_listing
-from pytest_ocrbench.models.server.names import Names
-from pytest_ocrbench.models.server.reply import Reply, read_reply
-from pytest_ocrbench.models.server.wire import api_key, extra_body
+from pytest_ocrbench.models.server import quirks as intake
+from pytest_ocrbench.models.server import quirks as ollama
+from pytest_ocrbench.models.server import quirks as refusals
+from pytest_ocrbench.models.server.protocol import (
+    Endpoint,
+    Endpoints,
+    api_key,
+    extra_body,
+    pause_after,
+)
+from pytest_ocrbench.models.server.quirks import Listing, read_listing
 from pytest_ocrbench.records import Prediction, Size
+
+# vLLM and SGLang report a request that they dropped midway with status 200.
+_UNFINISHED = ("abort", "error", "content_filter")
+
+
+@dataclass(frozen=True)
+class Reply:
+    prediction: Prediction
+    is_ollamas: bool
+
+
+def read_reply(content: bytes, seconds: float) -> Reply:
+    """Raise ValueError unless this is a finished chat completion."""
+    try:
+        reply = json.loads(content)
+        choice = reply["choices"][0]
+        reason, text = choice.get("finish_reason"), _text(choice["message"])
+        usage = reply.get("usage") or {}
+        tokens, prompt_tokens = usage.get("completion_tokens"), usage.get("prompt_tokens")
+        served = reply.get("model")
+        if reply.get("error") or choice.get("error") or not (text or reason):
+            text = None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        text = None
+    if text is None:
+        raise ValueError(f"the reply is not a chat completion: {content.decode(errors='replace')}")
+    if reason in _UNFINISHED:
+        raise ValueError(f'the server did not finish the answer (finish_reason "{reason}")')
+    is_ollamas = reply.get("system_fingerprint") == "fp_ollama"
+    if is_ollamas and not reason:
+        raise ValueError(f"Ollama broke the answer off, as it does when a token repeats: {text}")
+    prediction = Prediction(
+        text,
+        finish_reason=reason if isinstance(reason, str) else None,
+        tokens=tokens if isinstance(tokens, int) else None,
+        # A server that doesn't count may say 0.
+        prompt_tokens=prompt_tokens if isinstance(prompt_tokens, int) and prompt_tokens else None,
+        seconds=seconds,
+        served=served if isinstance(served, str) else None,
+    )
+    return Reply(prediction, is_ollamas)
+
+
+def _text(message: Mapping[str, Any]) -> str | None:
+    """Put reasoning that the server split off back before the answer, as a model writes it."""
+    answer = message.get("content") or message.get("refusal") or ""
+    if isinstance(answer, list):
+        answer = "".join(part["text"] for part in answer if part["type"] == "text")
+    if not isinstance(answer, str):
+        return None
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    # llama.cpp can send it in both places.
+    if not reasoning or not isinstance(reasoning, str) or answer.lstrip().startswith("<think>"):
+        return answer
+    return f"<think>{reasoning}</think>{answer}"
+
 
 _CONNECT_SECONDS = 10.0
 _LONGEST_RETRY_AFTER = 300.0
@@ -35,7 +101,10 @@ class Client:
     """Shared by all threads. The official client's own retries can't move to another server."""
 
     def __init__(self, spec: Spec, urls: Sequence[str], timeout: float, retries: int) -> None:
-        self._names, self._users_fields = Names.of(spec), extra_body(spec.options)
+        self._names, self._users_fields = (
+            Names(spec.target, spec.options.names("served_as")),
+            extra_body(spec.options),
+        )
         self._timeout, self._retries, self._key = timeout, retries, api_key()
         self._endpoints, self._secrets = Endpoints(urls), secrets_of(spec)
         self._apis = {

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pytest_ocrbench.gates.rules import breach
+from pytest_ocrbench.gates.limits import breach
 from pytest_ocrbench.records import (
     DEGRADATION,
     BenchmarkRun,
@@ -19,7 +19,7 @@ from pytest_ocrbench.records import (
     Metric,
     Part,
 )
-from pytest_ocrbench.report.html.ranking import Entry
+from pytest_ocrbench.report.html.sample_list import Entry
 
 _MOST_VALUES = 100
 _UNFOLDED = 10

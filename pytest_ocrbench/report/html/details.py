@@ -1,26 +1,104 @@
-"""All that the page shows of one opened sample, as plain JSON."""
+"""All that the page shows of one opened sample, as plain JSON.
+
+A sample's boxes for the page: matched, missed and spurious, each kind with room of its own.
+
+A sample's tables for the page: plain texts of parsed cells, with those that differ marked.
+"""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
+from pytest_ocrbench.diagnosis.alignment import Difference, differences
 from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.models.coordinates import GRID, convert_pointers
-from pytest_ocrbench.places import without_home
-from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size
-from pytest_ocrbench.report.alignment import Difference, differences
+from pytest_ocrbench.models.geometry import GRID, convert_pointers
+from pytest_ocrbench.paths import without_home
+from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
+from pytest_ocrbench.report.explain import broken_checks
 from pytest_ocrbench.report.failure import missed_limits
-from pytest_ocrbench.report.html.boxes import boxes_json
-from pytest_ocrbench.report.html.ranking import Entry
-from pytest_ocrbench.report.html.tables import tables_json
-from pytest_ocrbench.report.triage.telling import broken_checks
+from pytest_ocrbench.report.html.sample_list import Entry
 from pytest_ocrbench.scoring import BUILT_IN, installed, scorer_for
-from pytest_ocrbench.scoring.base import Compared, Scorer
-from pytest_ocrbench.scoring.tables.differences import TablePair
+from pytest_ocrbench.scoring.base import Boxes, Compared, Scorer
+from pytest_ocrbench.scoring.tables.differences import Place, TablePair
+from pytest_ocrbench.scoring.tables.grid import Table
+
+_MOST_OF_A_KIND = 3000
+_LONGEST_TEXT = 200
+
+
+def boxes_json(boxes: Boxes) -> dict[str, Any]:
+    gold_of = {int(answer): boxes.gold[gold] for gold, answer in boxes.pairs}
+    found = {int(gold) for gold, _ in boxes.pairs}
+    answers = list(enumerate(boxes.answer))
+    matched = [(span, _both(gold_of[n], span)) for n, span in answers if n in gold_of]
+    missed = [
+        (span, f"missed {_text(span)}") for n, span in enumerate(boxes.gold) if n not in found
+    ]
+    spurious = [(span, f"spurious {_text(span)}") for n, span in answers if n not in gold_of]
+    return {"matched": _kind(matched), "missed": _kind(missed), "spurious": _kind(spurious)}
+
+
+def _kind(titled: Sequence[tuple[Span, str]]) -> dict[str, Any]:
+    """A box that is given many times is drawn once, or it would hide what is under it."""
+    titles: dict[tuple[float, ...], str] = {}
+    for span, title in titled:
+        if len(titles) < _MOST_OF_A_KIND:
+            titles.setdefault(tuple(span.box), title)
+    drawn = [[*map(_coordinate, box), title] for box, title in titles.items()]
+    return {"count": len(titled), "drawn": drawn}
+
+
+def _coordinate(side: float) -> float:
+    return round(min(max(side, -1e6), 1e6), 1)
+
+
+def _both(gold: Span, answer: Span) -> str:
+    return f"gold: {_text(gold)}\nanswer: {_text(answer)}" if gold.text else "matched"
+
+
+def _text(span: Span) -> str:
+    return span.text[:_LONGEST_TEXT]
+
+
+_MOST_TABLES = 20
+_MOST_CELLS = 2500
+_LONGEST_CELL = 1000
+
+
+def tables_json(pairs: Sequence[TablePair]) -> list[dict[str, Any]]:
+    """Those that differ come first, in case there are too many."""
+    numbered = sorted(enumerate(pairs, 1), key=lambda one: one[1].is_same)
+    return [
+        {
+            "number": pair.gold and number,
+            "same": pair.is_same,
+            "gold": pair.gold and _side(pair.gold, pair.comparison.right_in_gold),
+            "answer": pair.answer and _side(pair.answer, pair.comparison.right_in_answer),
+        }
+        for number, pair in numbered[:_MOST_TABLES]
+        if pair.gold or pair.answer
+    ]
+
+
+def _side(table: Table, right: Collection[Place]) -> dict[str, Any]:
+    """A cell is its text, its rowspan, its colspan, and 1 if it differs."""
+    rows, room = [], _MOST_CELLS
+    for row in table.rows:
+        if room <= 0:
+            break
+        rows.append(
+            [
+                [c.text[:_LONGEST_CELL], c.rowspan, c.colspan, int((c.row, c.column) not in right)]
+                for c in row[:room]
+            ]
+        )
+        room -= len(row) + 1
+    return {"rows": rows, "more": len(table.rows) - len(rows)}
+
 
 LONGEST_TEXT = 200_000
 _MOST_CHECKS = 200

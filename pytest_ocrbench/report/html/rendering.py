@@ -1,13 +1,17 @@
-"""Fill the templates, and inline the styles and scripts under a policy that allows nothing else."""
+"""Fill the templates, and inline the styles and scripts under a policy that allows nothing else.
+
+Addresses of samples and of filtered lists. address.js reads them back.
+"""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 import regex
@@ -16,13 +20,41 @@ from markupsafe import Markup
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.files import replacing
-from pytest_ocrbench.gates.rules import number
-from pytest_ocrbench.places import without_home
-from pytest_ocrbench.report.html.links import link
+from pytest_ocrbench.gates.limits import number
+from pytest_ocrbench.paths import without_home
+from pytest_ocrbench.records import Gate
+from pytest_ocrbench.report.blame import CAUSES, Account
+from pytest_ocrbench.report.explain import Triage, percent
+from pytest_ocrbench.report.findings import tell_swap
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.report.suspects import tell_swap
-from pytest_ocrbench.report.triage.causes import CAUSES
-from pytest_ocrbench.report.triage.telling import percent
+
+
+def link(**state: str) -> str:
+    return "#" + urlencode({key: printable(value) for key, value in state.items()})
+
+
+class Links:
+    def __init__(self, triage: Triage, keys: Mapping[Account, str]) -> None:
+        self._keys = keys
+        self._of_gates = {one.id: one.account for one in triage.failures if one.judgement}
+
+    def account(self, account: Account, **state: str) -> str:
+        """Lead to its samples, or to its whole slice if none is to blame."""
+        if not account.culprits:
+            return _slice(account.benchmark.name, account.part)
+        return link(blame=self._keys[account], **state)
+
+    def sample(self, account: Account, name: str) -> str:
+        return self.account(account, of=account.benchmark.name, sample=name)
+
+    def gate(self, gate: Gate) -> str:
+        account = self._of_gates.get(gate.id)
+        return self.account(account) if account else _slice(gate.benchmark, gate.slice)
+
+
+def _slice(benchmark: str, part: tuple[str, str] | None) -> str:
+    return link(benchmark=benchmark, **({"slice": "=".join(part)} if part else {}))
+
 
 _PACKAGE = "pytest_ocrbench.report.html"
 _FIRST = ("data.js", "directions.js", "marks.js", "texts.js", "picture.js", "dialog.js")

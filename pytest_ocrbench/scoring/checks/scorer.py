@@ -11,7 +11,7 @@ from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.checks.judge import Broken
 from pytest_ocrbench.scoring.checks.rules import Check, as_check
-from pytest_ocrbench.scoring.runaway import runs_away
+from pytest_ocrbench.scoring.loops import runs_away
 
 CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, partial=True)
 CHECK_FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}

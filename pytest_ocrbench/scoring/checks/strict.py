@@ -8,15 +8,11 @@ from functools import cached_property, lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
-from pytest_ocrbench.scoring.checks.judge import Judge
-from pytest_ocrbench.scoring.checks.rules import Check
-from pytest_ocrbench.scoring.checks.tables import Grid, html_tables
-from pytest_ocrbench.scoring.checks.text import folded, start_of
+from pytest_ocrbench.scoring.checks.judge import Grid, Judge, html_tables
+from pytest_ocrbench.scoring.checks.rules import Check, folded, start_of
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
-from pytest_ocrbench.scoring.formulas.typeset import RELATIONS, formulas_in
-from pytest_ocrbench.scoring.markdown.document import Document
-from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
-from pytest_ocrbench.scoring.markdown.wrapping import unwrapped
+from pytest_ocrbench.scoring.formulas import RELATIONS, formulas_in
+from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, Document, parse, unwrapped
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 
 _SEPARATORS = RELATIONS | {",", ";", ":"}

@@ -1,24 +1,146 @@
-"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document."""
+"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document.
+
+A page without its markup: its text in pieces, and which of them are tables and formulas.
+
+A rule for markdown-it that reads pipe tables without losing any of their text.
+
+GitHub's rule drops the cells that the header has no column for, refuses a table whose rule line
+has another width, and takes the paragraph right below a table for a row.
+
+Removes what stands around a page of Markdown, or in it, and is no part of its content.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, paragraph
 from markdown_it.token import Token
 
-from pytest_ocrbench.scoring.formulas.symbols import script
-from pytest_ocrbench.scoring.formulas.typeset import formulas_in
-from pytest_ocrbench.scoring.markdown.document import Document, Piece, text_of
+from pytest_ocrbench.scoring.formulas import Formula, formulas_in, script
 from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifter
-from pytest_ocrbench.scoring.markdown.pipes import pipe_table
-from pytest_ocrbench.scoring.markdown.wrapping import unwrapped
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
-from pytest_ocrbench.scoring.tables.grid import Cell, as_drawn
-from pytest_ocrbench.scoring.tables.html import Written
+from pytest_ocrbench.scoring.tables.grid import Cell, Table, as_drawn
+from pytest_ocrbench.scoring.tables.readers import Written
+
+Piece = str | Formula | Table
+
+
+@dataclass(frozen=True)
+class Document:
+    pieces: Sequence[Piece]
+    headings: Sequence[str]
+    blocks: int
+    """How many paragraphs, headings, list items and tables it has."""
+    latex: Sequence[str]
+    """Every formula as it was written, those in tables too."""
+
+    @property
+    def tables(self) -> dict[int, Table]:
+        """By their place among the pieces."""
+        return {at: piece for at, piece in enumerate(self.pieces) if isinstance(piece, Table)}
+
+    @property
+    def formulas(self) -> dict[int, Formula]:
+        """By their place among the pieces. Those in a table are part of its cells."""
+        return {at: piece for at, piece in enumerate(self.pieces) if isinstance(piece, Formula)}
+
+    def text(self, replaced: Mapping[int, str] | None = None) -> str:
+        """Return all its text, with other texts for the pieces at these places."""
+        others = replaced or {}
+        return "".join(others.get(at, text_of(piece)) for at, piece in enumerate(self.pieces))
+
+    @property
+    def unrepeated_tables(self) -> dict[int, str]:
+        """For `text` to put in the tables' places."""
+        return {at: table.unrepeated_text for at, table in self.tables.items()}
+
+
+def text_of(piece: Piece) -> str:
+    return piece if isinstance(piece, str) else piece.text
+
+
+_BAR = re.compile(r"(?<!\\)\|")
+_RULE = re.compile(r"[-:|\s]*")
+
+
+def pipe_table(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    def line(number: int) -> str:
+        if number >= last:
+            return ""
+        return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].strip()
+
+    has_rule = _is_rule(line(first + 1)) and _BAR.search(line(first))
+    is_framed = all(_is_framed(line(number)) for number in (first, first + 1))
+    if not (has_rule or is_framed):
+        return False
+    if silent:
+        return True
+    end = first + 2
+    while _BAR.search(line(end)):
+        end += 1
+    # Some converters draw a rule below every row. A row of shorter dashes is content.
+    rules = {n for n in range(first, end) if _is_rule(line(n)) and "---" in line(n)}
+    rules |= {first + 1} if has_rule else set()
+    rows = [_cells(line(number)) for number in range(first, end) if number not in rules]
+    state.push("pipe_table", "table", 0).meta = {"rows": rows}
+    state.line = end
+    return True
+
+
+def _is_rule(line: str) -> bool:
+    return "|" in line and "-" in line and _RULE.fullmatch(line) is not None
+
+
+def _is_framed(line: str) -> bool:
+    return line.startswith("|") and line.endswith("|") and line.count("|") > 2
+
+
+def _cells(line: str) -> list[str]:
+    cells = _BAR.split(line)
+    return cells[not cells[0] : len(cells) - (not cells[-1])]
+
+
+_FENCED_PAGE = re.compile(
+    r"(`{3,}|~{3,})[ \t]*(markdown|md|html|text|txt|plaintext|)[ \t]*\n", re.I
+)
+# olmOCR's. Lines with other keys may be a form's fields.
+_FRONT_MATTER = re.compile(
+    r"\A---\n(?:(?:primary_language|is_[a-z_]+|rotation_correction):[^\n]*+\n){1,30}---(?:\n|\Z)"
+)
+_HTML_HEAD = re.compile(
+    r"\A\s*+(?:<\?xml[^<>]*+>\s*+)?(?:<!doctype[^<>]*+>\s*+)?"
+    r"(?:<html[^<>]*+>\s*+)?(?:<head[\s>].*?</head>)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_IMAGE = re.compile(r"!\[[^\[\]\n]{0,1000}+\]\((?:[^()\n]|\([^()\n]*+\))*+\)|<img\s[^<>]*+>")
+_PADDING = re.compile(r"(?<=\S) {3,}")
+_LONG_RULE = re.compile(r"(?<=[|:])-{4,}")
+_RESERVED = re.compile("[\ufdd0\ufdd1]|&#(?:0*6497[67]|[xX]0*[fF][dD][dD][01]);")
+
+
+def unwrapped(page: str) -> str:
+    page = page.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").strip()
+    if fenced := _FENCED_PAGE.match(page):
+        page = _unfenced(page, fenced)
+    page = _HTML_HEAD.sub("", _FRONT_MATTER.sub("", page))
+    # Embedded images and padding can be most of a file, and must not count towards its length.
+    page = _LONG_RULE.sub("---", _PADDING.sub("  ", _IMAGE.sub("", page)))
+    return _RESERVED.sub("\ufffd", page)
+
+
+def _unfenced(page: str, opening: re.Match[str]) -> str:
+    fence, body = opening[1], page[opening.end() :]
+    is_named = opening[2].lower() in ("markdown", "md")
+    # Only a fence that is said to hold Markdown may have others inside.
+    if body.endswith(fence) and (is_named or body.count(fence) == 1):
+        return body.removesuffix(fence).strip()
+    return page if fence in body else body
+
 
 _TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
 _HEADINGS = {f"h{level}" for level in range(1, 7)}

@@ -1,23 +1,176 @@
-"""The `markdown` scorer, for users' own pages with tables, formulas and headings."""
+"""The `markdown` scorer, for users' own pages with tables, formulas and headings.
+
+Scores the tables, formulas and headings of a page, and says which of them are wrong.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 
 from rapidfuzz.distance import LCSseq
 
+from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import char_edits, shared_ids, word_ids
-from pytest_ocrbench.scoring.markdown import parts
-from pytest_ocrbench.scoring.markdown.document import Document
-from pytest_ocrbench.scoring.markdown.metrics import MARKDOWN_METRICS
-from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
+from pytest_ocrbench.scoring.edits import char_edits, pair_alike, shared_ids, word_ids
+from pytest_ocrbench.scoring.formulas import SCRIPT_CHARACTERS, Formula
+from pytest_ocrbench.scoring.loops import runs_away
+from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
+from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, Document, parse
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS
-from pytest_ocrbench.scoring.runaway import runs_away
+from pytest_ocrbench.scoring.tables.differences import TablePair
 from pytest_ocrbench.scoring.tables.grid import Table
+from pytest_ocrbench.scoring.tables.teds import distances
 from pytest_ocrbench.scoring.text import Text
+
+_SAME_HEADING = 0.5
+_SAME_FORMULA = 0.3
+_MOST_OF_A_TABLE = 6
+_TABLE_START = 3000
+_GOES_ON = "0-9" + "".join(SCRIPT_CHARACTERS)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One kind of thing, over a whole page."""
+
+    score: float | None
+    """None where neither side has any."""
+    size: int
+    """How many characters the gold has in them."""
+    faults: Sequence[str] = ()
+    mended: Mapping[int, str] = field(default_factory=dict)
+    """The gold's text for each piece of the answer that was paired, by its place."""
+
+
+def _share(credit: float, pairs: int, gold: int, answer: int) -> float | None:
+    """Each pair counts once, and so does each thing that was lost or invented."""
+    return credit / (gold + answer - pairs) if gold or answer else None
+
+
+def headings(gold: Sequence[str], answer: Sequence[str]) -> Part:
+    pairs = pair_alike(gold, answer, _SAME_HEADING)
+    score = _share(sum(alike for _, _, alike in pairs), len(pairs), len(gold), len(answer))
+    faults = list(_in_words("heading", gold, answer, pairs))
+    return Part(score, sum(map(len, gold)), faults)
+
+
+def _in_words(
+    noun: str, gold: Sequence[str], answer: Sequence[str], pairs: Sequence[tuple[int, int, float]]
+) -> Iterator[str]:
+    read_as = {i: answer[j] for i, j, _ in pairs}
+    for i, text in enumerate(gold):
+        if i not in read_as:
+            yield f"{noun} {i + 1}: {quoted(text)} is missing, or not marked as a {noun}"
+        elif read_as[i] != text:
+            yield f"{noun} {i + 1}: {misread(text, read_as[i])}"
+    paired = {j for _, j, _ in pairs}
+    for j, text in enumerate(answer):
+        if j not in paired:
+            yield f"the answer has a {noun} that the gold lacks: {quoted(text)}"
+
+
+def formulas(gold: Document, answer: Document) -> Part:
+    """A formula that the other side has as plain text, such as H₂O, counts as being there."""
+    if not gold.formulas:  # Such a gold may well have formulas, written as text.
+        return Part(None, 0)
+    wanted, places = list(gold.formulas.values()), list(answer.formulas)
+    given = list(answer.formulas.values())
+    gold_text, answer_text = _without_formulas(gold), _without_formulas(answer)
+    given += _as_text(Counter(wanted) - Counter(given), answer_text, gold_text)
+    invented = Counter(given) - Counter(wanted)
+    wanted += _as_text(invented, gold_text, answer_text)
+
+    pairs = pair_alike([f.tokens for f in wanted], [f.tokens for f in given], _SAME_FORMULA)
+    gold_texts, answer_texts = [f.text for f in wanted], [f.text for f in given]
+    return Part(
+        score=_share(sum(alike for _, _, alike in pairs), len(pairs), len(wanted), len(given)),
+        size=sum(len(formula.text) for formula in gold.formulas.values()),
+        faults=list(_in_words("formula", gold_texts, answer_texts, pairs)),
+        mended={places[j]: gold_texts[i] for i, j, _ in pairs if j < len(places)},
+    )
+
+
+def _without_formulas(document: Document) -> str:
+    text = document.text(dict.fromkeys(document.formulas, "\0"))
+    return "".join(text.split()).replace("−", "-")
+
+
+def _as_text(lacking: Counter[Formula], text: str, own_text: str) -> Iterator[Formula]:
+    """Yield the formulas that `text` has more often than the text of their own side."""
+    for formula, times in lacking.items():
+        if formula.text in text:
+            whole = re.compile(rf"(?<![0-9]){re.escape(formula.text)}(?![{_GOES_ON}])")
+            surplus = len(whole.findall(text)) - len(whole.findall(own_text))
+            yield from [formula] * min(times, surplus)
+
+
+class Tables:
+    """Pairs tables by their text. Each counts by its size, and one without a partner scores 0."""
+
+    def __init__(self, gold: Mapping[int, Table], answer: Mapping[int, Table]) -> None:
+        wanted, given, places = list(gold.values()), list(answer.values()), list(answer)
+        found = pair_alike(list(map(_start, wanted)), list(map(_start, given)), least=0)
+        partners = {i: j for i, j, _ in found}
+        self.pairs = [
+            TablePair(table, given[partners[i]] if i in partners else None)
+            for i, table in enumerate(wanted)
+        ]
+        paired = set(partners.values())
+        self.pairs += [TablePair(None, table) for j, table in enumerate(given) if j not in paired]
+        self._places = [places[partners[i]] if i in partners else -1 for i in range(len(wanted))]
+
+    def scores(self) -> tuple[Part, float | None]:
+        """Return TEDS, and TEDS without the cells' text."""
+        nodes, right, rightly_built = 0, 0.0, 0.0
+        for pair in self.pairs:
+            trees = [table.tree() for table in (pair.gold, pair.answer) if table]
+            nodes += (size := max(map(len, trees)) - 1)
+            if len(trees) == 2:
+                distance, structural = distances(*trees)
+                right += max(0.0, size - distance)
+                rightly_built += max(0.0, size - structural)
+        part = Part(
+            score=right / nodes if nodes else None,
+            size=sum(len(pair.gold.text) for pair in self.pairs if pair.gold),
+            faults=list(table_faults(self.pairs)),
+            mended=dict(self._mended()),
+        )
+        return part, rightly_built / nodes if nodes else None
+
+    def _mended(self) -> Iterator[tuple[int, str]]:
+        """A table that runs away stays as it is, since its cause is a loop or an insertion."""
+        for place, pair in zip(self._places, self.pairs, strict=False):
+            if pair.gold and pair.answer and len(pair.answer.rows) <= 2 * len(pair.gold.rows) + 5:
+                yield place, pair.gold.text
+
+
+def _start(table: Table) -> str:
+    return " ".join(sorted(table.text[:_TABLE_START].split()))
+
+
+def table_faults(pairs: Sequence[TablePair]) -> Iterator[str]:
+    for number, pair in enumerate(pairs, 1):
+        if pair.gold and pair.answer:
+            if not pair.is_same:
+                sentences = pair.comparison.sentences()
+                yield from (f"table {number}: {one}" for one in islice(sentences, _MOST_OF_A_TABLE))
+                if rest := sum(1 for _ in sentences):
+                    yield f"table {number}: and {rest:,} more differences"
+        elif pair.gold:
+            yield f"table {number}: {_described(pair.gold)} is missing, or not written as a table"
+        elif pair.answer:
+            yield f"the answer has a table that the gold lacks: {_described(pair.answer)}"
+
+
+def _described(table: Table) -> str:
+    return (
+        f"{quoted(' '.join(table.text[:200].split()), most=40)} ({len(table.rows)} × {table.width})"
+    )
+
 
 LEAST_WEIGHT = 0.2
 LEAST_WEIGHT_OF_TABLES = 0.5
@@ -31,7 +184,7 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff
 class _Parsed:
     gold: Document
     answer: Document
-    tables: parts.Tables
+    tables: Tables
     text: Compared
     loops: bool
 
@@ -52,7 +205,7 @@ class Markdown(Scorer):
         wanted = parse(gold, None, joins)
         given = parse(prediction, max(MOST_PARSED, 4 * len(gold)), joins)
         text = self._text.prepare(_as_math(given.text()), _as_math(wanted.text()))
-        tables = parts.Tables(self._tables(wanted), self._tables(given))
+        tables = Tables(self._tables(wanted), self._tables(given))
         parsed = _Parsed(wanted, given, tables, text, runs_away(prediction, gold))
         return Compared(text.gold, text.answer, parsed=parsed, tables=tables.pairs)
 
@@ -63,8 +216,8 @@ class Markdown(Scorer):
         tables, structure = page.tables.scores()
         found = {
             "table": tables,
-            "formula": parts.formulas(page.gold, page.answer),
-            "heading": parts.headings(self._headings(page.gold), self._headings(page.answer)),
+            "formula": formulas(page.gold, page.answer),
+            "heading": headings(self._headings(page.gold), self._headings(page.answer)),
         }
         losses = _losses(found, len(gold))
         similarity = text.scores["similarity"] or 0.0
@@ -117,7 +270,7 @@ def _as_math(text: str) -> str:
     return _SPACED_SIGN.sub(r"\1", text).replace("−", "-")
 
 
-def _losses(found: Mapping[str, parts.Part], length: int) -> dict[str, float]:
+def _losses(found: Mapping[str, Part], length: int) -> dict[str, float]:
     """Return what each kind of part takes from a perfect structure.
 
     The text weighs 1, and each kind that either side has weighs its share of the gold's text.

@@ -1,0 +1,207 @@
+"""`degrade=KIND,...`: adds worse copies of each sample to any benchmark."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from pytest_ocrbench.benchmarks.base import BenchmarkData, Setup
+from pytest_ocrbench.errors import InputError, blaming_the_data, unknown
+from pytest_ocrbench.files import digest
+from pytest_ocrbench.images import image_size
+from pytest_ocrbench.images.degrading import Movement
+from pytest_ocrbench.models.geometry import GRID, POINTER
+from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import (
+    BOX_TASKS,
+    DEGRADATION,
+    UNDEGRADED,
+    Degradation,
+    ImageRef,
+    Sample,
+    Size,
+)
+
+
+@dataclass(frozen=True)
+class _Kind:
+    usual: float
+    least: float
+    most: float
+    unit: str
+    is_random: bool = False
+    moves: bool = False
+
+
+_KINDS = {
+    "blur": _Kind(1.5, 0.1, 50, "the Gaussian's radius in pixels"),
+    "skew": _Kind(3, 0.1, 45, "degrees", is_random=True, moves=True),
+    "jpeg": _Kind(10, 1, 95, "the JPEG quality, a whole number"),
+    "lowres": _Kind(0.5, 0.05, 0.99, "the share of the width and height that is kept", moves=True),
+    "noise": _Kind(25, 1, 128, "the standard deviation in grey levels", is_random=True),
+}
+
+
+def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
+    degradations = _chosen(setup.options, setup.seed)
+    if not degradations:
+        return benchmark
+    _refuse_unfit(benchmark.samples, degradations, setup)
+    originals = {sample.id: sample for sample in benchmark.samples}
+
+    def fetch(samples: Sequence[Sample]) -> None:
+        names = dict.fromkeys(sample.original or sample.id for sample in samples)
+        if benchmark.fetch and names:
+            benchmark.fetch([originals[name] for name in names])
+
+    samples = []
+    size_of = cache(image_size)  # A page may have a dozen questions, each with two moved copies.
+    with blaming_the_data(setup.name):
+        if any(_KINDS[one.kind].moves for one in degradations):
+            fetch([sample for sample in benchmark.samples if _has_positions(sample, setup)])
+        for sample in benchmark.samples:
+            samples.append(replace(sample, slices={**sample.slices, DEGRADATION: UNDEGRADED}))
+            samples += [_copy(sample, one, setup, size_of) for one in degradations]
+    signed = ",".join(map(_signed, degradations))
+    return replace(
+        benchmark,
+        samples=samples,
+        settings={**benchmark.settings, "degrade": signed},
+        fetch=fetch,
+        degradations=degradations,
+    )
+
+
+def _signed(degradation: Degradation) -> str:
+    return str(degradation) + (f" seed {degradation.seed}" if degradation.seed else "")
+
+
+def _chosen(options: Options, seed: int) -> list[Degradation]:
+    text = re.sub(r"\s*[:=]\s*", ":", options.text("degrade").strip().lower())
+    if text == UNDEGRADED:
+        return []
+    words = re.findall(r"[^\s,;]+", text)
+    if not words:
+        raise options.refuse("degrade", f"name at least one of {', '.join(_KINDS)}, or all.")
+    if re.search(r"\d,\d", text):
+        raise options.refuse("degrade", "write decimals with a point, as in blur:1.5.")
+    strengths: dict[str, float] = {}
+    for name, colon, typed in (word.partition(":") for word in words if word != "all"):
+        if name not in _KINDS:
+            raise options.refuse("degrade", unknown("degradation", name, _KINDS))
+        strength = _strength(name, typed, options) if colon else _KINDS[name].usual
+        if strengths.setdefault(name, strength) != strength:
+            raise options.refuse("degrade", f"{name} has two strengths. Keep one.")
+    return [
+        Degradation(name, float(strengths.get(name, kind.usual)), seed if kind.is_random else 0)
+        for name, kind in _KINDS.items()
+        if name in strengths or "all" in words
+    ]
+
+
+def _strength(name: str, typed: str, options: Options) -> float:
+    kind = _KINDS[name]
+    value = float(typed) if re.fullmatch(r"\d*\.?\d+", typed) else math.nan
+    if not kind.least <= value <= kind.most or (name == "jpeg" and value % 1):
+        raise options.refuse(
+            "degrade",
+            f"the strength of {name} is {kind.unit}, from {kind.least:g} to {kind.most:g}. "
+            f"Write it as in {name}:{kind.usual:g}.",
+        )
+    return value
+
+
+def _refuse_unfit(
+    samples: Sequence[Sample], degradations: Sequence[Degradation], setup: Setup
+) -> None:
+    moving = " and ".join(one.kind for one in degradations if _KINDS[one.kind].moves)
+    for sample in samples:
+        why = ""
+        if sample.image is None:
+            why = "has no image to degrade. Give data with images, or leave the option out"
+        elif DEGRADATION in sample.slices:
+            why = f'has a slice "{DEGRADATION}" of its own. Rename that in the data'
+        elif moving and _has_boxes(sample, setup) and not _is_movable(sample.gold):
+            why = (
+                'has boxes that are not a list of [x1, y1, x2, y2] or of {"bbox": ...}, so they '
+                f"can't follow the image. Leave out {moving}"
+            )
+        if why:
+            raise setup.options.refuse("degrade", f"{setup.name}/{sample.id} {why}.")
+
+
+def _copy(
+    sample: Sample, degradation: Degradation, setup: Setup, size_of: Callable[[ImageRef], Size]
+) -> Sample:
+    assert sample.image is not None
+    kind, page = _KINDS[degradation.kind], sample.page_id
+    if kind.is_random:  # All questions about a page see the same copy of it.
+        degradation = replace(degradation, seed=int(digest(degradation.seed, page)[:8], 16))
+    copy = replace(
+        sample,
+        id=f"{sample.id}@{degradation.kind}",
+        image=replace(sample.image, degradation=degradation),
+        slices={**sample.slices, DEGRADATION: degradation.kind},
+        page=page,
+        original=sample.id,
+    )
+    if not (kind.moves and _has_positions(sample, setup)):
+        return copy
+    try:
+        movement = Movement.of(degradation, size_of(sample.image))
+    except InputError as error:
+        raise InputError(f"{error} Its size is needed to move the boxes of its copies.") from None
+    if "size" in copy.context and setup.scorers[sample.protocol].USES_BOXES:
+        copy = replace(copy, context={**copy.context, "size": list(movement.after)})
+    if _has_boxes(sample, setup):
+        copy = replace(copy, gold=[_moved_item(item, movement) for item in copy.gold])
+    if sample.pointers is not None:
+        copy = replace(copy, prompt=POINTER.sub(_pointer_mover(sample, movement), copy.prompt))
+    return copy
+
+
+def _has_positions(sample: Sample, setup: Setup) -> bool:
+    is_pointed_at = sample.pointers is not None and POINTER.search(sample.prompt) is not None
+    return is_pointed_at or _has_boxes(sample, setup)
+
+
+def _has_boxes(sample: Sample, setup: Setup) -> bool:
+    reads_boxes = sample.task in BOX_TASKS or setup.scorers[sample.protocol].USES_BOXES
+    return reads_boxes and not isinstance(sample.gold, str)
+
+
+def _is_movable(gold: Any) -> bool:
+    def is_box(box: Any) -> bool:
+        is_four = isinstance(box, list | tuple) and len(box) == 4
+        return is_four and all(isinstance(side, int | float) for side in box)
+
+    return isinstance(gold, list | tuple) and all(
+        is_box(item.get("bbox") if isinstance(item, dict) else item) for item in gold
+    )
+
+
+def _moved_item(item: Any, movement: Movement) -> Any:
+    if isinstance(item, dict):
+        return {**item, "bbox": _moved_item(item["bbox"], movement)}
+    x1, y1, x2, y2 = item
+    if x2 <= x1 or y2 <= y1:  # Scorers leave it out, and turning would give it an area.
+        return list(item)
+    return [round(side, 1) for side in movement.box((x1, y1, x2, y2))]
+
+
+def _pointer_mover(sample: Sample, movement: Movement) -> Callable[[re.Match[str]], str]:
+    before, after = movement.before, movement.after
+    old_frame, new_frame = (GRID, GRID) if sample.pointers == "0-1000" else (before, after)
+
+    def move(group: re.Match[str]) -> str:
+        typed = [int(value) for value in group[1].split(",")]
+        pixels = [value * before[n % 2] / old_frame[n % 2] for n, value in enumerate(typed)]
+        box = movement.box((pixels[0], pixels[1], pixels[-2], pixels[-1]))
+        moved = [side * new_frame[n % 2] / after[n % 2] for n, side in enumerate(box)]
+        return str([max(0, round(value)) for value in moved[: len(typed)]])
+
+    return move

@@ -1,0 +1,345 @@
+"""GutenOCR's pages: an image and a JSON file of the same name, in folders or in tar shards.
+
+Brings the boxes of the ground truth into the pixels of the image that the model sees.
+
+TABMEpp: scanned business documents with Azure's OCR, in Parquet.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pytest_ocrbench.datasets.base import Dataset
+from pytest_ocrbench.datasets.parquet import ParquetSet, Row, RowGroup, split_of
+from pytest_ocrbench.datasets.source import DataFiles
+from pytest_ocrbench.errors import InputError, OptionError, counted, listed, unknown
+from pytest_ocrbench.files import MEGABYTE, decode, parse_json, read_bytes
+from pytest_ocrbench.images import image_orientation, image_size
+from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import Box, ImageRef, Page, Size, Span
+from pytest_ocrbench.scoring.layout import as_spans
+
+_SAME_SHAPE = 0.02
+
+
+def fit_boxes(dataset: Dataset) -> Dataset:
+    """Reads the header of each image whose ground truth states a size of its own."""
+    if dataset.fetch:
+        dataset.fetch(page.image for page in dataset.pages if page.size)
+    unfit: list[str] = []
+    pages = [_fit(page, page.size, unfit) if page.size else page for page in dataset.pages]
+    cause = "Boxes not used, the ground truth states another shape than the image has on"
+    notes = [f"{cause} {counted(len(unfit), 'page')}: {listed(unfit, 3)}."] if unfit else []
+    return replace(dataset, pages=pages, notes=[*dataset.notes, *notes])
+
+
+def _fit(page: Page, stated: Size, unfit: list[str]) -> Page:
+    try:
+        size = image_size(page.image)
+        turn = 1 if _alike(stated, size) else image_orientation(page.image)
+    except InputError:  # Each of its samples will show this error.
+        return page
+    if size == stated:
+        return page
+    # Some tools ignore EXIF, and draw their boxes on the image as it is stored.
+    upright = stated[::-1] if turn >= 5 else stated
+    if not _alike(upright, size):
+        unfit.append(page.id)
+        return replace(page, lines=(), paragraphs=(), latex=(), size=size)
+
+    def move(spans: Sequence[Span]) -> Sequence[Span]:
+        return [Span(span.text, _move(span.box, upright, size, turn)) for span in spans]
+
+    return replace(
+        page,
+        lines=move(page.lines),
+        paragraphs=move(page.paragraphs),
+        latex=move(page.latex),
+        size=size,
+    )
+
+
+def _alike(a: Size, b: Size) -> bool:
+    return math.isclose(a[0] * b[1], a[1] * b[0], rel_tol=_SAME_SHAPE)
+
+
+def _move(box: Box, frame: Size, size: Size, turn: int) -> Box:
+    """`frame` is upright already. `turn` is an EXIF orientation: 1, or 5 to 8."""
+    x1, y1, x2, y2 = (box[1], box[0], box[3], box[2]) if turn >= 5 else box
+    if turn in (6, 7):
+        x1, x2 = frame[0] - x2, frame[0] - x1
+    if turn in (7, 8):
+        y1, y2 = frame[1] - y2, frame[1] - y1
+    x, y = size[0] / frame[0], size[1] / frame[1]
+    return round(x1 * x, 1), round(y1 * y, 1), round(x2 * x, 1), round(y2 * y, 1)
+
+
+REPO = "rootsautomation/TABMEpp"
+HUB_PAGES = 500
+
+_COLUMNS = ("doc_id", "pg_id", "ocr")
+_IMAGE = "img"
+_SPLITS = ("test", "validation", "val", "dev", "train")
+
+
+def is_tabme(table: ParquetSet) -> bool:
+    files = table.files()
+    return bool(files) and table.columns(files[0]).keys() >= {*_COLUMNS, _IMAGE}
+
+
+def read_tabme(table: ParquetSet, options: Options) -> Dataset:
+    """Read the first pages of a split, with their images, whose sizes the boxes need."""
+    source = table.source
+    by_split: dict[str, list[str]] = {}
+    for name in table.files():
+        by_split.setdefault(split_of(name, _SPLITS) or "", []).append(name)
+    split = options.text("split", next((s for s in _SPLITS if s in by_split), "")).strip().lower()
+    if split not in by_split:
+        raise OptionError(f"{source}: " + unknown("split", split, filter(None, by_split)))
+
+    most = options.integer("pages", HUB_PAGES if source.remote else 0)
+    rows = table.rows(_first_groups(table, by_split[split], most), _COLUMNS, _IMAGE)[: most or None]
+    if not rows:
+        raise InputError(f"{source}: its Parquet files have no row. Check the path.")
+    table.fetch((row.image for row in rows), neighbours=False)
+    pages = [_tabme_page(row, f"{source.place(row.file)}, row {row.number}") for row in rows]
+
+    notes = ["TABMEpp's labels are machine OCR, and the GutenOCR models were trained on its pages."]
+    if others := [name or "unnamed" for name in by_split if name != split]:
+        notes.append(f"Read the split {split}, and not {', '.join(others)}.")
+    settings = {**source.settings, "split": split or "all", "pages": str(len(pages))}
+    return Dataset(pages, settings, notes)
+
+
+def _first_groups(table: ParquetSet, files: Sequence[str], most: int) -> list[RowGroup]:
+    groups, rows = [], 0
+    for file in files:
+        for group in table.groups([file]):
+            groups.append(group)
+            rows += group.rows
+            if 0 < most <= rows:
+                return groups
+    return groups
+
+
+def _tabme_page(row: Row, place: str) -> Page:
+    size = width, height = image_size(row.image)
+    ocr = row.values["ocr"]
+    ocr = decode(ocr, place) if isinstance(ocr, bytes) else ocr
+    ocr = parse_json(ocr, place) if isinstance(ocr, str) else ocr
+    try:
+        lines = []
+        for entry in ocr["lines_data"]:
+            xs, ys = ([float(entry[f"{axis}{corner}"]) for corner in "1234"] for axis in "XY")
+            box = min(xs) * width, min(ys) * height, max(xs) * width, max(ys) * height
+            x1, y1, x2, y2 = map(int, box)
+            lines.append(Span(entry["Word"].strip(), (x1, y1, x2, y2)))
+        name = f"{row.values['doc_id']}_{int(row.values['pg_id']):04d}"
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"{place}: expected a pg_id, and ocr.lines_data with Word, X1 to X4 and Y1 to Y4 "
+            f"({error!r}). Check that the file is TABMEpp's."
+        ) from None
+    return Page(name, row.image, "", lines=lines, size=size)
+
+
+_SHARD = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_KINDS = ("lines", "paragraphs", "latex")
+_JSON_LIMIT = 64 * MEGABYTE
+
+
+@dataclass
+class _Bundle:
+    """The files of one shard, or the loose files, by their name without its last suffix."""
+
+    prefix: str
+    images: dict[str, dict[str, ImageRef]] = field(default_factory=dict)
+    annotations: dict[str, tuple[str, Callable[[], bytes]]] = field(default_factory=dict)
+
+    def add(self, name: str, image: ImageRef, place: str, read: Callable[[], bytes]) -> None:
+        path = PurePosixPath(name)
+        stem, suffix = self.prefix + str(path.parent / path.stem), path.suffix.lower()
+        if suffix in _IMAGE_SUFFIXES:
+            self.images.setdefault(stem, {})[suffix] = image
+        elif suffix == ".json":
+            if stem in self.annotations:
+                raise InputError(f"{place}: a second annotation of the page {stem}. Remove one.")
+            self.annotations[stem] = place, read
+
+
+def read_pages(source: DataFiles) -> Dataset | None:
+    """Return None where no image has such a JSON file, so that the data is of another kind."""
+    pages: list[Page] = []
+    left: dict[str, list[str]] = {}
+    lost, notes = [], []
+    recognised = False
+    for bundle in _bundles(source):
+        first = len(pages)
+        for stem in sorted(bundle.images.keys() - bundle.annotations.keys()):
+            left.setdefault("images without a JSON file", []).append(stem)
+        for stem, (place, read) in bundle.annotations.items():
+            if not (images := bundle.images.get(stem)):
+                left.setdefault("JSON files without an image", []).append(stem)
+                # A shard is whole as it was published, but a folder can have lost a file.
+                if not bundle.prefix and _is_annotation(read, place):
+                    lost.append(stem)
+                continue
+            record = parse_json(decode(read(), place), place)
+            text = _text_of(record)
+            recognised |= text is not None
+            if text is None or record.get("error"):
+                left.setdefault("pages whose annotation is missing or failed", []).append(stem)
+                continue
+            image = next(images[suffix] for suffix in _IMAGE_SUFFIXES if suffix in images)
+            folder = (bundle.prefix.rstrip("/") or stem).rpartition("/")[0]
+            pages.append(_page(stem, image, record, text, place, folder))
+        notes += [note for page in pages[first : first + 1] if (note := _size_note(page))]
+    if not recognised:
+        return None
+    notes += [f"Left out {len(stems):,} {why}: {listed(stems)}." for why, stems in left.items()]
+    if not pages:
+        raise InputError(f"{source}: no page is usable. {' '.join(notes)}")
+    gap = f"ground truth has no image (restore it, or move the file): {listed(lost)}"
+    return Dataset(pages, notes=notes, gaps=[gap] if lost else [])
+
+
+def _is_annotation(read: Callable[[], bytes], place: str) -> bool:
+    try:
+        record = parse_json(decode(read(), place), place)
+    except InputError:
+        return False
+    return _text_of(record) is not None and not record.get("error")
+
+
+def _bundles(source: DataFiles) -> Iterator[_Bundle]:
+    loose = _Bundle("")
+    for name in source.files():
+        path = source.path(name)
+        if _SHARD.search(name):
+            yield _read_shard(path, _SHARD.sub("/", name))
+        else:
+            loose.add(name, ImageRef(str(path)), str(path), _reader(path))
+    yield loose
+
+
+def _reader(content: Path | bytes) -> Callable[[], bytes]:
+    return lambda: read_bytes(content, _JSON_LIMIT) if isinstance(content, Path) else content
+
+
+def _read_shard(path: Path, prefix: str) -> _Bundle:
+    bundle = _Bundle(prefix)
+    try:
+        with path.open("rb") as stream:
+            gzipped = stream.read(2) == b"\x1f\x8b"
+        with tarfile.open(path, "r:gz" if gzipped else "r:") as shard:
+            for member in shard:
+                if not member.isfile() or PurePosixPath(member.name).name.startswith("."):
+                    continue
+                place, content = f"{path}, {member.name}", b""
+                if member.name.lower().endswith(".json"):
+                    content = _read_member(shard, member, place)
+                image = ImageRef(str(path), member=member.name)
+                if not (gzipped or member.issparse()):
+                    image = ImageRef(str(path), span=(member.offset_data, member.size))
+                bundle.add(member.name, image, place, _reader(content))
+            # tarfile takes a file that is cut between two members, or in a header, for a whole one.
+            shard.fileobj.seek(shard.offset)
+            if shard.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise EOFError("it lacks the mark that ends a tar file")
+    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: not a whole tar file ({error}). Fetch it again.") from None
+    return bundle
+
+
+def _read_member(shard: tarfile.TarFile, member: tarfile.TarInfo, place: str) -> bytes:
+    if member.size > _JSON_LIMIT:
+        raise InputError(
+            f"{place}: over the limit of {_JSON_LIMIT // MEGABYTE} MB for one page's JSON. "
+            "Check that it is the right file."
+        )
+    stream = shard.extractfile(member)
+    return stream.read() if stream else b""
+
+
+def _text_of(record: Any) -> Mapping[str, Any] | None:
+    """Find the ground truth: under "text", or at the top as GutenOCR's README shows it."""
+    if not isinstance(record, dict):
+        return None
+    if isinstance(record.get("text"), dict):
+        nested: Mapping[str, Any] = record["text"]
+        return nested
+    return record if any(isinstance(record.get(kind), list) for kind in _KINDS) else None
+
+
+def _page(
+    stem: str,
+    image: ImageRef,
+    record: Mapping[str, Any],
+    text: Mapping[str, Any],
+    place: str,
+    folder: str,
+) -> Page:
+    size = _stated_size(record)
+    lines, paragraphs, latex = kinds = [_items(text, kind, place) for kind in _KINDS]
+    sides = [side for items in kinds for item in items for side in item.box]
+    if sides and max(sides) < 1.5 and any(side % 1 for side in sides):  # SynthDoG's fractions
+        size = size or image_size(image)
+        lines, paragraphs, latex = (_in_pixels(items, size) for items in kinds)
+    plain, laid_out = text.get("text") or "", text.get("text2d") or None
+    if not isinstance(plain, str) or not isinstance(laid_out, str | None):
+        raise InputError(f'{place}: "text.text" and "text.text2d" must be strings. Mend it there.')
+    if text.get("words") and not (plain or lines or paragraphs or latex):
+        raise InputError(f'{place}: it has "words" only, and would pass for blank. Add "lines".')
+    slices = {"folder": folder} if folder else {}
+    return Page(stem, image, plain, slices, lines, paragraphs, latex, laid_out, size)
+
+
+def _stated_size(record: Mapping[str, Any]) -> Size | None:
+    about = record["image"] if isinstance(record.get("image"), dict) else {}
+    width, height = (about.get(side, record.get(f"image_{side}")) for side in ("width", "height"))
+    if not (isinstance(width, int | float) and isinstance(height, int | float)):
+        return None
+    return (round(width), round(height)) if 1 <= width < 1e6 and 1 <= height < 1e6 else None
+
+
+def _items(text: Mapping[str, Any], kind: str, place: str) -> list[Span]:
+    items = text.get(kind) or []
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InputError(f'{place}: "{kind}" must be a list of {{"text", "box"}}. Mend it there.')
+    try:
+        return as_spans(
+            {"text": item.get("text", item.get("latex")), "bbox": item.get("box", item.get("bbox"))}
+            for item in items
+        )
+    except InputError as error:
+        raise InputError(f'{place}, "{kind}", {error}. Mend it there.') from None
+
+
+def _in_pixels(items: Sequence[Span], size: Size) -> list[Span]:
+    width, height = size
+    return [
+        Span(text, (round(x1 * width), round(y1 * height), round(x2 * width), round(y2 * height)))
+        for text, (x1, y1, x2, y2) in ((item.text, item.box) for item in items)
+    ]
+
+
+def _size_note(page: Page) -> str:
+    """Look at one image of each shard: images that were resized later no longer fit their boxes."""
+    try:
+        actual = image_size(page.image)
+    except InputError:
+        return ""  # That is this page's error once it runs.
+    if page.size is None or max(abs(a - b) for a, b in zip(actual, page.size, strict=True)) <= 1:
+        return ""
+    return (
+        f"The image of {page.id} is {actual[0]} x {actual[1]}, but its JSON says {page.size[0]} x "
+        f"{page.size[1]}. Boxes are taken as pixels of the image, so check that they fit."
+    )

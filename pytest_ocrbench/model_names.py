@@ -1,0 +1,91 @@
+"""Tells the model that was asked for from another one, by the name in a server's reply.
+
+What people call a checkpoint. Its name is only the key of thresholds and snapshots.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from pytest_ocrbench.records import ModelInfo
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_ANSWER_FILES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
+
+
+def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | None = None) -> str:
+    """Go by the weights' folder, the revision and the SPEC. Links are followed from `here`."""
+    kind, _, target = model.spec.partition(":")
+    kind = kind.lower()
+    revision = options.get("revision", "")
+    revision = revision[:8] if _COMMIT.fullmatch(revision) else revision
+    if kind in ("python", "live", "openai") and any(map(str.isalpha, revision)):
+        return revision  # There it is the user's own word for the weights.
+    base = model.name if kind == "live" else target or model.spec
+    if place := options.get("weights") or (kind in ("hf", "replay") and target):
+        path = PureWindowsPath((here / place).resolve() if here else place)
+        base = path.stem if kind == "replay" and path.suffix.lower() in _ANSWER_FILES else path.name
+        if _COMMIT.fullmatch(base) and path.parent.name == "snapshots":  # In the hub's cache.
+            base, revision = path.parent.parent.name.rpartition("--")[2], base[:8]
+    if not base.strip("."):
+        base = model.name
+    return f"{base}@{revision}" if revision else base
+
+
+def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:
+    """Add to equal labels the first kind of mark in which they all differ, or else a number."""
+    found = list(labels)
+    for label, times in Counter(labels).items():
+        if times > 1:
+            places = [place for place, one in enumerate(labels) if one == label]
+            telling = (kind for kind in marks if len({kind[p] for p in places}) == times)
+            chosen = next(telling, None)
+            for number, place in enumerate(places, 1):
+                found[place] = f"{label} ({chosen[place] if chosen else number})"
+    return found if len(set(found)) == len(found) else told_apart(found)
+
+
+def both_labels(new: ModelInfo, old: ModelInfo | None) -> tuple[str, str | None]:
+    """Name a run's model and its baseline's, so that other weights never read as the same."""
+    if old is None:
+        return new.called, None
+    if new.fingerprint == old.fingerprint:
+        return new.called, old.called + " (the same weights)" * (new.called == old.called)
+    ours, theirs = told_apart([new.called, old.called], [m.fingerprint[:6] for m in (new, old)])
+    return ours, theirs
+
+
+# `transformers serve` adds @main to a repository, before any file, and Ollama adds :latest.
+_IMPLIED = re.compile(r"@main(?=:|$)|:latest$")
+# A date has its year: ckpt-1010 is not ckpt as of October 10.
+_DATE = re.compile(r"[-@]20\d\d(-?)(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])$")
+
+
+@dataclass(frozen=True)
+class Names:
+    asked: str
+    aliases: Sequence[str] = ()
+    """Other names of the same weights, on the user's word."""
+
+    def include(self, served: str | None) -> bool:
+        """A reply that names no model names no other one."""
+        return not served or any(_is_same(name, served) for name in (self.asked, *self.aliases))
+
+
+def snapshots_among(served: Iterable[str | None]) -> list[str]:
+    """Return one name for each date. Each passes for the undated name, but not for the others."""
+    dated = filter(None, (_DATE.search(_IMPLIED.sub("", name)) for name in set(served) if name))
+    by_date = {re.sub(r"\D", "", date[0]): date.string for date in dated}
+    return sorted(by_date.values())
+
+
+def _is_same(asked: str, served: str) -> bool:
+    asked, served = (_IMPLIED.sub("", name).casefold() for name in (asked, served))
+    if served == asked:
+        return True
+    undated = _DATE.sub("", served)
+    return undated != served and undated == asked.removesuffix("-latest")

@@ -1,0 +1,132 @@
+"""A run as flat dicts, for experiment trackers and data frames.
+
+Writes rows as CSV that a spreadsheet opens as they are, or as Parquet.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.files import encodable, replacing
+from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Run
+from pytest_ocrbench.report.findings import losses
+from pytest_ocrbench.scoring.base import Scorer
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
+
+Rows = Sequence[Mapping[str, Any]]
+
+LONGEST_CELL = 32_767
+"""In UTF-16 units. Excel spills the rest of a longer cell into the next row."""
+_CUT = "… [cut]"
+_FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff\u200b]*[-=+@－＝＋＠]")
+
+
+def write_rows(rows: Rows, columns: Sequence[str], path: Path) -> int:
+    """Choose the format by the file's ending. Return how many cells had to be cut."""
+    if path.suffix.lower() == ".parquet":
+        _write_parquet(rows, columns, path)
+        return 0
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"{path}: unknown kind of file. End its name with .csv or .parquet.")
+    return write_csv(rows, columns, path)
+
+
+def write_csv(rows: Rows, columns: Sequence[str], path: Path) -> int:
+    cut = 0
+    with replacing(path) as stream:
+        # Without the byte order mark, Excel reads UTF-8 as the system's code page.
+        text = io.TextIOWrapper(stream, "utf-8-sig", newline="", write_through=True)
+        writer = csv.writer(text)
+        writer.writerow(map(_cell, columns))
+        for row in rows:
+            cells = [_cell(row.get(column)) for column in columns]
+            cut += sum(isinstance(cell, str) and cell.endswith(_CUT) for cell in cells)
+            writer.writerow(cells)
+        text.detach()
+    return cut
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = encodable(value).replace("\0", "\\x00")
+    if _FORMULA.match(text):
+        text = f"'{text}"
+    if 2 * len(text) > LONGEST_CELL and len(units := text.encode("utf-16-le")) > 2 * LONGEST_CELL:
+        text = units[: 2 * (LONGEST_CELL - len(_CUT))].decode("utf-16-le", "ignore") + _CUT
+    return text
+
+
+def _write_parquet(rows: Rows, columns: Sequence[str], path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    arrays = {}
+    for column in columns:
+        values = [row.get(column) for row in rows]
+        texts = [encodable(value) if isinstance(value, str) else value for value in values]
+        arrays[encodable(column)] = pyarrow.array(texts)
+    with replacing(path) as stream:
+        pyarrow.parquet.write_table(pyarrow.table(arrays), stream)
+
+
+_COLUMNS = ("benchmark", "id", "outcome", "flags", "answer", "error")
+
+
+def figures(run: Run) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for name, benchmark in run.benchmarks.items():
+        groups = {name: benchmark.overall}
+        for key, values in benchmark.slices.items():
+            groups |= {f"{name}/{key}={value}": group for value, group in values.items()}
+        for prefix, group in groups.items():
+            found |= {f"{prefix}/{metric}": one.value for metric, one in group.figures.items()}
+        for loss in losses(benchmark):
+            found[f"{name}/{DEGRADATION}={loss.degradation.kind}/{PAIRED_LOSS.name}"] = loss.worse
+    return found
+
+
+def rows(run: Run, reserved: Collection[str] = ()) -> list[dict[str, Any]]:
+    """A slice or score that is called like another column gets "slice_" or "score_" before it."""
+    benchmarks, fixed = run.benchmarks.values(), {*_COLUMNS, *reserved}
+    scores = {name for one in benchmarks for result in one.results for name in result.scores}
+    return [row for one in benchmarks for row in _rows(one, fixed, fixed | scores)]
+
+
+def exported(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return the rows with all that a reader without the run needs, and their columns in order."""
+    pairs = [(r, b.baseline.get(r.sample.id)) for b in run.benchmarks.values() for r in b.results]
+    earlier = {f"baseline_{name}": None for _, old in pairs if old for name in old.scores}
+    found = rows(run, ["label", "gold", *earlier])
+    for row, (result, old) in zip(found, pairs, strict=True):
+        row |= {"label": run.model.called, "gold": _as_text(result.sample.gold)}
+        row |= {f"baseline_{name}": value for name, value in old.scores.items()} if old else {}
+    first, last = ["label", "benchmark", "id", "outcome", "flags"], ["error", "gold", "answer"]
+    between = {column: None for row in found for column in row if column not in first + last}
+    return found, [*first, *between, *last]
+
+
+def _as_text(gold: Any) -> str | None:
+    return None if gold is None else Scorer.draft(gold)
+
+
+def _rows(benchmark: BenchmarkRun, fixed: set[str], taken: set[str]) -> list[dict[str, Any]]:
+    return [
+        {
+            "benchmark": benchmark.name,
+            "id": result.sample.id,
+            **{f"slice_{k}" if k in taken else k: v for k, v in result.sample.slices.items()},
+            **{f"score_{k}" if k in fixed else k: v for k, v in result.scores.items()},
+            "outcome": result.outcome,
+            "flags": ",".join(result.flags),
+            "answer": result.prediction.text,
+            "error": result.prediction.error,
+        }
+        for result in benchmark.results
+    ]

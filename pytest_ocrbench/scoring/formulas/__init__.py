@@ -1,1 +1,0 @@
-"""Formulas as they are typeset, whatever the LaTeX that wrote them."""

@@ -1,1 +1,0 @@
-"""Users' own ground truth, and the benchmarks that third parties declare."""

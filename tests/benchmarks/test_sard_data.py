@@ -1,0 +1,285 @@
+import csv
+import io
+import random
+import shutil
+import tracemalloc
+from collections import Counter
+
+import hub_standin
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from text_layouts import SARD_COLUMNS, files_in, load, png, sard_row, write_csv, write_parquet
+
+from pytest_ocrbench.benchmarks.sard import benchmark as sard
+from pytest_ocrbench.benchmarks.sard.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.benchmarks.sard.image_csv import Reader, read_header
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.images import read_image_bytes
+
+FONTS = ("Amiri", "Sakkal Majalla")
+
+
+def image_of(number, length=300):
+    return random.Random(number).randbytes(length)
+
+
+def number_of(sample):
+    return int(sample.gold.split()[-1])
+
+
+def drawn(benchmark):
+    return [(s.id, s.gold, s.slices, read_image_bytes(s.image)) for s in benchmark.samples]
+
+
+def fonts(benchmark):
+    return Counter(sample.slices["font"] for sample in benchmark.samples)
+
+
+def write_fonts(folder, rows, length=300):
+    for font in FONTS:
+        for batch in (0, 1):
+            numbers = range(batch * rows // 2, (batch + 1) * rows // 2)
+            path = folder / font.replace(" ", "_") / f"batch_{batch}.csv"
+            write_csv(path, [sard_row(font, n, image=image_of(n, length)) for n in numbers])
+    return folder
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Make files of kilobytes count as too large to read whole."""
+    monkeypatch.setattr(sard, "WHOLE", 0)
+    monkeypatch.setattr(sard, "BLOCK", 2048)
+    monkeypatch.setattr(sard, "FEWEST_BLOCKS", 8)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with hub_standin.serving(monkeypatch, tmp_path) as hub:
+        yield hub
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_default_is_a_seeded_draw_of_200_a_font(tmp_path, request, sampled):
+    if sampled:
+        request.getfixturevalue("large")
+    write_fonts(tmp_path, 2000)
+    benchmark = load(BENCHMARK, tmp_path)
+    assert fonts(benchmark) == dict.fromkeys(FONTS, 200)
+    assert 850 < sum(map(number_of, benchmark.samples)) / 400 < 1150
+    assert all(read_image_bytes(s.image) == image_of(number_of(s)) for s in benchmark.samples)
+    assert benchmark.notes == []
+    assert load(BENCHMARK, tmp_path).samples == benchmark.samples
+    other = load(BENCHMARK, tmp_path, seed=1)
+    assert len({s.id for s in other.samples} & {s.id for s in benchmark.samples}) < 100
+    assert (benchmark.settings["seed"], other.settings["seed"]) == ("0", "1")
+
+
+def test_a_rows_chance_depends_on_no_rows_length(tmp_path, large):
+    """A random byte would land in long rows nine times in ten, and favour the rows after them."""
+    rows = [sard_row("Amiri", n, image=image_of(n, 300 if n % 4 else 9000)) for n in range(400)]
+    write_csv(tmp_path / "Amiri.csv", rows)
+    draws = (load(BENCHMARK, tmp_path, seed, pages="40") for seed in range(50))
+    places = Counter(number_of(sample) % 4 for draw in draws for sample in draw.samples)
+    assert [places[place] / 2000 for place in range(4)] == pytest.approx([0.25] * 4, abs=0.03)
+
+
+@given(
+    golds=st.lists(st.text('ب,"\n\r a', max_size=6), min_size=1, max_size=6),
+    block=st.integers(1, 300),
+    order=st.permutations(range(4)),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_each_row_starts_in_exactly_one_block(golds, block, order, quoting):
+    text = io.StringIO(newline="")
+    rows = [SARD_COLUMNS, *(sard_row("Amiri", n, gold) for n, gold in enumerate(golds))]
+    csv.writer(text, quoting=quoting).writerows([row[i] for i in order] for row in rows)
+    stream = io.BytesIO(data := text.getvalue().encode())
+    header = read_header(stream, "file", lambda names: "chunk" in names)
+    reader = Reader(stream, header, {"text": "chunk", "image": "image_base64"})
+    whole = list(reader.whole("file"))
+    assert [record.values["text"] for record in whole] == golds
+    found = [r for at in range(0, len(data), block) for r in reader.starting_in(at, at + block)]
+    assert [record for record in found if not isinstance(record, int)] == whole
+
+
+def test_the_hub_gives_a_local_copys_draw_for_a_few_of_its_bytes(hub, tmp_path, large):
+    copy = write_fonts(tmp_path / "copy", 1000, length=2000)
+    hub.publish(REPO, files_in(copy))
+    expected = drawn(load(BENCHMARK, copy, pages="10"))
+    for hub.down in (False, True):
+        assert drawn(load(BENCHMARK, pages="10")) == expected
+    assert hub.bytes_served() < 0.05 * sum(p.stat().st_size for p in files_in(copy).values())
+
+
+def test_a_broken_draw_keeps_what_it_fetched(hub, tmp_path, large, monkeypatch):
+    monkeypatch.setattr("pytest_ocrbench.datasets.hub._PAUSES", ())
+    copy = write_fonts(tmp_path / "copy", 400, length=2000)
+    hub.publish(REPO, files_in(copy))
+    hub.budget = 250_000
+    with pytest.raises(InputError, match="can't reach"):
+        load(BENCHMARK, pages="30")
+    hub.budget = None
+    hub.served.clear()
+    assert drawn(load(BENCHMARK, pages="30")) == drawn(load(BENCHMARK, copy, pages="30"))
+    assert 0 < hub.bytes_served() < 250_000
+
+
+def test_images_deleted_from_the_cache_are_fetched_again(hub, tmp_path, large):
+    hub.publish(REPO, files_in(write_fonts(tmp_path / "copy", 20)))
+    before = drawn(load(BENCHMARK, pages="5"))
+    (images,) = tmp_path.glob("hf_assets_cache/**/images")
+    shutil.rmtree(images)
+    assert drawn(load(BENCHMARK, pages="5")) == before
+
+
+def test_small_splits_on_the_hub_are_downloaded(hub, tmp_path):
+    copy = write_fonts(tmp_path / "copy", 20)
+    hub.publish("lab/sard", files_in(copy))
+    for hub.down in (False, True):
+        assert drawn(load(BENCHMARK, repo="lab/sard", pages="5")) == drawn(
+            load(BENCHMARK, copy, pages="5")
+        )
+
+
+def test_the_image_column_layout_fetches_few_row_groups(hub, tmp_path, large, monkeypatch):
+    monkeypatch.setattr(sard, "ROW_GROUPS", 3)
+    for shard in range(6):
+        rows = [
+            {"image": {"bytes": image_of(n, 20_000), "path": None}, "label": f"صفحة {n}"}
+            for n in range(shard * 40, shard * 40 + 40)
+        ]
+        name = f"Traditional_Arabic-{shard:05}-of-00006.parquet"
+        write_parquet(tmp_path / "copy" / "data" / name, rows, group=5)
+    hub.publish(REPO, files_in(tmp_path / "copy"))
+    for hub.down in (False, True):
+        benchmark = load(BENCHMARK, pages="10")
+        benchmark.fetch(benchmark.samples)
+        assert drawn(benchmark) == drawn(load(BENCHMARK, tmp_path / "copy", pages="10"))
+    assert fonts(benchmark) == {"Traditional Arabic": 10}
+    assert hub.bytes_served() < 240 * 20_000 / 5
+    assert fonts(load(BENCHMARK, tmp_path / "copy", pages="500")) == {"Traditional Arabic": 240}
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_fonts_in_one_file(tmp_path, request, kind, sampled):
+    if sampled:
+        request.getfixturevalue("large")
+    rows = [sard_row(font, n) for font in (*FONTS, "Arial") for n in range(60)]
+    if kind == "csv":
+        write_csv(tmp_path / "all.csv", rows)
+    else:
+        write_parquet(
+            tmp_path / "all.parquet", [dict(zip(SARD_COLUMNS, r, strict=True)) for r in rows]
+        )
+    benchmark = load(BENCHMARK, tmp_path, pages="30")
+    assert fonts(benchmark) == dict.fromkeys((*FONTS, "Arial"), 30)
+    assert read_image_bytes(benchmark.samples[0].image) == png()
+    assert any("a rare font may be missed" in note for note in benchmark.notes) == sampled
+
+
+@pytest.mark.parametrize(
+    ("name", "font"),
+    [
+        ("Sakkal_Majalla/0.parquet", "Sakkal Majalla"),
+        ("Amiri/part-00000-of-00002.parquet", "Amiri"),
+        ("Amiri/batch_1/pages.parquet", "Amiri"),
+        ("data/Amiri_12.parquet", "Amiri"),
+        ("all/dataset_x_font_Amiri_batch_0.parquet", "Amiri"),
+        ("0000.parquet", "Lateef"),
+    ],
+)
+def test_without_a_font_column_the_path_names_the_font(tmp_path, name, font):
+    write_parquet(tmp_path / "Lateef" / name, [{"image": png(), "label": "نص"}])
+    assert fonts(load(BENCHMARK, tmp_path / "Lateef")) == {font: 1}
+
+
+def test_a_folder_around_all_shards_does_not_merge_their_fonts(tmp_path):
+    for font in ("Amiri", "Arial"):
+        path = tmp_path / "SARD" / "data" / f"{font}-00000-of-00001.parquet"
+        write_parquet(path, [{"image": png(), "label": "نص"}])
+    assert fonts(load(BENCHMARK, tmp_path)) == {"Amiri": 1, "Arial": 1}
+
+
+def test_a_file_saved_another_way_gives_the_same_pages(tmp_path):
+    rows = [sard_row("Amiri", n, image=image_of(n)) for n in range(5)]
+    clean = write_csv(tmp_path / "clean.csv", rows)
+    header = ["Image Name", "CHUNK", " font_name", "image_base64"]
+    messy = write_csv(tmp_path / "messy.csv", [[], *rows, header, [""] * 4], header, delimiter=";")
+    messy.write_bytes("\ufeffSARD, a sample\n\n".encode() + messy.read_bytes())
+    assert drawn(load(BENCHMARK, messy)) == drawn(load(BENCHMARK, clean))
+
+
+def test_a_header_of_named_columns_only_is_found_under_a_title(tmp_path):
+    path = write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0)], ["a", "Gold", "c", "Scan"])
+    path.write_bytes(b"SARD, a sample\n" + path.read_bytes())
+    assert len(load(BENCHMARK, path, text_column="Gold", image_column="scan").samples) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (
+            lambda data: data.replace(b"chunk", b"gt"),
+            r'among "image_name", "gt", .*sard.text_column=NAME',
+        ),
+        (lambda data: data[:-140], "row 2 under the header: "),
+        (lambda data: data.replace(b"iVBOR", b"a.png"), "row 1 under the header: the image is not"),
+        (lambda data: data.decode().encode("cp1256"), "not UTF-8"),
+        (lambda data: data.decode().encode("utf-16"), "Save it as UTF-8"),
+        (lambda data: data.splitlines()[0], "no row with an image and a text"),
+        (lambda data: b"", "no header"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(tmp_path, change, words):
+    path = write_csv(tmp_path / "a.csv", [sard_row("Amiri", n) for n in range(2)])
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(InputError, match=rf"a\.csv.*{words}"):
+        load(BENCHMARK, path)
+
+
+def test_what_the_draw_leaves_out_is_named(tmp_path, large):
+    blank, damaged = sard_row("Amiri", 1, " "), sard_row("Amiri", 2)[:2]
+    write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0), blank, damaged, sard_row("Amiri", 3)])
+    benchmark = load(BENCHMARK, tmp_path)
+    assert list(map(number_of, benchmark.samples)) == [0, 3]
+    short, no_words, no_row = benchmark.notes
+    assert "Amiri has 2" in short
+    assert blank[0] in no_words
+    assert "a.csv at byte" in no_row
+
+
+def test_a_list_beside_the_fonts_folders_is_no_font(tmp_path):
+    write_csv(write_fonts(tmp_path, 4) / "articles.csv", [["1", "A title"]], ["number", "title"])
+    benchmark = load(BENCHMARK, tmp_path, pages="4")
+    assert fonts(benchmark) == dict.fromkeys(FONTS, 4)
+    assert benchmark.notes == ["Left out, since there is no image column: articles.csv."]
+
+
+def test_a_font_whose_files_cannot_be_read_is_not_lost_in_silence(tmp_path):
+    path = write_csv(tmp_path / "Amiri" / "0.csv", [sard_row("Amiri", 0)])
+    path.with_name("1.csv.part").touch()
+    assert load(BENCHMARK, tmp_path).gaps == []
+    write_csv(tmp_path / "Arial" / "0.csv.gz", [])
+    assert load(BENCHMARK, tmp_path).gaps[0].endswith("unfinished files: Arial/0.csv.gz")
+
+
+def test_normalize_is_signed(tmp_path):
+    write_csv(tmp_path / "a.csv", [sard_row("Amiri", 0, "...")])
+    assert load(BENCHMARK, tmp_path).settings["normalize"] == "none"
+    benchmark = load(BENCHMARK, tmp_path, normalize="Whitespace, arabic_marks")
+    assert benchmark.settings["normalize"] == "arabic-marks,whitespace"
+    with pytest.raises(InputError, match="leaves no word"):
+        load(BENCHMARK, tmp_path, normalize="punctuation")
+
+
+def test_memory_holds_no_images(tmp_path):
+    write_csv(tmp_path / "a.csv", [sard_row("Amiri", n, image=bytes(200_000)) for n in range(100)])
+    tracemalloc.start()
+    try:
+        assert len(load(BENCHMARK, tmp_path).samples) == 100
+        assert tracemalloc.get_traced_memory()[1] < (tmp_path / "a.csv").stat().st_size / 4
+    finally:
+        tracemalloc.stop()

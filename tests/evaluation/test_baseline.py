@@ -1,0 +1,201 @@
+"""A baseline stays of use while pages are added, mended and removed."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from fakes import BAD, GOLD
+from runs import judged, languages, outcomes, run_of
+
+from pytest_ocrbench.benchmarks.churro import scorer as churro
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.evaluation.baseline import Baseline
+from pytest_ocrbench.evaluation.scoring import Scoring
+from pytest_ocrbench.gates.verdict import rejudge
+from pytest_ocrbench.records import ImageRef, Prediction, Sample
+from pytest_ocrbench.scoring.text import Text
+from pytest_ocrbench.stored.thresholds import Thresholds
+
+REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }\n'
+TEXTS = [
+    "Crate 7 holds twelve glass jars and four funnels.",
+    "Whoever finds my umbrella may keep it until Monday!",
+    "TOTAL 9.50 CASH 10.00 CHANGE 0.50 THANK YOU",
+    "Die Sitzung wurde um halb neun Uhr geschlossen.",
+]
+
+
+def page(name, gold, answer=None, language="a", **fields):
+    sample = Sample(name, fields.pop("image", None), gold, {"language": language}, **fields)
+    return Scoring().score(sample, Prediction(gold if answer is None else answer))[0]
+
+
+def pages(golds=TEXTS, answers=None):
+    return [page(str(n), *pair) for n, pair in enumerate(zip(golds, answers or golds, strict=True))]
+
+
+def against(old, new, text=REGRESSION, metrics=Text.METRICS, **fields):
+    run, baseline = run_of(new, metrics, **fields), run_of(old, metrics)
+    samples = [one.sample for one in new]
+    paired = Baseline(baseline, Path("old.json"), Path()).pair(
+        run.benchmarks["pages"], samples, "m"
+    )
+    run = replace(run, benchmarks={"pages": paired}, baseline=baseline.model)
+    return rejudge(run, Thresholds(text=text), ())
+
+
+def change(run, metric="cer"):
+    found = run.benchmarks["pages"].overall.changes[metric]
+    return found.old, found.new
+
+
+def test_a_mended_typo_is_mended_for_the_baseline_too():
+    mistyped = [TEXTS[0].replace("twelve", "tvvelve"), *TEXTS[1:]]
+    run = against(pages(mistyped, TEXTS), pages())
+    assert (run.verdict, change(run)) == ("pass", (0, 0))
+    assert run.notes == [
+        "pages: 1 sample changed since the baseline, whose answers were scored again: 0."
+    ]
+
+
+def test_mended_gold_does_not_hide_a_worse_model():
+    """With the baseline's stored scores, this run would seem as good."""
+    flawed, worse = ([text.replace(" ", sign) for text in TEXTS * 3] for sign in "_-")
+    assert against(pages(flawed, TEXTS * 3), pages(TEXTS * 3, worse)).verdict == "fail"
+
+
+def test_swapped_labels_may_be_put_right():
+    run = against(pages([TEXTS[1], TEXTS[0], *TEXTS[2:]], TEXTS), pages())
+    assert (run.verdict, run.benchmarks["pages"].pairing.corrected) == ("pass", ["0", "1"])
+
+
+@pytest.mark.parametrize("texts", [TEXTS, [f"{GOLD} {n}{n}{n}{n}{n}" for n in range(4)]])
+def test_rows_that_moved_under_their_ids_are_not_compared(texts):
+    moved = [texts[0], *texts[2:], texts[1]]
+    run = against(pages(texts), pages(moved, [texts[0], *(text[:-3] for text in moved[1:])]))
+    assert (run.verdict, run.benchmarks["pages"].pairing.replaced) == (
+        "incomplete",
+        ["1", "2", "3"],
+    )
+    assert "other pages or questions" in run.reasons[-1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ({"image": ImageRef("/a/x.png")}, {"image": ImageRef("C:\\b\\x.jpg")}, "pass"),
+        ({"image": ImageRef("/a/x.png")}, {"image": ImageRef("/a/y.png")}, "incomplete"),
+        ({"query": "fox"}, {"query": "dog"}, "incomplete"),
+    ],
+)
+def test_new_gold_with_another_image_or_question_is_another_sample(old, new, verdict):
+    before, now = page("x", GOLD, **old), page("x", GOLD + ".", GOLD, **new)
+    assert against([*pages(), before], [*pages(), now]).verdict == verdict
+
+
+def test_the_baseline_is_scored_with_todays_settings():
+    old = pages(answers=[text.swapcase() for text in TEXTS])
+    new = [
+        page(r.sample.id, r.sample.gold, r.sample.gold[:30], context={"normalize": "case"})
+        for r in old
+    ]
+    run = against(old, new, settings={"normalize": "case"})
+    assert (run.verdict, change(run)[0]) == ("incomplete", 0)
+    assert "normalize (unset, now case)" in run.benchmarks["pages"].notes[0]
+
+
+def test_an_old_answer_is_cut_out_as_its_own_prompt_asked():
+    old = page(
+        "x",
+        GOLD,
+        f"<answer>{GOLD}</answer> Done.",
+        protocol="churro-paper",
+        context={"tag": "answer"},
+    )
+    new = page("x", GOLD, protocol="churro-paper")
+    run = against([old], [new], "", metrics=churro.Churro.METRICS, settings={"libraries": "newer"})
+    assert change(run, "similarity") == (1, 1)
+
+
+def test_a_few_added_pages_are_named_and_can_pass():
+    run = against(pages(TEXTS * 3), [*pages(TEXTS * 3), page("new", GOLD, BAD)])
+    assert (run.verdict, change(run)) == ("pass", (0, 0))
+    assert run.notes == ["pages: 1 sample added since the baseline, and not compared: new."]
+
+
+def test_an_added_page_that_is_empty_needs_a_limit_to_judge_it():
+    run = against(pages(TEXTS * 3), [*pages(TEXTS * 3), page("new", GOLD, "")])
+    assert (run.verdict, "cer is bad on new," in run.reasons[0]) == ("incomplete", True)
+
+
+def test_a_baseline_of_a_small_part_of_the_set_does_not_vouch_for_the_rest():
+    added = [page(f"new/{n}", GOLD, BAD) for n in range(5)]
+    (reason,) = against(pages(), [*pages(), *added]).reasons
+    assert "no answer to over a tenth of the samples: new/0, " in reason
+    limit = "[pages.aggregate]\ncer.max = 0.3"
+    assert against(pages(), [*pages(), *added], REGRESSION + limit).verdict == "incomplete"
+
+
+def test_removed_pages_cannot_pass_and_do_not_hide_a_failure():
+    run = against(pages(), pages()[:-1])
+    assert run.verdict == "incomplete"
+    assert run.reasons[0].startswith("pages: samples were removed since the baseline: 3. Restore")
+    assert against(pages([GOLD] * 9), pages([GOLD] * 8, [BAD] * 8)).verdict == "fail"
+
+
+@pytest.mark.parametrize("slices", [{"language": "a"}, {}])
+@pytest.mark.parametrize("table", ["", "b", '"*"'])
+def test_a_lost_slice_value_cannot_pass(slices, table):
+    old = [*pages(), page("x", GOLD, language="b")]
+    new = [replace(one, sample=replace(one.sample, slices=slices)) for one in old]
+    run = against(old, new, REGRESSION + f"[pages.by.language.{table}]\ncer.max = 0" * bool(table))
+    assert (run.verdict, set(outcomes(run).values())) == ("incomplete", {"passed"})
+    assert "language b. Restore the" in run.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"settings": {"split": "dev"}}, r"differ in split \(dev, now unset\)"),
+        ({"settings": {"seed": "1"}}, r"differ in seed \(1, now unset\)"),
+        ({"planned": {"z": {}}}, "share no sample: its ids are like z, and today's like a/0"),
+        ({"planned": {"a/0": {}}, "total": 9}, "baseline is a draw of 1 of 9"),
+        ({"results": []}, "baseline is incomplete: 0 of 3"),
+    ],
+)
+def test_unlike_runs_are_refused(fields, message):
+    results = languages(a=[0, 0, 0])
+    old = run_of(results).benchmarks["pages"]
+    old = replace(old, **{"total": len(fields.get("planned", results)), **fields})
+    with pytest.raises(InputError, match=message):
+        judged(run_of(results), "", replace(run_of(results), benchmarks={"pages": old}))
+
+
+def test_another_prompt_is_compared_and_shown():
+    old = run_of(languages(a=[0, 0]), settings={"data": "d", "prompt": "x"})
+    run = judged(run_of(languages(a=[0, 0])), REGRESSION, old)
+    assert run.verdict == "pass"
+    assert "prompt (x, now unset)" in run.benchmarks["pages"].notes[0]
+
+
+def test_pytest_compare_and_merge_agree_on_changed_data(bench, site, ocrbench):
+    site.pages(6).thresholds(REGRESSION).edit("s01", text=GOLD + "!").edit("s02", text=GOLD + "?")
+    bench(site.REPLAY, site.DATA, to="old.json")
+    site.pages(7).edit("s00", id="s07")
+    with (site.path / "answers.jsonl").open("a") as answers:
+        answers.write(json.dumps({"id": "s07", "prediction": GOLD}))
+    command = site.REPLAY, site.DATA, "--ocr-baseline=old.json"
+    whole = bench(*command).run
+    assert whole["benchmarks"]["pages"]["pairing"] == {
+        "added": ["s06", "s07"],
+        "corrected": ["s01", "s02"],
+        "removed": ["s00"],
+    }
+    for index in (1, 2):
+        bench(*command, f"--ocr-shard={index}/2", to=f"{index}.json")
+    for words in (["compare", "old.json", "run.json"], ["merge", "1.json", "2.json"]):
+        assert ocrbench(*words, "-o", "again.json")[0] == 1
+        again = json.loads((site.path / "again.json").read_text())
+        for key in ("verdict", "reasons", "benchmarks", "gates"):
+            assert again[key] == whole[key]

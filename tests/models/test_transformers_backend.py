@@ -1,0 +1,240 @@
+"""Loading, placing and batching, with tiny checkpoints."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from backend_support import answers, noise, spec
+from hypothesis import given
+from hypothesis import strategies as st
+from support import need_module
+
+from pytest_ocrbench.errors import ModelError
+from pytest_ocrbench.models.base import Request
+from pytest_ocrbench.models.geometry import qwen_size
+from pytest_ocrbench.models.hf import Transformers
+
+GIGABYTE = 1 << 30
+PAGES = [Request(noise(seed=seed), "Read it.", max_new_tokens=12) for seed in range(8)]
+
+
+@pytest.fixture(scope="module")
+def save_tiny():
+    need_module("transformers", "transformers")
+    from tiny_models import save_tiny
+
+    return save_tiny
+
+
+@pytest.fixture(scope="module")
+def qwen(save_tiny, tmp_path_factory):
+    return save_tiny(tmp_path_factory.mktemp("qwen"), seed=1)
+
+
+@pytest.fixture
+def torch(save_tiny):
+    import torch
+
+    threads = torch.get_num_threads()
+    yield torch
+    torch.set_num_threads(threads)
+
+
+def load(folder, **options):
+    return Transformers(spec("hf", folder, **{"device": "cpu", **options}))
+
+
+def texts(model, requests=PAGES):
+    return [answer.text for answer in answers(model, requests)]
+
+
+@pytest.mark.parametrize("bounds", [{}, {"min_pixels": 9000, "max_pixels": 50_000}])
+def test_the_resized_frame_is_what_qwens_processor_makes(qwen, bounds):
+    from PIL import Image
+    from transformers import AutoImageProcessor
+
+    model, processor = load(qwen, **bounds), AutoImageProcessor.from_pretrained(qwen, **bounds)
+
+    @given(st.tuples(st.integers(5, 700), st.integers(5, 700)))
+    def check(size):
+        _, rows, columns = processor(Image.new("RGB", size))["image_grid_thw"][0].tolist()
+        assert model.resized(size) == qwen_size(size, **bounds) == (columns * 14, rows * 14)
+
+    check()
+
+
+def test_the_default_frame_matches_up_to_the_largest_pages(qwen):
+    model = load(qwen)
+    assert model.resized((612, 792)) == (616, 784)
+    assert model.resized((5000, 7000)) == qwen_size((5000, 7000)) == (3024, 4228)
+
+
+def test_max_pixels_reaches_the_model(qwen):
+    page = [Request(noise(300, 300), "Read it.", max_new_tokens=20)]
+    small = [Request(page[0].image.resize((56, 56)), "Read it.", max_new_tokens=20)]
+    assert texts(load(qwen, max_pixels=3200), page) == texts(load(qwen), small)
+
+
+def test_longest_edge_is_a_side_for_a_processor_that_counts_areas(qwen):
+    assert load(qwen, longest_edge=560).resized((1120, 2240)) == (280, 560)
+
+
+@pytest.mark.parametrize("architecture", ["qwen2_5_vl", "llava"])
+def test_a_context_too_short_is_reported_as_length(save_tiny, tmp_path, architecture):
+    model = load(save_tiny(tmp_path, architecture, seed=1, context=60))
+    prompts = ["Read it.", "x" * 100, "Read it all."]
+    cut, full, shorter = answers(model, [Request(noise(), prompt) for prompt in prompts])
+    assert {answer.finish_reason for answer in (cut, full, shorter)} == {"length"}
+    assert 0 < shorter.tokens == cut.tokens - 4 < 60
+    assert (full.text, full.tokens) == ("", 0)
+
+
+def test_threads_do_not_mix_up_their_positions(qwen):
+    model = load(qwen)
+    pages = [[Request(noise(56 * n, 56), "Read it.", max_new_tokens=8)] for n in range(1, 9)]
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(lambda page: texts(model, page), pages))
+    assert together == [texts(model, page) for page in pages]
+
+
+def test_an_encoder_decoder_reads_without_a_prompt(save_tiny, tmp_path):
+    model = load(save_tiny(tmp_path, "trocr", context=10))
+    together = answers(model, PAGES)
+    assert [answer.text for answer in together] == [texts(model, [page])[0] for page in PAGES]
+    assert max(answer.tokens for answer in together) == 9
+
+
+def test_bfloat16_runs(qwen):
+    assert all(answer.tokens for answer in answers(load(qwen, dtype="bf16"), PAGES))
+
+
+def test_loaded_weights_outlast_a_save_over_them(save_tiny, qwen, tmp_path):
+    folder = shutil.copytree(qwen, tmp_path / "live")
+    model = load(folder)
+    before = texts(model)
+    with (folder / "model.safetensors").open("r+b") as file:
+        file.write((save_tiny(tmp_path / "next", seed=2) / "model.safetensors").read_bytes())
+    assert texts(model) == before != texts(load(folder))
+
+
+def drop_a_weight(folder):
+    from safetensors.torch import load_file, save_file
+
+    tensors = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    del tensors["lm_head.weight"]
+    save_file(tensors, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (drop_a_weight, "no weights for lm_head.weight"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "can't be loaded"),
+        (lambda folder: (folder / "processor_config.json").unlink(), "can't be loaded"),
+        (lambda folder: (folder / "tokenizer.json").unlink(), "can't be loaded"),
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template"),
+    ],
+)
+def test_a_broken_checkpoint_stops_the_run(qwen, tmp_path, damage, words):
+    damage(shutil.copytree(qwen, tmp_path / "broken"))
+    with pytest.raises(ModelError, match=words):
+        load(tmp_path / "broken")
+
+
+def test_two_cpu_replicas_share_the_threads_and_agree(qwen, torch):
+    torch.set_num_threads(2)
+    first = load(qwen, device="cpu,cpu")
+    assert torch.get_num_threads() == 1
+    [options] = first.replicas
+    second = load(qwen, **options)
+    assert not second.replicas
+    assert texts(second) == texts(first)
+
+
+@pytest.mark.parametrize(
+    ("asked", "free", "devices"),
+    [
+        ([], [80, 80], ["cuda:0", "cuda:1"]),
+        (["cuda"], [2, 24, 24], ["cuda:1", "cuda:2"]),
+        ([], [16, 16], ["auto"]),
+        (["cuda:1"], [80, 80], ["cuda:1"]),
+        (["cpu"], [80], ["cpu"]),
+        ([], [], ["cpu"]),
+    ],
+)
+def test_a_replica_goes_on_each_gpu_with_room(torch, monkeypatch, asked, free, devices):
+    from pytest_ocrbench.models.hf.loading import choose_devices
+
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(free))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(free))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (free[gpu] * GIGABYTE, 0))
+    assert choose_devices(asked, lambda: 16 * GIGABYTE) == devices
+
+
+def test_the_weights_are_sized_without_loading_them(qwen):
+    from pytest_ocrbench.models.hf.loading import _weight_bytes
+    from pytest_ocrbench.models.hf.settings import Settings
+
+    settings = Settings.read(spec("hf", qwen).options)
+    in_bfloat16 = (qwen / "model.safetensors").stat().st_size / 2
+    size = _weight_bytes({"pretrained_model_name_or_path": qwen}, settings)
+    assert size == pytest.approx(in_bfloat16, rel=0.02)
+
+
+def test_a_device_that_is_absent_is_named(qwen):
+    with pytest.raises(ModelError, match=r"device=cuda:99: .* sees only cpu"):
+        load(qwen, device="cuda:99")
+
+
+@pytest.fixture
+def llava(save_tiny, tmp_path):
+    return load(save_tiny(tmp_path, "llava"), batch_size=8)
+
+
+def limit_generate(torch, monkeypatch, rows, length=10_000):
+    """Make `generate` run out of memory above so many rows, and list the batches begun."""
+    from pytest_ocrbench.models.hf import reader as stock
+
+    batches, generate = [], stock.generate
+
+    def limited(model, inputs, *more):
+        batches.append(len(inputs["input_ids"]))
+        if batches[-1] > rows or inputs["input_ids"].shape[1] > length:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return generate(model, inputs, *more)
+
+    monkeypatch.setattr(stock, "generate", limited)
+    return batches
+
+
+def test_out_of_memory_halves_generates_batch_and_carries_on(llava, torch, monkeypatch):
+    expected = texts(llava)
+    batches = limit_generate(torch, monkeypatch, rows=3)
+    assert texts(llava) == expected
+    assert batches == [8, 4, 2, 2, 2, 2]
+    assert texts(llava) == expected
+    assert batches[6:] == [2, 2, 2, 2]
+
+
+def test_a_page_too_large_for_generate_is_that_samples_error(llava, torch, monkeypatch):
+    expected = texts(llava)
+    batches = limit_generate(torch, monkeypatch, rows=8, length=100)
+    large, *others = answers(llava, [Request(noise(), "Read it. " * 20), *PAGES])
+    assert "out of memory" in large.error
+    assert [answer.text for answer in others] == expected
+    assert batches == [8, 4, 2, 1, 8]
+
+
+def test_a_generate_that_ignores_our_criteria_stops_the_run(save_tiny, tmp_path, monkeypatch):
+    model = load(save_tiny(tmp_path, "llava"))
+    monkeypatch.setattr("transformers.LlavaForConditionalGeneration.generate", lambda *a, **k: None)
+    with pytest.raises(ModelError, match="ignores stopping criteria"):
+        texts(model)
+
+
+def test_a_page_that_the_processor_refuses_costs_no_other_its_answer(qwen):
+    model = load(qwen)
+    first, refused, *others = answers(model, [PAGES[0], Request(noise(900, 2), ""), *PAGES[1:]])
+    assert "aspect ratio" in refused.error
+    assert [answer.text for answer in (first, *others)] == texts(model)

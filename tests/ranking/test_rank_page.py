@@ -1,0 +1,224 @@
+import json
+import textwrap
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+from support import real_data
+from triage_runs import benchmark_of, listed, opened, run_of
+from triage_texts import ARABIC, HOSTILE, PROSE, book
+
+from pytest_ocrbench import evaluate
+from pytest_ocrbench.cli import main
+from pytest_ocrbench.ranking import page as answers
+from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Sample
+from pytest_ocrbench.stored.run_file import write_run
+
+THRESHOLDS = """
+[scans.sample]
+cer = { max = 0.2 }
+[scans.aggregate]
+cer = { max = 0.045 }
+[scans.by.shelf."*"]
+cer = { max = 0.09 }
+"""
+GOLDS = textwrap.wrap(book(21_000), 500)[:40]
+BOXES = [[20, 20, 300, 50], [20, 60, 300, 90]]
+
+
+def week(number, image):
+    """Every page loses three more letters a week, and one page is empty every other week."""
+    rows = []
+    for n, gold in enumerate(GOLDS):
+        sample = Sample(f"p{n}", image, gold, {"shelf": "ab"[n % 2]})
+        rows.append((sample, gold[: len(gold) - 3 * number]))
+    flaky = ARABIC[:40]
+    rows += [
+        (Sample("flaky", image, flaky, {"shelf": "a"}), "" if number % 2 else flaky),
+        (Sample("typo", image, PROSE.replace("brig", "prig"), {"shelf": "a"}), PROSE),
+        (
+            Sample("x" + HOSTILE, None, "gold " + HOSTILE, {"shelf": HOSTILE}),
+            f"gold {HOSTILE}{number}",
+        ),
+    ]
+    context = {"output": "box", "size": [400, 300]}
+    lines = Sample("lines", image, BOXES, protocol="grounded", context=context, task="detect_lines")
+    boxes = benchmark_of(
+        "boxes", [(lines, json.dumps(BOXES[: 1 + number % 2]))], [Metric("f1", True)]
+    )
+    run = run_of(benchmark_of("scans", rows), boxes, thresholds=THRESHOLDS)
+    label = HOSTILE if number == 2 else f"week-{number}"
+    model = ModelInfo("weekly", f"f{number}", label=label)
+    return replace(run, model=model, created=f"2026-01-{number + 1:02}T00:00:00+00:00")
+
+
+def write_weeks(folder):
+    Image.new("RGB", (400, 300), "wheat").save(folder / "page.png")
+    files = [str(folder / f"{number}.json") for number in range(10)]
+    for number in range(10):
+        write_run(week(number, ImageRef(str(folder / "page.png"))), folder / f"{number}.json")
+    assert main(["report", *files[::-1], "-o", str(folder / "weeks.html")]) == 0
+    return folder / "weeks.html"
+
+
+@pytest.fixture(scope="module")
+def weeks(tmp_path_factory):
+    return write_weeks(tmp_path_factory.mktemp("weeks"))
+
+
+def test_the_page_opens_with_the_winner_the_ranks_and_the_drift(visit, weeks):
+    page = visit(weeks)
+    assert "scans: week-0 is best." in page.inner_text(".contest")
+    rows = page.locator(".ranking:has-text('scans:') tbody tr")
+    assert rows.first.inner_text().split()[:2] == ["1", "week-0"]
+    assert rows.last.inner_text().split()[:4] == ["10", "week-9", "0.054", "fail"]
+    page.click("text=There is a slow drift")
+    assert "at week-0 to 0.054 at week-9, in 9 steps" in page.inner_text(".drifts li")
+    assert page.locator(".leads .better").all_inner_texts() == ["week-0", "week-0"]
+
+
+def test_each_metric_and_slice_is_drawn_in_the_order_of_time_with_its_limit(visit, weeks):
+    page = visit(weeks)
+    section = page.locator("[data-trends]:has-text('scans:')")
+    chart = section.locator(".overall .trend").first
+    heights = [float(dot.get_attribute("cy")) for dot in chart.locator("circle").all()]
+    limit = float(chart.locator(".limit").first.get_attribute("y1"))
+    assert heights == sorted(heights, reverse=True)
+    assert sum(height < limit for height in heights) == chart.locator(".failed").count() == 2
+    assert section.locator(".by-slice .limit").count() == 3 * 10
+    section.locator("select").select_option("wer")
+    assert section.locator(".by-slice .limit").count() == 0
+    section.locator(".by-slice a:has-text('shelf=b')").click()
+    assert len(listed(page, 20)) == 20
+
+
+def test_a_flipping_page_opens_with_all_runs_answers(visit, weeks):
+    page = visit(weeks)
+    flipping = page.locator(".flipping:has-text('flaky') tr")
+    assert flipping.first.inner_text().split() == ["flaky", "9", "flips"]
+    assert flipping.first.locator(".bar.over").count() == 5
+    flipping.first.locator("a").click()
+    opened(page, "flaky")
+    assert page.locator("#viewport image").count() == 1
+    assert page.locator(".runs label").count() == 10
+    assert page.locator("#texts .label").all_inner_texts() == [
+        "gold",
+        "week-1, week-3, week-5 and 2 more",
+    ]
+    assert page.locator("#texts .text").first.get_attribute("dir") == "rtl"
+    for number in (1, 3, 5, 7, 9):
+        page.uncheck(f".runs label:has-text('week-{number}') input")
+    assert page.locator("#texts .label").all_inner_texts() == ["same"]
+
+
+def test_where_the_models_agree_against_the_gold_is_listed_and_filtered(visit, weeks):
+    page = visit(weeks)
+    assert '10 models read "brig" where the gold has "prig"' in page.inner_text(".suspects")
+    page.select_option("[name=shows]", "suspect gold")
+    assert listed(page, 1) == ["typo"]
+    page.click("#list a")
+    opened(page, "typo")
+    assert "brig" in page.inner_text("#why .hint")
+    assert page.locator("#texts :is(del, ins)").all_text_contents() == ["p", "b"]
+    page.keyboard.press("Escape")
+    page.click("text=Clear")
+    page.fill("[name=search]", "HARBOUR master")
+    assert listed(page, 1) == ["typo"]
+
+
+def test_each_runs_boxes_can_be_drawn(visit, weeks):
+    page = visit(weeks, "#sample=lines")
+    assert page.locator("#viewport .matched").count() == 2
+    page.select_option("#box-tools select", label="week-8")
+    assert page.locator("#viewport .missed").count() == 1
+
+
+def test_hostile_labels_ids_and_answers_stay_text(visit, weeks):
+    page = visit(weeks)
+    assert "<img src=x onerror=window.pwned=1>" in page.inner_text(".ranking")
+    page.click(".leads a:has-text('pwned')")
+    listed(page, 1)
+    page.click("#list a")
+    page.click("text=Whole texts")
+    assert page.locator("#texts .text").count() == 11
+    assert page.locator("img").count() == 0
+
+
+def test_it_fits_a_narrow_screen(visit, weeks):
+    page = visit(weeks)
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 400
+
+
+def test_answers_past_the_careful_ones_are_there_with_whole_words_marked(
+    visit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(answers, "MOST_CAREFUL", 0)
+    page = visit(write_weeks(tmp_path), "#sample=typo")
+    assert page.locator("#texts :is(del, ins)").all_text_contents() == ["prig ", "brig "]
+    assert not page.is_visible("#form")
+
+
+def test_seven_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path):
+    data = real_data("dp-bench-markdown")
+    for engine in (data / "answers").iterdir():
+        run = evaluate(f"replay:{engine}", {"dp": data / "gold"}, cache=None)
+        run.save(tmp_path / f"{engine.name}.json")
+    assert main(["report", *map(str, tmp_path.glob("*.json")), "-o", str(tmp_path / "r.html")]) == 0
+    page = visit(tmp_path / "r.html")
+    ranks = [row.split()[:2] for row in page.locator(".ranking tbody tr").all_inner_texts()]
+    assert (ranks[0], ranks[-1]) == (["1", "opendataloader-hybrid"], ["7", "markitdown"])
+    page.select_option("[name=order]", "id")
+    first, second = listed(page, 100)[:2]
+    page.click("#list a")
+    opened(page, first)
+    page.keyboard.press("j")
+    opened(page, second)
+    page.click("text=Raw")
+    page.click("text=Whole texts")
+    shown = ", ".join(page.locator("#texts h3").all_inner_texts()).split(", ")
+    assert sorted(shown) == sorted(["gold", *(label for _, label in ranks)])
+
+
+def test_one_runs_report_shows_a_copy_as_the_model_saw_it(visit, tmp_path):
+    Image.new("L", (400, 300), 128).save(tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text(PROSE)
+
+    def read(image, prompt):
+        return PROSE[: 100 if image.width < 400 else None]
+
+    run = evaluate(read, {"scans": tmp_path}, options={"degrade": "noise,lowres"}, cache=None)
+    run.report(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    assert "lowres costs most" in page.inner_text(".findings")
+    page.locator(".losses a").first.click()
+    assert listed(page, 1) == ["a@lowres"]
+    page.click("#list a")
+    opened(page, "a@lowres")
+    assert page.inner_text("#picture-note") == "200 × 150"
+    assert "original" in page.locator("#texts .label").all_inner_texts()
+    spread = visit(tmp_path / "report.html", "#sample=a%40noise")
+    opened(page, "a@noise")
+    grain = spread.evaluate(
+        """async () => {
+          const image = new Image();
+          image.src = document.querySelector("#viewport image").getAttribute("href");
+          await image.decode();
+          const context = new OffscreenCanvas(400, 300).getContext("2d");
+          context.drawImage(image, 0, 0);
+          const reds = context.getImageData(0, 0, 400, 300).data.filter((_, n) => n % 4 === 0);
+          return Math.sqrt(reds.reduce((sum, red) => sum + (red - 128) ** 2, 0) / reds.length);
+        }"""
+    )
+    assert grain == pytest.approx(25, abs=1)
+
+
+def test_one_runs_report_links_to_swapped_pages(visit, tmp_path):
+    golds = [book(400, seed=n) for n in range(3)]
+    rows = [(Sample(f"p{n}", None, golds[n]), golds[m]) for n, m in enumerate([1, 0, 2])]
+    write_run(run_of(benchmark_of("scans", rows)), tmp_path / "run.json")
+    assert main(["report", str(tmp_path / "run.json"), "-o", str(tmp_path / "r.html")]) == 0
+    page = visit(tmp_path / "r.html")
+    assert "p0 and p1 may be swapped" in page.inner_text(".suspects")
+    page.click(".suspects a:has-text('p1')")
+    opened(page, "p1")

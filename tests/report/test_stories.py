@@ -1,0 +1,267 @@
+"""Each failure is explained by its own pages, and all three views tell the same."""
+
+import html
+import re
+from dataclasses import replace
+
+import pytest
+import triage_scenes as scenes
+from hypothesis import given
+from hypothesis import strategies as st
+from triage_runs import benchmark_of, listed, opened, run_of
+from triage_texts import PROSE, misread
+
+from pytest_ocrbench.records import ModelInfo
+from pytest_ocrbench.report import explain as telling
+from pytest_ocrbench.report.explain import Triage
+from pytest_ocrbench.report.html.charts import Axis
+from pytest_ocrbench.report.markdown import markdown
+from pytest_ocrbench.report.terminal import summary_lines
+
+
+def terminal(run, **options):
+    return "\n".join(text for text, _ in summary_lines(run, **options))
+
+
+def texts(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
+
+
+@pytest.mark.parametrize("gain", [0.25, 0.02], ids=["better on the whole", "worse on the whole"])
+def test_a_slice_that_regressed_leads_whatever_the_mean_did(show, gain):
+    run = scenes.hidden_slice(gain)
+    change = run.benchmarks["scans"].overall.changes["cer"]
+    assert (change.new < change.old) == (gain > 0.1)
+
+    page = show(run)
+    cause = "100% of the regression is text missing from 25 pages."
+    assert texts(page, ".findings li")[0] == cause
+    assert texts(page, ".first a") == scenes.CUT[:3]
+    assert page.locator(".first").bounding_box()["y"] < 400
+    assert listed(page, 60)[:25] == scenes.CUT
+    for view in (terminal(run), markdown(run)):
+        assert cause in view
+        assert re.search(f"ook first: {scenes.CUT[0]} .*{scenes.CUT[1]} .*{scenes.CUT[2]} ", view)
+        assert "misread" not in view
+
+
+def test_a_gate_on_loops_leads_to_the_looping_pages_alone(show):
+    run = scenes.only_loops()
+    page = show(run)
+    assert texts(page, ".findings li") == ["100% of the error is 3 looping pages."]
+    page.click(".story h2 a")
+    assert listed(page, 3) == ["Latin/00", "Latin/01", "Latin/02"]
+    assert "misread" not in terminal(run)
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "metric"),
+    [
+        (scenes.BY_LANGUAGE, "cer"),
+        ("[scans.by.language.German]\ncer = { max = 0.01 }", "cer"),
+        ("[scans.by.language.German]\nwer = { max = 0.01 }", "wer"),
+    ],
+)
+@pytest.mark.parametrize(
+    "link", [".story h2 a", ".slices tr:has(.failed) th a", "#about .gates tr:has(.failed) a"]
+)
+def test_a_gates_links_list_its_worst_pages_by_its_metric(show, thresholds, metric, link):
+    run = scenes.hidden_slice(thresholds=thresholds)
+    scores = {r.sample.id: r.scores[metric] for r in run.benchmarks["scans"].results}
+    page = show(run)
+    page.click("#about summary")
+    page.click(link)
+    names = listed(page, 25)
+    assert sorted(names) == sorted(scenes.CUT)
+    assert [scores[name] for name in names] == sorted(map(scores.get, names), reverse=True)
+    shown = texts(page, "#list .score")[0]
+    assert shown.startswith(metric)
+    assert shown.endswith(f"{scores[names[0]]:.3f}")
+
+
+def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
+    run = scenes.two_benchmarks()
+    page = show(run)
+    gates = ["zeta.regression.cer", "scans.regression.language.German.cer"]
+    assert texts(page, ".story h2 a") == gates
+    assert re.findall(r"FAILED (\S+):", terminal(run)) == gates
+    assert re.findall(r"### FAILED (\S+)", markdown(run)) == gates
+    assert texts(page, ".summary h2") == ["zeta failed", "scans failed"]
+    zeta, scans = (
+        sum(gate.outcome == "passed" for gate in run.gates_of(run.benchmarks[name]))
+        for name in ("zeta", "scans")
+    )
+    assert [text.partition("gates: ")[2] for text in texts(page, ".counts")] == [
+        f"2 failed, {zeta} passed",  # Its CER, and its share of collapsed pages: one story.
+        f"1 failed, {scans} passed",
+    ]
+    colour = "node => getComputedStyle(node).color"
+    assert page.locator(".summary .better").evaluate(colour) == page.locator("body").evaluate(
+        colour
+    )
+    assert [name[:5] for name in listed(page, 72)[:4]] == ["Latin", "Germa"] * 2
+
+
+def test_failures_on_the_same_pages_are_one_story():
+    limits = (
+        f"{scenes.BY_LANGUAGE}[scans.by.language.German]\nwer = {{ max = 0.01 }}\n"
+        "[scans.by.language.Japanese]\ncer = { max = 0.01 }"
+    )
+    stories = Triage(scenes.hidden_slice(thresholds=limits)).stories
+    assert [sorted(failure.id for failure in story.failures) for story in stories] == [
+        ["scans.by.language.Japanese.cer"],
+        ["scans.by.language.German.wer", "scans.regression.language.German.cer"],
+    ]
+
+
+def test_gates_that_did_not_pass_are_never_folded_away(show):
+    rows = [
+        (scenes.page(f"L{value:02}", n), PROSE[: -50 if value < 15 else -300 - value])
+        for value in range(40)
+        for n in range(2)
+    ]
+    limits = "".join(f"[scans.by.language.L{n:02}]\ncer = {{ max = 0.01 }}\n" for n in range(15))
+    page = show(run_of(benchmark_of("scans", rows), thresholds=limits))
+    assert page.locator(".slices .status.failed:visible").count() == 15
+    assert page.locator(".story h2 a:visible, #more-failures th a:visible").count() == 15
+    page.click("text=show all 40")
+    assert page.locator(".slices th a:visible").count() == 40
+
+
+def test_the_models_error_is_on_the_first_screen(show):
+    run = scenes.refused_connections()
+    page = show(run)
+    cause = page.locator(".findings li").first
+    assert cause.inner_text().endswith("Connection refused (12 pages)")
+    assert cause.bounding_box()["y"] < 300
+    assert page.locator(".story").count() == 1
+    for view in (terminal(run), markdown(run)):
+        assert "Connection refused (12 pages)" in view
+
+
+@pytest.mark.parametrize(
+    ("fingerprint", "words"),
+    [("0ddba11", ["weekly", "c0ffee", "0ddba1"]), ("c0ffee1", ["weekly (the same weights)"])],
+)
+def test_two_checkpoints_of_one_name_are_told_apart(show, fingerprint, words):
+    new, old = ModelInfo("weekly", "c0ffee1"), ModelInfo("weekly", fingerprint)
+    run = replace(scenes.hidden_slice(), model=new, baseline=old)
+    for view in (show(run).inner_text(".model"), terminal(run), markdown(run)):
+        assert all(word in view.splitlines()[0] for word in words)
+
+
+def test_a_figure_of_the_compared_samples_is_told_from_that_of_all(show):
+    run = scenes.some_baseline_errors()
+    overall = run.benchmarks["scans"].overall
+    assert overall.figures["cer"].value > overall.changes["cer"].new + 0.01
+    label = f"On all 30, cer is {overall.figures['cer'].value:.3f}."
+    page = show(run)
+    assert label in page.inner_text(".summary")
+    assert "on the 28 of 30 samples compared" in page.inner_text(".claim")
+    assert label in terminal(run)
+    assert label in markdown(run)
+
+
+@pytest.mark.parametrize(
+    "scene", [scenes.two_benchmarks, scenes.only_loops, scenes.refused_connections]
+)
+def test_every_count_is_the_length_of_the_list_that_it_links_to(show, scene):
+    page = show(scene())
+    promises = page.evaluate(
+        """() => [...document.querySelectorAll(":is(.findings, .counts, .causes, .slices) a, .all")]
+          .map((link) => {
+            const cell = link.closest(".causes tr")?.lastElementChild
+              ?? (link.hash.includes("slice=") && link.closest(".slices tr")?.cells[1]);
+            return [link.hash, (cell || link).textContent];
+          })"""
+    )
+    counted = [(to, re.findall(r"\d+(?![\d%])", words)) for to, words in promises]
+    counted = [(to, numbers[-1]) for to, numbers in counted if numbers]
+    assert len(counted) >= 4
+    for to, count in counted:
+        page.evaluate("hash => go(hash)", to)
+        assert page.inner_text("#count").startswith(f"{count} of"), to
+
+
+def test_each_option_counts_the_rows_that_it_would_leave(show):
+    page = show(scenes.two_benchmarks(), "#benchmark=zeta")
+    assert texts(page, "[name=outcome] option") == [
+        "all",
+        "passed (1)",
+        "worse (11)",
+        "xfailed (11)",
+    ]
+    for start in ("#benchmark=scans", "#cause=omission", "#blame=scans%3Aerror", "#search=due"):
+        page.evaluate("hash => go(hash)", start)
+        options = page.evaluate(
+            """() => [...document.querySelectorAll("#filters select:not([name=order]) option")]
+              .filter((option) => option.value)
+              .map((option) => [option.parentNode.name, option.value, option.text])"""
+        )
+        assert len(options) > 5
+        for name, value, text in options:
+            page.evaluate("hash => go(hash)", start)
+            page.select_option(f"[name={name}]", value)
+            listed(page, re.findall(r"\((\d+)\)$", text)[0])
+
+
+def test_a_story_opens_its_worst_page_and_steps_through_its_own(show):
+    page = show(scenes.hidden_slice())
+    page.click(".first a")
+    opened(page, scenes.CUT[0])
+    assert page.inner_text("#sample-place") == "1 of 25"
+    assert page.inner_text("#sample-outcome") == "passed, but to blame"
+    assert "To blame for scans.regression.language.German.cer (5.9%)" in page.inner_text("#why")
+    page.keyboard.press("j")
+    opened(page, scenes.CUT[1])
+
+
+def test_slices_that_differ_only_by_rounding_have_a_chart():
+    axis = Axis.spanning([0.9777777777777776, 0.9777777777777777])
+    assert axis.low < 0.977 < 0.978 < axis.high
+
+
+@given(st.floats(-1e12, 1e12), st.floats(0, 1e12) | st.floats(0, 1e-9))
+def test_an_axis_holds_any_figures(low, step):
+    axis = Axis.spanning([low, low + step])
+    assert axis.low < axis.high
+    assert all(0 <= float(axis.at(value)[:-1]) <= 100 for value in (low, low + step))
+
+
+ANSWERS = [PROSE, PROSE[:-90], PROSE + scenes.LOOP, misread(PROSE, 0.1), "", PROSE.upper()]
+LIMITS = """
+[scans.sample]
+cer = { max = 0.15 }
+[scans.aggregate]
+loop_rate = { max = 0.1 }
+pass_rate = { min = 0.8 }
+[scans.by.language."*"]
+wer = { max = 0.1 }
+[scans.regression]
+cer = { tolerance = 0.01 }
+"""
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("ab"), *[st.sampled_from(ANSWERS)] * 2), min_size=1, max_size=8
+    )
+)
+def test_all_that_failed_is_told_once_with_shares_that_add_up(pages):
+    rows = [(scenes.page(language, n), new, old) for n, (language, new, old) in enumerate(pages)]
+    run = run_of(benchmark_of("scans", rows), thresholds=LIMITS)
+    failures = Triage(run).failures
+    gates = sorted(failure.id for failure in failures if failure.judgement)
+    assert gates == sorted(one.gate.id for one in run.gates if one.outcome != "passed")
+    blamed = {c.id for one in failures if not one.judgement for c in one.account.culprits}
+    assert blamed == {r.sample.id for r in run.benchmarks["scans"].results if r.outcome == "failed"}
+    verbose, document = terminal(run, verbose=True), html.unescape(markdown(run))
+    for failure in failures:
+        account = failure.account
+        assert failure.id in verbose
+        assert failure.id in document
+        assert sum(one.share for one in account.causes) == pytest.approx(
+            min(len(account.culprits), 1)
+        )
+        assert all(account.part in one.result.sample.parts for one in account.culprits)
+        assert all(finding.text for finding in telling.findings(account))
