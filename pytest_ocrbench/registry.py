@@ -13,24 +13,21 @@ T = TypeVar("T")
 
 
 class Registry(Mapping[str, T], Generic[T]):
-    """Our own entries ("module:attribute"), those of an entry-point group, and those `added`."""
+    """Our own entries ("module:attribute"), those of an entry-point group, and those `added`.
+
+    A plugin's name wins over ours, so that a new built-in name breaks no plugin.
+    """
 
     def __init__(
         self,
         kind: str,
         built_in: Mapping[str, str],
         added: Mapping[str, T] | None = None,
-        yielding: Mapping[str, str] | None = None,
     ) -> None:
-        """`yielding` are ours too, but a plugin may have had their names first, and keeps them."""
         self._kind = kind
         installed = entry_points(group=f"pytest_ocrbench.{kind}s")
         outside: dict[str, Any] = {**{e.name: e.value for e in installed}, **(added or {})}
-        if taken := sorted(outside.keys() & built_in.keys()):
-            raise InputError(
-                f'A plugin adds the {kind} "{taken[0]}", which is built in. Rename it.'
-            )
-        self._entries: dict[str, Any] = {**built_in, **(yielding or {}), **outside}
+        self._entries: dict[str, Any] = {**built_in, **outside}
         self._imported: dict[str, T] = {}
 
     def entry(self, name: str) -> str | T:

@@ -19,4 +19,4 @@ _YIELDING = {
 def suites(added: Mapping[str, BenchmarkDefinition] | None = None) -> Registry[BenchmarkDefinition]:
     built_in = {name: f"{__name__}.{name}.benchmark:BENCHMARK" for name in _BUILT_IN}
     yielding = {name: f"{__name__}.{home}" for name, home in _YIELDING.items()}
-    return Registry("benchmark", built_in, added, yielding)
+    return Registry("benchmark", built_in | yielding, added)

@@ -39,7 +39,7 @@ SHORT_NAMES = {"markdown": "markdown-page", "teds": "omnidocbench-table", "olmoc
 def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
     built_in = {name: f"pytest_ocrbench.{home}" for name, home in BUILT_IN.items()}
     short = {name: built_in[long] for name, long in SHORT_NAMES.items()}
-    return Registry("scorer", built_in, added, short)
+    return Registry("scorer", built_in | short, added)
 
 
 @cache

@@ -22,7 +22,7 @@ def all_formats(
 ) -> dict[str, Format]:
     """Return the formats in order of preference, which puts those of third parties first."""
     ours = {name: f"{__name__}.{name}:FORMAT" for name in BUILT_IN}
-    known = Registry("format", ours, added, {"markdown": f"{__name__}.text:MARKDOWN"})
+    known = Registry("format", ours | {"markdown": f"{__name__}.text:MARKDOWN"}, added)
     formats = {name: known[name] for name in sorted(known, key=_preference)}
     for name, found in formats.items():
         if not isinstance(found, Format) or isinstance(found.suffixes, str):
