@@ -244,4 +244,5 @@ BENCHMARK = BenchmarkDefinition(
         **LAYOUT.options,
     },
     read_official,
+    extra="benchmarks",
 )

@@ -20,6 +20,7 @@ from operator import methodcaller
 from typing import Any
 from xml.etree import ElementTree
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import edit_share, sentence_bleu, tokens_13a
@@ -314,6 +315,7 @@ class Churro(Scorer):
     )
 
     def __init__(self, language: str = "") -> None:
+        extras.require("benchmarks", "CHURRO's scorer")
         self.language = language
 
     def prepare(self, prediction: str, gold: str) -> Compared:

@@ -270,4 +270,5 @@ BENCHMARK = BenchmarkDefinition(
         **hub.OPTIONS,
     },
     read_official,
+    extra="benchmarks",
 )

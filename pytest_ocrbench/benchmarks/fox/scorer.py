@@ -19,6 +19,7 @@ from typing import Any
 import regex
 from rapidfuzz import fuzz, process
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import edit_share, sentence_bleu
@@ -180,6 +181,7 @@ class Fox(Scorer):
     METRICS = GUTENOCR_METRICS + OFFICIAL_METRICS
 
     def __init__(self, both: bool = False) -> None:
+        extras.require("benchmarks", "Fox's scorer")
         self._both = both
 
     def prepare(self, prediction: str, gold: str) -> Compared:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.benchmarks.base import (
     READ_MARKDOWN,
     BenchmarkData,
@@ -23,11 +24,10 @@ from pytest_ocrbench.benchmarks.base import (
 )
 from pytest_ocrbench.benchmarks.check_files import read_checks
 from pytest_ocrbench.benchmarks.olmocr import katex
-from pytest_ocrbench.benchmarks.olmocr import katex as formulas
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.formats.text import read_verbatim
 from pytest_ocrbench.datasets.source import DataFiles, LocalCopy
-from pytest_ocrbench.errors import InputError, listed, missing_extra
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample
 from pytest_ocrbench.scoring.checks.scorer import CHECK_FLAGS, CHECKS
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, SAMPLES, rate_of
@@ -162,11 +162,11 @@ def load(setup: Setup) -> BenchmarkData:
         }
     )
     engine, context, unscored = "none", {}, {}
-    if with_math and katex.is_installed():
-        formulas.check_engine()
+    if with_math and extras.is_installed("math"):
+        katex.check_engine()
         engine = f"KaTeX {katex.version()}"
     elif with_math:
-        why = str(missing_extra("judging the math tests", "math"))
+        why = str(extras.MissingExtraError({katex.NEEDS_MATH: "math"}))
         context, unscored = {"without_math": with_math}, dict.fromkeys(["overall", *with_math], why)
 
     samples, pdfs = [], {}

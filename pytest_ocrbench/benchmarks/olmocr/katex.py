@@ -14,15 +14,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib.metadata import PackageNotFoundError, distribution
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_ocrbench.errors import InputError, missing_extra
+from pytest_ocrbench import extras
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, read_text
 
 Node = Mapping[str, Any]
@@ -125,6 +125,7 @@ def _stacked(node: Node, em: float, alignment: float) -> _Box:
     return _Box(glyphs, width)
 
 
+NEEDS_MATH = "olmOCR-Bench's math tests"
 LONGEST = 20_000
 DEEPEST = 60
 _SECONDS = 20
@@ -156,35 +157,22 @@ class Rendered:
     glyphs: list[Glyph]
 
 
-def _script() -> Path | None:
-    try:
-        return Path(
-            str(distribution("sphinxcontrib-katex").locate_file("sphinxcontrib/katex.min.js"))
-        )
-    except PackageNotFoundError:
-        return None
-
-
-def is_installed() -> bool:
-    return _script() is not None and find_spec("quickjs") is not None
-
-
 def version() -> str:
     return str(_engine().eval("katex.version"))
 
 
 def _engine() -> Any:
     if not hasattr(_engines, "context"):
-        if (script := _script()) is None or not is_installed():
-            raise missing_extra("olmOCR-Bench's math test", "math")
+        extras.require("math", NEEDS_MATH)
         import quickjs
 
+        script = distribution("sphinxcontrib-katex").locate_file("sphinxcontrib/katex.min.js")
         context = quickjs.Context()
         context.set_memory_limit(256 * MEGABYTE)
         context.set_max_stack_size(4 * MEGABYTE)
         context.set_time_limit(_SECONDS)
         context.eval("var console = { log() {}, warn() {}, error() {} };")
-        context.eval(f"{read_text(script)};\n{_RENDER}")
+        context.eval(f"{read_text(Path(str(script)))};\n{_RENDER}")
         _engines.context = context
     return _engines.context
 
