@@ -23,9 +23,9 @@ from pytest_ocrbench.gates.verdict import failed, is_success
 from pytest_ocrbench.paths import Places
 from pytest_ocrbench.plugin import is_on
 from pytest_ocrbench.plugin.collection import NODE, Node, Scope, pass_failure_on
-from pytest_ocrbench.plugin.hookspecs import extensions
 from pytest_ocrbench.plugin.link import Reply, listen, unpack
 from pytest_ocrbench.plugin.rerunning import JUNIT_FLAGS, is_typed
+from pytest_ocrbench.plugin.running import extensions
 from pytest_ocrbench.plugin.terminal import Progress, Summary
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable

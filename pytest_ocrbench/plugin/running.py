@@ -6,17 +6,17 @@ Maps an examined sample to its test's outcome, and that outcome back to the samp
 from __future__ import annotations
 
 from collections.abc import Generator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
 import pytest
 
-from pytest_ocrbench.errors import listed
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.evaluation.scoring import BenchmarkOutline, Case, Scoring, examine
+from pytest_ocrbench.evaluation.settings import Extensions
 from pytest_ocrbench.plugin.collection import ControllerItem, sample_of
 from pytest_ocrbench.plugin.fixtures import OcrModel, OcrResult
-from pytest_ocrbench.plugin.hookspecs import extensions
 from pytest_ocrbench.plugin.link import Link
 from pytest_ocrbench.records import Outcome, Result
 from pytest_ocrbench.report.failure import describe_break, describe_failure, missed_limits
@@ -28,6 +28,20 @@ HOW_TO_GATE = (
     "which a test wrote to ocr_result.scores. To gate a score of your own, write a function under "
     "@pytest_ocrbench.metric and return it from pytest_ocrbench_metrics() in conftest.py."
 )
+
+
+def extensions(config: pytest.Config) -> Extensions:
+    return Extensions(**{kind.name: _added(config, kind.name) for kind in fields(Extensions)})
+
+
+def _added(config: pytest.Config, kind: str) -> dict[str, Any]:
+    hook = f"pytest_ocrbench_{kind}"
+    added: dict[str, Any] = {}
+    for some in getattr(config.hook, hook)():
+        if not hasattr(some, "items"):
+            raise InputError(f'{hook} must return a dict, as in {{"name": ...}}, not {some!r:.80}.')
+        added.update(some)
+    return added
 
 
 class SampleTest:
