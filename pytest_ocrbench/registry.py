@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
+import os
 import pkgutil
+import sys
 from collections.abc import Iterator, Mapping
-from importlib.metadata import entry_points
-from typing import Any, Generic, TypeVar
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 from pytest_ocrbench.errors import InputError, unknown
 
 T = TypeVar("T")
 
 
-class Registry(Mapping[str, T], Generic[T]):
+@lru_cache(1)
+def _entry_points(import_path: object) -> Any:
+    """Every installed package is read, so do that again only if the import path has changed."""
+    from importlib.metadata import entry_points  # A model host has no use for it.
+
+    return entry_points()
+
+
+class Registry(Mapping[str, T]):
     """Our own entries ("module:attribute"), those of an entry-point group, and those `added`.
 
     A plugin's name wins over ours, so that a new built-in name breaks no plugin.
     """
 
     def __init__(
-        self,
-        kind: str,
-        built_in: Mapping[str, str],
-        added: Mapping[str, T] | None = None,
+        self, kind: str, built_in: Mapping[str, str], added: Mapping[str, T] | None = None
     ) -> None:
         self._kind = kind
-        installed = entry_points(group=f"pytest_ocrbench.{kind}s")
-        outside: dict[str, Any] = {**{e.name: e.value for e in installed}, **(added or {})}
-        self._entries: dict[str, Any] = {**built_in, **outside}
+        folders = filter(os.path.exists, map(os.path.abspath, sys.path))
+        points = _entry_points(
+            tuple((folder, Path(folder).stat().st_mtime_ns) for folder in folders)
+        )
+        installed = {one.name: one.value for one in points.select(group=f"pytest_ocrbench.{kind}s")}
+        self._entries: dict[str, Any] = {**built_in, **installed, **(added or {})}
         self._imported: dict[str, T] = {}
 
     def entry(self, name: str) -> str | T:
