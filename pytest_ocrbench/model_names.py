@@ -1,6 +1,6 @@
-"""Tells the model that was asked for from another one, by the name in a server's reply.
+"""What a model is called: its label in the outputs, and its name in a server's replies.
 
-What people call a checkpoint. Its name is only the key of thresholds and snapshots.
+Thresholds and snapshots go by neither, but by the name that `choose_model` gives.
 """
 
 from __future__ import annotations
@@ -8,13 +8,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from pytest_ocrbench.records import ModelInfo
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _ANSWER_FILES = (".json", ".jsonl", ".csv", ".tsv", ".parquet")
+# `transformers serve` adds @main to a repository, before any file, and Ollama adds :latest.
+_IMPLIED = re.compile(r"@main(?=:|$)|:latest$")
+# A date has its year: ckpt-1010 is not ckpt as of October 10.
+_DATE = re.compile(r"[-@]20\d\d(-?)(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])$")
 
 
 def default_label(model: ModelInfo, options: Mapping[str, str], here: Path | None = None) -> str:
@@ -42,8 +45,8 @@ def told_apart(labels: Sequence[str], *marks: Sequence[str]) -> list[str]:
     for label, times in Counter(labels).items():
         if times > 1:
             places = [place for place, one in enumerate(labels) if one == label]
-            telling = (kind for kind in marks if len({kind[p] for p in places}) == times)
-            chosen = next(telling, None)
+            distinct = (kind for kind in marks if len({kind[p] for p in places}) == times)
+            chosen = next(distinct, None)
             for number, place in enumerate(places, 1):
                 found[place] = f"{label} ({chosen[place] if chosen else number})"
     return found if len(set(found)) == len(found) else told_apart(found)
@@ -59,21 +62,14 @@ def both_labels(new: ModelInfo, old: ModelInfo | None) -> tuple[str, str | None]
     return ours, theirs
 
 
-# `transformers serve` adds @main to a repository, before any file, and Ollama adds :latest.
-_IMPLIED = re.compile(r"@main(?=:|$)|:latest$")
-# A date has its year: ckpt-1010 is not ckpt as of October 10.
-_DATE = re.compile(r"[-@]20\d\d(-?)(0[1-9]|1[0-2])\1(0[1-9]|[12]\d|3[01])$")
-
-
-@dataclass(frozen=True)
-class Names:
-    asked: str
-    aliases: Sequence[str] = ()
-    """Other names of the same weights, on the user's word."""
-
-    def include(self, served: str | None) -> bool:
-        """A reply that names no model names no other one."""
-        return not served or any(_is_same(name, served) for name in (self.asked, *self.aliases))
+def is_among(served: str | None, names: Iterable[str]) -> bool:
+    """Tell whether a reply is from a model of these names. One that names none names no other."""
+    if not served:
+        return True
+    asked, given = {_spelling(name) for name in names}, _spelling(served)
+    is_snapshot = _DATE.search(given) is not None
+    families = {name.removesuffix("-latest") for name in asked}
+    return given in asked or (is_snapshot and _DATE.sub("", given) in families)
 
 
 def snapshots_among(served: Iterable[str | None]) -> list[str]:
@@ -83,9 +79,5 @@ def snapshots_among(served: Iterable[str | None]) -> list[str]:
     return sorted(by_date.values())
 
 
-def _is_same(asked: str, served: str) -> bool:
-    asked, served = (_IMPLIED.sub("", name).casefold() for name in (asked, served))
-    if served == asked:
-        return True
-    undated = _DATE.sub("", served)
-    return undated != served and undated == asked.removesuffix("-latest")
+def _spelling(name: str) -> str:
+    return _IMPLIED.sub("", name).casefold()

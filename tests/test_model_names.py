@@ -3,10 +3,12 @@ import shutil
 from dataclasses import asdict
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOT
 
 from pytest_ocrbench import evaluate, read_run
-from pytest_ocrbench.model_names import default_label, told_apart
+from pytest_ocrbench.model_names import default_label, is_among, told_apart
 from pytest_ocrbench.records import ModelInfo
 from pytest_ocrbench.stored.upgrade import upgrade_run
 
@@ -91,3 +93,53 @@ def test_a_run_of_format_1_has_a_label_and_can_be_ranked_and_exported(ocrbench, 
 def test_a_function_without_a_label_keeps_its_name(site):
     site.pages(2)
     assert evaluate(lambda image, prompt: "", "pages.jsonl", name="weekly").label == "weekly"
+
+
+@pytest.mark.parametrize(
+    ("asked", "served"),
+    [
+        ("gpt-4o", "gpt-4o-2024-08-06"),
+        ("openai/gpt-4o", "openai/gpt-4o-2024-08-06"),
+        ("sonnet-latest", "sonnet-20241022"),
+        ("sonnet", "sonnet@20241022"),
+        ("Org/Reader", "org/reader@main"),
+        ("org/reader:q8.gguf", "org/reader@main:q8.gguf"),
+        ("reader", "reader:latest"),
+        ("reader:latest", "reader"),
+        ("reader", None),
+        ("reader", ""),
+    ],
+)
+def test_another_spelling_or_a_dated_snapshot_is_no_swap(asked, served):
+    assert is_among(served, [asked])
+
+
+@pytest.mark.parametrize(
+    ("asked", "served"),
+    [
+        ("ckpt-400", "ckpt-4000"),
+        ("ckpt-4000", "ckpt-400"),
+        ("ckpt", "ckpt-1010"),
+        ("ckpt", "ckpt-20000000"),
+        ("x", "x-mini"),
+        ("x", "x-mini-2024-07-18"),
+        ("x-latest", "x"),
+        ("x-2024-05-13", "x-2024-08-06"),
+        ("x-2024-05-13", "x"),
+        ("x:7b", "x:3b"),
+        ("x:7b", "x:latest"),
+        ("org/x@dev", "org/x@main"),
+        ("org/x", "org/x@maintenance"),
+        ("mine/x", "x"),
+        ("run1/ckpt", "run2/ckpt"),
+    ],
+)
+def test_a_near_name_is_a_swap_unless_the_user_vouches_for_it(asked, served):
+    assert not is_among(served, [asked])
+    assert is_among(served, [asked, served])
+
+
+@given(st.integers(0, 10**7), st.integers(0, 10**7), st.sampled_from(["", "@main", ":latest"]))
+def test_no_checkpoint_passes_for_another_or_for_its_base(asked, served, ending):
+    assert is_among(f"ckpt-{served}{ending}", [f"ckpt-{asked}"]) == (asked == served)
+    assert not is_among(f"ckpt-{served}{ending}", ["ckpt"])

@@ -1,7 +1,4 @@
-"""How a request is put to a chat model, the same through transformers and through a server.
-
-Tells a model's reasoning, in <think> tags, from the answer that follows it.
-"""
+"""How a chat model is asked, through transformers or a server, and where its answer begins."""
 
 from __future__ import annotations
 
@@ -11,38 +8,10 @@ from typing import Any
 
 from pytest_ocrbench.files import MEGABYTE, read_text, typed_path
 from pytest_ocrbench.models.base import Request
+from pytest_ocrbench.models.geometry import Bounds, size_bounds
 from pytest_ocrbench.options import Options
 
-OPENING, CLOSING = "<think>", "</think>"
-# A sentence about the tag sets it off with spaces or quotes. The end of reasoning doesn't.
-_MENTIONED = re.compile(rf"(?<=[ \t]){CLOSING}|{CLOSING}[ \t]*+[`,.)]|{CLOSING}[ \t]++\S")
-_QUOTED = re.compile(rf"(?<=[\"'“‘]){CLOSING}[\"'”’]")
-_OPENING_LINE = re.compile(rf"{OPENING}[ \t]*+\r?\n")
-
-
-def without_reasoning(words: str, was_cut: bool, gold: str = "") -> str:
-    """Return the answer. Tags that the page has itself, as its `gold` shows, are part of it."""
-    start = words.lstrip()
-    is_opened = start.startswith(OPENING)
-    if words.count(CLOSING) > gold.count(CLOSING):
-        end = words.index(CLOSING)
-        if is_opened or _was_opened_by_the_template(words, end):
-            return words[end + len(CLOSING) :].lstrip()
-    elif is_opened and not gold.lstrip().startswith(OPENING):
-        if CLOSING in words:
-            return words.partition(CLOSING)[2].lstrip()
-        if was_cut or _OPENING_LINE.match(start):
-            return ""
-    return words
-
-
-def _was_opened_by_the_template(words: str, end: int) -> bool:
-    is_text = OPENING in words[:end] or _MENTIONED.match(words, end) or _QUOTED.match(words, end)
-    return not is_text
-
-
 DEFAULT_TOKEN_LIMIT = 4096
-
 TASK_PROMPTS = ("markdown_prompt", "formula_prompt")
 PROMPTS = ("prompt", "system", *TASK_PROMPTS)
 """Each of these options can also be given as KEY_file."""
@@ -57,18 +26,34 @@ OPTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Manner:
-    """How a model wants to be asked, whatever the question."""
+OPENING, CLOSING = "<think>", "</think>"
+# A sentence about the tag sets it off with spaces or quotes. The end of reasoning doesn't.
+_MENTIONED = re.compile(
+    rf"(?<=[ \t]){CLOSING}|{CLOSING}[ \t]*+[`,.)]|{CLOSING}[ \t]++\S"
+    rf"|(?<=[\"'“‘]){CLOSING}[\"'”’]"
+)
+_OPENING_LINE = re.compile(rf"{OPENING}[ \t]*+\r?\n")
 
-    text_first: bool = False
-    thinking: bool | None = None
+
+@dataclass(frozen=True)
+class ChatSettings:
+    """The options that say how a model is asked, whatever the question."""
+
+    image: Bounds
+    text_first: bool
+    thinking: bool | None
     """None leaves it to the chat template."""
+    special_tokens: bool
+    """They stay in the answer, for a markup that is written in them."""
 
     @classmethod
-    def read(cls, options: Options) -> Manner:
-        thinking = options.switch("thinking", False) if "thinking" in options else None
-        return cls(options.switch("text_first", False), thinking)
+    def read(cls, options: Options, special_tokens: bool = False) -> ChatSettings:
+        return cls(
+            size_bounds(options),
+            options.switch("text_first", False),
+            options.switch("thinking", False) if "thinking" in options else None,
+            options.switch("special_tokens", special_tokens),
+        )
 
     @property
     def template_variables(self) -> dict[str, bool]:
@@ -76,10 +61,22 @@ class Manner:
 
     @property
     def decoding(self) -> dict[str, str]:
-        decoding = {"text_first": "on"} if self.text_first else {}
+        """Those that are set, as the cache's key and the signature spell them."""
+        decoding = {key: str(value) for key, value in self.image.items()}
+        if self.text_first:
+            decoding["text_first"] = "on"
         if self.thinking is not None:
             decoding["thinking"] = "on" if self.thinking else "off"
+        if self.special_tokens:
+            decoding["special_tokens"] = "kept"
         return decoding
+
+    def messages(self, request: Request, image_part: dict[str, Any]) -> list[dict[str, Any]]:
+        """Leave out an empty prompt or system prompt."""
+        prompt = [{"type": "text", "text": request.prompt}] if request.prompt else []
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        content = [*prompt, image_part] if self.text_first else [image_part, *prompt]
+        return [*system, {"role": "user", "content": content}]
 
 
 def read_prompt(options: Options, key: str) -> str:
@@ -94,11 +91,18 @@ def token_limit(request: Request) -> int:
     return request.max_new_tokens or DEFAULT_TOKEN_LIMIT
 
 
-def messages(
-    request: Request, image_part: dict[str, Any], text_first: bool = False
-) -> list[dict[str, Any]]:
-    """Leave out an empty prompt or system prompt."""
-    prompt = [{"type": "text", "text": request.prompt}] if request.prompt else []
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    content = [*prompt, image_part] if text_first else [image_part, *prompt]
-    return [*system, {"role": "user", "content": content}]
+def without_reasoning(words: str, was_cut: bool, gold: str = "") -> str:
+    """Return the answer. Tags that the page has itself, as its `gold` shows, are part of it."""
+    start = words.lstrip()
+    is_opened = start.startswith(OPENING)
+    if words.count(CLOSING) > gold.count(CLOSING):
+        end = words.index(CLOSING)
+        is_text = OPENING in words[:end] or _MENTIONED.match(words, end)
+        if is_opened or not is_text:  # A chat template may have written the opening tag.
+            return words[end + len(CLOSING) :].lstrip()
+    elif is_opened and not gold.lstrip().startswith(OPENING):
+        if CLOSING in words:
+            return words.partition(CLOSING)[2].lstrip()
+        if was_cut or _OPENING_LINE.match(start):
+            return ""
+    return words

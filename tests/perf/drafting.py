@@ -83,7 +83,7 @@ def generate(model, processor, settings, request):
     )
     tokens = model.generate(**inputs, max_new_tokens=LIMIT)[0, inputs["input_ids"].shape[1] :]
     kept = [t for t in tokens.tolist() if t not in model.generation_config.eos_token_id]
-    return processor.decode(kept, skip_special_tokens=not settings.keep_tags)
+    return processor.decode(kept, skip_special_tokens=not settings.chat.special_tokens)
 
 
 def each_draft(spec, settings, *_):

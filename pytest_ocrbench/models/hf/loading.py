@@ -292,7 +292,7 @@ def greedy(model: Any, tokenizer: Any, stop: Sequence[str] = ()) -> Any:
 
 
 def size_images(processor: Any, settings: Settings, spec: Spec) -> None:
-    image_size.set_bounds(processor.image_processor, dict(settings.image), spec.options)
+    image_size.set_bounds(processor.image_processor, dict(settings.chat.image), spec.options)
 
 
 def _explain(error: Exception) -> str:

@@ -28,7 +28,7 @@ from transformers import (
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.chat import CLOSING, OPENING, Manner, messages
+from pytest_ocrbench.models.chat import CLOSING, OPENING, ChatSettings
 from pytest_ocrbench.models.geometry import at_size, within_edge
 from pytest_ocrbench.models.hf.checkpoint import TEMPLATE, Checkpoint, lacks_processor, shows_images
 from pytest_ocrbench.models.hf.settings import Settings
@@ -153,7 +153,7 @@ def has_template(processor: Any) -> bool:
     return bool(getattr(processor, "chat_template", None))
 
 
-def prompt_text(model_type: str, processor: Any, request: Request, manner: Manner) -> str:
+def prompt_text(model_type: str, processor: Any, request: Request, manner: ChatSettings) -> str:
     if has_template(processor):
         # Passing it a variable that it doesn't use makes transformers warn for every page.
         variables = manner.template_variables if can_switch_thinking(processor) else {}
@@ -169,13 +169,13 @@ def can_switch_thinking(processor: Any) -> bool:
     return "enable_thinking" in str(getattr(processor, "chat_template", ""))
 
 
-def _chat(request: Request, manner: Manner) -> list[dict[str, Any]]:
+def _chat(request: Request, manner: ChatSettings) -> list[dict[str, Any]]:
     """Processors' templates expect the system prompt, too, as a list of parts."""
     return [
         {**turn, "content": [{"type": "text", "text": turn["content"]}]}
         if isinstance(turn["content"], str)
         else turn
-        for turn in messages(request, {"type": "image"}, manner.text_first)
+        for turn in manner.messages(request, {"type": "image"})
     ]
 
 
@@ -285,15 +285,15 @@ class Processing:
         """Apply `longest_edge`, unless the image processor does."""
         if takes_a_side(self._processor.image_processor):
             return size
-        return within_edge(size, self._settings.image)
+        return within_edge(size, self._settings.chat.image)
 
     def _prompt(self, request: Request) -> str:
-        return prompt_text(self._config.model_type, self._processor, request, self._settings.manner)
+        return prompt_text(self._config.model_type, self._processor, request, self._settings.chat)
 
     def _decode(self, tokens: Sequence[int]) -> str:
         text: str = self._processor.tokenizer.decode(
             tokens,
-            skip_special_tokens=not self._settings.keep_tags,
+            skip_special_tokens=not self._settings.chat.special_tokens,
             clean_up_tokenization_spaces=False,
         )
         return text
@@ -306,7 +306,7 @@ class Processing:
         return f"{OPENING}\n" if prompt.rstrip().endswith(OPENING) else ""
 
     def _check_manner(self) -> None:
-        manner = self._settings.manner
+        manner = self._settings.chat
         if manner.text_first and not has_template(self._processor):
             raise InputError(
                 "--ocr-model-option text_first: the model has no chat template to put the parts "

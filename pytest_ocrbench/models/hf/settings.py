@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pytest_ocrbench.models import chat
-from pytest_ocrbench.models.geometry import size_bounds
 from pytest_ocrbench.models.markup import MARKUPS
 from pytest_ocrbench.options import Options
 
@@ -35,13 +34,9 @@ class Settings:
     """One for each replica. If empty, the machine decides."""
     dtype: str
     draft: bool
-    image: Mapping[str, int]
-    """Those of min_pixels, max_pixels and longest_edge that are set."""
-    keep_tags: bool
-    """Special tokens stay in the answer, for a markup that is written in them."""
     trust_remote_code: bool
-    manner: chat.Manner = field(default_factory=chat.Manner)
-    stop: Sequence[str] = ()
+    chat: chat.ChatSettings
+    stop: Sequence[str]
     borrows_tokenizer: bool = False
     """It may then lack tokens that were added in training."""
 
@@ -59,23 +54,19 @@ class Settings:
             devices=devices,
             dtype=_DTYPES[options.choice("dtype", _DTYPES, "auto")],
             draft=options.switch("draft", True),
-            image=size_bounds(options),
-            keep_tags=options.switch("special_tokens", bool(markup and markup.in_special_tokens)),
             trust_remote_code=options.switch("trust_remote_code", False),
-            manner=chat.Manner.read(options),
+            chat=chat.ChatSettings.read(options, bool(markup and markup.in_special_tokens)),
             stop=options.names("stop"),
         )
 
     @property
     def decoding(self) -> dict[str, str]:
         """What can change an answer. The device is left out, so that stored answers need no GPU."""
-        decoding = {key: str(value) for key, value in self.image.items()}
+        decoding = self.chat.decoding
         if self.dtype != "auto":
             decoding["dtype"] = self.dtype
-        if self.keep_tags:
-            decoding["special_tokens"] = "kept"
         if self.trust_remote_code:
             decoding["trust_remote_code"] = "on"
         if self.stop:
             decoding["stop"] = ",".join(self.stop)
-        return decoding | self.manner.decoding
+        return decoding

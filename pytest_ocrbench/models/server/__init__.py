@@ -1,4 +1,7 @@
-"""The `openai:` back end: vLLM, SGLang, `transformers serve` and hosted APIs."""
+"""The `openai:` back end: vLLM, SGLang, `transformers serve` and hosted APIs.
+
+Only `client` imports the openai package, which takes a second, and only the host imports `client`.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.model_names import Names
+from pytest_ocrbench.model_names import is_among
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.chat import CLOSING, OPENING
-from pytest_ocrbench.models.geometry import size_bounds
-from pytest_ocrbench.models.server.protocol import api_key, base_urls, extra_body, request_body
-from pytest_ocrbench.models.server.quirks import frame_at_stake
+from pytest_ocrbench.models.geometry import frame_of
+from pytest_ocrbench.models.server import protocol
+from pytest_ocrbench.models.server.quirks import uses_frame
 from pytest_ocrbench.records import Prediction
 
 _REQUESTS_AN_ENDPOINT = 16
@@ -32,52 +33,38 @@ class Server(Model):
 
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
-        if not spec.target:
-            raise InputError("openai: needs the name that the server knows. Write openai:NAME.")
-        base_urls(spec.endpoints)
-        api_key()
-        _patience(spec)
-        decoding = {key: str(value) for key, value in size_bounds(spec.options).items()}
-        decoding |= chat.Manner.read(spec.options).decoding
-        if spec.options.switch("special_tokens", False):
-            decoding["special_tokens"] = "kept"
-        if extra := extra_body(spec.options):
-            decoding["extra_body"] = json.dumps(extra, sort_keys=True)
+        settings = protocol.Settings(spec)
+        decoding = settings.chat.decoding
+        if settings.extra_body:
+            decoding["extra_body"] = json.dumps(settings.extra_body, sort_keys=True)
         # A server can swap its weights under one name, so only the user can vouch for them.
         revision = spec.options.text("revision")
         return Identity(f"{spec.target}@{revision}" if revision else None, decoding)
 
     @classmethod
     def gave(cls, spec: Spec, stored: Prediction) -> bool:
-        return Names(spec.target, spec.options.names("served_as")).include(stored.served)
+        return is_among(stored.served, protocol.served_names(spec))
 
     def __init__(self, spec: Spec) -> None:
         from pytest_ocrbench.models.server.client import Client
 
         super().__init__(spec)
-        self._thinks = chat.Manner.read(spec.options).thinking
-        urls = base_urls(spec.endpoints)
-        self.concurrency = spec.options.integer("concurrency", _REQUESTS_AN_ENDPOINT * len(urls))
-        self._client = Client(spec, urls, *_patience(spec))
+        self._settings = protocol.Settings(spec)
+        self._client = Client(self._settings)
+        self.concurrency = _REQUESTS_AN_ENDPOINT * len(self._settings.urls)
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
+        options = self.spec.options
         for index, request in enumerate(requests):
-            frame = frame_at_stake(request, self.spec.options)
-            answer = self._client.ask(request_body(request, self.spec.options), frame)
-            yield index, _with_its_opening(answer) if self._thinks else answer
+            has_frame = uses_frame(request.task, options)
+            frame = frame_of(options, request.image.size) if has_frame else None
+            answer = self._client.ask(protocol.request_body(request, self._settings), frame)
+            yield index, _with_opening_tag(answer) if self._settings.chat.thinking else answer
 
 
-def _with_its_opening(answer: Prediction) -> Prediction:
+def _with_opening_tag(answer: Prediction) -> Prediction:
     """Reasoning that the template opened lacks its first tag, and both if it was cut off."""
-    has_reasoning = CLOSING in answer.text or answer.finish_reason == "length"
-    if not has_reasoning or answer.text.lstrip().startswith(OPENING):
+    has_reasoning = chat.CLOSING in answer.text or answer.finish_reason == "length"
+    if not has_reasoning or answer.text.lstrip().startswith(chat.OPENING):
         return answer
-    return replace(answer, text=f"{OPENING}\n{answer.text}")
-
-
-def _patience(spec: Spec) -> tuple[float, int]:
-    """Return the seconds to wait for one reply, and the number of retries."""
-    options = spec.options
-    # A request is tried again well before the whole model counts as hung.
-    seconds = options.number("request_timeout", options.number("timeout", 1800) / 3)
-    return seconds, options.integer("retries", 5, minimum=0)
+    return replace(answer, text=f"{chat.OPENING}\n{answer.text}")

@@ -1,317 +1,237 @@
-"""Sends one request until it is answered, and sorts failures: retry, sample's error, or stop.
+"""Sends a request until it is answered. A failure is retried, is the sample's, or stops the run.
 
-What is read from the reply of a chat completions server.
+The openai client does the retries, with its own pauses and `Retry-After`. We choose the endpoint.
 """
 
 from __future__ import annotations
 
 import json
-import math
-import random
 import shlex
+import threading
 import time
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
-from pytest_ocrbench.model_names import Names
-from pytest_ocrbench.models import secrets_of
-from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.server import quirks as intake
-from pytest_ocrbench.models.server import quirks as ollama
-from pytest_ocrbench.models.server import quirks as refusals
-from pytest_ocrbench.models.server.protocol import (
-    Endpoint,
-    Endpoints,
-    api_key,
-    extra_body,
-    pause_after,
-)
-from pytest_ocrbench.models.server.quirks import Listing, read_listing
+from pytest_ocrbench.model_names import is_among
+from pytest_ocrbench.models.server import quirks
+from pytest_ocrbench.models.server.protocol import Settings, read_reply
 from pytest_ocrbench.records import Prediction, Size
 
-# vLLM and SGLang report a request that they dropped midway with status 200.
-_UNFINISHED = ("abort", "error", "content_filter")
-
-
-@dataclass(frozen=True)
-class Reply:
-    prediction: Prediction
-    is_ollamas: bool
-
-
-def read_reply(content: bytes, seconds: float) -> Reply:
-    """Raise ValueError unless this is a finished chat completion."""
-    try:
-        reply = json.loads(content)
-        choice = reply["choices"][0]
-        reason, text = choice.get("finish_reason"), _text(choice["message"])
-        usage = reply.get("usage") or {}
-        tokens, prompt_tokens = usage.get("completion_tokens"), usage.get("prompt_tokens")
-        served = reply.get("model")
-        if reply.get("error") or choice.get("error") or not (text or reason):
-            text = None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        text = None
-    if text is None:
-        raise ValueError(f"the reply is not a chat completion: {content.decode(errors='replace')}")
-    if reason in _UNFINISHED:
-        raise ValueError(f'the server did not finish the answer (finish_reason "{reason}")')
-    is_ollamas = reply.get("system_fingerprint") == "fp_ollama"
-    if is_ollamas and not reason:
-        raise ValueError(f"Ollama broke the answer off, as it does when a token repeats: {text}")
-    prediction = Prediction(
-        text,
-        finish_reason=reason if isinstance(reason, str) else None,
-        tokens=tokens if isinstance(tokens, int) else None,
-        # A server that doesn't count may say 0.
-        prompt_tokens=prompt_tokens if isinstance(prompt_tokens, int) and prompt_tokens else None,
-        seconds=seconds,
-        served=served if isinstance(served, str) else None,
-    )
-    return Reply(prediction, is_ollamas)
-
-
-def _text(message: Mapping[str, Any]) -> str | None:
-    """Put reasoning that the server split off back before the answer, as a model writes it."""
-    answer = message.get("content") or message.get("refusal") or ""
-    if isinstance(answer, list):
-        answer = "".join(part["text"] for part in answer if part["type"] == "text")
-    if not isinstance(answer, str):
-        return None
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
-    # llama.cpp can send it in both places.
-    if not reasoning or not isinstance(reasoning, str) or answer.lstrip().startswith("<think>"):
-        return answer
-    return f"<think>{reasoning}</think>{answer}"
-
-
+Body = dict[str, Any]
 _CONNECT_SECONDS = 10.0
-_LONGEST_RETRY_AFTER = 300.0
+_REST_SECONDS = 30.0  # for which an endpoint that failed is the last choice
 _LOST_IN_A_ROW = 20  # samples out of retries with no answer between them, before the run stops
 
 
-class Client:
-    """Shared by all threads. The official client's own retries can't move to another server."""
+class _Connection(openai.DefaultHttpxClient):
+    """Sees every try, also those that the openai client retries without a word."""
 
-    def __init__(self, spec: Spec, urls: Sequence[str], timeout: float, retries: int) -> None:
-        self._names, self._users_fields = (
-            Names(spec.target, spec.options.names("served_as")),
-            extra_body(spec.options),
-        )
-        self._timeout, self._retries, self._key = timeout, retries, api_key()
-        self._endpoints, self._secrets = Endpoints(urls), secrets_of(spec)
-        self._apis = {
-            url: openai.OpenAI(
-                base_url=url,
-                api_key=self._key or "none",
-                max_retries=0,
-                timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            )
-            for url in urls
-        }
-        self._limit_field = "max_tokens"
-        self._answers = self._lost = 0
-        self._unreachable: set[Endpoint] = set()
-        self._fatal: str | None = None
-        self._listings = dict.fromkeys(self._endpoints.all, Listing())
-        self._listed: set[Endpoint] = set()
-        """Those whose listing is newer than their last failure."""
-        self._text_counts: dict[tuple[str, str], int | None] = {}
-        with ThreadPoolExecutor(len(urls)) as threads:
-            list(threads.map(self._list, self._endpoints.all))
+    may_have_restarted = True
 
-    def ask(self, body: dict[str, Any], frame: Size | None = None) -> Prediction:
-        """With a `frame`, the answer counts only if the model saw the image at that size."""
-        tried: set[Endpoint] = set()
-        rounds, answers_before = 0, self._answers
-        while True:
-            answers_before_try = self._answers
-            with self._endpoints.use(tried) as endpoint:
-                if self._fatal:
-                    raise ModelError(self._fatal)
-                try:
-                    return self._answer(endpoint, body, frame)
-                except openai.APIError as error:
-                    why = f"{endpoint.url}: {self._describe(error)}"
-                    if step := refusals.remedy_for_page(error):
-                        why += f". {step}"
-                    if not self._may_retry(endpoint, error, why):
-                        return Prediction(error=why)
-                    throttled = isinstance(error, openai.RateLimitError)
-            tried.add(endpoint)
-            if any(not other.failures for other in self._endpoints.all if other not in tried):
-                continue
-            tried.clear()
-            if rounds < self._retries:
-                time.sleep(random.uniform(0.75, 1) * pause_after(rounds + 1))
-            # Under a rate limit that lets other requests through, this one's turn will come.
-            if throttled and self._answers > answers_before_try:
-                continue
-            rounds += 1
-            if rounds > self._retries:
-                if self._answers == answers_before:
-                    self._lost += 1
-                return self._give_up(f"{why} (try {rounds} of {rounds})")
-
-    def _answer(self, endpoint: Endpoint, body: dict[str, Any], frame: Size | None) -> Prediction:
+    def send(self, *arguments: Any, **options: Any) -> Any:
+        is_up = False
         try:
-            reply = self._send_as_listed(endpoint, body)
+            response = super().send(*arguments, **options)
+            is_up = response.status_code < 500
+            return response
+        finally:
+            if not is_up:
+                self.may_have_restarted = True
+
+
+class Endpoint:
+    """One server, whose answers count only if the right model gave them to the whole page."""
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.url, self._settings = url, settings
+        self.in_flight, self.last_used, self.rests_until = 0, 0.0, 0.0
+        self._connection = _Connection()
+        self._api = openai.OpenAI(
+            base_url=url,
+            api_key=settings.key or "none",
+            timeout=openai.Timeout(settings.timeout, connect=_CONNECT_SECONDS),
+            max_retries=settings.retries,
+            http_client=self._connection,
+        )
+        self._impatient = self._api.with_options(max_retries=0)
+        self._limit_field = "max_tokens"
+        self._text_counts: dict[str, int | None] = {}
+        self._listing, self._listing_lock = quirks.Listing(), threading.Lock()
+        if self._check_listing(self._impatient):
+            self._connection.may_have_restarted = False
+
+    def ask(self, body: Body, frame: Size | None, retry: bool) -> Prediction:
+        """With a `frame`, the answer counts only if the model saw the image at that size."""
+        api, flaw = self._api if retry else self._impatient, None
+        try:
+            answer, is_ollamas = self._send_as_listed(api, body)
         except ValueError as error:
-            answer = Prediction(error=f"{endpoint.url}: {self._quote(error)}")
-        else:
-            flaw = self._flaw(endpoint, body, reply, frame)
-            answer = Prediction(error=f"{endpoint.url}: {flaw}") if flaw else reply.prediction
-        self._endpoints.answered(endpoint)
-        self._unreachable.discard(endpoint)
-        self._answers, self._lost = self._answers + 1, 0
-        return answer
+            return Prediction(error=f"{self.url}: {self._settings.quote(error)}")
+        if answer.prompt_tokens and is_ollamas:
+            flaw = quirks.cutting(api, answer, self._text_tokens(api, body))
+        if answer.prompt_tokens and frame and not flaw:
+            flaw = quirks.resizing(frame, answer.prompt_tokens, self._text_tokens(api, body))
+        return Prediction(error=f"{self.url}: {flaw}") if flaw else answer
 
-    def _send_as_listed(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
-        is_listed = endpoint in self._listed or self._list(endpoint)
-        listing = self._listings[endpoint]
-        reply = self._send(endpoint, {**listing.fields_beside(self._users_fields), **body})
-        if not is_listed:
-            self._wait_for_listing(endpoint)
-            if self._listings[endpoint] != listing:
-                return self._send_as_listed(endpoint, body)
-        return reply
+    def _send_as_listed(self, api: openai.OpenAI, body: Body) -> tuple[Prediction, bool]:
+        """After a failure, a server may have come back as another program or with another model."""
+        listing = self._listing
+        reply = self._send(api, {**listing.fields_beside(self._settings.extra_body), **body})
+        with self._listing_lock:
+            if self._connection.may_have_restarted:
+                # If it answers pages and still gives no listing, a proxy hides that.
+                self._check_listing(self._api)
+                self._connection.may_have_restarted = False
+        return reply if self._listing == listing else self._send_as_listed(api, body)
 
-    def _wait_for_listing(self, endpoint: Endpoint) -> None:
-        """A server that answers pages and still gives none is behind a proxy that hides it."""
-        for retry in range(self._retries + 1):
-            time.sleep(pause_after(retry) if retry else 0)
-            if endpoint in self._listed or self._list(endpoint):
-                return
-        self._listed.add(endpoint)
-
-    def _send(self, endpoint: Endpoint, body: dict[str, Any]) -> Reply:
+    def _send(self, api: openai.OpenAI, body: Body) -> tuple[Prediction, bool]:
         fields = {self._limit_field if k == "max_tokens" else k: v for k, v in body.items()}
-        create = self._apis[endpoint.url].chat.completions.with_raw_response.create
-        asked, start = self._names.asked, time.perf_counter()
+        create, asked = api.chat.completions.with_raw_response.create, self._settings.model
         try:
             response = create(model=asked, messages=fields.pop("messages"), extra_body=fields)
         except openai.BadRequestError as error:
-            if "max_tokens" in fields and refusals.wants_newer_limit(error):
+            if "max_tokens" in fields and "Use 'max_completion_tokens'" in error.response.text:
                 self._limit_field = "max_completion_tokens"
-                return self._send(endpoint, body)
-            if "max_tokens" in body and refusals.is_limit_too_high(error):
+                return self._send(api, body)
+            if "max_tokens" in body and quirks.LIMIT_TOO_HIGH.search(error.response.text):
                 # vLLM and SGLang refuse a limit beyond their context. With none, they write to
                 # the end of the context, which is less, and report "length" there.
-                return self._send(endpoint, {k: v for k, v in body.items() if k != "max_tokens"})
+                return self._send(api, {k: v for k, v in body.items() if k != "max_tokens"})
             raise
-        reply = read_reply(response.content, time.perf_counter() - start)
-        if not self._names.include(reply.prediction.served):
-            served = self._quote(reply.prediction.served)
-            raise self._stop(
-                f'{endpoint.url}: "{served}" answered in place of "{asked}". Check what the server '
+        answer, is_ollamas = read_reply(response.content, response.elapsed.total_seconds())
+        if not is_among(answer.served, self._settings.names):
+            served = self._settings.quote(answer.served)
+            raise ModelError(
+                f'{self.url}: "{served}" answered in place of "{asked}". Check what the server '
                 "has loaded, and any fallback of a gateway. Only if both names mean the same "
                 f"weights, add --ocr-model-option={shlex.quote(f'served_as={served}')}"
             )
-        return reply
+        return answer, is_ollamas
 
-    def _flaw(
-        self, endpoint: Endpoint, body: dict[str, Any], reply: Reply, frame: Size | None
-    ) -> str | None:
-        """Say how the page that the model got differs from the one that was sent, if it does."""
-        prompt_tokens = reply.prediction.prompt_tokens
-        if prompt_tokens is None or not (frame or reply.is_ollamas):
-            return None
-        text_tokens = self._text_tokens(endpoint, body)
-        if reply.is_ollamas:
-            api, served = self._apis[endpoint.url], reply.prediction.served
-            model = ollama.loaded_model(api, endpoint.url, served)
-            if cut := ollama.cutting(reply.prediction, model, text_tokens):
-                return cut
-        return intake.resizing(frame, prompt_tokens, text_tokens) if frame else None
-
-    def _text_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
+    def _text_tokens(self, api: openai.OpenAI, body: Body) -> int | None:
         """Have the server count a prompt without its image, once for each wording."""
-        messages = intake.without_image(body["messages"])
-        key = endpoint.url, json.dumps(messages)
-        if key not in self._text_counts:
+        *before, last = body["messages"]
+        texts = [part for part in last["content"] if part["type"] == "text"]
+        messages = [*before, {**last, "content": texts or [{"type": "text", "text": " "}]}]
+        if (wording := json.dumps(messages)) not in self._text_counts:
             try:
-                reply = self._send(endpoint, {**body, "messages": messages, "max_tokens": 1})
-                self._text_counts[key] = reply.prediction.prompt_tokens
+                answer, _ = self._send(api, {**body, "messages": messages, "max_tokens": 1})
+                self._text_counts[wording] = answer.prompt_tokens
             except (openai.APIStatusError, ValueError) as error:
-                if isinstance(error, openai.APIError) and refusals.is_temporary(error):
+                # Some servers refuse a prompt without an image with status 500.
+                if getattr(error, "status_code", 500) != 500 and quirks.may_pass(error):
                     raise
-                self._text_counts[key] = None
-        return self._text_counts[key]
+                self._text_counts[wording] = None
+        return self._text_counts[wording]
 
-    def _may_retry(self, endpoint: Endpoint, error: openai.APIError, why: str) -> bool:
-        wait = 0.0
-        if isinstance(error, openai.APIStatusError):
-            self._unreachable.discard(endpoint)
-            if remedy := refusals.remedy_for_run(error, self._names.asked, bool(self._key)):
-                raise self._stop(f"{why}. {remedy}")
-            if error.status_code < 500 and not refusals.is_temporary(error):
-                return False
-            if (wait := _retry_after(error.response.headers)) > _LONGEST_RETRY_AFTER:
-                raise self._stop(f"{why}. It asks for a wait of {wait:,.0f} s. Run again then.")
-        elif not _waited_for_reply(error):
-            self._unreachable.add(endpoint)
-        if not isinstance(error, openai.RateLimitError):
-            self._listed.discard(endpoint)  # It may come back with another model.
-        self._endpoints.failed(endpoint, wait)
-        return True
-
-    def _give_up(self, why: str) -> Prediction:
-        if len(self._unreachable) == len(self._endpoints.all) or self._lost >= _LOST_IN_A_ROW:
-            raise self._stop(f"No endpoint answers. {why}. Check that the server is running.")
-        return Prediction(error=why)
-
-    def _stop(self, message: str) -> ModelError:
-        self._fatal = message
-        return ModelError(message)
-
-    def _list(self, endpoint: Endpoint) -> bool:
-        """Read the endpoint's listing, stop at a wrong name, and return whether it gave one."""
-        if (listing := read_listing(self._apis[endpoint.url])) is None:
+    def _check_listing(self, api: openai.OpenAI) -> bool:
+        """Read the listing, stop at a wrong name, and return whether the server gave one."""
+        if (listing := quirks.read_listing(api)) is None:
             return False
-        in_full = listing.adapters.get(self._names.asked)
-        if in_full and self._users_fields.get("lora_path") != self._names.asked:
-            raise self._stop(
-                f'{endpoint.url}: SGLang answers the name "{self._names.asked}" with the base '
-                f'model. To apply the adapter, ask for "{self._quote(in_full)}".'
+        settings = self._settings
+        in_full = listing.adapters.get(settings.model)
+        if in_full and settings.extra_body.get("lora_path") != settings.model:
+            raise ModelError(
+                f'{self.url}: SGLang answers the name "{settings.model}" with the base model. '
+                f'To apply the adapter, ask for "{settings.quote(in_full)}".'
             )
-        if listing.names and not any(map(self._names.include, listing.names)):
-            complaint = unknown("model", self._names.asked, map(self._quote, listing.names))
-            raise self._stop(f"{endpoint.url}: {complaint}")
-        self._listings[endpoint] = listing
-        self._listed.add(endpoint)
+        if listing.names and not any(is_among(name, settings.names) for name in listing.names):
+            complaint = unknown("model", settings.model, map(settings.quote, listing.names))
+            raise ModelError(f"{self.url}: {complaint}")
+        self._listing = listing
         return True
 
-    def _describe(self, error: openai.APIError) -> str:
-        if isinstance(error, openai.APIStatusError):
-            body = error.body
-            words = (body.get("message") or body.get("detail")) if isinstance(body, dict) else None
-            return f"HTTP {error.status_code}: {self._quote(words or body or 'no message')}"
-        if _waited_for_reply(error):
-            return f"timed out after {self._timeout:g} s (the model option request_timeout)"
-        return f"no connection ({self._quote(error.__cause__ or error)})"
 
-    def _quote(self, words: object) -> str:
-        """Servers echo a wrong key, and these words go into reports."""
-        return " ".join(self._secrets.scrub(str(words))[:400].split()).rstrip(".")
+class Client:
+    """Spreads the requests of all threads over the endpoints, and away from one that fails."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._answers = self._lost = 0
+        self._fatal: str | None = None
+        with ThreadPoolExecutor(len(settings.urls)) as threads:
+            self._endpoints = list(threads.map(lambda url: Endpoint(url, settings), settings.urls))
+
+    def ask(self, body: Body, frame: Size | None) -> Prediction:
+        try:
+            return self._fail_over(body, frame)
+        except ModelError as error:
+            self._fatal = str(error)  # The other threads send nothing more.
+            raise
+
+    def _fail_over(self, body: Body, frame: Size | None) -> Prediction:
+        """Of several endpoints, each gets one try before any gets the retries."""
+        answers_at_first = self._answers
+        has_two_rounds = len(self._endpoints) > 1 and self._settings.retries > 0
+        for retry in (False, True) if has_two_rounds else (True,):
+            untried, is_any_up = list(self._endpoints), False
+            while untried:
+                endpoint, answers_before = self._choose(untried), self._answers
+                try:
+                    return self._ask_one(endpoint, body, frame, retry)
+                except openai.APIError as error:
+                    why = self._explain(endpoint, error)
+                    if not quirks.may_pass(error):
+                        return Prediction(error=why)
+                    endpoint.rests_until = time.monotonic() + _REST_SECONDS
+                    is_any_up |= isinstance(error, openai.APIStatusError) or _was_slow(error)
+                    # Under a rate limit that lets other requests through, its turn will come.
+                    is_throttled = isinstance(error, openai.RateLimitError)
+                    if not (retry and is_throttled and self._answers > answers_before):
+                        untried.remove(endpoint)
+        if self._answers == answers_at_first:
+            self._lost += 1
+            if not is_any_up or self._lost >= _LOST_IN_A_ROW:
+                raise ModelError(f"No endpoint answers. {why}. Check that the server is running.")
+        return Prediction(error=f"{why} (with retries={self._settings.retries})")
+
+    def _choose(self, endpoints: list[Endpoint]) -> Endpoint:
+        """Take the least busy one that is healthy."""
+        if self._fatal:
+            raise ModelError(self._fatal)
+        with self._lock:
+            now = time.monotonic()
+            chosen = min(endpoints, key=lambda e: (e.rests_until > now, e.in_flight, e.last_used))
+            chosen.in_flight += 1
+            chosen.last_used = now
+            if chosen.rests_until:  # One request alone finds out whether it is back.
+                chosen.rests_until = now + _REST_SECONDS
+        return chosen
+
+    def _ask_one(
+        self, endpoint: Endpoint, body: Body, frame: Size | None, retry: bool
+    ) -> Prediction:
+        try:
+            answer = endpoint.ask(body, frame, retry)
+        finally:
+            with self._lock:
+                endpoint.in_flight -= 1
+        endpoint.rests_until, self._lost = 0.0, 0
+        self._answers += 1
+        return answer
+
+    def _explain(self, endpoint: Endpoint, error: openai.APIError) -> str:
+        """Word a request's fault, and raise one that every request would meet."""
+        url, settings = endpoint.url, self._settings
+        if _was_slow(error):
+            return f"{url}: timed out after {settings.timeout:g} s (the option request_timeout)"
+        if not isinstance(error, openai.APIStatusError):
+            return f"{url}: no connection ({settings.quote(error.__cause__ or error)})"
+        body = error.body
+        words = (body.get("message") or body.get("detail")) if isinstance(body, dict) else None
+        why = f"{url}: HTTP {error.status_code}: {settings.quote(words or body or 'no message')}"
+        if remedy := quirks.remedy_for_run(error, settings):
+            raise ModelError(f"{why}. {remedy}")
+        if wait := error.response.headers.get("retry-after"):
+            why += f" (Retry-After: {settings.quote(wait)})"
+        if quirks.CONTEXT_TOO_SMALL.search(error.response.text):
+            why += f". {quirks.MORE_CONTEXT}"
+        return why
 
 
-def _waited_for_reply(error: openai.APIError) -> bool:
+def _was_slow(error: openai.APIError) -> bool:
     connecting = type(error.__cause__).__name__ == "ConnectTimeout"
     return isinstance(error, openai.APITimeoutError) and not connecting
-
-
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """Read the header as seconds or as a date. Anything else asks for no wait."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return seconds if math.isfinite(seconds := float(value)) else 0.0
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(value).timestamp() - time.time()
-    return 0.0

@@ -1,7 +1,4 @@
-"""What goes to a chat completions server.
-
-Spreads requests over servers, and keeps them away from one that is down or asked for a pause.
-"""
+"""The chat completions protocol: where a request goes, what it holds, and what its reply says."""
 
 from __future__ import annotations
 
@@ -9,23 +6,45 @@ import base64
 import io
 import json
 import os
-import threading
-import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.chat import Manner, messages, token_limit
-from pytest_ocrbench.models.geometry import at_size, sent_size, size_bounds, within_edge
+from pytest_ocrbench.models import secrets_of
+from pytest_ocrbench.models.base import Request, Spec
+from pytest_ocrbench.models.chat import CLOSING, OPENING, ChatSettings, token_limit
+from pytest_ocrbench.models.geometry import at_size, sent_size, within_edge
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import Prediction
 
+KEY_VARIABLE = "OPENAI_API_KEY"
 _EXAMPLE = "--ocr-endpoint=http://localhost:8000/v1"
-FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 30.0
+# vLLM and SGLang report a request that they dropped midway with status 200.
+_UNFINISHED = ("abort", "error", "content_filter")
+
+
+class Settings:
+    """The options of the `openai:` back end, checked before any request."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.options = options = spec.options
+        self.model, self.names = spec.target, served_names(spec)
+        self.urls, self.key = base_urls(spec.endpoints), api_key()
+        self.chat, self.extra_body = ChatSettings.read(options), extra_body(options)
+        # A request is tried again well before the whole model counts as hung.
+        self.timeout = options.number("request_timeout", options.number("timeout", 1800) / 3)
+        self.retries = options.integer("retries", 5, minimum=0)
+        self._secrets = secrets_of(spec)
+
+    def quote(self, words: object) -> str:
+        """Servers echo a wrong key, and their words go into reports."""
+        return " ".join(self._secrets.scrub(str(words))[:400].split()).rstrip(".")
+
+
+def served_names(spec: Spec) -> list[str]:
+    """Return the name asked for, and those that are the same weights on the user's word."""
+    return [spec.target, *spec.options.names("served_as")]
 
 
 def base_urls(given: Sequence[str]) -> list[str]:
@@ -51,72 +70,6 @@ def _base_url(given: str) -> str:
     return f"{url.scheme}://{url.netloc}{path or '/v1'}"
 
 
-def pause_after(failures: int) -> float:
-    return min(FIRST_PAUSE * (1 << min(failures - 1, 10)), _LONGEST_PAUSE)
-
-
-@dataclass(eq=False)
-class Endpoint:
-    url: str
-    in_flight: int = 0
-    last_used: float = 0.0
-    resting_until: float = 0.0
-    """No request goes to it before then."""
-    shunned_until: float = 0.0
-    """It is the last choice before then."""
-    failures: int = 0
-    """Rounds of failure since its last answer."""
-
-
-class Endpoints:
-    def __init__(self, urls: Sequence[str]) -> None:
-        self.all = [Endpoint(url) for url in urls]
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def use(self, tried: Collection[Endpoint]) -> Iterator[Endpoint]:
-        """Lend the least busy healthy endpoint, preferring one that this request has not tried."""
-        with self._lock:
-            now = time.monotonic()
-            endpoint = min(
-                self.all,
-                key=lambda e: (
-                    e in tried,
-                    # One request at a time finds out whether a failed endpoint is back.
-                    bool(e.failures and (e.shunned_until > now or e.in_flight)),
-                    max(e.resting_until, now),
-                    e.in_flight,
-                    e.last_used,
-                ),
-            )
-            endpoint.in_flight += 1
-            endpoint.last_used = now
-        try:
-            while (rest := endpoint.resting_until - time.monotonic()) > 0:
-                time.sleep(rest)
-            yield endpoint
-        finally:
-            with self._lock:
-                endpoint.in_flight -= 1
-
-    def answered(self, endpoint: Endpoint) -> None:
-        with self._lock:
-            endpoint.failures = 0
-
-    def failed(self, endpoint: Endpoint, retry_after: float) -> None:
-        with self._lock:
-            now = time.monotonic()
-            endpoint.resting_until = max(endpoint.resting_until, now + retry_after)
-            # Requests that were in flight together fail together, and count once.
-            if not endpoint.failures or endpoint.shunned_until <= now:
-                endpoint.failures += 1
-                endpoint.shunned_until = now + max(pause_after(endpoint.failures), retry_after)
-
-
-KEY_VARIABLE = "OPENAI_API_KEY"
-_VARIABLES = "chat_template_kwargs"
-
-
 def api_key() -> str:
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not (key.isascii() and key.isprintable()):
@@ -140,22 +93,66 @@ def extra_body(options: Options) -> dict[str, Any]:
     return extra
 
 
-def request_body(request: Request, options: Options) -> dict[str, Any]:
-    image = at_size(request.image, within_edge(request.image.size, size_bounds(options)))
-    image = image.resize(sent_size(request.image.size, options))
+def request_body(request: Request, settings: Settings) -> dict[str, Any]:
+    chat, size = settings.chat, request.image.size
+    image = at_size(request.image, within_edge(size, chat.image))
     png = io.BytesIO()
-    image.save(png, "PNG", compress_level=1)
+    image.resize(sent_size(size, settings.options)).save(png, "PNG", compress_level=1)
     url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
-    part, manner = {"type": "image_url", "image_url": {"url": url}}, Manner.read(options)
     body = {
-        "messages": messages(request, part, manner.text_first),
+        "messages": chat.messages(request, {"type": "image_url", "image_url": {"url": url}}),
         "temperature": 0,
         "max_tokens": token_limit(request),
-        "skip_special_tokens": False if options.switch("special_tokens", False) else None,
-        **extra_body(options),
+        "skip_special_tokens": False if chat.special_tokens else None,
+        **settings.extra_body,
     }
-    if manner.template_variables:
-        theirs = body.setdefault(_VARIABLES, {})
-        if isinstance(theirs, dict):
-            body[_VARIABLES] = manner.template_variables | theirs
+    variables = body.get("chat_template_kwargs", {})
+    if chat.template_variables and isinstance(variables, dict):
+        body["chat_template_kwargs"] = chat.template_variables | variables
     return {field: value for field, value in body.items() if value is not None}
+
+
+def read_reply(content: bytes, seconds: float) -> tuple[Prediction, bool]:
+    """Return the answer, and whether Ollama gave it. Raise ValueError unless it is finished."""
+    try:
+        reply = json.loads(content)
+        choice = reply["choices"][0]
+        reason, text = choice.get("finish_reason"), _text(choice["message"])
+        usage = reply.get("usage") or {}
+        tokens, prompt_tokens = usage.get("completion_tokens"), usage.get("prompt_tokens")
+        served = reply.get("model")
+        if reply.get("error") or choice.get("error") or not (text or reason):
+            text = None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        text = None
+    if text is None:
+        raise ValueError(f"the reply is not a chat completion: {content.decode(errors='replace')}")
+    if reason in _UNFINISHED:
+        raise ValueError(f'the server did not finish the answer (finish_reason "{reason}")')
+    is_ollamas = reply.get("system_fingerprint") == "fp_ollama"
+    if is_ollamas and not reason:
+        raise ValueError(f"Ollama broke the answer off, as it does when a token repeats: {text}")
+    prediction = Prediction(
+        text,
+        finish_reason=reason if isinstance(reason, str) else None,
+        tokens=tokens if isinstance(tokens, int) else None,
+        # A server that doesn't count may say 0.
+        prompt_tokens=prompt_tokens if isinstance(prompt_tokens, int) and prompt_tokens else None,
+        seconds=seconds,
+        served=served if isinstance(served, str) else None,
+    )
+    return prediction, is_ollamas
+
+
+def _text(message: Mapping[str, Any]) -> str | None:
+    """Put reasoning that the server split off back before the answer, as a model writes it."""
+    answer = message.get("content") or message.get("refusal") or ""
+    if isinstance(answer, list):
+        answer = "".join(part["text"] for part in answer if part["type"] == "text")
+    if not isinstance(answer, str):
+        return None
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    # llama.cpp can send it in both places.
+    if not reasoning or not isinstance(reasoning, str) or answer.lstrip().startswith(OPENING):
+        return answer
+    return f"{OPENING}{reasoning}{CLOSING}{answer}"

@@ -1,5 +1,7 @@
 """The `openai:` back end against stand-ins on loopback."""
 
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,16 +11,12 @@ from functools import partial
 import pytest
 from backend_support import answers, noise, spec
 from chat_standin import HANG_UP, Standin, completion, fault, sent_image
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from pytest_ocrbench.errors import InputError, ModelError
-from pytest_ocrbench.model_names import Names
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.geometry import qwen_size
 from pytest_ocrbench.models.server import Server
-from pytest_ocrbench.models.server import protocol as endpoints
 from pytest_ocrbench.records import Prediction, Sample
 from pytest_ocrbench.stored.upgrade import OldAnswers
 
@@ -27,9 +25,16 @@ PAGE = Request(noise(), "Read it.")
 
 
 @pytest.fixture
-def serve(monkeypatch):
+def pauses(monkeypatch):
+    """List the openai client's pauses before its retries, in place of sleeping."""
+    seconds = []
+    monkeypatch.setattr(time, "sleep", seconds.append)
+    return seconds
+
+
+@pytest.fixture
+def serve(monkeypatch, pauses):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr(endpoints, "FIRST_PAUSE", 0.002)
     started = []
 
     def start(*replies, **more):
@@ -104,21 +109,32 @@ def test_a_passing_fault_is_retried(serve, failure):
 
 
 def test_a_time_out_is_retried_and_then_is_the_samples_error(serve):
-    server = serve(lambda body: time.sleep(1) or completion())
+    server = serve(lambda body: threading.Event().wait(1) or completion())
     assert "timed out after 0.2 s" in ask(model_on(server, request_timeout=0.2, retries=1)).error
     assert len(server.bodies) == 2
 
 
-@pytest.mark.parametrize("header", [lambda: "1", lambda: formatdate(time.time() + 2, usegmt=True)])
-def test_retry_after_is_honoured(serve, header):
-    times = []
+@pytest.mark.parametrize(
+    "header", [lambda: "40", lambda: formatdate(time.time() + 40, usegmt=True)]
+)
+def test_retry_after_is_honoured(serve, pauses, header):
+    assert ask(model_on(serve(fault(429, Retry_After=header()), completion()))).text == "read"
+    assert pauses == [pytest.approx(40, abs=5)]
 
-    def reply(body):
-        times.append(time.monotonic())
-        return fault(429, Retry_After=header()) if len(times) == 1 else completion()
 
-    assert ask(model_on(serve(reply))).text == "read"
-    assert times[1] - times[0] > 0.9
+def test_a_wait_of_a_day_stops_the_run_without_waiting(serve, pauses):
+    with pytest.raises(ModelError, match="Retry-After: 86400"):
+        answers(model_on(serve(fault(429, Retry_After="86400"))), [PAGE] * 1000)
+    assert sum(pauses) < 1000
+
+
+def test_a_rate_limit_that_lets_others_through_uses_up_no_retry(serve):
+    def throttle(body):
+        ask(model, Request(PAGE.image, "Another."))
+        return fault(429)
+
+    model = model_on(serve(*[throttle, completion()] * 3, completion("at last")), retries=0)
+    assert ask(model).text == "at last"
 
 
 @pytest.mark.parametrize("header", ["soon", "nan", "-5", ""])
@@ -172,12 +188,11 @@ def test_content_may_be_null_or_a_list(serve, content, text):
         (fault(400, "reader is not a multimodal model"), "a model that reads images"),
         (completion(model="reader-mini"), '"reader-mini" answered in place of "reader"'),
         (completion(model=f"echo {KEY}"), "answered in place of"),
-        (fault(429, Retry_After="86400"), "a wait of 86,400 s"),
     ],
 )
 def test_a_fault_that_every_request_would_meet_stops_the_run_at_once(serve, reply, words):
     server = serve(reply)
-    model = model_on(server)
+    model = model_on(server, retries=0 if reply[0] in (429, 500) else 5)
     for _ in range(2):
         with pytest.raises(ModelError, match=words) as raised:
             ask(model)
@@ -192,56 +207,6 @@ def test_a_server_that_answers_to_any_name_is_asked_for_its_own(serve):
     assert ask(model_on(serve(models=[{"id": "unlisted", "owned_by": "system"}]))).text == "read"
 
 
-@pytest.mark.parametrize(
-    ("asked", "served"),
-    [
-        ("gpt-4o", "gpt-4o-2024-08-06"),
-        ("openai/gpt-4o", "openai/gpt-4o-2024-08-06"),
-        ("sonnet-latest", "sonnet-20241022"),
-        ("sonnet", "sonnet@20241022"),
-        ("Org/Reader", "org/reader@main"),
-        ("org/reader:q8.gguf", "org/reader@main:q8.gguf"),
-        ("reader", "reader:latest"),
-        ("reader:latest", "reader"),
-        ("reader", None),
-        ("reader", ""),
-    ],
-)
-def test_another_spelling_or_a_dated_snapshot_is_no_swap(asked, served):
-    assert Names(asked).include(served)
-
-
-@pytest.mark.parametrize(
-    ("asked", "served"),
-    [
-        ("ckpt-400", "ckpt-4000"),
-        ("ckpt-4000", "ckpt-400"),
-        ("ckpt", "ckpt-1010"),
-        ("ckpt", "ckpt-20000000"),
-        ("x", "x-mini"),
-        ("x", "x-mini-2024-07-18"),
-        ("x-latest", "x"),
-        ("x-2024-05-13", "x-2024-08-06"),
-        ("x-2024-05-13", "x"),
-        ("x:7b", "x:3b"),
-        ("x:7b", "x:latest"),
-        ("org/x@dev", "org/x@main"),
-        ("org/x", "org/x@maintenance"),
-        ("mine/x", "x"),
-        ("run1/ckpt", "run2/ckpt"),
-    ],
-)
-def test_a_near_name_is_a_swap_unless_the_user_vouches_for_it(asked, served):
-    assert not Names(asked).include(served)
-    assert Names(asked, [served]).include(served)
-
-
-@given(st.integers(0, 10**7), st.integers(0, 10**7), st.sampled_from(["", "@main", ":latest"]))
-def test_no_checkpoint_passes_for_another_or_for_its_base(asked, served, ending):
-    assert Names(f"ckpt-{asked}").include(f"ckpt-{served}{ending}") == (asked == served)
-    assert not Names("ckpt").include(f"ckpt-{served}{ending}")
-
-
 def test_an_alias_opens_the_way_for_that_name_alone(serve):
     replies = completion(model="q8.gguf"), completion(model="q4.gguf")
     server = serve(*replies, models=[{"id": "q8.gguf", "owned_by": "llamacpp"}])
@@ -251,14 +216,14 @@ def test_an_alias_opens_the_way_for_that_name_alone(serve):
         ask(model)
 
 
-def test_a_server_that_comes_back_with_another_model_is_found_out(serve):
+@pytest.mark.parametrize("between", [[], [fault(400, "max_tokens is too large")]])
+def test_a_server_that_comes_back_with_another_model_is_found_out(serve, between):
     def restart(body):
         server.models = [{"id": "reader-v2", "owned_by": "sglang"}]
         return HANG_UP
 
-    server = serve(
-        completion(), restart, completion(), models=[{"id": "reader", "owned_by": "sglang"}]
-    )
+    replies = completion(), restart, *between, completion()
+    server = serve(*replies, models=[{"id": "reader", "owned_by": "sglang"}])
     model = model_on(server)
     assert ask(model).text == "read"
     with pytest.raises(ModelError, match="reader-v2"):
@@ -277,12 +242,12 @@ def test_a_server_that_comes_up_late_is_treated_like_the_others(serve):
 
 def test_a_listing_that_fails_for_a_while_is_waited_for(serve, monkeypatch):
     def recover(seconds):
-        if seconds > endpoints.FIRST_PAUSE:
+        if seconds > 1:
             server.models = [{"id": "last-week", "owned_by": "sglang"}]
 
     server = serve()
     server.models = None
-    monkeypatch.setattr("pytest_ocrbench.models.server.client.time.sleep", recover)
+    monkeypatch.setattr(time, "sleep", recover)
     with pytest.raises(ModelError, match="last-week"):
         ask(model_on(server))
 
@@ -521,18 +486,24 @@ def test_requests_are_in_flight_together_and_spread_evenly(serve):
 
 
 @pytest.mark.parametrize("death", [HANG_UP, fault(503), fault(429, Retry_After="200")])
-def test_a_dying_endpoints_work_moves_to_the_others(serve, monkeypatch, death):
-    monkeypatch.setattr(endpoints, "FIRST_PAUSE", 30)
+def test_a_dying_endpoints_work_moves_to_the_others(serve, pauses, death):
     dying, healthy = serve(completion(), death), serve()
-    predictions = ask_many(model_on(dying, healthy, retries=0), 30, threads=3)
+    predictions = ask_many(model_on(dying, healthy), 30, threads=3)
     assert {answer.text for answer in predictions} == {"read"}
     assert len(healthy.bodies) == 29
     assert len(dying.bodies) <= 4
+    assert not pauses
 
 
-def test_an_endpoint_that_comes_back_gets_work_again(serve):
+def test_an_endpoint_that_comes_back_gets_work_again(serve, monkeypatch):
+    monkeypatch.setattr("pytest_ocrbench.models.server.client._REST_SECONDS", 0)
     returning, healthy = serve(HANG_UP, completion("back")), serve()
-    assert "back" in {answer.text for answer in answers(model_on(returning, healthy), [PAGE] * 20)}
+    assert "back" in {answer.text for answer in answers(model_on(returning, healthy), [PAGE] * 4)}
+
+
+def test_a_passing_fault_of_the_last_healthy_endpoint_is_retried(serve):
+    flaky = serve(fault(503), fault(503), completion())
+    assert ask(model_on(flaky, serve(HANG_UP))).text == "read"
 
 
 def test_the_run_stops_when_no_endpoint_is_left(serve):
@@ -590,3 +561,8 @@ def test_bad_settings_are_refused_before_any_request(serve, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
     with pytest.raises(InputError, match="a character that no key has"):
         identify([url])
+
+
+def test_only_the_host_imports_the_openai_package():
+    code = "import sys, pytest_ocrbench.models.server, pytest_ocrbench.stored.upgrade\n"
+    subprocess.run([sys.executable, "-c", f"{code}assert 'openai' not in sys.modules"], check=True)
