@@ -15,7 +15,7 @@ DATA = Path(os.environ.get("OCRBENCH_TEST_DATA", ROOT.parent / "shared" / "data"
 
 
 def absent(reason):
-    """Skip, except in CI, which installs everything."""
+    """Skip, except in CI, which installs everything and has the real data."""
     if os.environ.get("OCRBENCH_TEST_EVERYTHING"):
         pytest.fail(reason)
     pytest.skip(reason)
@@ -23,7 +23,7 @@ def absent(reason):
 
 def real_data(name):
     if not (DATA / name).is_dir():
-        pytest.skip(f"the real data set {name} is not in OCRBENCH_TEST_DATA")
+        absent(f"the real data set {name} is not in OCRBENCH_TEST_DATA")
     return DATA / name
 
 
