@@ -1,16 +1,16 @@
-"""`checks=FILE`: finds the page that each of the user's checks is about, in any benchmark.
+"""`checks=FILE`: reads the user's checks, and finds the page that each is about in any benchmark.
 
-Files of checks: olmOCR-Bench's JSON Lines, or the same keys as a table's columns.
+The file is olmOCR-Bench's JSON Lines, or has the same keys as a table's columns.
 """
 
 from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_ocrbench.benchmarks.base import BenchmarkData, Setup
 from pytest_ocrbench.datasets.own.inventory import sample_id
@@ -19,13 +19,12 @@ from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.files import fold, typed_path
 from pytest_ocrbench.records import Sample
-from pytest_ocrbench.scoring.checks.rules import checked_rule, folded
+from pytest_ocrbench.scoring.checks import checked_rule, folded, whole_number
 from pytest_ocrbench.scoring.checks.scorer import CHECKS
 from pytest_ocrbench.scoring.formulas import formulas_in
 
 
-@dataclass(frozen=True)
-class PlacedCheck:
+class PlacedCheck(NamedTuple):
     rule: Mapping[str, Any]
     file: str
     """The image or PDF that it is about."""
@@ -37,25 +36,20 @@ class PlacedCheck:
 
 def read_checks(path: Path) -> list[PlacedCheck]:
     """A check without an id is called after its line."""
-    checks = list(_checks(path))
-    if not checks:
-        raise InputError(f"{path}: the file has no check. Put one on each line.")
-    return checks
-
-
-def _checks(path: Path) -> Iterator[PlacedCheck]:
+    checks = []
     lines: dict[str, str] = {}
     for line, row in read_rows(path, lambda names: "type" in names):
         try:
-            rule, file, page = {"id": line} | checked_rule(row), _file(row), _page(row)
+            rule = {"id": line} | checked_rule(row)
+            page = None if row.get("page") in (None, "") else whole_number("page", row["page"], 1)
+            if (first := lines.setdefault(rule["id"], line)) != line:
+                raise ValueError(f'duplicate id "{rule["id"]}", as in {first}. Rename one.')
+            checks.append(PlacedCheck(rule, _file(row), page, f"{path}, {line}"))
         except ValueError as error:
             raise InputError(f"{path}, {line}: {error}") from None
-        if lines.setdefault(rule["id"], line) != line:
-            raise InputError(
-                f'{path}, {line}: duplicate id "{rule["id"]}", as in {lines[rule["id"]]}. '
-                "Rename one."
-            )
-        yield PlacedCheck(rule, file, page, f"{path}, {line}")
+    if not checks:
+        raise InputError(f"{path}: the file has no check. Put one on each line.")
+    return checks
 
 
 def _file(row: Mapping[str, Any]) -> str:
@@ -65,22 +59,14 @@ def _file(row: Mapping[str, Any]) -> str:
     return posixpath.normpath(names.pop().replace("\\", "/"))
 
 
-def _page(row: Mapping[str, Any]) -> int | None:
-    if row.get("page") in (None, ""):
-        return None
-    digits = str(row["page"]).strip().removesuffix(".0")
-    if not (digits.isdecimal() and len(digits) < 7 and int(digits) > 0):
-        raise ValueError(f'"page" is {row["page"]!r:.40}. Write a whole number, from 1.')
-    return int(digits)
-
-
 def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
     if any(metric.name == CHECKS.name for metric in benchmark.metrics):
         raise setup.options.refuse("checks", f"{setup.name} has checks of its own. Leave it out.")
     pages = _Pages([*benchmark.samples, *benchmark.untranscribed], setup.name)
     rules: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
     for check in read_checks(typed_path(setup.options.text("checks"))):
-        _refuse_what_cannot_fail(check)
+        if why := _why_it_cannot_fail(check.rule):
+            raise InputError(f"{check.place}: {why}")
         rules[pages.find(check).id].append(check.rule)
 
     notes, gaps = list(benchmark.notes), list(benchmark.gaps)
@@ -103,23 +89,16 @@ def with_checks_file(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
     )
 
 
-def _refuse_what_cannot_fail(check: PlacedCheck) -> None:
-    rule = check.rule
+def _why_it_cannot_fail(rule: Mapping[str, Any]) -> str | None:
     for key in rule.keys() & {"text", "cell"}:
         if rule.get("max_diffs", 0) >= len(folded(rule[key]).strip()):
-            raise InputError(
-                f'{check.place}: "max_diffs" is as long as "{key}", so anything matches. Lower it.'
-            )
+            return f'"max_diffs" is as long as "{key}", so anything matches. Lower it.'
     if "math" in rule and not any(formula.tokens for formula in formulas_in(rule["math"])):
-        raise InputError(
-            f'{check.place}: "math" draws nothing, so anything matches. Add a formula.'
-        )
+        return '"math" draws nothing, so anything matches. Add a formula.'
     window = rule.get("first_n", 0) + rule.get("last_n", 0)
     if 0 < window < len(rule["text"]) - rule.get("max_diffs", 0):
-        raise InputError(
-            f'{check.place}: "first_n" and "last_n" count characters, and the text does not fit '
-            f"in {window}. Raise them."
-        )
+        return f'"first_n" and "last_n" count characters: the text has over {window}. Raise them.'
+    return None
 
 
 def _key(name: str) -> str:

@@ -1,9 +1,4 @@
-"""A third party's benchmark with a scorer of its choice, and gold of any shape.
-
-Users' own ground truth, and the benchmarks that third parties declare.
-
-Users' own ground truth, and the benchmarks that third parties declare.
-"""
+"""Benchmarks made of a user's own ground truth, or of a third party's function."""
 
 from __future__ import annotations
 
@@ -11,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from pytest_ocrbench.benchmarks.base import (
     OWN_PROMPTS,
@@ -20,7 +15,6 @@ from pytest_ocrbench.benchmarks.base import (
     BenchmarkData,
     BenchmarkDefinition,
     Setup,
-    choose_prompt,
 )
 from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
@@ -38,6 +32,8 @@ from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.scoring.user_metrics import code_digest
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS
 
+T = TypeVar("T", Page, Sample)
+
 _PROTOCOLS = {"text": "text", "markdown": "markdown-page"}
 _OPTIONS = {
     "scorer": "text, or markdown for tables, formulas and headings (the default for .md files)",
@@ -54,6 +50,7 @@ def text_suite(
     options: Mapping[str, str] | None = None,
     prompt: str = READ_ALL,
     metrics: Sequence[Metric] = Text.METRICS,
+    limits: Callable[[Options], str] = lambda options: "",
 ) -> BenchmarkDefinition:
     """Declare a benchmark that reads whole pages, or with `tasks` runs the grounded tasks."""
 
@@ -63,58 +60,9 @@ def text_suite(
             benchmark = _grounded(dataset, setup)
         else:
             benchmark = _whole_pages(dataset, setup, prompt)
-        if not dataset.has_images:
-            return replace(benchmark, samples=[replace(s, image=None) for s in benchmark.samples])
-        if (fetch := dataset.fetch) is None:
-            return benchmark
-        return replace(benchmark, fetch=lambda samples: fetch(s.image for s in samples))
+        return benchmark if dataset.has_images else benchmark.without_images()
 
-    return BenchmarkDefinition(about, load, metrics, {**_OPTIONS, **(options or {})})
-
-
-def text_benchmark(
-    load_pages: Callable[[Path | None], Iterable[Page]], about: str = "", prompt: str = READ_ALL
-) -> BenchmarkDefinition:
-    """Declare a benchmark from a function that gives its pages.
-
-    The function is passed the PATH of `--ocr-data=NAME=PATH`, or None. The benchmark has the
-    metrics of the `text` scorer, and the options normalize, prompt_file and tasks.
-    """
-
-    def read(setup: Setup) -> Dataset:
-        reading = Reading(Options())
-        reading.pages = [_usable(page, setup.name) for page in call_loader(load_pages, setup)]
-        if not reading.pages:
-            raise InputError(f"{setup.name}: its function gave no page. Check its data.")
-        reading.check(setup.name)
-        return Dataset(reading.pages, notes=reading.notes())
-
-    return text_suite(read, about, prompt=prompt)
-
-
-def call_loader(load: Callable[[Path | None], Iterable[object]], setup: Setup) -> list[object]:
-    try:
-        return list(load(setup.data))
-    except OcrbenchError:
-        raise
-    except Exception as error:
-        step = f" It was given no path: add --ocr-data={setup.name}=PATH." if not setup.data else ""
-        raise InputError(f"{setup.name}: its function failed: {explain(error)}.{step}") from error
-
-
-def _usable(page: object, benchmark: str) -> Page:
-    if not (
-        isinstance(page, Page)
-        and isinstance(page.image, ImageRef)
-        and isinstance(page.id, str)
-        and isinstance(page.text, str)
-    ):
-        raise InputError(
-            f"{benchmark}: its function must give Page(id: str, image: ImageRef, text: str), "
-            f"but gave {repr(page)[:200]}."
-        )
-    slices = {name: str(value) for name, value in page.slices.items()}
-    return replace(page, image=page.image.absolute(), slices=slices)
+    return BenchmarkDefinition(about, load, metrics, {**_OPTIONS, **(options or {})}, limits=limits)
 
 
 @blaming_the_option()
@@ -141,10 +89,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     usual = "markdown" if dataset.has_markdown or not dataset.pages else "text"
     form = cast(Form, setup.options.choice("scorer", _PROTOCOLS, usual))
     asks_for_markdown = form == "markdown" and text_prompt == READ_ALL
-    prompt, label = choose_prompt(
-        setup.options, READ_MARKDOWN if asks_for_markdown else text_prompt
-    )
-    protocol = _PROTOCOLS[form]
+    prompt, label = setup.prompt(READ_MARKDOWN if asks_for_markdown else text_prompt)
     metrics = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
 
     own_prompts = {(p.system, p.prompt) for p in dataset.pages if p.prompt is not None}
@@ -154,9 +99,8 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     first_ids = {p.image: p.id for p in reversed(dataset.pages)} if own_prompts else {}
 
     def sample(page: Page) -> Sample:
-        one = Sample(
-            page.id, page.image, page.text, page.slices, protocol, context, prompt=prompt, form=form
-        )
+        one = Sample(page.id, page.image, page.text, page.slices, _PROTOCOLS[form], context)
+        one = replace(one, prompt=prompt, form=form)
         if page.prompt is None:
             return one
         # Several questions about one image are resampled together.
@@ -164,17 +108,13 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
         return replace(one, prompt=page.prompt) if uses_own_prompts else one
 
     settings = {"scorer": form, **of_the_scorer, "prompt": label}
-    return BenchmarkData(
-        samples=list(map(sample, dataset.pages)),
-        metrics=metrics if dataset.pages else [],
-        settings={**dataset.settings, **settings},
-        notes=dataset.notes,
-        gaps=dataset.gaps,
-        untranscribed=[
-            replace(sample(page), gold=None, protocol="checks-only", context={})
-            for page in dataset.untranscribed
-        ],
-    )
+    samples = list(map(sample, dataset.pages))
+    untranscribed = [
+        replace(sample(page), gold=None, protocol="checks-only", context={})
+        for page in dataset.untranscribed
+    ]
+    benchmark = BenchmarkData.of(dataset, samples, metrics if samples else [], **settings)
+    return replace(benchmark, untranscribed=untranscribed)
 
 
 def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
@@ -197,6 +137,24 @@ OWN = text_suite(
 )
 
 
+def text_benchmark(
+    load_pages: Callable[[Path | None], Iterable[Page]], about: str = "", prompt: str = READ_ALL
+) -> BenchmarkDefinition:
+    """Declare a benchmark from a function that gives its pages.
+
+    The function is passed the PATH of `--ocr-data=NAME=PATH`, or None. The benchmark has the
+    metrics of the `text` scorer, and the options normalize, prompt_file and tasks.
+    """
+
+    def read(setup: Setup) -> Dataset:
+        reading = Reading(Options())
+        reading.pages = _call_loader(load_pages, Page, setup)
+        reading.check(setup.name)
+        return Dataset(reading.pages, notes=reading.notes())
+
+    return text_suite(read, about, prompt=prompt)
+
+
 def scored_benchmark(
     load_samples: Callable[[Path | None], Iterable[Sample]],
     scorer: str,
@@ -213,42 +171,54 @@ def scored_benchmark(
     def load(setup: Setup) -> BenchmarkData:
         kind = setup.scorers[scorer]
         check_scorer(scorer, kind, [metric.name for metric in COMMON_METRICS])
-        usual_prompt, label = choose_prompt(setup.options, prompt)
-        samples = [_usable_sample(one, setup.name) for one in call_loader(load_samples, setup)]
+        usual_prompt, label = setup.prompt(prompt)
+        samples = [_plain(one, setup.name) for one in _call_loader(load_samples, Sample, setup)]
         if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):
             label += f"+data@{digest(own_prompts)[:8]}"
         long_name = SHORT_NAMES.get(scorer, scorer)
         protocol = long_name if kind is setup.scorers[long_name] else scorer
         version = scorer if protocol in BUILT_IN else f"{scorer}@{code_digest(kind)}"
-        return BenchmarkData(
-            samples=[
-                replace(s, protocol=protocol, prompt=s.prompt or usual_prompt) for s in samples
-            ],
-            metrics=kind.METRICS,
-            settings={"scorer": version, "prompt": label},
-        )
+        samples = [replace(s, protocol=protocol, prompt=s.prompt or usual_prompt) for s in samples]
+        return BenchmarkData(samples, kind.METRICS, {"scorer": version, "prompt": label})
 
     return BenchmarkDefinition(about, load, (), {"prompt_file": "a text file with the prompt"})
 
 
-def _usable_sample(sample: object, benchmark: str) -> Sample:
-    if not (
-        isinstance(sample, Sample)
-        and isinstance(sample.image, ImageRef)
-        and isinstance(sample.id, str)
-        and sample.id
-    ):
-        raise InputError(
-            f"{benchmark}: its function must give Sample(id: str, image: ImageRef, gold), "
-            f"but gave {sample!r:.200}."
-        )
+def _call_loader(
+    load: Callable[[Path | None], Iterable[T]], kind: type[T], setup: Setup
+) -> list[T]:
+    """Return what a third party's function gives, with absolute paths and slices of text."""
     try:
-        # The scorer gets now what it would get from the run file, such as lists for tuples.
+        given = list(load(setup.data))
+    except OcrbenchError:
+        raise
+    except Exception as error:
+        step = f" It was given no path: add --ocr-data={setup.name}=PATH." if not setup.data else ""
+        raise InputError(f"{setup.name}: its function failed: {explain(error)}.{step}") from error
+    if not given:
+        raise InputError(f"{setup.name}: its function gave no page. Check its data.")
+    usable = []
+    for one in given:
+        is_named = isinstance(one, kind) and isinstance(one.id, str) and one.id
+        has_gold = not isinstance(one, Page) or isinstance(one.text, str)
+        if not (is_named and has_gold and isinstance(one.image, ImageRef)):
+            gold = "text: str" if kind is Page else "gold"
+            raise InputError(
+                f"{setup.name}: its function must give {kind.__name__}(id: str, image: ImageRef, "
+                f"{gold}), but gave {one!r:.200}."
+            )
+        slices = {str(name): str(value) for name, value in one.slices.items()}
+        usable.append(replace(one, image=one.image.absolute(), slices=slices))
+    return usable
+
+
+def _plain(sample: Sample, benchmark: str) -> Sample:
+    """The scorer gets now what it would get from the run file, such as lists for tuples."""
+    try:
         gold, context = json.loads(json.dumps([sample.gold, sample.context], allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{benchmark}/{sample.id}: the gold is not plain JSON ({error}). "
             "Use strings, numbers, lists and dicts."
         ) from None
-    slices = {str(name): str(value) for name, value in sample.slices.items()}
-    return replace(sample, image=sample.image.absolute(), gold=gold, context=context, slices=slices)
+    return replace(sample, gold=gold, context=context)

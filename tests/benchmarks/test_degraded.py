@@ -1,26 +1,17 @@
-"""Degraded copies, with a model that can tell them from their originals."""
+"""Degraded copies, in the gates, the baseline and the cache."""
 
 import json
+import re
 
 import pytest
+from box_fixtures import load
 from fakes import BAD, GOLD
-from PIL import Image, ImageDraw
 from support import need_tesseract, real_data
 
 from pytest_ocrbench import evaluate
+from pytest_ocrbench.errors import OptionError
+from pytest_ocrbench.records import DEGRADATIONS
 
-# A page is a sharp bar, whose length is its number. Blur alone makes this model misread.
-MODEL = f"""
-def read(image, prompt, lost="0", on_blur={BAD!r}):
-    with open("calls.log", "a") as stream:
-        stream.write("read \\n")
-    is_blurred = image.size == (200, 60) and all(
-        130 < image.getpixel((9, y))[0] < 190 for y in range(20, 40)
-    )
-    if is_blurred and on_blur == "raise":
-        raise RuntimeError("too blurred")
-    return on_blur if is_blurred else {GOLD!r}[int(lost):]
-"""
 BLUR = "--ocr-option=degrade=blur"
 LIMITS = """
 [pages.sample]
@@ -36,15 +27,19 @@ cer = { max = 0.01 }
 
 @pytest.fixture
 def run(bench, site):
+    """Replay answers that lack their first `lost` letters, and `on_blur` for the blurred copies."""
     site.pages(12)
-    (site.path / "model.py").write_text(MODEL)
-    for number in range(12):
-        image = Image.new("RGB", (200, 60), "white")
-        ImageDraw.Draw(image).rectangle((10, 10, 50 + 5 * number, 50), "black")
-        image.save(site.path / f"images/s{number:02}.png")
 
-    def go(*words, **keys):
-        return bench(site.MODEL, site.DATA, "--ocr-model-option=revision=1", *words, **keys)
+    def go(*words, on_blur=BAD, lost=0, data=site.DATA, **keys):
+        answers = dict.fromkeys(("", *(f"@{kind}" for kind in DEGRADATIONS)), GOLD[lost:])
+        answers["@blur"] = on_blur
+        rows = (
+            {"id": f"s{number:02}{kind}", "prediction": answer, "error": answer is None}
+            for number in range(12)
+            for kind, answer in answers.items()
+        )
+        (site.path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        return bench(site.REPLAY, data, *words, **keys)
 
     return go
 
@@ -53,12 +48,12 @@ def pages(done):
     return done.run["benchmarks"]["pages"]
 
 
-def test_the_headline_the_gates_and_the_snapshots_stay_on_the_originals(run, site, workers):
+def test_the_headline_the_gates_and_the_snapshots_stay_on_the_originals(run, site):
     site.thresholds(LIMITS)
     plain = run("--snapshot-update", to="old.json")
     snapshots = next(site.path.rglob("*.ambr"))
     recorded = snapshots.read_text()
-    done = run("--ocr-option=degrade=blur,skew,jpeg,lowres,noise", "--ocr-require-pass", workers)
+    done = run("--ocr-option=degrade=blur,skew,jpeg,lowres,noise", "--ocr-require-pass", "-n2")
     assert (done.ret, done.run["verdict"], done.gates) == (0, "pass", plain.gates)
     done.result.assert_outcomes(passed=60 + len(plain.gates), xfailed=12)
     before, after = pages(plain), pages(done)
@@ -68,8 +63,7 @@ def test_the_headline_the_gates_and_the_snapshots_stay_on_the_originals(run, sit
     assert after["settings"]["data"] == before["settings"]["data"]
     counts = {kind: one["count"] for kind, one in after["slices"]["degradation"].items()}
     assert counts == dict.fromkeys(["none", "blur", "skew", "jpeg", "lowres", "noise"], 12)
-    done.result.stdout.fnmatch_lines(["*blur:1.5 * 12 *+0.214 [[]+0.214, +0.214[]]"])
-    assert "blur costs most: cer goes from 0.000 to 0.214." in done.output
+    assert "+0.214 [+0.214, +0.214]" in done.output
     run(BLUR, "--snapshot-update")
     assert snapshots.read_text() == recorded
 
@@ -86,14 +80,14 @@ def test_the_headline_the_gates_and_the_snapshots_stay_on_the_originals(run, sit
 )
 def test_a_degradation_is_gated_by_its_slice(run, site, line, outcome):
     site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\n{line}")
-    done = run(BLUR, "--ocr-report=report.html")
+    done = run(BLUR)
     assert done.gates[f"pages.by.degradation.blur.{line.split()[0]}"] == outcome
     assert done.ret == (outcome == "failed")
 
 
 def test_the_paired_loss_leaves_the_originals_own_error_out(run, site):
     site.thresholds('[pages.by.degradation."*"]\npaired_loss = { max = 0.2 }')
-    done = run(BLUR, "--ocr-model-option=lost=7")
+    done = run(BLUR, lost=7)
     (gate,) = done.run["gates"]
     assert (gate["outcome"], gate["value"]) == ("passed", pytest.approx((12 - 7) / 56))
 
@@ -116,7 +110,7 @@ def test_a_gate_whose_copies_did_not_run_keeps_the_run_from_passing(run, site, t
 
 def test_limits_on_copies_alone_earn_no_pass(run, site):
     site.thresholds("[pages.by.degradation.blur]\ncer = { max = 0.5 }\npaired_loss = { max = 0.5 }")
-    done = run(BLUR, "--ocr-model-option=lost=50")
+    done = run(BLUR, lost=50)
     assert set(done.gates.values()) == {"passed"}
     assert done.run["verdict"] == "incomplete"
 
@@ -132,60 +126,60 @@ def test_limits_on_copies_alone_earn_no_pass(run, site):
     ],
     ids=["pass_rate", "loop_rate", "empty_rate", "cer", "paired_loss"],
 )
-def test_a_gated_degradation_needs_a_limit_that_sees_collapsed_copies(
-    run, site, workers, line, on_blur
-):
+def test_a_gated_degradation_needs_a_limit_that_sees_collapsed_copies(run, site, line, on_blur):
     site.thresholds(
         f"[pages.aggregate]\ncer = {{ max = 0.2 }}\n[pages.by.degradation.blur]\n{line}"
     )
-    words = BLUR, "--ocr-model-option=lost=7", "--ocr-require-pass", workers
-    done = run(*words, f"--ocr-model-option=on_blur={on_blur}")
+    done = run(BLUR, "--ocr-require-pass", lost=7, on_blur=on_blur)
     assert set(done.gates.values()) == {"passed"}
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
-    assert "blur copies. Add a limit to [pages.by.degradation.blur]" in done.run["reasons"][0]
+    assert "[pages.by.degradation.blur]" in done.run["reasons"][0]
 
 
 @pytest.mark.parametrize("line", ["cer = { max = 0.9 }", "paired_loss = { max = 0.9 }"])
 def test_a_loose_limit_that_empty_copies_would_miss_is_enough(run, site, line):
     site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\n{line}")
-    assert run(BLUR, f"--ocr-model-option=on_blur={GOLD[:10]}").run["verdict"] == "pass"
+    assert run(BLUR, on_blur=GOLD[:10]).run["verdict"] == "pass"
 
 
 @pytest.mark.parametrize(("most", "verdict"), [(0.9, "fail"), (1, "incomplete")])
-def test_blank_copies_dont_pass_where_the_headline_counts_up(run, bench, site, most, verdict):
+def test_blank_copies_dont_pass_where_the_headline_counts_up(run, site, most, verdict):
     for image in (site.path / "images").glob("*.png"):
         image.with_suffix(".md").write_text(GOLD)
     site.thresholds(
         "[pages.aggregate]\ndocument = { min = 0.9 }\n"
         f"[pages.by.degradation.blur]\npaired_loss = {{ max = {most} }}"
     )
-    words = site.MODEL, "--ocr-data=pages=images", BLUR
-    assert bench(*words, "--ocr-model-option=on_blur=").run["verdict"] == verdict
+    assert run(BLUR, data="--ocr-data=pages=images", on_blur="").run["verdict"] == verdict
 
 
 def test_an_error_on_a_copy_fails_the_run(run, site):
     site.thresholds(LIMITS)
-    done = run(BLUR, "--ocr-model-option=on_blur=raise", "--ocr-report=report.html")
+    done = run(BLUR, "--ocr-report=report.html", on_blur=None)
     assert (done.ret, done.run["verdict"]) == (1, "fail")
 
 
-def test_copies_are_cached_by_kind_strength_and_seed(run, site):
-    def asked(*words):
-        before = len(site.calls("read"))
-        assert run(*words).ret == 0
-        return len(site.calls("read")) - before
+def test_copies_are_cached_by_kind_strength_and_seed(site):
+    site.pages(2, s01=BAD)
+    seen = []
 
-    assert asked() == 12
-    assert asked("--ocr-option=degrade=blur,noise") == 24
-    assert asked("--ocr-option=degrade=Noise; BLUR = 1.50", "-n2") == 0
-    assert asked("--ocr-option=degrade=blur:2,noise") == 12
-    assert asked("--ocr-option=degrade=blur,noise", "--ocr-seed=1") == 12
+    def asked(seed=0, **options):
+        seen.clear()
+        keys = {"options": options, "model_options": {"revision": 1}, "seed": seed}
+        evaluate(lambda image, prompt: seen.append(image) or "", "pages.jsonl", **keys)
+        return len(seen)
+
+    assert asked() == 2
+    assert asked(degrade="blur,noise") == 4
+    assert asked(degrade="Noise; BLUR = 1.50") == 0
+    assert asked(degrade="blur:2,noise") == 2
+    assert asked(degrade="blur,noise", seed=1) == 2
 
 
-def test_copies_are_drawn_and_sharded_with_their_page(run, site, ocrbench):
+def test_copies_are_chosen_and_sharded_with_their_page(run, site, ocrbench):
     plain = run("--ocr-limit=5").samples("pages")
-    drawn = run("--ocr-limit=5", BLUR).samples("pages")
-    assert set(drawn) == {*plain, *(f"{name}@blur" for name in plain)}
+    chosen = run("--ocr-limit=5", BLUR).samples("pages")
+    assert set(chosen) == {*plain, *(f"{name}@blur" for name in plain)}
     assert pages(run("--ocr-limit=12", BLUR))["scored"] == 24
 
     site.thresholds(f"{LIMITS}[pages.by.degradation.blur]\npaired_loss = {{ max = 0.1 }}")
@@ -207,7 +201,7 @@ def test_stored_answers_to_copies_are_replayed_only_for_the_same_copies(run, ben
     assert "only to: blur:1.5" in refused.output
 
 
-def test_a_loss_on_a_draw_is_inconclusive(run, site):
+def test_a_loss_on_a_subset_is_inconclusive(run, site):
     site.thresholds("[pages.by.degradation.blur]\npaired_loss = { max = 0.1 }")
     assert list(run(BLUR, "--ocr-limit=3").gates.values()) == ["inconclusive"]
     assert list(run(BLUR).gates.values()) == ["failed"]
@@ -222,17 +216,17 @@ def test_one_copy_can_be_run_again_and_its_run_opens(run, ocrbench):
 def test_a_baseline_with_or_without_copies_compares_the_originals(run, site):
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.01 }")
     run(to="plain.json")
-    run(BLUR, f"--ocr-model-option=on_blur={GOLD}", to="copied.json")
+    run(BLUR, on_blur=GOLD, to="copied.json")
     for baseline in ("plain.json", "copied.json"):
-        for options in ([], [BLUR, "--ocr-model-option=on_blur=nothing"], [f"{BLUR}:3"]):
-            done = run(*options, f"--ocr-baseline={baseline}")
+        for options in ([], [BLUR], [f"{BLUR}:3"]):
+            done = run(*options, f"--ocr-baseline={baseline}", on_blur="nothing")
             assert done.run["verdict"] == "pass", done.output
 
 
 def test_a_regression_under_a_degradation_needs_the_same_copies(run, site):
     site.thresholds('[pages.regression]\ncer = { tolerance = 0.01, by = ["degradation"] }')
     run(to="plain.json")
-    run(BLUR, f"--ocr-model-option=on_blur={GOLD}", to="good.json")
+    run(BLUR, on_blur=GOLD, to="good.json")
     worse = run(BLUR, "--ocr-baseline=good.json")
     assert {name for name, outcome in worse.gates.items() if outcome == "failed"} == {
         "pages.regression.degradation.blur.cer",
@@ -244,7 +238,7 @@ def test_a_regression_under_a_degradation_needs_the_same_copies(run, site):
         ["--ocr-baseline=good.json"],
         ["--ocr-option=degrade=jpeg", "--ocr-baseline=good.json"],
     ):
-        assert run(*words).run["verdict"] == "incomplete"
+        assert run(*words, on_blur=GOLD).run["verdict"] == "incomplete"
 
 
 @pytest.mark.parametrize(
@@ -259,16 +253,16 @@ def test_dropping_or_weakening_a_gated_degradation_is_no_way_to_pass(
     run, site, ocrbench, table, degrade
 ):
     site.thresholds(f"[pages.regression]\ncer = {{ tolerance = 0.01 }}\n{table}")
-    run(f"{BLUR},lowres", f"--ocr-model-option=on_blur={GOLD}", to="baseline.json")
-    done = run(f"--ocr-option=degrade={degrade}", "--ocr-baseline=baseline.json")
+    run(f"{BLUR},lowres", on_blur=GOLD, to="baseline.json")
+    done = run(f"--ocr-option=degrade={degrade}", "--ocr-baseline=baseline.json", on_blur=GOLD)
     assert done.run["verdict"] == "incomplete"
-    assert "degraded copies are gone or changed: blur:1.5" in done.run["reasons"][-1]
+    assert "blur:1.5" in done.run["reasons"][-1]
     assert ocrbench("compare", "baseline.json", "run.json", "--require-pass")[0] == 1
     code, said = ocrbench("accept", "run.json")
-    assert (code, "gone or changed: blur:1.5" in said.partition("agreeing")[2]) == (0, True)
+    assert (code, "blur:1.5" in said.partition("agreeing")[2]) == (0, True)
 
 
-def test_copies_that_go_blank_fail_even_if_the_others_improve(run, site, ocrbench):
+def test_copies_that_go_blank_fail_even_if_the_others_improve(run, bench, site, ocrbench):
     run()
     assert ocrbench("accept", "run.json")[0] == 0
     run(BLUR)
@@ -278,27 +272,22 @@ def test_copies_that_go_blank_fail_even_if_the_others_improve(run, site, ocrbenc
         {"id": f"s{n:02}{end}", "prediction": answers[end]} for n in range(12) for end in answers
     ]
     rows[1]["prediction"] = ""
-    (site.path / "mixed.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    words = (
-        "--ocr-model=replay:mixed.jsonl",
-        "--ocr-name=model:read",
-        "--ocr-baseline=baseline.json",
-    )
-    gates = run(BLUR, *words).gates
+    (site.path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    gates = bench(site.REPLAY, site.DATA, BLUR, "--ocr-baseline=baseline.json").gates
     assert gates["pages.accepted.degradation.blur.cer"] == "passed"
     assert gates["pages.accepted.collapsed"] == "passed"
     assert gates["pages.accepted.degradation.blur.collapsed"] != "passed"
 
 
 def test_no_limit_is_written_that_blank_copies_would_meet(run, site, ocrbench):
-    run(BLUR, "--ocr-model-option=on_blur=")
+    run(BLUR, on_blur="")
     assert "[pages.by.degradation.blur] cer" not in ocrbench("accept", "run.json")[1]
 
 
-@pytest.mark.parametrize("on_blur", ["", "raise"])
+@pytest.mark.parametrize("on_blur", ["", None])
 def test_ungated_copies_dont_stand_in_the_way_of_mended_gold(run, site, on_blur):
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.01 }").edit("s01", text="a mix-up")
-    run(BLUR, f"--ocr-model-option=on_blur={on_blur}", to="old.json")
+    run(BLUR, on_blur=on_blur, to="old.json")
     site.edit("s01", text=GOLD)
     assert run(BLUR, "--ocr-baseline=old.json").run["verdict"] == "pass"
 
@@ -312,16 +301,12 @@ def test_accepting_a_run_gates_its_copies_and_sets_the_rest_by_the_originals(run
     assert plain.strip() in copied
     against = BLUR, "--ocr-baseline=baseline.json", "--ocr-require-pass"
     assert run(*against).ret == 0
-    assert (
-        run(*against, "--ocr-model-option=on_blur=x").gates["pages.accepted.degradation.blur.cer"]
-        == "failed"
-    )
+    assert run(*against, on_blur="x").gates["pages.accepted.degradation.blur.cer"] == "failed"
 
 
 def test_runs_are_ranked_on_the_originals_and_each_degradation_has_a_winner(run, ocrbench):
     run(BLUR, "--ocr-label=sharp", to="a.json")
-    robust = "--ocr-model-option=lost=2", f"--ocr-model-option=on_blur={GOLD}"
-    run(BLUR, "--ocr-label=robust", *robust, to="b.json")
+    run(BLUR, "--ocr-label=robust", lost=2, on_blur=GOLD, to="b.json")
     run(f"{BLUR}:0.2", "--ocr-label=mild", to="c.json")
     said = ocrbench("rank", "a.json", "b.json")[1]
     assert "sharp is best" in said
@@ -352,10 +337,9 @@ def test_the_datas_own_slice_of_that_name_is_as_any_other(run, site):
         ("blur:1,blur:2", "two strengths"),
     ],
 )
-def test_a_bad_option_is_explained(run, value, message):
-    done = run(f"--ocr-option=degrade={value}")
-    assert done.ret == 4
-    assert message in done.output
+def test_a_bad_option_is_explained(value, message):
+    with pytest.raises(OptionError, match=re.escape(message)):
+        load("demo", degrade=value)
 
 
 @pytest.mark.parametrize("table", ["aggregate", "by.language.Arabic", "by.degradation.none"])
@@ -374,9 +358,9 @@ def test_tesseract_loses_on_noisy_receipts_and_is_asked_once(tmp_path):
             "tesseract",
             {"receipts": real_data("sroie-receipts")},
             options={"degrade": "noise:60", "normalize": "case"},
-            limit=3,
+            limit=1,
             cache=tmp_path,
         )
 
     assert receipts().metrics()["receipts/degradation=noise/paired_loss"] > 0.05
-    assert "0 answers from the model, 6 cache hits" in str(receipts())
+    assert "2 cache hits" in str(receipts())

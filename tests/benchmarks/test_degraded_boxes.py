@@ -70,7 +70,7 @@ def test_a_smaller_copy_states_its_lower_resolution(tmp_path):
     assert load_image(ref).info["dpi"] == pytest.approx((150, 150), abs=0.1)
 
 
-def test_a_model_that_sees_the_ink_is_right_on_every_copy(bench, pytester, workers):
+def test_a_model_that_sees_the_ink_is_right_on_every_copy(bench, pytester):
     inked(pytester.mkdir("pages") / "a.png")
     record = {
         "text": {"lines": [{"text": "WORD", "box": BOX}]},
@@ -83,7 +83,6 @@ def test_a_model_that_sees_the_ink_is_right_on_every_copy(bench, pytester, worke
         *(
             "--ocr-model=python:eye:read",
             "--ocr-data=grounded=pages",
-            workers,
             "--ocr-report=r.html",
         ),
         *("--ocr-option=tasks=lines,detect_lines,find,region", f"--ocr-option=degrade={degrade}"),

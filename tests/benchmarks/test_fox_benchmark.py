@@ -6,12 +6,11 @@ from box_fixtures import FOX_QUESTIONS, figures, fox_files, load, the_gold, writ
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz import fuzz
-from support import conformance
+from support import ROOT, conformance
 
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.fox.scorer import soft_matches
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.gates.baseline import differing
 from pytest_ocrbench.images import image_size
 
 ARCHIVE = "focus_benchmark_test.zip"
@@ -97,8 +96,8 @@ def test_limits_on_the_other_scorer_stay_in_force(data):
     [
         ({"notes.txt": b""}, r"there is no en_page_ocr\.json"),
         ({ARCHIVE: b"version https://git-lfs"}, "not a whole zip file"),
-        ({"en_page_ocr.json": b'[{"image": "a.png"}]'}, "record 1: expected"),
-        ({"en_page_ocr.json": b"[]"}, "expected a JSON array of records"),
+        ({"en_page_ocr.json": b'[{"image": "a.png"}]'}, "record 1: .*lacks 'conversations'"),
+        ({"en_page_ocr.json": b"[]"}, "expected a JSON array"),
     ],
 )
 def test_bad_data_is_named(tmp_path, files, message):
@@ -157,11 +156,31 @@ def test_predictions_with_a_hole_are_not_whole(tmp_path):
     ]
 
 
-def test_the_signature_follows_the_pointers_and_the_scorers(data):
+def test_the_signature_follows_the_pointers_and_the_scorers_libraries(data):
+    def libraries(**options):
+        return load("fox", data, **options).settings["libraries"].replace(",", "").split()[::2]
+
+    assert libraries() == ["markdown2", "beautifulsoup4"]
+    assert libraries(scorer="fox-official") == ["jieba"]
+    assert libraries(gated=["edit_dist"]) == ["markdown2", "beautifulsoup4", "jieba"]
     before = load("fox", data).settings
-    assert differing(before, load("fox", data, gated=["edit_dist"]).settings)
     file = data / "focus_benchmark_test" / "en_line_ocr.json"
     file.write_text(file.read_text().replace("[57, 333]", "[57, 400]"))
     after = load("fox", data).settings
-    (changed,) = differing(before, after)
-    assert changed.startswith("prompt (")
+    assert [key for key in before if before[key] != after[key]] == ["prompt"]
+
+
+def test_fox_pointers_reach_a_model_in_its_pixels(bench, pytester):
+    write_files(pytester.path / "data", fox_files())
+    pytester.makepyfile(echo="def read(image, prompt): return prompt")
+    done = bench(
+        "--ocr-model=python:echo:read",
+        "--ocr-data=fox=data",
+        "--ocr-option=scorer=fox-official",
+        f"--ocr-thresholds={ROOT / 'thresholds.toml'}",
+    )
+    samples = done.samples("fox")
+    assert samples["en/region/0"]["prediction"].endswith("[127, 330, 1273, 1650]")
+    assert samples["en/line/1"]["prediction"].endswith("[72, 549]")
+    assert set(done.gates.values()) == {"failed"}
+    assert "METEOR is left out" in done.output

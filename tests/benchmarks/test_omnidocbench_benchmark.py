@@ -3,7 +3,7 @@ import json
 import hub_standin
 import pytest
 from box_fixtures import figures, load, omni_files, omni_page, the_gold, write_files
-from support import real_data
+from support import ROOT, need_tesseract, real_data
 
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.omnidocbench.data import REPO, V1_5
@@ -119,10 +119,10 @@ def test_a_block_or_page_without_a_prediction_has_no_answer(tmp_path, data):
 @pytest.mark.parametrize(
     ("pages", "message"),
     [
-        ({}, "expected a JSON array of pages"),
-        ([{"page_info": {}}], "page 1: .*it lacks 'page_attribute'"),
-        ([omni_page(), omni_page()], "page 2: a.pdf_1 comes twice"),
-        ([omni_page(text_pred=5)], "block 1 has a text, latex or pred that is no string"),
+        ({}, "expected a JSON array"),
+        ([{"page_info": {}}], "record 1: .*it lacks 'page_attribute'"),
+        ([omni_page(), omni_page()], "record 2: .*a.pdf_1 comes twice"),
+        ([omni_page(text_pred=5)], "record 1: .*block 1 is no string"),
         ([omni_page(language="simplified_chinese")], "language=all"),
     ],
 )
@@ -156,4 +156,18 @@ def test_predictions_cannot_hide_samples_of_the_data(tmp_path, data):
 
 
 def test_a_copy_of_another_size_than_v1_5_is_pointed_out(data):
-    assert load("omnidocbench", data).notes[0].endswith("pages 3 (v1.5: 1,355).")
+    assert load("omnidocbench", data).notes[0].endswith("pages 3 of 1,355.")
+
+
+def test_a_task_that_an_engine_cannot_do_is_an_error(bench, pytester):
+    need_tesseract("eng")
+    write_files(pytester.path / "data", omni_files())
+    done = bench(
+        "--ocr-model=tesseract",
+        "--ocr-data=omnidocbench=data",
+        f"--ocr-thresholds={ROOT / 'thresholds.toml'}",
+    )
+    errors = {name: s["error"] for name, s in done.samples("omnidocbench").items() if s["error"]}
+    assert list(errors) == ["a.pdf_1/formula-2", "b/formula-2"]
+    assert "formula" in errors["b/formula-2"]
+    assert (done.ret, done.run["verdict"]) == (1, "fail")

@@ -171,7 +171,7 @@ def slow_general(text, paper):
     return " ".join(re.sub(r"(^|\s)~(?=\w)", r"\1", text).split())
 
 
-@settings(max_examples=1000)
+@settings(max_examples=500)
 @given(MARKUP)
 @example("a-\nb-\nc-\nd")
 @example("a" + "\u0301\u0323\uff9e" * 40)

@@ -8,7 +8,7 @@ import zipfile
 
 from PIL import Image
 
-from pytest_ocrbench.benchmarks import suites
+from pytest_ocrbench.benchmarks import open_benchmark, suites
 from pytest_ocrbench.benchmarks.base import Setup
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result
@@ -28,7 +28,7 @@ PARAGRAPHS = [{"text": "To: Plant managers From: R. Okafor", "box": [72, 510, 18
 
 def load(name, data=None, replay=None, seed=0, gated=(), **options):
     setup = Setup(name, data, Options(options), seed, replay, frozenset(gated), scorers=scorers())
-    return suites()[name].open(setup)
+    return open_benchmark(suites()[name], setup)
 
 
 def figures(benchmark, answer=None):

@@ -9,14 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from pytest_ocrbench.benchmarks.base import Setup
-from pytest_ocrbench.options import Options
-
 SARD_COLUMNS = ("image_name", "chunk", "font_name", "image_base64")
-
-
-def load(suite, data=None, seed=0, replay=None, **options):
-    return suite.open(Setup("set", data, Options(options), seed, replay))
 
 
 def png(image=None):

@@ -1,4 +1,4 @@
-"""What a draw from 2 GB of CSV costs, here and on a hub: python tests/perf/sard_draw.py"""
+"""What a subset of 2 GB of CSV costs, here and on a hub: python tests/perf/sard_draw.py"""
 
 import csv
 import mmap
@@ -13,9 +13,10 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 import hub_standin
-from text_layouts import SARD_COLUMNS, load, sard_row
+from box_fixtures import load
+from text_layouts import SARD_COLUMNS, sard_row
 
-from pytest_ocrbench.benchmarks.sard.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.benchmarks.sard.benchmark import REPO
 
 
 def write_rows(path, count):
@@ -35,15 +36,15 @@ with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as pa
     table = Path(folder, "SARD", "Amiri", "0.csv")
     write_rows(table, 3400)
     tracemalloc.start()
-    local = load(BENCHMARK, table.parents[1]).samples
+    local = load("sard", table.parents[1]).samples
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     print(f"{len(local)} pages from {table.stat().st_size / 1e9:.1f} GB: peak {peak / 1e6:.0f} MB")
     with hub_standin.serving(patch, Path(folder)) as hub, table.open("rb") as stream:
         hub.publish(REPO, {"Amiri/0.csv": mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)})
-        assert [s.id for s in load(BENCHMARK).samples] == [s.id for s in local]
+        assert [s.id for s in load("sard").samples] == [s.id for s in local]
         images = sum(sample.image.span[1] for sample in local)
         print(
             f"From the hub: {len(hub.served)} ranges, {hub.bytes_served() / 1e6:.0f} MB, "
-            f"{hub.bytes_served() / images:.1f} times the drawn rows"
+            f"{hub.bytes_served() / images:.1f} times the chosen rows"
         )

@@ -1,12 +1,13 @@
 import json
+import re
 
 import pytest
 from pages import ROWS, as_latex, as_pipes, write, write_pdf
 from support import blocks, real_data
 
-from pytest_ocrbench import evaluate, score
-from pytest_ocrbench.scoring.checks.rules import as_check
-from pytest_ocrbench.scoring.checks.strict import StrictJudge
+from pytest_ocrbench import OcrbenchError, evaluate, score
+from pytest_ocrbench.scoring.checks import as_check
+from pytest_ocrbench.scoring.checks.judge import Judge
 
 RUN = "--ocr-data=scans", "--ocr-model=replay:answers", "--ocr-option=checks=checks.jsonl"
 TOTAL = {"image": "a.png", "id": "total", "type": "present", "text": "Total 12.50"}
@@ -25,8 +26,8 @@ def scans(pytester):
     )
 
 
-def test_a_page_is_one_test_whose_failure_lists_the_broken_checks(bench, scans, workers):
-    done = bench(*RUN, workers, to="baseline.json")
+def test_a_page_is_one_test_whose_failure_lists_the_broken_checks(bench, scans):
+    done = bench(*RUN, to="baseline.json")
     assert (done.run["verdict"], list(done.samples("scans"))) == ("pass", ["a", "b"])
 
     order = {"image": "a.png", "type": "order", "before": "Lane", "after": "Bakery"}
@@ -34,7 +35,7 @@ def test_a_page_is_one_test_whose_failure_lists_the_broken_checks(bench, scans, 
         scans,
         {"answers/a.txt": BAKERY.replace("12.50", "12.80"), "checks.jsonl": [order, TOTAL, FOOTER]},
     )
-    done = bench(*RUN, workers, "--ocr-baseline=baseline.json")
+    done = bench(*RUN, "--ocr-baseline=baseline.json")
     done.result.assert_outcomes(passed=1, failed=1)
     assert done.run["benchmarks"]["scans"]["aggregate"]["checks"] == pytest.approx(1 / 3)
     done.result.stdout.fnmatch_lines(
@@ -161,11 +162,10 @@ def test_a_spreadsheet_gives_the_same_checks(bench, scans):
         ({"id": "footer"}, 'duplicate id "footer", as in line 1'),
     ],
 )
-def test_a_bad_rule_is_a_usage_error_with_its_line(bench, scans, change, message):
+def test_a_bad_rule_is_refused_with_its_line(scans, change, message):
     write(scans, {"checks.jsonl": [FOOTER, TOTAL | change]})
-    done = bench(*RUN)
-    assert done.ret == 4
-    assert f"checks.jsonl, line 2: {message}" in done.output
+    with pytest.raises(OcrbenchError, match=re.escape(f"checks.jsonl, line 2: {message}")):
+        evaluate("replay:answers", "scans", options={"checks": "checks.jsonl"})
 
 
 @pytest.mark.parametrize(
@@ -180,8 +180,8 @@ def test_a_bad_rule_is_a_usage_error_with_its_line(bench, scans, change, message
     ],
 )
 def test_own_checks_do_not_pass_what_the_official_rules_let_through(rule, wrong, right):
-    assert StrictJudge(wrong).broken(as_check(rule))
-    assert not StrictJudge(right).broken(as_check(rule))
+    assert Judge(wrong).broken(as_check(rule))
+    assert not Judge(right).broken(as_check(rule))
     if rule["type"] != "math":
         assert score("olmocr", wrong, rule) == {"passed": 1}
 
@@ -222,13 +222,13 @@ def test_own_checks_do_not_pass_what_the_official_rules_let_through(rule, wrong,
     ],
 )
 def test_own_checks_see_the_page_as_it_reads(rule, wrong, right):
-    held = [answer for answer in wrong + right if not StrictJudge(answer).broken(as_check(rule))]
+    held = [answer for answer in wrong + right if not Judge(answer).broken(as_check(rule))]
     assert held == right
 
 
 def test_max_diffs_is_a_number_of_edits():
     rule = as_check({"type": "present", "text": "twelve chars", "max_diffs": 1})
-    assert [bool(StrictJudge(a).broken(rule)) for a in ("twelve chors", "twelve chos")] == [
+    assert [bool(Judge(a).broken(rule)) for a in ("twelve chors", "twelve chos")] == [
         False,
         True,
     ]

@@ -1,33 +1,32 @@
-"""CHURRO-DS: whole pages of historical print and handwriting, in 29 languages.
-
-CHURRO-DS: its Parquet shards, and the outputs.json that its official runner writes.
-"""
+"""CHURRO-DS: whole pages of historical print and handwriting, in 29 languages."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_ocrbench.benchmarks.base import (
-    BenchmarkData,
-    BenchmarkDefinition,
-    Official,
-    Setup,
-    choose_prompt,
-)
+from pytest_ocrbench.benchmarks import published
+from pytest_ocrbench.benchmarks.base import BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.benchmarks.churro.scorer import Churro, forgiving_text, strict_text
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.columns import Layout, with_unique_ids
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.files import parse_json, read_text
-from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Page, Prediction, Sample
 
+REPO = "stanford-oval/churro-dataset"
+PAGES, CLUSTERS = 1170, 39
+MAX_SIDE = 2500
+MAX_NEW_TOKENS = 25_000
+PROTOCOLS = {"churro": "churro", "paper": "churro-paper"}
+PROMPT = (
+    "This is a page of a historical document. Copy out everything that is printed or handwritten "
+    "on it, in reading order, letter for letter. Keep its language, spelling, abbreviations and "
+    "punctuation as they are. Say nothing about pictures. Reply with the copied text alone."
+)
 LAYOUT = Layout(
     "churro",
     {
@@ -40,46 +39,109 @@ LAYOUT = Layout(
     },
     optional={"script"},
 )
-_OUTPUT_KEYS = ("gold_text", "predicted_text", "main_language", "document_type")
+_SPLITS = ("dev", "test", "train", "validation")
 _SHARD = re.compile(r"(?i)(.*)-(\d{5})-of-(\d{5})(?:-\w+)?\.parquet")
 
 
-def read_split(table: ParquetSet, split: str, options: Options) -> Dataset:
-    files, notes = _files_of(table, split)
-    gaps = _missing_shards(files)
-    if gaps and not table.source.is_one_file:
-        raise InputError(
-            f"{table.source}: {gaps[0]}. Fetch the rest, or name one file to score it alone."
+def load(setup: Setup) -> BenchmarkData:
+    prompt, label = setup.prompt(PROMPT)
+    return _benchmark(_read_split(setup), setup, prompt, label)
+
+
+def read_official(path: Path, setup: Setup) -> BenchmarkData | None:
+    """Replay the official runner's outputs.json. With --ocr-data, the data's gold counts."""
+
+    def output(index: int, entry: Any) -> tuple[Page, Prediction]:
+        keys = "gold_text", "main_language", "document_type"
+        gold, language, kind = (published.text_at(entry, key) for key in keys)
+        name = str(entry.get("example_id") or entry.get("file_name") or f"entry-{index + 1}")
+        slices = _slices(language, kind, entry.get("main_script"))
+        return Page(name, ImageRef(str(path)), gold, slices), _answer(entry)
+
+    text = published.json_array(path)
+    if '"gold_text"' not in text and '"predicted_text"' not in text:
+        return None
+    outputs = published.read_records(text, path, "CHURRO", output)
+    pages, notes = with_unique_ids(page for page, _ in outputs)
+    answers = {page.id: answer for page, (_, answer) in zip(pages, outputs, strict=True)}
+    if setup.data:
+        return published.replayed_on_the_data(load, answers, setup, prompt="unknown")
+    benchmark = _benchmark(Dataset(pages, notes=notes), setup)
+    return published.replayed(benchmark, answers, setup, prompt="unknown")
+
+
+def _answer(entry: Any) -> Prediction:
+    metadata = entry.get("metadata")
+    failure = metadata.get("benchmark_error") if isinstance(metadata, dict) else None
+    if failure is None:
+        return Prediction(published.text_at(entry, "predicted_text"))
+    words = map(failure.get, ("type", "message")) if isinstance(failure, dict) else [failure]
+    causes = ["the request failed in the official run", *map(str, filter(None, words))]
+    return Prediction(error=": ".join(causes))
+
+
+def _benchmark(dataset: Dataset, setup: Setup, prompt: str = "", label: str = "") -> BenchmarkData:
+    scorer = setup.options.choice("scorer", PROTOCOLS, "churro")
+    tag = next((tag for tag in ("answer", "output") if f"<{tag}>" in prompt), "")
+    context = {"tag": tag} if tag and scorer == "paper" else {}
+    samples = [
+        Sample(
+            id=page.id,
+            image=replace(page.image, max_side=MAX_SIDE),
+            gold=page.text,
+            slices=page.slices,
+            protocol=PROTOCOLS[scorer],
+            context={"language": page.slices["language"], **context},
+            prompt=prompt,
+            max_new_tokens=MAX_NEW_TOKENS,
         )
-    place = table.source.place
-    columns = LAYOUT.match(table.columns(files[0]), options, place(files[0]))
+        for page in dataset.pages
+    ]
+    clusters = {sample.slices["cluster"] for sample in samples}
+    counts = {"pages": (len(samples), PAGES), "clusters": (len(clusters), CLUSTERS)}
+    notes = [*dataset.notes, *published.unless_whole("an official split", **counts)]
+    read = forgiving_text if scorer == "paper" else strict_text
+    if blank := [sample.id for sample in samples if not read(sample.gold).strip()]:
+        notes.append(
+            "The scorer finds no text in the gold (blank, or broken XML), so only an empty answer "
+            f"scores above 0: {listed(blank)}."
+        )
+    settings = {"split": _split(setup), "scorer": scorer, "prompt": label}
+    return BenchmarkData.of(replace(dataset, notes=notes), samples, Churro.METRICS, **settings)
+
+
+def _split(setup: Setup) -> str:
+    return setup.options.choice("split", ("dev", "test"), "test")
+
+
+def _read_split(setup: Setup) -> Dataset:
+    table = ParquetSet(source := setup.source(REPO))
+    files, notes = _files_of(table, _split(setup))
+    gaps = _missing_shards(files)
+    if gaps and not source.is_one_file:
+        raise InputError(f"{source}: {gaps[0]}. Fetch the rest, or name one file to score alone.")
+    columns = LAYOUT.match(table.columns(files[0]), setup.options, source.place(files[0]))
     image = columns.pop("image")
     pages = []
     for row in table.rows(table.groups(files), columns.values(), image):
-        where = f"{place(row.file)}, row {row.number}"
+        place = f"{source.place(row.file)}, row {row.number}"
         values = {part: row.values[column] for part, column in columns.items()}
-        name = str(values["id"]) if isinstance(values["id"], int) else values["id"]
-        slices = _slices(
-            LAYOUT.text(values["language"] or None, "language", where),
-            LAYOUT.text(values["document_type"] or None, "document_type", where),
-            values.get("script"),
-        )
-        text = LAYOUT.text(values["text"], "text", where)
-        pages.append(Page(LAYOUT.text(name or None, "id", where), row.image, text, slices))
+        if isinstance(values["id"], int):
+            values["id"] = str(values["id"])
+        parts = "id", "language", "document_type"
+        name, language, kind = (LAYOUT.text(values[part] or None, part, place) for part in parts)
+        text = LAYOUT.text(values["text"], "text", place)
+        pages.append(Page(name, row.image, text, _slices(language, kind, values.get("script"))))
     if not pages:
-        raise InputError(
-            f"{place(files[0])}: the table has no rows. Check that it is the right one."
-        )
+        raise InputError(f"{source.place(files[0])}: the table has no rows. Check the path.")
     pages, renamed = with_unique_ids(pages)
-    return Dataset(pages, table.source.settings, notes + renamed, gaps=gaps)
+    return Dataset(pages, source.settings, notes + renamed, table.fetch, gaps)
 
 
 def _files_of(table: ParquetSet, split: str) -> tuple[list[str], list[str]]:
     """Return the split's files and any notes. A copy that names no split is taken whole."""
     source = table.source
-    splits = {
-        name: split_of(name, ("dev", "test", "train", "validation")) for name in table.files()
-    }
+    splits = {name: split_of(name, _SPLITS) for name in table.files()}
     if not splits:
         raise InputError(
             f"{source}: no Parquet file. Found: {listed(source.files()) or 'nothing'}. "
@@ -92,8 +154,8 @@ def _files_of(table: ParquetSet, split: str) -> tuple[list[str], list[str]]:
             f'{source}: no file of the split "{split}", only of {", ".join(named)}. '
             "Choose dev or test with --ocr-option=churro.split=NAME."
         )
-    strays = [name for name in splits if named and not splits[name]]
-    return files, [f"Left out, since they name no split: {listed(strays)}."] if strays else []
+    others = [name for name in splits if named and not splits[name]]
+    return files, [f"Left out, since they name no split: {listed(others)}."] if others else []
 
 
 def _missing_shards(files: list[str]) -> list[str]:
@@ -117,119 +179,6 @@ def _slices(language: str, document_type: str, script: object) -> dict[str, str]
         "cluster": f"{language}_{document_type}",
         "script": str(script or "").strip() or "unknown",
     }
-
-
-def read_outputs(path: Path) -> tuple[Dataset, dict[str, Prediction]] | None:
-    """Return the pages, without images, and the answers. None for any other kind of file."""
-    if path.suffix.lower() != ".json" or not path.is_file():
-        return None
-    text = read_text(path)
-    if not text.lstrip().startswith("[") or not (
-        '"gold_text"' in text or '"predicted_text"' in text
-    ):
-        return None
-    pages, answers = [], []
-    for number, entry in enumerate(parse_json(text, path), 1):
-        fields = entry if isinstance(entry, dict) else {}
-        error = _failure(fields)
-        for key in _OUTPUT_KEYS:
-            if not isinstance(fields.get(key), str) and not (error and key == "predicted_text"):
-                raise InputError(
-                    f'{path}, entry {number}: no text under "{key}". Each entry of CHURRO\'s '
-                    f"outputs.json needs {', '.join(_OUTPUT_KEYS)}; this one has "
-                    f"{listed(fields, 20) or 'no keys'}."
-                )
-        name = str(fields.get("example_id") or fields.get("file_name") or f"entry-{number}")
-        slices = _slices(entry["main_language"], entry["document_type"], entry.get("main_script"))
-        pages.append(Page(name, ImageRef(str(path)), entry["gold_text"], slices))
-        answers.append(Prediction(error=error) if error else Prediction(entry["predicted_text"]))
-    pages, notes = with_unique_ids(pages)
-    by_id = {page.id: answer for page, answer in zip(pages, answers, strict=True)}
-    return Dataset(pages, notes=notes), by_id
-
-
-def _failure(entry: Mapping[str, Any]) -> str | None:
-    metadata = entry.get("metadata")
-    failure = metadata.get("benchmark_error") if isinstance(metadata, dict) else None
-    if failure is None:
-        return None
-    words = (
-        [failure.get("type"), failure.get("message")] if isinstance(failure, dict) else [failure]
-    )
-    return ": ".join(["the request failed in the official run", *map(str, filter(None, words))])
-
-
-REPO = "stanford-oval/churro-dataset"
-PAGES, CLUSTERS = 1170, 39
-MAX_SIDE = 2500
-MAX_NEW_TOKENS = 25_000
-PROTOCOLS = {"churro": "churro", "paper": "churro-paper"}
-PROMPT = (
-    "This is a page of a historical document. Copy out everything that is printed or handwritten "
-    "on it, in reading order, letter for letter. Keep its language, spelling, abbreviations and "
-    "punctuation as they are. Say nothing about pictures. Reply with the copied text alone."
-)
-
-
-def load(setup: Setup) -> BenchmarkData:
-    prompt, prompt_label = choose_prompt(setup.options, PROMPT)
-    table = ParquetSet(hub.open_source(setup.data, REPO, setup.options, setup.progress))
-    dataset = read_split(table, _split(setup), setup.options)
-    benchmark = _benchmark(dataset, setup, prompt, prompt_label)
-    return replace(benchmark, fetch=lambda samples: table.fetch(s.image for s in samples))
-
-
-def read_official(path: Path, setup: Setup) -> Official | None:
-    if not (outputs := read_outputs(path)):
-        return None
-    dataset, answers = outputs
-    return Official(answers, _benchmark(dataset, setup), gold="data", prompt_label="unknown")
-
-
-def _split(setup: Setup) -> str:
-    return setup.options.choice("split", ("dev", "test"), "test")
-
-
-def _benchmark(dataset: Dataset, setup: Setup, prompt: str = "", label: str = "") -> BenchmarkData:
-    scorer = setup.options.choice("scorer", PROTOCOLS, "churro")
-    tag = next((tag for tag in ("answer", "output") if f"<{tag}>" in prompt), "")
-    context = {"tag": tag} if tag and scorer == "paper" else {}
-    return BenchmarkData(
-        samples=[
-            Sample(
-                id=page.id,
-                image=replace(page.image, max_side=MAX_SIDE),
-                gold=page.text,
-                slices=page.slices,
-                protocol=PROTOCOLS[scorer],
-                context={"language": page.slices["language"], **context},
-                prompt=prompt,
-                max_new_tokens=MAX_NEW_TOKENS,
-            )
-            for page in dataset.pages
-        ],
-        metrics=Churro.METRICS,
-        settings={**dataset.settings, "split": _split(setup), "scorer": scorer, "prompt": label},
-        notes=[*dataset.notes, *_doubts(dataset.pages, scorer)],
-        gaps=dataset.gaps,
-    )
-
-
-def _doubts(pages: Sequence[Page], scorer: str) -> list[str]:
-    notes = []
-    clusters = {page.slices["cluster"] for page in pages}
-    if (len(pages), len(clusters)) != (PAGES, CLUSTERS):
-        notes.append(
-            f"Not a whole official split, so not comparable with published figures: pages "
-            f"{len(pages):,} (official: {PAGES:,}), clusters {len(clusters)} ({CLUSTERS})."
-        )
-    read = forgiving_text if scorer == "paper" else strict_text
-    if blank := [page.id for page in pages if not read(page.text).strip()]:
-        notes.append(
-            "The scorer finds no text in the gold (blank, or broken XML), so only an empty answer "
-            f"scores above 0: {listed(blank)}."
-        )
-    return notes
 
 
 BENCHMARK = BenchmarkDefinition(

@@ -1,12 +1,6 @@
 """CHURRO-DS's two official scorers: the one that upstream runs now, and the paper's.
 
-CHURRO's test for an answer that ends by repeating itself.
-
-Search and replace that stays linear on a looping answer's open brackets and blank runs.
-
-The text of CHURRO's HistoricalDocument XML, as each of its two official scorers reads it.
-
-CHURRO's two text preparations, oddities included: they decide the published numbers.
+Their oddities are kept, since they decide the published scores.
 """
 
 from __future__ import annotations
@@ -14,7 +8,6 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
-from html import escape
 from itertools import groupby
 from operator import methodcaller
 from typing import Any
@@ -26,22 +19,34 @@ from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import edit_share, sentence_bleu, tokens_13a
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
+Step = Callable[[str], str]
 
-def ends_in_copies(text: str) -> bool:
-    """Tell whether a head of up to 80% of the text is followed only by copies of one block."""
-    shortest = len(text) - int(0.8 * len(text))
-    backwards = text[:0:-1]
-    # The prefix function: borders[n] is the longest proper prefix that the first n letters end in.
-    borders, border = [0, 0], 0
-    for length, letter in enumerate(backwards[1:], 2):
-        while border and letter != backwards[border]:
-            border = borders[border]
-        if letter == backwards[border]:
-            border += 1
-            if length >= shortest and length % (length - border) == 0:
-                return True
-        borders.append(border)
-    return False
+ROOT = "HistoricalDocument"
+_SECTIONS = ("Header", "Body", "Footer")
+_KNOWN = """
+    Above Addition BlockQuotation Body Caption CatchWord DateLine DatedEntry Deletion Description
+    Emphasis Figure FolioNumber Footer Formula Gap Header Heading HistoricalDocument Illegible
+    Initial InterlinearNote Item Language Line List MarginalNote Metadata MusicalNotation Page
+    PageNumber Paragraph PhysicalDescription RecordEntry Script Seal SignatureMark Stamp Table
+    TableCell TableRow TranscriptionNote Watermark WritingDirection
+"""
+_KNOWN_TAG = rf"</?(?:{'|'.join(_KNOWN.split())})\b[^>]*>"
+_DECLARATION_OR_TAG = re.compile(rf"(?s)(<\?xml.*?\?>|{_KNOWN_TAG})")
+_TAG = re.compile(f"({_KNOWN_TAG})")
+_MOST_REREADS = 20
+_BLOCKS = "p|div|h[1-6]|ul|ol|table|tr|pre|caption"
+_INLINE = "thead|tbody|tfoot|td|th|span|strong|em|b|i|u|sup|sub|code|a|math|chem|small|big"
+_INPUT = r"<\s*input\b[^>]*"
+_LIGATURES_AND_SIGNS = {
+    0xEADA: "st",
+    0xEEC5: "ct",
+    0xEBA6: "ss",
+    0xEBA2: "si",
+    0xEBA7: "ssi",
+    0xEBA3: "sl",
+    0x2019: "'",
+    0x00AC: "-",
+}
 
 
 def rule(
@@ -50,7 +55,7 @@ def rule(
     *,
     closer: str = "",
     dead_end: str = "",
-) -> Callable[[str], str]:
+) -> Step:
     """Return a function that does what `re.sub` would, with a literal or computed replacement.
 
     A search that fails after a long scan is tried again from the next character, which is
@@ -72,135 +77,6 @@ def rule(
     return apply
 
 
-ROOT = "HistoricalDocument"
-_SECTIONS = ("Header", "Body", "Footer")
-_KNOWN = """
-    Above Addition BlockQuotation Body Caption CatchWord DateLine DatedEntry Deletion Description
-    Emphasis Figure FolioNumber Footer Formula Gap Header Heading HistoricalDocument Illegible
-    Initial InterlinearNote Item Language Line List MarginalNote Metadata MusicalNotation Page
-    PageNumber Paragraph PhysicalDescription RecordEntry Script Seal SignatureMark Stamp Table
-    TableCell TableRow TranscriptionNote Watermark WritingDirection
-"""
-_KNOWN_TAG = rf"</?(?:{'|'.join(_KNOWN.split())})\b[^>]*>"
-_DECLARATION_OR_TAG = re.compile(rf"(?s)(<\?xml.*?\?>|{_KNOWN_TAG})")
-_TAG = re.compile(f"({_KNOWN_TAG})")
-
-# A self-closing tag opens a stretch too, so "a<Gap/>b<Gap>c</Gap>d" loses its "b", as upstream.
-_DROP_UNREAD = [
-    step
-    for name in ("Description", "Deletion", "Illegible", "Gap")
-    for step in (
-        rule(rf"(?s)<{name}\b[^>]*>.*?</{name}>", dead_end=rf"<{name}\b.*"),
-        rule(rf"<{name}\b[^>]*/>", dead_end=rf"<{name}\b[^>]*"),
-    )
-]
-_DROP_BREAKS = rule(r"(?i)</?(?:lb|br)\s*/?>")
-_MOST_REREADS = 20
-
-
-def strict_text(xml: str) -> str:
-    """The current scorer: a document that isn't well formed has no text."""
-    if ROOT not in xml:
-        return xml
-    try:
-        root = ElementTree.fromstring(_drop_unread(xml))
-    except (ElementTree.ParseError, UnicodeEncodeError):
-        return ""
-    return _read(root, [_SECTIONS], str.strip, len(xml))
-
-
-def forgiving_text(xml: str) -> str:
-    """The paper's scorer: strange tags are text, and a document that is cut off is read so far."""
-    if ROOT not in xml:
-        return xml
-    from lxml import etree
-
-    data = _drop_unread(_escape_strange(xml)).encode(errors="replace")
-    try:
-        root = etree.fromstring(data, etree.XMLParser(recover=True, resolve_entities=False))
-    except etree.XMLSyntaxError:
-        return ""
-    if root is None:
-        return ""
-    order = [(name,) for name in _SECTIONS]
-    return _read(root, order, lambda node: _DROP_BREAKS(node).strip(), len(xml))
-
-
-def _drop_unread(xml: str) -> str:
-    for step in _DROP_UNREAD:
-        xml = step(xml)
-    return xml
-
-
-def _escape_strange(xml: str) -> str:
-    # Each pattern is kept from the text after its last closer, where it could only fail slowly.
-    declared, tagged = xml.rfind("?>") + 2 if "?>" in xml else 0, xml.rfind(">") + 1
-    parts = _DECLARATION_OR_TAG.split(xml[:declared])
-    later = _TAG.split(xml[declared:tagged])
-    later[-1] += xml[tagged:]
-    return "".join(
-        part if index % 2 else escape(part, quote=False)
-        for split in (parts, later)
-        for index, part in enumerate(split)
-    )
-
-
-def _read(
-    root: Any, order: Iterable[tuple[str, ...]], clean: Callable[[str], str], length: int
-) -> str:
-    """Join the text nodes of each page's sections, taking the names in `order` in turn.
-
-    Text in nested pages or sections counts once for each, which a loop of start tags would make
-    cubic. Reading stops at `_MOST_REREADS` times the document's length.
-    """
-    budget = _MOST_REREADS * length
-
-    def within(parent: Any, names: tuple[str, ...]) -> Iterator[Any]:
-        nonlocal budget
-        for element in parent.iter():
-            if (budget := budget - 1) < 0:
-                return
-            if isinstance(element.tag, str) and element.tag.rpartition("}")[2] in names:
-                yield element
-
-    pages = []
-    for page in within(root, ("Page",)):
-        lines: list[str] = []
-        for section in (found for names in order for found in within(page, names)):
-            nodes = list(section.itertext())
-            budget -= sum(map(len, nodes)) + sum(4 for _ in section.iter())
-            lines.extend(filter(None, map(clean, nodes)))
-        if lines:
-            pages.append("\n".join(lines))
-    return "\n\n".join(pages)
-
-
-Step = Callable[[str], str]
-
-_BLOCKS = "p|div|h[1-6]|ul|ol|table|tr|pre|caption"
-_INLINE = "thead|tbody|tfoot|td|th|span|strong|em|b|i|u|sup|sub|code|a|math|chem|small|big"
-_INPUT = r"<\s*input\b[^>]*"
-_LIGATURES_AND_SIGNS = {
-    0xEADA: "st",
-    0xEEC5: "ct",
-    0xEBA6: "ss",
-    0xEBA2: "si",
-    0xEBA7: "ssi",
-    0xEBA3: "sl",
-    0x2019: "'",
-    0x00AC: "-",
-}
-
-_drop_output_tags = rule(r"(?i)</?output\b[^>]*>", closer=">")
-
-
-def _unwrap(text: str) -> str:
-    text = text.strip()
-    if text.startswith("<output>") and text.endswith("</output>"):
-        return text.removeprefix("<output>").removesuffix("</output>").strip()
-    return _drop_output_tags(text).strip()
-
-
 def _drop_images(target: str) -> Step:
     return rule(rf"!\[[^\]]*\]\({target}\)", closer=")", dead_end=r"!\[[^\]]*")
 
@@ -212,6 +88,17 @@ def _tidy_lines(text: str) -> str:
     return "\n".join("\n".join(run) if filled else "" for filled, run in runs).strip()
 
 
+# A self-closing tag opens a stretch too, so "a<Gap/>b<Gap>c</Gap>d" loses its "b", as upstream.
+_DROP_UNREAD = [
+    step
+    for name in ("Description", "Deletion", "Illegible", "Gap")
+    for step in (
+        rule(rf"(?s)<{name}\b[^>]*>.*?</{name}>", dead_end=rf"<{name}\b.*"),
+        rule(rf"<{name}\b[^>]*/>", dead_end=rf"<{name}\b[^>]*"),
+    )
+]
+_DROP_BREAKS = rule(r"(?i)</?(?:lb|br)\s*/?>")
+_DROP_OUTPUT_TAGS = rule(r"(?i)</?output\b[^>]*>", closer=">")
 _MARKUP: tuple[Step, ...] = (
     str.strip,
     _drop_images("[^)]+"),
@@ -264,36 +151,6 @@ _PAPER_MARKUP: tuple[Step, ...] = (
     _DROP_FIGURES,
     rule(r"(?m)^>\s+"),
 )
-
-
-def _arabic(language: str) -> list[Step]:
-    """Go by the language's name, so that Ottoman Turkish in Arabic script keeps its marks."""
-    if language not in ("Arabic", "Persian"):
-        return []
-    from pyarabic import araby
-
-    return [
-        araby.strip_tashkeel,
-        araby.strip_harakat,
-        araby.strip_lastharaka,
-        araby.strip_tatweel,
-        araby.normalize_hamza,
-    ]
-
-
-def _apply(text: str, steps: Iterable[Step]) -> str:
-    for step in steps:
-        text = step(text)
-    return text
-
-
-def current_text(text: str, language: str) -> str:
-    arabic = _arabic(language)
-    return _apply(text, (_unwrap, strict_text, *_MARKUP, *arabic, *_FOLD, _DROP_FIGURES, *_FINISH))
-
-
-def paper_text(text: str, language: str) -> str:
-    return _apply(text, (forgiving_text, *_arabic(language), *_FOLD, *_PAPER_MARKUP, *_FINISH))
 
 
 class Churro(Scorer):
@@ -351,3 +208,128 @@ class ChurroPaper(Churro):
         if self.tag and (opener := f"<{self.tag}>") in prediction:
             prediction = prediction.partition(opener)[2].partition(f"</{self.tag}>")[0].strip()
         return Compared(paper_text(gold, self.language), paper_text(prediction, self.language))
+
+
+def current_text(text: str, language: str) -> str:
+    arabic = _arabic(language)
+    return _apply(text, (_unwrap, strict_text, *_MARKUP, *arabic, *_FOLD, _DROP_FIGURES, *_FINISH))
+
+
+def paper_text(text: str, language: str) -> str:
+    return _apply(text, (forgiving_text, *_arabic(language), *_FOLD, *_PAPER_MARKUP, *_FINISH))
+
+
+def _unwrap(text: str) -> str:
+    text = text.strip()
+    if text.startswith("<output>") and text.endswith("</output>"):
+        return text.removeprefix("<output>").removesuffix("</output>").strip()
+    return _DROP_OUTPUT_TAGS(text).strip()
+
+
+def _arabic(language: str) -> list[Step]:
+    """Go by the language's name, so that Ottoman Turkish in Arabic script keeps its marks."""
+    if language not in ("Arabic", "Persian"):
+        return []
+    from pyarabic import araby
+
+    return [
+        araby.strip_tashkeel,
+        araby.strip_harakat,
+        araby.strip_lastharaka,
+        araby.strip_tatweel,
+        araby.normalize_hamza,
+    ]
+
+
+def _apply(text: str, steps: Iterable[Step]) -> str:
+    for step in steps:
+        text = step(text)
+    return text
+
+
+def strict_text(xml: str) -> str:
+    """The current scorer: a document that isn't well formed has no text."""
+    if ROOT not in xml:
+        return xml
+    try:
+        root = ElementTree.fromstring(_apply(xml, _DROP_UNREAD))
+    except (ElementTree.ParseError, UnicodeEncodeError):
+        return ""
+    return _read(root, [_SECTIONS], str.strip, len(xml))
+
+
+def forgiving_text(xml: str) -> str:
+    """The paper's scorer: strange tags are text, and a document that is cut off is read so far."""
+    if ROOT not in xml:
+        return xml
+    from lxml import etree
+
+    data = _apply(_escape_strange(xml), _DROP_UNREAD).encode(errors="replace")
+    try:
+        root = etree.fromstring(data, etree.XMLParser(recover=True, resolve_entities=False))
+    except etree.XMLSyntaxError:
+        return ""
+    if root is None:
+        return ""
+    order = [(name,) for name in _SECTIONS]
+    return _read(root, order, lambda node: _DROP_BREAKS(node).strip(), len(xml))
+
+
+def _escape_strange(xml: str) -> str:
+    # Each pattern is kept from the text after its last closer, where it could only fail slowly.
+    declared, tagged = xml.rfind("?>") + 2 if "?>" in xml else 0, xml.rfind(">") + 1
+    parts = _DECLARATION_OR_TAG.split(xml[:declared])
+    later = _TAG.split(xml[declared:tagged])
+    later[-1] += xml[tagged:]
+    return "".join(
+        part if index % 2 else html.escape(part, quote=False)
+        for split in (parts, later)
+        for index, part in enumerate(split)
+    )
+
+
+def _read(
+    root: Any, order: Iterable[tuple[str, ...]], clean: Callable[[str], str], length: int
+) -> str:
+    """Join the text nodes of each page's sections, taking the names in `order` in turn.
+
+    Text in nested pages or sections counts once for each, which a loop of start tags would make
+    cubic. Reading stops at `_MOST_REREADS` times the document's length.
+    """
+    budget = _MOST_REREADS * length
+
+    def within(parent: Any, names: tuple[str, ...]) -> Iterator[Any]:
+        nonlocal budget
+        for element in parent.iter():
+            if (budget := budget - 1) < 0:
+                return
+            if isinstance(element.tag, str) and element.tag.rpartition("}")[2] in names:
+                yield element
+
+    pages = []
+    for page in within(root, ("Page",)):
+        lines: list[str] = []
+        for section in (found for names in order for found in within(page, names)):
+            nodes = list(section.itertext())
+            budget -= sum(map(len, nodes)) + sum(4 for _ in section.iter())
+            lines.extend(filter(None, map(clean, nodes)))
+        if lines:
+            pages.append("\n".join(lines))
+    return "\n\n".join(pages)
+
+
+def ends_in_copies(text: str) -> bool:
+    """Tell whether a head of up to 80% of the text is followed only by copies of one block."""
+    shortest = len(text) - int(0.8 * len(text))
+    backwards = text[:0:-1]
+    # The prefix function: borders[n] is the longest proper prefix that the first n letters end in.
+    borders, border = [0, 0], 0
+    for length, letter in enumerate(backwards[1:], 2):
+        while border and letter != backwards[border]:
+            border = borders[border]
+        if letter == backwards[border]:
+            border += 1
+            if length >= shortest and length % (length - border) == 0:
+                return True
+        borders.append(border)
+    return False

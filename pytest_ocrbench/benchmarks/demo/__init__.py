@@ -1,11 +1,9 @@
-"""Small synthetic benchmarks that need no download.
-
-All that is particular to the demo.
-"""
+"""Small synthetic benchmarks that need no download."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from pytest_ocrbench import datasets
@@ -55,32 +53,23 @@ def demo_dataset() -> Dataset:
     return Dataset(read_own(MANIFEST, Options({"slice_columns": "condition"})).pages)
 
 
-def _limits(options: Options) -> str:
-    return _COMPOSITE_LIMITS if "tasks" in options else _LIMITS
-
-
-def _refuse_data(setup: Setup) -> None:
+def _built_in(read: Callable[[], Dataset], setup: Setup) -> Dataset:
     if setup.data is not None:
         raise OptionError(
             f'"{setup.name}" is the built-in benchmark, which has its own pages. '
             f"Give yours another name: --ocr-data=NAME={setup.data}"
         )
+    return read()
 
 
-def _read(setup: Setup) -> Dataset:
-    _refuse_data(setup)
-    return demo_dataset()
-
-
-def _read_documents(setup: Setup) -> Dataset:
-    _refuse_data(setup)
-    return read_own(DOCUMENTS, Options())
-
-
-_ABOUT = "13 synthetic English pages: clean, blurred, skewed and two-column"
-BENCHMARK = replace(text_suite(_read, _ABOUT), limits=_limits)
-_ABOUT_MARKDOWN = "4 synthetic pages with headings, tables and formulas"
-IN_MARKDOWN = replace(
-    text_suite(_read_documents, _ABOUT_MARKDOWN, metrics=MARKDOWN_METRICS),
-    limits=lambda _: _MARKDOWN_LIMITS,
+BENCHMARK = text_suite(
+    partial(_built_in, demo_dataset),
+    "13 synthetic English pages: clean, blurred, skewed and two-column",
+    limits=lambda options: _COMPOSITE_LIMITS if "tasks" in options else _LIMITS,
+)
+IN_MARKDOWN = text_suite(
+    partial(_built_in, lambda: read_own(DOCUMENTS, Options())),
+    "4 synthetic pages with headings, tables and formulas",
+    metrics=MARKDOWN_METRICS,
+    limits=lambda options: _MARKDOWN_LIMITS,
 )

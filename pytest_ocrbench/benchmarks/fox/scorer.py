@@ -1,9 +1,4 @@
-"""The two scorers of Fox, whose numbers are not interchangeable.
-
-Takes JSON, HTML and Markdown off a text, as GutenOCR's scorer for Fox does.
-
-The tokens of Fox's two scorers, and GutenOCR's soft matching of them.
-"""
+"""The two scorers of Fox, GutenOCR's and its authors', whose numbers are not interchangeable."""
 
 from __future__ import annotations
 
@@ -38,120 +33,11 @@ _MARKDOWN = re.compile(
 # and it is then scored as it stands.
 _MAX_SEARCH = 50_000_000
 _MAX_LENGTH = 200_000
-
-
-def unwrap_json(answer: str) -> str:
-    """Join the strings of an answer that is wholly valid JSON."""
-    if not answer.lstrip().startswith(("{", "[")):
-        return answer
-    try:
-        strings = list(_strings(json.loads(answer)))
-    except (ValueError, RecursionError):
-        return answer
-    return " ".join(strings).encode(errors="replace").decode() if strings else answer
-
-
-def strip_markup(text: str) -> str:
-    if _ENTITY.search(text) or (">" in text and _TAG.search(text)):
-        return _html_text(text) if _affordable(text, len(_UNCLOSED.findall(text))) else text
-    if not _affordable(text, sum(map(text.count, "[`\\<>"))):
-        return text
-    if text.count("`") < 2 and not _MARKDOWN.search(text):
-        return text
-    import markdown2
-
-    try:
-        return _html_text(markdown2.markdown(text))
-    except (RecursionError, ValueError, markdown2.MarkdownError):
-        return text
-
-
-def _affordable(text: str, openings: int) -> bool:
-    return len(text) <= _MAX_LENGTH and len(text) * openings <= _MAX_SEARCH
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item)
-    elif isinstance(value, dict):
-        yield from _strings([item for key, item in value.items() if key.lower() in _TEXT_KEYS])
-
-
-def _html_text(markup: str) -> str:
-    from bs4 import BeautifulSoup, ParserRejectedMarkup
-
-    try:
-        # It warns of text that looks like a file name or like XML.
-        with warnings.catch_warnings(action="ignore"):
-            soup = BeautifulSoup(markup, "html.parser")
-        for element in soup(["script", "style"]):
-            element.decompose()
-        return html.unescape(soup.get_text(" "))
-    except (ParserRejectedMarkup, ValueError):
-        return markup
-
-
 _WORD = regex.compile(r"\p{L}++(?:['’-]\p{L}++)*+|\p{N}++(?:[.,]\p{N}++)*+")
 _HAN = re.compile("[\u4e00-\u9fa5]")
 # jieba takes quadratic time on a run without a break, so a loop is cut every 2,000 characters.
 _PIECES = re.compile("([\u4e00-\u9fd5a-zA-Z0-9+#&._%-]{1,2000})")
 _SOFT = 0.85
-
-
-def words(text: str) -> list[str]:
-    """Return the runs of letters and of numbers."""
-    found: list[str] = _WORD.findall(text)
-    return found
-
-
-def soft_matches(gold: Sequence[str], answer: Sequence[str]) -> float:
-    """Give each gold token in turn the most similar unused token, and sum the similarities."""
-    unused: defaultdict[str, deque[int]] = defaultdict(deque)
-    for place, token in enumerate(answer):
-        unused[token].append(place)
-    choices = list(unused)
-
-    @cache
-    def similar(token: str) -> list[tuple[float, str]]:
-        found = process.extract(token, choices, scorer=fuzz.ratio, score_cutoff=84, limit=None)
-        return [(score / 100, other) for other, score, _ in found if score / 100 >= _SOFT]
-
-    total = 0.0
-    for token in gold:
-        near = [(1.0, token)] if unused.get(token) else similar(token)
-        free = [(score, -unused[other][0], other) for score, other in near if unused[other]]
-        if free:
-            score, _, other = max(free)
-            unused[other].popleft()
-            total += score
-    return total
-
-
-def official_tokens(gold: str, answer: str) -> tuple[list[str], list[str]]:
-    """Split on whitespace, or with jieba where either text has a Chinese character."""
-    if _HAN.search(gold) or _HAN.search(answer):
-        return _segment(gold), _segment(answer)
-    return gold.split(), answer.split()
-
-
-def _segment(text: str) -> list[str]:
-    return [token for piece in _PIECES.split(text) for token in _segmenter().lcut(piece)]
-
-
-@cache
-def _segmenter() -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        import jieba
-
-    # Left to itself, jieba logs, and trusts a cache file in the shared temporary folder.
-    segmenter = jieba.Tokenizer()
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    return segmenter
-
 
 _Scores = dict[str, float | None]
 
@@ -207,13 +93,13 @@ class FoxOfficial(Fox):
 
 def _cleaned(gold: str, prediction: str) -> tuple[str, str]:
     def clean(text: str) -> str:
-        return collapse_whitespace(unicode_form("NFC", strip_markup(text)))
+        return collapse_whitespace(unicode_form("NFC", _strip_markup(text)))
 
-    return clean(gold), clean(unwrap_json(prediction))
+    return clean(gold), clean(_unwrap_json(prediction))
 
 
 def _gutenocr(gold: str, answer: str) -> _Scores:
-    wanted, found = words(gold), words(answer)
+    wanted, found = _WORD.findall(gold), _WORD.findall(answer)
     shared = (Counter(wanted) & Counter(found)).total()
     scores: _Scores = {"ned_char": edit_share(gold, answer)}
     for suffix, matches in (("", shared), ("_soft", soft_matches(wanted, found))):
@@ -225,8 +111,9 @@ def _gutenocr(gold: str, answer: str) -> _Scores:
 
 
 def _official(gold: str, answer: str) -> _Scores:
-    # The official script swaps the roles of gold and answer, and the published figures have that.
-    hypothesis, reference = official_tokens(gold, answer)
+    # The official script swaps the roles of gold and answer, and the published scores have that.
+    split = _segment if _HAN.search(gold) or _HAN.search(answer) else str.split
+    hypothesis, reference = split(gold), split(answer)
     wanted, found = set(hypothesis), set(reference)
     shared = len(wanted & found)
     return {
@@ -240,3 +127,97 @@ def _official(gold: str, answer: str) -> _Scores:
 
 def _ratio(above: float, below: float) -> float:
     return above / below if below else 0.0
+
+
+def _unwrap_json(answer: str) -> str:
+    """Join the strings of an answer that is wholly valid JSON."""
+    if not answer.lstrip().startswith(("{", "[")):
+        return answer
+    try:
+        strings = list(_strings(json.loads(answer)))
+    except (ValueError, RecursionError):
+        return answer
+    return " ".join(strings).encode(errors="replace").decode() if strings else answer
+
+
+def _strip_markup(text: str) -> str:
+    """Take HTML or Markdown off a text, as GutenOCR's scorer does."""
+    if _ENTITY.search(text) or (">" in text and _TAG.search(text)):
+        return _html_text(text) if _affordable(text, len(_UNCLOSED.findall(text))) else text
+    if not _affordable(text, sum(map(text.count, "[`\\<>"))):
+        return text
+    if text.count("`") < 2 and not _MARKDOWN.search(text):
+        return text
+    import markdown2
+
+    try:
+        return _html_text(markdown2.markdown(text))
+    except (RecursionError, ValueError, markdown2.MarkdownError):
+        return text
+
+
+def _affordable(text: str, openings: int) -> bool:
+    return len(text) <= _MAX_LENGTH and len(text) * openings <= _MAX_SEARCH
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
+    elif isinstance(value, dict):
+        yield from _strings([item for key, item in value.items() if key.lower() in _TEXT_KEYS])
+
+
+def _html_text(markup: str) -> str:
+    from bs4 import BeautifulSoup, ParserRejectedMarkup
+
+    try:
+        # It warns of text that looks like a file name or like XML.
+        with warnings.catch_warnings(action="ignore"):
+            soup = BeautifulSoup(markup, "html.parser")
+        for element in soup(["script", "style"]):
+            element.decompose()
+        return html.unescape(soup.get_text(" "))
+    except (ParserRejectedMarkup, ValueError):
+        return markup
+
+
+def soft_matches(gold: Sequence[str], answer: Sequence[str]) -> float:
+    """Give each gold token in turn the most similar unused token, and sum the similarities."""
+    unused: defaultdict[str, deque[int]] = defaultdict(deque)
+    for place, token in enumerate(answer):
+        unused[token].append(place)
+    choices = list(unused)
+
+    @cache
+    def similar(token: str) -> list[tuple[float, str]]:
+        found = process.extract(token, choices, scorer=fuzz.ratio, score_cutoff=84, limit=None)
+        return [(score / 100, other) for other, score, _ in found if score / 100 >= _SOFT]
+
+    total = 0.0
+    for token in gold:
+        near = [(1.0, token)] if unused.get(token) else similar(token)
+        free = [(score, -unused[other][0], other) for score, other in near if unused[other]]
+        if free:
+            score, _, other = max(free)
+            unused[other].popleft()
+            total += score
+    return total
+
+
+def _segment(text: str) -> list[str]:
+    return [token for piece in _PIECES.split(text) for token in _segmenter().lcut(piece)]
+
+
+@cache
+def _segmenter() -> Any:
+    with warnings.catch_warnings(action="ignore"):
+        import jieba
+
+    # Left to itself, jieba logs, and trusts a cache file in the shared temporary folder.
+    segmenter = jieba.Tokenizer()
+    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
+    segmenter.initialized = True
+    return segmenter

@@ -1,8 +1,7 @@
-"""GutenOCR's pages: an image and a JSON file of the same name, in folders or in tar shards.
+"""Pages with boxes in the pixels of their images, from each of the three kinds of data.
 
-Brings the boxes of the ground truth into the pixels of the image that the model sees.
-
-TABMEpp: scanned business documents with Azure's OCR, in Parquet.
+GutenOCR's are an image and a JSON file of the same name, in folders or in tar shards. TABMEpp's
+are scanned business documents with Azure's OCR, in Parquet. Users' own may state another size.
 """
 
 from __future__ import annotations
@@ -11,11 +10,14 @@ import math
 import re
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
+from pytest_ocrbench.benchmarks.grounded.scorer import RECORDS
+from pytest_ocrbench.benchmarks.published import in_layout
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.parquet import ParquetSet, Row, RowGroup, split_of
 from pytest_ocrbench.datasets.source import DataFiles
@@ -26,7 +28,17 @@ from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Box, ImageRef, Page, Size, Span
 from pytest_ocrbench.scoring.layout import as_spans
 
+REPO = "rootsautomation/TABMEpp"
+HUB_PAGES = 500
+
+_COLUMNS = ("doc_id", "pg_id", "ocr")
+_IMAGE = "img"
+_SPLITS = ("test", "validation", "val", "dev", "train")
+_SHARD = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_JSON_LIMIT = 64 * MEGABYTE
 _SAME_SHAPE = 0.02
+_FAILED = "pages whose annotation failed"
 
 
 def fit_boxes(dataset: Dataset) -> Dataset:
@@ -53,17 +65,11 @@ def _fit(page: Page, stated: Size, unfit: list[str]) -> Page:
     if not _alike(upright, size):
         unfit.append(page.id)
         return replace(page, lines=(), paragraphs=(), latex=(), size=size)
-
-    def move(spans: Sequence[Span]) -> Sequence[Span]:
-        return [Span(span.text, _move(span.box, upright, size, turn)) for span in spans]
-
-    return replace(
-        page,
-        lines=move(page.lines),
-        paragraphs=move(page.paragraphs),
-        latex=move(page.latex),
-        size=size,
+    lines, paragraphs, latex = (
+        [Span(span.text, _move(span.box, upright, size, turn)) for span in spans]
+        for spans in (page.lines, page.paragraphs, page.latex)
     )
+    return replace(page, lines=lines, paragraphs=paragraphs, latex=latex, size=size)
 
 
 def _alike(a: Size, b: Size) -> bool:
@@ -79,14 +85,6 @@ def _move(box: Box, frame: Size, size: Size, turn: int) -> Box:
         y1, y2 = frame[1] - y2, frame[1] - y1
     x, y = size[0] / frame[0], size[1] / frame[1]
     return round(x1 * x, 1), round(y1 * y, 1), round(x2 * x, 1), round(y2 * y, 1)
-
-
-REPO = "rootsautomation/TABMEpp"
-HUB_PAGES = 500
-
-_COLUMNS = ("doc_id", "pg_id", "ocr")
-_IMAGE = "img"
-_SPLITS = ("test", "validation", "val", "dev", "train")
 
 
 def is_tabme(table: ParquetSet) -> bool:
@@ -134,75 +132,58 @@ def _tabme_page(row: Row, place: str) -> Page:
     ocr = row.values["ocr"]
     ocr = decode(ocr, place) if isinstance(ocr, bytes) else ocr
     ocr = parse_json(ocr, place) if isinstance(ocr, str) else ocr
-    try:
-        lines = []
+    lines = []
+    with in_layout(place, "TABMEpp"):
         for entry in ocr["lines_data"]:
             xs, ys = ([float(entry[f"{axis}{corner}"]) for corner in "1234"] for axis in "XY")
             box = min(xs) * width, min(ys) * height, max(xs) * width, max(ys) * height
             x1, y1, x2, y2 = map(int, box)
             lines.append(Span(entry["Word"].strip(), (x1, y1, x2, y2)))
         name = f"{row.values['doc_id']}_{int(row.values['pg_id']):04d}"
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise InputError(
-            f"{place}: expected a pg_id, and ocr.lines_data with Word, X1 to X4 and Y1 to Y4 "
-            f"({error!r}). Check that the file is TABMEpp's."
-        ) from None
     return Page(name, row.image, "", lines=lines, size=size)
 
 
-_SHARD = re.compile(r"\.(tar|tar\.gz|tgz)$", re.IGNORECASE)
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
-_KINDS = ("lines", "paragraphs", "latex")
-_JSON_LIMIT = 64 * MEGABYTE
+class _File(NamedTuple):
+    """A loose file, or one in a shard."""
 
+    name: str
+    place: str
+    ref: ImageRef
+    content: bytes | None = None
+    """Of a JSON file in a shard, which is read on the way through it."""
 
-@dataclass
-class _Bundle:
-    """The files of one shard, or the loose files, by their name without its last suffix."""
-
-    prefix: str
-    images: dict[str, dict[str, ImageRef]] = field(default_factory=dict)
-    annotations: dict[str, tuple[str, Callable[[], bytes]]] = field(default_factory=dict)
-
-    def add(self, name: str, image: ImageRef, place: str, read: Callable[[], bytes]) -> None:
-        path = PurePosixPath(name)
-        stem, suffix = self.prefix + str(path.parent / path.stem), path.suffix.lower()
-        if suffix in _IMAGE_SUFFIXES:
-            self.images.setdefault(stem, {})[suffix] = image
-        elif suffix == ".json":
-            if stem in self.annotations:
-                raise InputError(f"{place}: a second annotation of the page {stem}. Remove one.")
-            self.annotations[stem] = place, read
+    def json(self) -> Any:
+        is_loose = self.content is None
+        data = read_bytes(Path(self.ref.path), _JSON_LIMIT) if is_loose else self.content
+        return parse_json(decode(data or b"", self.place), self.place)
 
 
 def read_pages(source: DataFiles) -> Dataset | None:
     """Return None where no image has such a JSON file, so that the data is of another kind."""
     pages: list[Page] = []
-    left: dict[str, list[str]] = {}
+    left: dict[str, list[str]] = defaultdict(list)
     lost, notes = [], []
-    recognised = False
-    for bundle in _bundles(source):
+    for shard, files in _shards(source):
         first = len(pages)
-        for stem in sorted(bundle.images.keys() - bundle.annotations.keys()):
-            left.setdefault("images without a JSON file", []).append(stem)
-        for stem, (place, read) in bundle.annotations.items():
-            if not (images := bundle.images.get(stem)):
-                left.setdefault("JSON files without an image", []).append(stem)
+        for stem, annotation, image in _paired(files, f"{shard}/" if shard else ""):
+            if annotation is None:
+                left["images without a JSON file"].append(stem)
+            elif image is None:
+                left["JSON files without an image"].append(stem)
                 # A shard is whole as it was published, but a folder can have lost a file.
-                if not bundle.prefix and _is_annotation(read, place):
+                if not shard and _is_annotation(annotation):
                     lost.append(stem)
-                continue
-            record = parse_json(decode(read(), place), place)
-            text = _text_of(record)
-            recognised |= text is not None
-            if text is None or record.get("error"):
-                left.setdefault("pages whose annotation is missing or failed", []).append(stem)
-                continue
-            image = next(images[suffix] for suffix in _IMAGE_SUFFIXES if suffix in images)
-            folder = (bundle.prefix.rstrip("/") or stem).rpartition("/")[0]
-            pages.append(_page(stem, image, record, text, place, folder))
-        notes += [note for page in pages[first : first + 1] if (note := _size_note(page))]
-    if not recognised:
+            elif (text := _text_of(record := annotation.json())) is None:
+                left["images whose JSON file is no annotation"].append(stem)
+            elif record.get("error"):
+                left[_FAILED].append(stem)
+            else:
+                folder = (shard or stem).rpartition("/")[0]
+                page = Page(stem, image, "", {"folder": folder} if folder else {})
+                with in_layout(annotation.place, "GutenOCR"):
+                    pages.append(_annotated(page, text, _stated_size(record)))
+        notes += _size_notes(pages[first]) if pages[first:] else []
+    if not pages and _FAILED not in left:
         return None
     notes += [f"Left out {len(stems):,} {why}: {listed(stems)}." for why, stems in left.items()]
     if not pages:
@@ -211,31 +192,19 @@ def read_pages(source: DataFiles) -> Dataset | None:
     return Dataset(pages, notes=notes, gaps=[gap] if lost else [])
 
 
-def _is_annotation(read: Callable[[], bytes], place: str) -> bool:
-    try:
-        record = parse_json(decode(read(), place), place)
-    except InputError:
-        return False
-    return _text_of(record) is not None and not record.get("error")
-
-
-def _bundles(source: DataFiles) -> Iterator[_Bundle]:
-    loose = _Bundle("")
+def _shards(source: DataFiles) -> Iterator[tuple[str, Iterable[_File]]]:
+    """Yield the name and the files of each shard, and last the loose files, which have no name."""
+    loose = []
     for name in source.files():
         path = source.path(name)
         if _SHARD.search(name):
-            yield _read_shard(path, _SHARD.sub("/", name))
+            yield _SHARD.sub("", name), _read_shard(path)
         else:
-            loose.add(name, ImageRef(str(path)), str(path), _reader(path))
-    yield loose
+            loose.append(_File(name, str(path), ImageRef(str(path))))
+    yield "", loose
 
 
-def _reader(content: Path | bytes) -> Callable[[], bytes]:
-    return lambda: read_bytes(content, _JSON_LIMIT) if isinstance(content, Path) else content
-
-
-def _read_shard(path: Path, prefix: str) -> _Bundle:
-    bundle = _Bundle(prefix)
+def _read_shard(path: Path) -> Iterator[_File]:
     try:
         with path.open("rb") as stream:
             gzipped = stream.read(2) == b"\x1f\x8b"
@@ -243,30 +212,48 @@ def _read_shard(path: Path, prefix: str) -> _Bundle:
             for member in shard:
                 if not member.isfile() or PurePosixPath(member.name).name.startswith("."):
                     continue
-                place, content = f"{path}, {member.name}", b""
-                if member.name.lower().endswith(".json"):
-                    content = _read_member(shard, member, place)
-                image = ImageRef(str(path), member=member.name)
+                place, is_json = f"{path}, {member.name}", member.name.lower().endswith(".json")
+                if is_json and member.size > _JSON_LIMIT:
+                    raise InputError(
+                        f"{place}: over the limit of {_JSON_LIMIT // MEGABYTE} MB for one page's "
+                        "JSON. Check that it is the right file."
+                    )
+                ref = ImageRef(str(path), member=member.name)
                 if not (gzipped or member.issparse()):
-                    image = ImageRef(str(path), span=(member.offset_data, member.size))
-                bundle.add(member.name, image, place, _reader(content))
+                    ref = ImageRef(str(path), span=(member.offset_data, member.size))
+                content = shard.extractfile(member) if is_json else None
+                yield _File(member.name, place, ref, content.read() if content else None)
             # tarfile takes a file that is cut between two members, or in a header, for a whole one.
             shard.fileobj.seek(shard.offset)
             if shard.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError("it lacks the mark that ends a tar file")
     except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a whole tar file ({error}). Fetch it again.") from None
-    return bundle
 
 
-def _read_member(shard: tarfile.TarFile, member: tarfile.TarInfo, place: str) -> bytes:
-    if member.size > _JSON_LIMIT:
-        raise InputError(
-            f"{place}: over the limit of {_JSON_LIMIT // MEGABYTE} MB for one page's JSON. "
-            "Check that it is the right file."
-        )
-    stream = shard.extractfile(member)
-    return stream.read() if stream else b""
+def _paired(
+    files: Iterable[_File], prefix: str
+) -> Iterator[tuple[str, _File | None, ImageRef | None]]:
+    """Yield each page's id, JSON file and image, in the order of the JSON files."""
+    annotations: dict[str, _File] = {}
+    images: dict[str, dict[str, ImageRef]] = defaultdict(dict)
+    for file in files:
+        path = PurePosixPath(file.name)
+        stem, suffix = prefix + str(path.parent / path.stem), path.suffix.lower()
+        if suffix in _IMAGE_SUFFIXES:
+            images[stem][suffix] = file.ref
+        elif suffix == ".json" and annotations.setdefault(stem, file) is not file:
+            raise InputError(f"{file.place}: a second annotation of the page {stem}. Remove one.")
+    for stem in dict.fromkeys([*annotations, *images]):
+        image = next(filter(None, map(images[stem].get, _IMAGE_SUFFIXES)), None)
+        yield stem, annotations.get(stem), image
+
+
+def _is_annotation(file: _File) -> bool:
+    try:
+        return _text_of(record := file.json()) is not None and not record.get("error")
+    except InputError:
+        return False
 
 
 def _text_of(record: Any) -> Mapping[str, Any] | None:
@@ -276,30 +263,21 @@ def _text_of(record: Any) -> Mapping[str, Any] | None:
     if isinstance(record.get("text"), dict):
         nested: Mapping[str, Any] = record["text"]
         return nested
-    return record if any(isinstance(record.get(kind), list) for kind in _KINDS) else None
+    return record if any(isinstance(record.get(kind), list) for kind in RECORDS) else None
 
 
-def _page(
-    stem: str,
-    image: ImageRef,
-    record: Mapping[str, Any],
-    text: Mapping[str, Any],
-    place: str,
-    folder: str,
-) -> Page:
-    size = _stated_size(record)
-    lines, paragraphs, latex = kinds = [_items(text, kind, place) for kind in _KINDS]
-    sides = [side for items in kinds for item in items for side in item.box]
+def _annotated(page: Page, text: Mapping[str, Any], size: Size | None) -> Page:
+    lines, paragraphs, latex = kinds = [_spans(text, kind) for kind in RECORDS]
+    sides = [side for spans in kinds for span in spans for side in span.box]
     if sides and max(sides) < 1.5 and any(side % 1 for side in sides):  # SynthDoG's fractions
-        size = size or image_size(image)
-        lines, paragraphs, latex = (_in_pixels(items, size) for items in kinds)
+        size = size or image_size(page.image)
+        lines, paragraphs, latex = ([_in_pixels(span, size) for span in spans] for spans in kinds)
     plain, laid_out = text.get("text") or "", text.get("text2d") or None
     if not isinstance(plain, str) or not isinstance(laid_out, str | None):
-        raise InputError(f'{place}: "text.text" and "text.text2d" must be strings. Mend it there.')
-    if text.get("words") and not (plain or lines or paragraphs or latex):
-        raise InputError(f'{place}: it has "words" only, and would pass for blank. Add "lines".')
-    slices = {"folder": folder} if folder else {}
-    return Page(stem, image, plain, slices, lines, paragraphs, latex, laid_out, size)
+        raise TypeError('"text.text" and "text.text2d" must be strings')
+    if text.get("words") and not (plain or sides):
+        raise ValueError('it has "words" but no "lines", and would pass for blank')
+    return Page(page.id, page.image, plain, page.slices, lines, paragraphs, latex, laid_out, size)
 
 
 def _stated_size(record: Mapping[str, Any]) -> Size | None:
@@ -310,36 +288,33 @@ def _stated_size(record: Mapping[str, Any]) -> Size | None:
     return (round(width), round(height)) if 1 <= width < 1e6 and 1 <= height < 1e6 else None
 
 
-def _items(text: Mapping[str, Any], kind: str, place: str) -> list[Span]:
+def _spans(text: Mapping[str, Any], kind: str) -> list[Span]:
     items = text.get(kind) or []
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise InputError(f'{place}: "{kind}" must be a list of {{"text", "box"}}. Mend it there.')
+        raise TypeError(f'"{kind}" must be a list of {{"text", "box"}}')
     try:
         return as_spans(
             {"text": item.get("text", item.get("latex")), "bbox": item.get("box", item.get("bbox"))}
             for item in items
         )
     except InputError as error:
-        raise InputError(f'{place}, "{kind}", {error}. Mend it there.') from None
+        raise ValueError(f'"{kind}", {error}') from None
 
 
-def _in_pixels(items: Sequence[Span], size: Size) -> list[Span]:
-    width, height = size
-    return [
-        Span(text, (round(x1 * width), round(y1 * height), round(x2 * width), round(y2 * height)))
-        for text, (x1, y1, x2, y2) in ((item.text, item.box) for item in items)
-    ]
+def _in_pixels(span: Span, size: Size) -> Span:
+    x1, y1, x2, y2 = (round(side * size[n % 2]) for n, side in enumerate(span.box))
+    return Span(span.text, (x1, y1, x2, y2))
 
 
-def _size_note(page: Page) -> str:
+def _size_notes(page: Page) -> list[str]:
     """Look at one image of each shard: images that were resized later no longer fit their boxes."""
     try:
         actual = image_size(page.image)
     except InputError:
-        return ""  # That is this page's error once it runs.
+        return []  # That is this page's error once it runs.
     if page.size is None or max(abs(a - b) for a, b in zip(actual, page.size, strict=True)) <= 1:
-        return ""
-    return (
+        return []
+    return [
         f"The image of {page.id} is {actual[0]} x {actual[1]}, but its JSON says {page.size[0]} x "
         f"{page.size[1]}. Boxes are taken as pixels of the image, so check that they fit."
-    )
+    ]

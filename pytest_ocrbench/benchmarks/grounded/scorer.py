@@ -15,9 +15,9 @@ from pytest_ocrbench.scoring.boxes import Located, Locator
 from pytest_ocrbench.scoring.edits import edit_share, id_edits, word_ids
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
-_TEXTS = ("text", "text2d")
-_RECORDS = ("lines", "paragraphs", "latex")
-_OUTPUTS = (*_TEXTS, "box", *_RECORDS)
+TEXTS = ("text", "text2d")
+RECORDS = ("lines", "paragraphs", "latex")
+_OUTPUTS = (*TEXTS, "box", *RECORDS)
 _CJK = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff]")
 
 
@@ -49,14 +49,14 @@ class Grounded(Scorer):
         self._locator = Locator(size, frame)
 
     def prepare(self, prediction: str, gold: Any) -> Compared:
-        if isinstance(gold, str) != (self._output in _TEXTS):
+        if isinstance(gold, str) != (self._output in TEXTS):
             raise InputError(
                 f'grounded: output="{self._output}" does not go with this gold. A string goes '
                 'with "text" or "text2d", a list of boxes with "box", and records with "lines".'
             )
         if self._output == "box":
             return Compared(None, None, self._locator.boxes(prediction, gold))
-        if self._output in _RECORDS:
+        if self._output in RECORDS:
             boxes = self._locator.records(prediction, gold)
             return Compared(_joined(boxes.gold), _joined(boxes.answer), boxes)
         normalize = _norm2d if self._output == "text2d" else norm
@@ -67,7 +67,7 @@ class Grounded(Scorer):
         if not isinstance(boxes, Located):
             return Measured(_text_scores(gold, answer))
         scores = boxes.rates()
-        if self._output in _RECORDS:
+        if self._output in RECORDS:
             scores["cer_e2e"] = edit_share(gold, answer) if boxes.valid else 1.0
             scores |= _matched_scores(boxes)
         flags, hint = boxes.diagnosis()
@@ -104,9 +104,7 @@ def _matched_scores(boxes: Located) -> dict[str, float | None]:
     if not boxes.pairs:
         rightly_empty = boxes.valid and not boxes.gold and not boxes.answer
         return {"mcer": float(not rightly_empty), "matched_cer": None}
-    gold, answer = (
-        [boxes.gold[i] for i, _ in boxes.pairs],
-        [boxes.answer[j] for _, j in boxes.pairs],
-    )
+    gold = [boxes.gold[i] for i, _ in boxes.pairs]
+    answer = [boxes.answer[j] for _, j in boxes.pairs]
     each = (edit_share(norm(a.text), norm(b.text)) for a, b in zip(gold, answer, strict=True))
     return {"mcer": fmean(each), "matched_cer": edit_share(_joined(gold), _joined(answer))}

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple, TypeVar
 
+from pytest_ocrbench.benchmarks import published
 from pytest_ocrbench.benchmarks.base import BenchmarkData, Setup
-from pytest_ocrbench.benchmarks.grounded.official_csv import choose_wordings, fill
-from pytest_ocrbench.benchmarks.grounded.scorer import Grounded
+from pytest_ocrbench.benchmarks.grounded.official_csv import SLOT, read_wordings
+from pytest_ocrbench.benchmarks.grounded.scorer import RECORDS, TEXTS, Grounded
 from pytest_ocrbench.datasets.base import Dataset
-from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.files import digest
+from pytest_ocrbench.errors import InputError, blaming_the_option, listed
+from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Metric, Page, Sample, Size, Span, Task
+from pytest_ocrbench.records import Metric, Page, Sample, Task
 from pytest_ocrbench.scoring.boxes import clip
 from pytest_ocrbench.scoring.layout import as_records, lay_out, reading_order
 
+T = TypeVar("T")
+Wordings = Mapping[str, Sequence[str]]
 
-@dataclass(frozen=True)
-class _Kind:
+
+class _Kind(NamedTuple):
     asks: Task
     output: str
     items: str = "lines"
@@ -52,31 +55,51 @@ _TERMS = {
 _GROUPS = {
     "all": tuple(TASKS),
     "composite": tuple(_TERMS),
-    "reading": ("text", "text2d", "lines", "paragraphs", "latex"),
+    "reading": (*TEXTS, *RECORDS),
     "detection": ("detect_lines", "detect_paragraphs", "detect_math"),
     "conditional_detection": ("find",),
     "localized_reading": ("region", "region_paragraphs"),
 }
+# No wording names a unit: the model answers in its own coordinates, which are then converted.
+_RECORDS = 'Answer with a JSON array of {"text": ..., "bbox": [x1, y1, x2, y2]} objects only.'
+_BOXES = "Answer with a JSON array of [x1, y1, x2, y2] boxes only."
+_PLAIN = "Answer with the text only."
+WORDINGS = {
+    "text": f"Transcribe this image as plain TEXT, in reading order. {_PLAIN}",
+    "text2d": (
+        "Transcribe this image as TEXT2D: use spaces and newlines so that each piece of text "
+        f"stands where it does on the page. {_PLAIN}"
+    ),
+    "lines": f"Transcribe and locate every line of text in this image. {_RECORDS}",
+    "paragraphs": f"Transcribe and locate every paragraph in this image. {_RECORDS}",
+    "latex": f"Locate every formula in this image and transcribe it as LaTeX. {_RECORDS}",
+    "detect_lines": f"Detect every line of text in this image. {_BOXES}",
+    "detect_paragraphs": f"Detect every paragraph in this image. {_BOXES}",
+    "detect_math": f"Detect every math formula in this image. {_BOXES}",
+    "find": f'Locate each line of this image that reads "{{text}}". {_BOXES}',
+    "region": f"Transcribe the line in the box {{box}} of this image. {_PLAIN}",
+    "region_paragraphs": f"Transcribe the paragraph in the box {{box}} of this image. {_PLAIN}",
+}
+_BUILT_IN = {task: [wording] for task, wording in WORDINGS.items()}
 OPTIONS = {
     "tasks": f"any of {', '.join(TASKS)}, or the groups {', '.join(_GROUPS)} (default composite)",
     "prompt_file": "wordings in the layout of GutenOCR's tasks.csv",
 }
 _QUESTIONS = 4
 _MAX_NEW_TOKENS = 16_384
-
-
-def _answered_as(*outputs: str) -> dict[str, tuple[str, ...]]:
-    return {"task": tuple(task for task, kind in TASKS.items() if kind.output in outputs)}
-
-
-_TEXT = _answered_as("text", "text2d")
-_RECORDS = _answered_as("lines", "paragraphs", "latex")
-_BOXES = _answered_as("box", "lines", "paragraphs", "latex")
-_GIVEN_BY = {
-    **dict.fromkeys(("cer", "wer", "anls", "exact_match"), _TEXT),
-    **dict.fromkeys(("f1", "precision", "recall"), _BOXES),
-    **dict.fromkeys(("cer_e2e", "mcer", "matched_cer"), _RECORDS),
+_OUTPUTS = {
+    **dict.fromkeys(("cer", "wer", "anls", "exact_match"), TEXTS),
+    **dict.fromkeys(("f1", "precision", "recall"), ("box", *RECORDS)),
+    **dict.fromkeys(("cer_e2e", "mcer", "matched_cer"), RECORDS),
 }
+"""The kinds of answer that have each score."""
+
+
+def _of_its_tasks(metric: Metric) -> Metric:
+    tasks = tuple(task for task, kind in TASKS.items() if kind.output in _OUTPUTS[metric.name])
+    return replace(metric, where={"task": tasks})
+
+
 METRICS = (
     Metric(
         "composite",
@@ -86,7 +109,7 @@ METRICS = (
             Metric(score, score == "f1", where={"task": (task,)}) for task, score in _TERMS.items()
         ),
     ),
-    *(replace(metric, where=_GIVEN_BY[metric.name]) for metric in Grounded.METRICS),
+    *map(_of_its_tasks, Grounded.METRICS),
 )
 
 
@@ -95,7 +118,8 @@ def grounded_benchmark(dataset: Dataset, setup: Setup) -> BenchmarkData:
     pages = dataset.pages
     only_formulas = any(page.latex for page in pages) and not any(page.lines for page in pages)
     tasks = choose_tasks(setup.options, ("latex", "detect_math") if only_formulas else _TERMS)
-    samples, prompt = ask_pages(pages, tasks, setup)
+    wordings, label = _wordings(setup.options)
+    samples = list(ask_pages(pages, tasks, setup, wordings))
     present = {sample.slices["task"] for sample in samples}
     lacking = [task for task in tasks if task not in present]
     needed = named_tasks(setup.options) if samples and any(map(_has_boxes, pages)) else tasks
@@ -116,37 +140,16 @@ def grounded_benchmark(dataset: Dataset, setup: Setup) -> BenchmarkData:
             "Gold boxes that are reversed, empty or off the page are left out. Check that they are "
             f"[x1, y1, x2, y2] in pixels on: {listed(off)}."
         )
-    return BenchmarkData(
-        samples,
-        METRICS,
-        {**dataset.settings, **scorer_settings(), "seed": str(setup.seed), "prompt": prompt},
-        notes,
-        left_out(tasks),
-        gaps=dataset.gaps,
-    )
+    dataset = replace(dataset, notes=notes)
+    return of_tasks(dataset, samples, tasks, seed=str(setup.seed), prompt=label)
 
 
-def ask_pages(
-    pages: Sequence[Page], tasks: Collection[str], setup: Setup
-) -> tuple[list[Sample], str]:
-    """Return the samples, page by page, and the label of their prompts."""
-    asked = [
-        (page, task, index, question)
-        for page in pages
-        for task in TASKS
-        if task in tasks
-        for index, question in enumerate(_questions(page, task, setup.seed))
-    ]
-    wordings, label = choose_wordings(setup.options, dict.fromkeys(task for _, task, _, _ in asked))
-    samples = []
-    for page, task, index, question in asked:
-        choices = wordings[task]
-        wording = choices[_draw(len(choices), setup.seed, page.id, task, index, "wording")]
-        prompt = fill(wording, question.query or "", question.box)
-        samples.append(
-            task_sample(task, page.id, index, question.gold, prompt, page, question.query)
-        )
-    return samples, label
+def of_tasks(
+    dataset: Dataset, samples: Sequence[Sample], tasks: Collection[str], **settings: str
+) -> BenchmarkData:
+    scorer = {"scorer": "grounded", "libraries": published.libraries("json-repair")}
+    benchmark = BenchmarkData.of(dataset, samples, METRICS, **scorer, **settings)
+    return replace(benchmark, left_out={"task": tuple(task for task in TASKS if task not in tasks)})
 
 
 def named_tasks(options: Options) -> set[str]:
@@ -160,70 +163,83 @@ def choose_tasks(options: Options, default: Collection[str]) -> list[str]:
     return [task for task in TASKS if task in chosen]
 
 
-def left_out(tasks: Collection[str]) -> dict[str, tuple[str, ...]]:
-    return {"task": tuple(task for task in TASKS if task not in tasks)}
+def ask_pages(
+    pages: Sequence[Page], tasks: Sequence[str], setup: Setup, wordings: Wordings = _BUILT_IN
+) -> Iterator[Sample]:
+    for page, task in product(pages, tasks):
+        for number, (gold, query, box) in enumerate(_questions(page, task, setup.seed)):
+            if task not in wordings:
+                raise setup.options.refuse(
+                    "prompt_file", f"it has no question for {task}. Add one, or choose other tasks."
+                )
+            wording = _pick(wordings[task], setup.seed, page.id, task, number, "wording")
+            prompt = _filled(wording, image="this image", text=query or "", box=str(box))
+            yield replace(task_sample(task, page, number, gold, prompt), query=query)
 
 
-def scorer_settings() -> dict[str, str]:
-    return {"scorer": "grounded", "libraries": f"json-repair {version('json-repair')}"}
-
-
-def task_sample(
-    task: str,
-    page_id: str,
-    index: int,
-    gold: Any,
-    prompt: str,
-    page: Page | None,
-    query: str | None = None,
-) -> Sample:
-    """`page` is None where stored answers are scored without their data."""
+def task_sample(task: str, page: Page, number: int, gold: Any, prompt: str) -> Sample:
     kind = TASKS[task]
-    context: dict[str, Any] = {"output": kind.output}
-    if page and page.size:
-        context["size"] = list(page.size)
-    slices: Mapping[str, str] = page.slices if page else {}
-    numbered = index or kind.asks in ("find", "region")
+    slices = {"page_task" if name == "task" else name: value for name, value in page.slices.items()}
+    is_numbered = number or kind.asks in ("find", "region")
     return Sample(
-        id=f"{page_id}/{task}" + (f"-{index}" if numbered else ""),
-        image=page.image if page else None,
+        id=f"{page.id}/{task}" + (f"-{number}" if is_numbered else ""),
+        image=page.image,
         gold=gold,
-        slices={"task": task} | {"page_task" if k == "task" else k: v for k, v in slices.items()},
+        slices={"task": task, **slices},
         protocol="grounded",
-        context=context,
+        context={"output": kind.output, **({"size": list(page.size)} if page.size else {})},
         task=kind.asks,
         prompt=prompt,
         pointers="pixels" if kind.asks == "region" else None,
-        query=query,
         max_new_tokens=_MAX_NEW_TOKENS,
-        page=page_id,
+        page=page.id,
     )
 
 
-@dataclass(frozen=True)
-class _Question:
+@blaming_the_option()
+def _wordings(options: Options) -> tuple[Wordings, str]:
+    """Return the wordings of each task, and their label for the signature."""
+    if "prompt_file" not in options:
+        return _BUILT_IN, f"built-in@{digest(WORDINGS)[:8]}"
+    path = typed_path(options.text("prompt_file"))
+    wordings = read_wordings(path)
+    return wordings, f"{path.name}@{digest(wordings)[:8]}"
+
+
+def _filled(wording: str, **values: str) -> str:
+    """Fill the slots in one pass, so that a query which looks like a slot stays as it is."""
+    return SLOT.sub(lambda slot: values[slot[1]], wording)
+
+
+class _Question(NamedTuple):
     gold: Any
     query: str | None = None
-    box: Sequence[int] = ()
+    box: list[int] | None = None
 
 
-def _questions(page: Page, task: str, seed: int) -> list[_Question]:
+def _questions(page: Page, task: str, seed: int) -> Iterator[_Question]:
     kind = TASKS[task]
-    if task in ("text", "text2d"):
-        gold = _transcript(page, task)
-        blank = not (page.text.strip() or _has_boxes(page))
-        return [_Question(gold)] if gold.strip() or blank else []
-    items = _on_page(getattr(page, kind.items), page.size)
-    if kind.asks in ("find", "region"):
-        pool = [item for item in items if len(item.text.strip()) >= 4] or items
-        pool = [item for item in pool if item.text.strip()]
-        indices = range(_QUESTIONS if pool else 0)
-        drawn = [pool[_draw(len(pool), seed, page.id, task, index)] for index in indices]
-        return [_search(item, items) if task == "find" else _region(item) for item in drawn]
-    if kind.output == "box":
-        return [_Question([list(item.box) for item in items])] if items else []
-    items = items or _on_page(page.latex, page.size)
-    return [_Question(as_records(items))] if items else []
+    items = reading_order(clip(getattr(page, kind.items), page.size))
+    if task in TEXTS:
+        is_blank = not (page.text.strip() or _has_boxes(page))
+        if (gold := _transcript(page, task)).strip() or is_blank:
+            yield _Question(gold)
+    elif kind.asks in ("find", "region"):
+        pool = [item for item in items if len(item.text.strip()) >= 4]
+        pool = pool or [item for item in items if item.text.strip()]
+        for number in range(_QUESTIONS if pool else 0):
+            item = _pick(pool, seed, page.id, task, number)
+            query, (x1, y1, x2, y2) = item.text.strip(), item.box
+            if task == "find":
+                equal = (line for line in items if line.text.strip().lower() == query.lower())
+                yield _Question([list(line.box) for line in equal], query)
+            else:
+                yield _Question(item.text, box=[int(x1), int(y1), math.ceil(x2), math.ceil(y2)])
+    elif kind.output == "box":
+        if items:
+            yield _Question([list(item.box) for item in items])
+    elif items := items or reading_order(clip(page.latex, page.size)):
+        yield _Question(as_records(items))
 
 
 def _transcript(page: Page, task: str) -> str:
@@ -235,21 +251,6 @@ def _transcript(page: Page, task: str) -> str:
     return page.text or " ".join(line.text for line in reading_order(page.lines))
 
 
-def _search(line: Span, lines: Sequence[Span]) -> _Question:
-    query = line.text.strip()
-    hits = [list(other.box) for other in lines if other.text.strip().lower() == query.lower()]
-    return _Question(hits, query=query)
-
-
-def _region(item: Span) -> _Question:
-    x1, y1, x2, y2 = item.box
-    return _Question(item.text, box=(int(x1), int(y1), math.ceil(x2), math.ceil(y2)))
-
-
-def _on_page(items: Sequence[Span], size: Size | None) -> list[Span]:
-    return reading_order(clip(items, size))
-
-
 def _loses_boxes(page: Page) -> bool:
     items = [*page.lines, *page.paragraphs, *page.latex]
     return len(clip(items, page.size)) < len(items)
@@ -259,6 +260,6 @@ def _has_boxes(page: Page) -> bool:
     return bool(page.lines or page.paragraphs or page.latex)
 
 
-def _draw(count: int, *key: object) -> int:
-    """Pick an index that depends on the key alone: not on the process or on the other pages."""
-    return int(digest(*key), 16) % count
+def _pick(choices: Sequence[T], *key: object) -> T:
+    """The choice depends on the key alone: not on the process or on the other pages."""
+    return choices[int(digest(*key), 16) % len(choices)]

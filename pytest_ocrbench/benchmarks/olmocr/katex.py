@@ -1,8 +1,6 @@
 """olmOCR-Bench's math test: does one of an answer's formulas, once rendered, hold the test's?
 
-Works out where a browser would draw each glyph of KaTeX's tree, in pixels.
-
-Runs KaTeX in this process, on QuickJS. Both come with the `math` extra.
+KaTeX runs in this process, on QuickJS. From its tree follows where a browser would draw each glyph.
 """
 
 from __future__ import annotations
@@ -12,7 +10,6 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.metadata import distribution
 from itertools import accumulate
@@ -26,6 +23,35 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, read_text
 
 Node = Mapping[str, Any]
+
+NEEDS_MATH = "olmOCR-Bench's math tests"
+LONGEST = 20_000
+DEEPEST = 60
+_SECONDS = 20
+MOST_RENDERED = 100_000
+"""Characters of an answer's formulas. Later ones can only match exactly."""
+_MOST_STEPS = 200_000
+_IN_LINE = 5.0
+
+# The tree is KaTeX's private interface, which is why the extra pins its version.
+_RENDER = """
+function render(latex) {
+  const options = { displayMode: true, throwOnError: true, strict: "ignore" };
+  const plain = (node) => ({
+    classes: node.classes, style: node.style, text: node.text, width: node.width,
+    italic: node.italic, children: node.children && node.children.map(plain),
+  });
+  try {
+    const mathml = katex.renderToString(latex, { ...options, output: "mathml" });
+    return JSON.stringify([mathml, plain(katex.__renderToHTMLTree(latex, options))]);
+  } catch (error) {
+    return "null";
+  }
+}
+"""
+_FORMULA = re.compile(r"<semantics>(.*)<annotation", re.DOTALL)
+_UNSEEN = re.compile("[\\s\u200a-\u200d\u2060\ufeff]")
+_engines = threading.local()  # A QuickJS context belongs to the thread that made it.
 
 _EM = 29.04  # KaTeX's 1.21 times the benchmark's 24 px.
 _SIZES = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.44, 1.728, 2.074, 2.488)
@@ -50,9 +76,73 @@ class _Box(NamedTuple):
     width: float
 
 
-def glyphs_of(tree: Node) -> list[Glyph]:
-    glyphs = _box(tree, _EM, 0.0).glyphs
-    return [glyph._replace(y=round(glyph.y * 64) / 64) for glyph in glyphs]
+class Rendered(NamedTuple):
+    mathml: str
+    glyphs: list[Glyph]
+
+
+def has_formula(math: str, candidates: Sequence[str]) -> bool:
+    if math in candidates:
+        return True
+    if not candidates or (wanted := render(math)) is None:
+        return False
+    room = MOST_RENDERED
+    for candidate in candidates:
+        room -= len(candidate)
+        found = render(candidate) if room >= 0 else None
+        if found and (wanted.mathml in found.mathml or _maps_onto(wanted.glyphs, found.glyphs)):
+            return True
+    return False
+
+
+def checked_engine() -> str:
+    """Name the engine, once a right formula has passed by its layout alone and a wrong one not."""
+    right, wrong = r"\left(\frac{a}{b}\right)^2", r"(\frac{b}{a})^2"
+    if not has_formula(r"\frac{\mathrm a}{b}", [right]) or has_formula(r"\frac{a}{b}", [wrong]):
+        raise InputError(
+            'KaTeX gives a wrong verdict on a known formula. Install the "math" extra again.'
+        )
+    return f"KaTeX {_engine().eval('katex.version')}"
+
+
+def _engine() -> Any:
+    if not hasattr(_engines, "context"):
+        extras.require("math", NEEDS_MATH)
+        import quickjs
+
+        script = distribution("sphinxcontrib-katex").locate_file("sphinxcontrib/katex.min.js")
+        context = quickjs.Context()
+        context.set_memory_limit(256 * MEGABYTE)
+        context.set_max_stack_size(4 * MEGABYTE)
+        context.set_time_limit(_SECONDS)
+        context.eval("var console = { log() {}, warn() {}, error() {} };")
+        context.eval(f"{read_text(Path(str(script)))};\n{_RENDER}")
+        _engines.context = context
+    return _engines.context
+
+
+@lru_cache(maxsize=512)
+def render(latex: str) -> Rendered | None:
+    """Return None for a formula that KaTeX rejects, or that is past the limits."""
+    depths = accumulate(1 if brace == "{" else -1 for brace in re.findall(r"(?<!\\)[{}]", latex))
+    if len(latex) > LONGEST or max(depths, default=0) > DEEPEST:
+        return None
+    engine = _engine()
+    try:
+        output = engine.eval(f"render({json.dumps(latex)})")
+    except Exception as error:  # Giving up must not pass for a verdict.
+        del _engines.context
+        raise InputError(f"KaTeX gave up on a formula: {str(error)[:80]}") from None
+    try:
+        if (rendered := json.loads(output)) is None:
+            return None
+        mathml, tree = rendered
+        formula = _FORMULA.search(mathml)
+        drawn = _box(tree, _EM, 0.0).glyphs
+    except RecursionError:  # Nested without braces, as in \left( \left( ...
+        return None
+    glyphs = [Glyph(one, x, round(y * 64) / 64) for one, x, y in drawn if not _UNSEEN.match(one)]
+    return Rendered(_UNSEEN.sub("", formula[1] if formula else mathml), glyphs)
 
 
 def _ems(node: Node, name: str) -> float:
@@ -125,122 +215,16 @@ def _stacked(node: Node, em: float, alignment: float) -> _Box:
     return _Box(glyphs, width)
 
 
-NEEDS_MATH = "olmOCR-Bench's math tests"
-LONGEST = 20_000
-DEEPEST = 60
-_SECONDS = 20
-
-# The tree is KaTeX's private interface, which is why the extra pins its version.
-_RENDER = """
-function render(latex) {
-  const options = { displayMode: true, throwOnError: true, strict: "ignore" };
-  const plain = (node) => ({
-    classes: node.classes, style: node.style, text: node.text, width: node.width,
-    italic: node.italic, children: node.children && node.children.map(plain),
-  });
-  try {
-    const mathml = katex.renderToString(latex, { ...options, output: "mathml" });
-    return JSON.stringify([mathml, plain(katex.__renderToHTMLTree(latex, options))]);
-  } catch (error) {
-    return "null";
-  }
-}
-"""
-_FORMULA = re.compile(r"<semantics>(.*)<annotation", re.DOTALL)
-_UNSEEN = re.compile("[\\s\u200a-\u200d\u2060\ufeff]")
-_engines = threading.local()  # A QuickJS context belongs to the thread that made it.
-
-
-@dataclass(frozen=True)
-class Rendered:
-    mathml: str
-    glyphs: list[Glyph]
-
-
-def version() -> str:
-    return str(_engine().eval("katex.version"))
-
-
-def _engine() -> Any:
-    if not hasattr(_engines, "context"):
-        extras.require("math", NEEDS_MATH)
-        import quickjs
-
-        script = distribution("sphinxcontrib-katex").locate_file("sphinxcontrib/katex.min.js")
-        context = quickjs.Context()
-        context.set_memory_limit(256 * MEGABYTE)
-        context.set_max_stack_size(4 * MEGABYTE)
-        context.set_time_limit(_SECONDS)
-        context.eval("var console = { log() {}, warn() {}, error() {} };")
-        context.eval(f"{read_text(Path(str(script)))};\n{_RENDER}")
-        _engines.context = context
-    return _engines.context
-
-
-@lru_cache(maxsize=512)
-def render(latex: str) -> Rendered | None:
-    """Return None for a formula that KaTeX rejects, or that is past the limits."""
-    depths = accumulate(1 if brace == "{" else -1 for brace in re.findall(r"(?<!\\)[{}]", latex))
-    if len(latex) > LONGEST or max(depths, default=0) > DEEPEST:
-        return None
-    engine = _engine()
-    try:
-        output = engine.eval(f"render({json.dumps(latex)})")
-    except Exception as error:  # Giving up must not pass for a verdict.
-        del _engines.context
-        raise InputError(f"KaTeX gave up on a formula: {str(error)[:80]}") from None
-    try:
-        if (rendered := json.loads(output)) is None:
-            return None
-        mathml, tree = rendered
-        formula = _FORMULA.search(mathml)
-        glyphs = [glyph for glyph in glyphs_of(tree) if not _UNSEEN.match(glyph.character)]
-    except RecursionError:  # Nested without braces, as in \left( \left( ...
-        return None
-    return Rendered(_UNSEEN.sub("", formula[1] if formula else mathml), glyphs)
-
-
-MOST_RENDERED = 100_000
-"""Characters of an answer's formulas. Later ones can only match exactly."""
-_MOST_STEPS = 200_000
-_IN_LINE = 5.0
-
-Neighbours = list[int | None]
-"""The glyph above, below, to the left and to the right."""
-
-
-def has_formula(math: str, candidates: Sequence[str]) -> bool:
-    if math in candidates:
-        return True
-    if not candidates or (wanted := render(math)) is None:
-        return False
-    room = MOST_RENDERED
-    for candidate in candidates:
-        room -= len(candidate)
-        found = render(candidate) if room >= 0 else None
-        if found and (wanted.mathml in found.mathml or _maps_onto(wanted.glyphs, found.glyphs)):
-            return True
-    return False
-
-
-def check_engine() -> None:
-    """Raise InputError unless a right formula passes by its layout alone, and a wrong one fails."""
-    right, wrong = r"\left(\frac{a}{b}\right)^2", r"(\frac{b}{a})^2"
-    if not has_formula(r"\frac{\mathrm a}{b}", [right]) or has_formula(r"\frac{a}{b}", [wrong]):
-        raise InputError(
-            'KaTeX gives a wrong verdict on a known formula. Install the "math" extra again.'
-        )
-
-
 class _Layout:
     def __init__(self, glyphs: Sequence[Glyph]) -> None:
         self.characters = [glyph.character for glyph in glyphs]
         self._x, self._y = np.array([g.x for g in glyphs]), np.array([g.y for g in glyphs])
         self.neighbours = cache(self._neighbours)
 
-    def _neighbours(self, glyph: int) -> Neighbours:
+    def _neighbours(self, glyph: int) -> list[int | None]:
+        """Return the glyph above, below, to the left and to the right."""
         across, down = self._x - self._x[glyph], self._y - self._y[glyph]
-        found: Neighbours = []
+        found = []
         for along, aside in (-down, across), (down, across), (-across, down), (across, down):
             distances = np.where((along > 0) & (np.abs(aside) <= _IN_LINE), along, np.inf)
             nearest = int(distances.argmin())

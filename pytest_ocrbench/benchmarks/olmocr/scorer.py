@@ -2,22 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
 from typing import Any
+
+from rapidfuzz import fuzz
 
 from pytest_ocrbench.benchmarks.olmocr.katex import has_formula
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.checks.judge import Broken, Judge
-from pytest_ocrbench.scoring.checks.rules import Check, as_check, checked_rule
+from pytest_ocrbench.scoring.checks import Check, as_check, checked_rule, normalised
+from pytest_ocrbench.scoring.checks.judge import Broken, Judge, delimited_formulas, start_of
 from pytest_ocrbench.scoring.checks.scorer import CHECK_FLAGS, CHECKS, summed_up
+from pytest_ocrbench.scoring.checks.tables import MOST_CELLS, Grid
+from pytest_ocrbench.scoring.tables.grid import Cell, Table, laid_out
+
+_RULE = re.compile(r"[-:| ]*")
 
 
 class OfficialJudge(Judge):
+    """The official rules, with the wrong answers that they let through."""
+
+    @cached_property
+    def content(self) -> str:
+        return self.answer
+
+    def spelled(self, text: str) -> str:
+        """AB_12_34 is AB1234 in italics."""
+        return normalised(text)
+
+    def holds(self, text: str, page: str, check: Check) -> bool:
+        """An answer that is a mere fragment of the text has it."""
+        return fuzz.partial_ratio(text, page) / 100 >= _least_ratio(text, check.max_diffs)
+
+    def start_of(self, text: str, page: str, check: Check, last: bool = False) -> int | None:
+        return start_of(text, page, check.max_diffs, last)
+
+    def least_apart(self, before: str, check: Check) -> int:
+        """The two texts of an order may overlap."""
+        return 1
+
+    def grids(self, check: Check) -> list[Grid]:
+        return self._html_grids + ([] if check.ignore_markdown_tables else self._grids)
+
+    def is_cell(self, text: str, cell: str, max_diffs: int) -> bool:
+        return fuzz.ratio(text, cell) / 100 >= max(0.5, _least_ratio(text, max_diffs))
+
+    def formulas(self, check: Check) -> list[str]:
+        return delimited_formulas(self.answer, check)
+
     def has_formula(self, math: str, candidates: list[str]) -> bool:
+        """n = 125 passes for n = 12, and k_2 for k^2."""
         return has_formula(math, candidates)
+
+    def ending(self) -> str:
+        """A final line break hides a loop."""
+        return re.sub(r"\s+", " ", self.answer)
+
+    @cached_property
+    def _pages(self) -> list[str]:
+        return [normalised(self.answer)]
+
+    @cached_property
+    def _grids(self) -> list[Grid]:
+        return [Grid(table, normalised) for table in _pipe_tables(self.answer)]
 
 
 class OneTest(Scorer):
@@ -76,3 +128,24 @@ def _by_majority(check: Check, judges: Sequence[Judge]) -> Broken | None:
         return None
     how_often = f" (in {len(broken)} of {len(judges)} repeats)" if len(judges) > 1 else ""
     return broken[0]._replace(why=broken[0].why + how_often)
+
+
+def _least_ratio(text: str, max_diffs: int) -> float:
+    """The official verdicts depend on the rounding of just this expression."""
+    return 1.0 - max_diffs / max(1, len(text))
+
+
+def _pipe_tables(answer: str) -> Iterator[Table]:
+    room = MOST_CELLS
+    for is_table, group in groupby(answer.split("\n"), key=lambda line: "|" in line):
+        if not is_table or len(lines := list(group)) < 2:
+            continue
+        rows: list[list[Cell]] = []
+        for line in lines:
+            if room > 0 and not _RULE.fullmatch(line.strip()):
+                texts = [text.strip() for text in line.split("|", room)]
+                texts = texts[not texts[0] : len(texts) - (not texts[-1])]
+                rows.append([Cell(t, is_heading=not (rows and n)) for n, t in enumerate(texts)])
+                room -= len(texts) + 1
+        if rows:
+            yield laid_out(rows)

@@ -1,7 +1,4 @@
-"""OmniDocBench's cropped text, cropped formulas and text-span recall.
-
-The OmniDocBench toolkit's normalisation of cropped text and formulas.
-"""
+"""OmniDocBench's cropped text, cropped formulas and text-span recall, as the toolkit has them."""
 
 from __future__ import annotations
 
@@ -16,6 +13,11 @@ from pytest_ocrbench.scoring.base import BOX_FLAGS, DROPPED_BOXES, Compared, Mea
 from pytest_ocrbench.scoring.boxes import Located, Locator
 from pytest_ocrbench.scoring.edits import char_edits
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
+
+NORMALIZATIONS = ("toolkit", "paper")
+CER = Metric("cer", False, "edits over the longer length; mean of the crops")
+CDM = Metric("cdm", True, "a close variant of CDM: symbols matched once typeset")
+RECALL = Metric("recall", True, "text spans found at IoU 0.5; mean of the pages")
 
 # These patterns also match an opening that the line never closes, and that match is left as it is.
 # Failing there would search the line again from every later opening, which a loop makes slow.
@@ -87,12 +89,6 @@ def _convert(latex: str) -> str | None:
         return str(LatexNodes2Text().latex_to_text(latex)).strip()
     except Exception:  # As in the toolkit, whatever the converter trips over stays as it is.
         return None
-
-
-NORMALIZATIONS = ("toolkit", "paper")
-CER = Metric("cer", False, "edits over the longer length; mean of the crops")
-CDM = Metric("cdm", True, "a close variant of CDM: symbols matched once typeset")
-RECALL = Metric("recall", True, "text spans found at IoU 0.5; mean of the pages")
 
 
 class CroppedText(Scorer):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
+
+import msgspec
 
 from pytest_ocrbench.datasets.delimited import find_header
 from pytest_ocrbench.errors import InputError
@@ -17,25 +19,22 @@ _MAX_HEADER = 16_384
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{32}")
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     columns: list[str]
     separator: str
     end: int
     """The byte at which the rows begin."""
 
 
-@dataclass(frozen=True)
-class Record:
+class Row(msgspec.Struct):
+    """One without values is a line that begins no row, as after a line break in quotes."""
+
     start: int
-    values: Mapping[str, str]
-    """By part, the image among them."""
-    span: tuple[int, int]
+    values: dict[str, str] = {}
+    """By part, such as "text" and "image"."""
+    span: tuple[int, int] = (0, 0)
     """Where the image's base64 lies in the file."""
-
-
-class _BadRow(Exception):
-    """The message is the cause."""
+    fault: str = ""
 
 
 def read_header(
@@ -62,82 +61,60 @@ def read_header(
     return Header(next(csv.reader([text], delimiter=separator)), separator, end)
 
 
-class Reader:
-    def __init__(self, stream: IO[bytes], header: Header, columns: Mapping[str, str]) -> None:
-        """`columns` gives the column of each part, one of which is "image"."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
-        self._stream, self._header = stream, header
-        self._places = {part: header.columns.index(name) for part, name in columns.items()}
-
-    def whole(self, place: str) -> Iterator[Record]:
-        self._stream.seek(self._header.end)
-        count = 0
+def read_rows(
+    stream: IO[bytes], header: Header, columns: Mapping[str, str], block: range | None = None
+) -> Iterator[Row]:
+    """Yield all rows, or those that start in a block of bytes. `columns` names each part's."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
+    if block and block.start > header.end:
+        stream.seek(block.start - 1)
+        if not stream.readline(len(block)).endswith(b"\n"):
+            return
+    else:
+        stream.seek(header.end)
+    while (start := stream.tell()) < (block.stop if block else math.inf):
         try:
-            while record := self._next():
-                count += 1
-                yield record
-        except _BadRow as error:
-            raise InputError(
-                f"{place}, row {count + 1} under the header: {error}. Mend it, or fetch the file "
-                "again if it was cut short."
-            ) from None
-
-    def starting_in(self, start: int, end: int) -> Iterator[Record | int]:
-        """Yield each row that starts in this range of bytes, wherever it ends.
-
-        A line that begins no row, as after a line break in quotes, is given as its position.
-        """
-        if start <= self._header.end:
-            self._stream.seek(self._header.end)
-        else:
-            self._stream.seek(start - 1)
-            if not self._stream.readline(end - start).endswith(b"\n"):
+            cells, raw = _next_row(stream, header.separator)
+            if not raw:
                 return
-        while (at := self._stream.tell()) < end:
-            try:
-                if (record := self._next(in_step=False)) is None or record.start >= end:
-                    return
-            except _BadRow:
-                yield at
-                self._stream.seek(at)
-                self._stream.readline(MAX_ROW)
-            else:
-                yield record
+            if block and raw.count(b'"') % 2:
+                raise ValueError("the tail of a quoted cell")
+            if any(map(str.strip, cells)) and cells != header.columns:
+                values = _values(cells, header, columns)
+                image = values["image"].encode()
+                yield Row(start, values, (start + raw.find(image), len(image)))
+        except ValueError as error:
+            yield Row(start, fault=str(error))
+            stream.seek(start)
+            stream.readline(MAX_ROW)
 
-    def _next(self, in_step: bool = True) -> Record | None:
-        """Read the next row with data. Unless `in_step`, the stream may be in the middle of one."""
-        raw = bytearray()
 
-        def lines() -> Iterator[str]:
-            while line := self._stream.readline(MAX_ROW):
-                raw.extend(line)
-                if len(raw) >= MAX_ROW:
-                    raise _BadRow(f"over the limit of {MAX_ROW // MEGABYTE} MB, or a quote is open")
-                yield line.decode()
+def _next_row(stream: IO[bytes], separator: str) -> tuple[list[str], bytearray]:
+    """Return the row's cells and its bytes."""
+    raw = bytearray()
 
-        rows = csv.reader(lines(), delimiter=self._header.separator, strict=True)
-        try:
-            for cells in rows:
-                if any(map(str.strip, cells)) and cells != self._header.columns:
-                    return self._record(cells, raw, in_step)
-                raw.clear()
-        except UnicodeDecodeError:
-            raise _BadRow("the encoding is not UTF-8") from None
-        except csv.Error as error:
-            raise _BadRow(f"not valid CSV ({error})") from None
-        return None
+    def lines() -> Iterator[str]:
+        while line := stream.readline(MAX_ROW):
+            raw.extend(line)
+            if len(raw) >= MAX_ROW:
+                raise ValueError(f"over the limit of {MAX_ROW // MEGABYTE} MB, or a quote is open")
+            yield line.decode()
 
-    def _record(self, cells: list[str], raw: bytearray, in_step: bool) -> Record:
-        if len(cells) != len(self._header.columns):
-            raise _BadRow(f"{len(cells)} cells under {len(self._header.columns)} columns")
-        values = {part: cells[index] for part, index in self._places.items()}
-        image = values["image"].strip()
-        if image.startswith("data:"):
-            image = image.partition(",")[2]
-        if not _BASE64.match(image) or not image.isascii():
-            raise _BadRow(f'the image is not base64: "{image[:40]}"')
-        if not in_step and raw.count(b'"') % 2:
-            raise _BadRow("the tail of a quoted cell")
-        start = self._stream.tell() - len(raw)
-        span = start + raw.find(image.encode()), len(image)
-        return Record(start, values | {"image": image}, span)
+    try:
+        return next(csv.reader(lines(), delimiter=separator, strict=True), []), raw
+    except UnicodeDecodeError:
+        raise ValueError("the encoding is not UTF-8") from None
+    except csv.Error as error:
+        raise ValueError(f"not valid CSV ({error})") from None
+
+
+def _values(cells: list[str], header: Header, columns: Mapping[str, str]) -> dict[str, str]:
+    if len(cells) != len(header.columns):
+        raise ValueError(f"{len(cells)} cells under {len(header.columns)} columns")
+    values = {part: cells[header.columns.index(name)] for part, name in columns.items()}
+    image = values["image"].strip()
+    if image.startswith("data:"):
+        image = image.partition(",")[2]
+    if not _BASE64.match(image) or not image.isascii():
+        raise ValueError(f'the image is not base64: "{image[:40]}"')
+    return values | {"image": image}

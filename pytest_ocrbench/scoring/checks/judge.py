@@ -1,176 +1,37 @@
-"""Holds an answer to checks by olmOCR-Bench's rules, and says what is wrong where one breaks.
+"""Holds an answer to checks, and says what is wrong where one breaks.
 
-An answer's tables as olmOCR-Bench reads them, and what stands around each cell.
+The rules are olmOCR-Bench's, without their ways of passing a wrong answer.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property
-from itertools import groupby, islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
-import numpy as np
+from fuzzysearch import find_near_matches
 from rapidfuzz import fuzz, process
+from rapidfuzz.distance import Levenshtein
 
 from pytest_ocrbench.errors import listed, quoted
-from pytest_ocrbench.scoring.checks.rules import (
-    LONGEST,
-    RELATIONS,
-    Check,
-    least_ratio,
-    nearest,
-    normalised,
-    start_of,
-)
+from pytest_ocrbench.scoring.checks import LONGEST, RELATIONS, Check, folded
+from pytest_ocrbench.scoring.checks.tables import Grid, html_tables
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
+from pytest_ocrbench.scoring.formulas import RELATIONS as MATH_RELATIONS
 from pytest_ocrbench.scoring.formulas import formulas_in
-from pytest_ocrbench.scoring.tables.grid import MOST_COLUMNS, Cell, Table, laid_out, span_of
-from pytest_ocrbench.scoring.tables.readers import first_tags, soup_of
+from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, Document, parse, unwrapped
+from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 
-MOST_CELLS = 10_000
-"""Of all the tables of one syntax on a page. Later ones are not looked at."""
-_MOST_TABLES = 200
-_MOST_IN_A_CELL = 300
-_RULE = re.compile(r"[-:| ]*")
-
-
-def markdown_tables(answer: str) -> Iterator[Table]:
-    room = MOST_CELLS
-    for is_table, group in groupby(answer.split("\n"), key=lambda line: "|" in line):
-        if not is_table or len(lines := list(group)) < 2:
-            continue
-        rows: list[list[Cell]] = []
-        for line in lines:
-            if room > 0 and not _RULE.fullmatch(line.strip()):
-                texts = [text.strip() for text in line.split("|", room)]
-                texts = texts[not texts[0] : len(texts) - (not texts[-1])]
-                rows.append([Cell(t, is_heading=not (rows and n)) for n, t in enumerate(texts)])
-                room -= len(texts) + 1
-        if rows:
-            yield laid_out(rows)
-
-
-def html_tables(answer: str) -> Iterator[Table]:
-    if "<table" not in answer.lower():
-        return
-    room = MOST_CELLS
-    for table in soup_of(first_tags(answer, 3 * MOST_CELLS)).find_all("table", limit=_MOST_TABLES):
-        if room <= 0:
-            return
-        heads = {id(row) for head in table.find_all("thead", limit=9) for row in head("tr")}
-        rows = [
-            [_cell(one, id(row) in heads) for one in row.find_all(["th", "td"], recursive=False)]
-            for row in table.find_all("tr", limit=room)
-        ]
-        room -= len(rows) + sum(map(len, rows))
-        yield laid_out(rows)
-
-
-def _cell(element: Any, in_head: bool) -> Cell:
-    from bs4.element import CData, NavigableString
-
-    # Cells that are never closed hold all that follows them.
-    inside = islice(_descendants(element), _MOST_IN_A_CELL)
-    texts = (
-        "\n" if one.name == "br" else one if type(one) in (NavigableString, CData) else ""
-        for one in inside
-    )
-    spans = (span_of(element.get(name, 1)) for name in ("rowspan", "colspan"))
-    return Cell("".join(texts).strip(), next(spans), next(spans), in_head or element.name == "th")
-
-
-def _descendants(element: Any) -> Iterator[Any]:
-    """Beautiful Soup's own first looks for the last one, which is slow where cells nest."""
-    levels = [iter(element.contents)]
-    while levels:
-        if (one := next(levels[-1], None)) is None:
-            levels.pop()
-        else:
-            yield one
-            levels.append(iter(one.contents if one.name else ()))
-
-
-class Grid:
-    """A table whose cells, by their number, know their neighbours."""
-
-    def __init__(self, table: Table, spelled: Callable[[str], str] = normalised) -> None:
-        table = table.with_texts(cache(spelled))
-        self.cells = [cell for cell in table.cells if cell.column < MOST_COLUMNS]
-        self._owners = np.full((len(table.rows), min(table.width, MOST_COLUMNS)), -1, np.int32)
-        for number, cell in enumerate(self.cells):
-            rows, columns = _covered(cell)
-            self._owners[rows, columns] = number
-
-    def neighbours(self, number: int, way: str) -> list[int]:
-        """Return the nearest cell that way, along each row or column that this one covers."""
-        rows, columns = _covered(self.cells[number])
-        lines = {
-            "up": self._owners[: rows.start, columns][::-1].T,
-            "down": self._owners[rows.stop :, columns].T,
-            "left": self._owners[rows, : columns.start][:, ::-1],
-            "right": self._owners[rows, columns.stop :],
-        }[way]
-        nearest = (next((int(one) for one in line if one >= 0), None) for line in lines)
-        return [one for one in dict.fromkeys(nearest) if one is not None]
-
-    def related(self, number: int, relation: str) -> list[int]:
-        if not relation.endswith("_heading"):
-            return self.neighbours(number, relation)
-        way = _way(relation)
-        reached, ends = list(self.neighbours(number, way)), []
-        seen = set(reached)
-        for one in reached:
-            further = self.neighbours(one, way)
-            ends += [] if further else [one]
-            reached += [other for other in further if other not in seen]
-            seen.update(further)
-        return [one for one in reached if self.cells[one].is_heading] or ends
-
-    def having(self, numbers: list[int], relation: str, fits: Callable[[str], bool]) -> list[int]:
-        """Return those of these cells that have a related one that fits."""
-        if len(numbers) > 1 and relation.endswith("_heading"):
-            headed = self._headed(_way(relation), fits)
-            return [number for number in numbers if headed[number]]
-        return [
-            number
-            for number in numbers
-            if any(fits(self.cells[other].text) for other in self.related(number, relation))
-        ]
-
-    def _headed(self, way: str, fits: Callable[[str], bool]) -> dict[int, bool]:
-        """Do the walks of `related` for all cells at once, since in a loop every cell matches."""
-        has_heading, heading_fits, end_fits, is_end = set(), set(), set(), set()
-        place = "row" if way == "up" else "column"
-        for number in sorted(range(len(self.cells)), key=lambda n: getattr(self.cells[n], place)):
-            if not (further := self.neighbours(number, way)):
-                is_end.add(number)
-            for other in further:
-                cell = self.cells[other]
-                if cell.is_heading or other in has_heading:
-                    has_heading.add(number)
-                if (cell.is_heading and fits(cell.text)) or other in heading_fits:
-                    heading_fits.add(number)
-                if (other in is_end and fits(cell.text)) or other in end_fits:
-                    end_fits.add(number)
-        return {
-            number: number in (heading_fits if number in has_heading else end_fits)
-            for number in range(len(self.cells))
-        }
-
-
-def _way(relation: str) -> str:
-    return "up" if relation == "top_heading" else "left"
-
-
-def _covered(cell: Cell) -> tuple[slice, slice]:
-    return slice(cell.row, cell.row + cell.rowspan), slice(cell.column, cell.column + cell.colspan)
-
-
+_STRETCH = 20_000
+"""fuzzysearch takes quadratic time in its matches, of which a loop has many."""
+_SEPARATORS = MATH_RELATIONS | {",", ";", ":"}
+_SIDE_BY_SIDE = re.compile(r"\\q?quad|\\text\s*\{\s*(?:for|and|if|where|with)\b[^{}]*+\}")
+_NO_NUMBER_BEFORE = r"(?<!\d)(?<!\d[.,])(?<!(?<![\w)])-)"
+_NO_NUMBER_AFTER = r"(?![.,]?\d)"
 _ONLY_MISREAD = 0.75
 _DELIMITERS = (("\\(", "\\)"), ("\\[", "\\]"), ("$$", "$$"), ("$", "$"))
-_IMAGE = re.compile(r"!\[(?:.*?\]\(.*?\)|(?P<unclosed>.*))")
+_IMAGE = re.compile(r"!\[.*?\]\(.*?\)|(?P<unclosed>!\[.*)")
 _DISALLOWED = re.compile(
     "[\u4e00-\u9fff\u3040-\u30ff\U0001f300-\U0001f64f\U0001f680-\U0001f6ff\U0001f1e0-\U0001f1ff]"
 )
@@ -183,7 +44,7 @@ class Broken(NamedTuple):
 
 
 class Judge:
-    """One answer. The methods without an underscore are what a stricter judge replaces."""
+    """One answer. olmOCR-Bench's judge replaces how it is read, and what counts as a match."""
 
     def __init__(self, answer: str) -> None:
         self.answer = answer
@@ -195,49 +56,75 @@ class Judge:
     @cached_property
     def content(self) -> str:
         """The text in which a baseline check looks for a letter."""
-        return self.answer
+        return apply_steps(self._document.text(), LINE_END_STEPS)
 
     def pages(self, check: Check) -> list[str]:
         """Return the forms of the answer in any of which a text may be found."""
-        return [self._page]
+        return self._pages if check.type == "absent" else self._pages[:2]
 
     def spelled(self, text: str) -> str:
-        return normalised(text)
+        return folded(text)
 
     def holds(self, text: str, page: str, check: Check) -> bool:
-        return fuzz.partial_ratio(text, page) / 100 >= least_ratio(text, check.max_diffs)
+        return self.start_of(text, page, check) is not None
 
     def start_of(self, text: str, page: str, check: Check, last: bool = False) -> int | None:
-        return start_of(text, page, check.max_diffs, last)
+        """A number at either end of the text must be whole: 141.50 has no 41.5 in it."""
+        if check.max_diffs or check.type == "absent":
+            return start_of(text, page, check.max_diffs, last)
+        before, after = _NO_NUMBER_BEFORE * text[0].isdigit(), _NO_NUMBER_AFTER * text[-1].isdigit()
+        starts = [found.start() for found in re.finditer(before + re.escape(text) + after, page)]
+        return starts[-1 if last else 0] if starts else None
 
     def least_apart(self, before: str, check: Check) -> int:
         """Return how many characters after the start of `before` the other text may start."""
-        return 1
+        return len(before) - check.max_diffs
 
     def grids(self, check: Check) -> list[Grid]:
-        return self._html_grids + ([] if check.ignore_markdown_tables else self._markdown_grids)
-
-    def formulas(self, check: Check) -> list[str]:
-        candidates, rest = [], self.answer
-        for opening, closing in _DELIMITERS[: 2 if check.ignore_dollar_delimited else None]:
-            found = list(delimited(rest, {opening: closing}, least=1))
-            candidates += [one.body.strip() for one in found]
-            rest = cut_out(rest, found)
-        return list(dict.fromkeys(candidates))
+        return self._html_grids if check.ignore_markdown_tables else self._grids
 
     def is_cell(self, text: str, cell: str, max_diffs: int) -> bool:
-        return fuzz.ratio(text, cell) / 100 >= max(0.5, least_ratio(text, max_diffs))
+        return any(
+            Levenshtein.distance(spelling, cell, score_cutoff=max_diffs) <= max_diffs
+            for spelling in _as_a_cell(text.strip())
+        )
+
+    def formulas(self, check: Check) -> list[str]:
+        if check.ignore_dollar_delimited:
+            return delimited_formulas(self.answer, check)
+        return list(dict.fromkeys(self._document.latex))
 
     def has_formula(self, math: str, candidates: list[str]) -> bool:
-        return math in candidates
+        lines, room = [], MOST_PARSED
+        for candidate in candidates:
+            if (room := room - len(candidate)) >= 0:
+                for part in {candidate, *_SIDE_BY_SIDE.split(candidate)}:
+                    lines += [line.tokens for line in formulas_in(part)]
+        wanted = formulas_in(math)
+        return all(any(_is_part(formula.tokens, line) for line in lines) for formula in wanted)
 
     def ending(self) -> str:
         """Return the text whose end is searched for repeats."""
-        return re.sub(r"\s+", " ", self.answer)
+        return re.sub(r"\s+", " ", self.answer).rstrip()
 
     @cached_property
-    def _page(self) -> str:
-        return normalised(self.answer)
+    def _document(self) -> Document:
+        return parse(self.answer, MOST_PARSED)
+
+    @cached_property
+    def _pages(self) -> list[str]:
+        """The page as it reads, as it is written, and with its comments and images too."""
+        source = unwrapped(self.answer)
+        seen = cut_out(source, list(delimited(source, {"<!--": "-->"})))
+        return [folded(page).strip() for page in (self.content, seen, self.answer)]
+
+    @cached_property
+    def _grids(self) -> list[Grid]:
+        return [Grid(table, folded) for table in self._document.tables.values()]
+
+    @cached_property
+    def _html_grids(self) -> list[Grid]:
+        return [Grid(table, self.spelled) for table in html_tables(self.answer)]
 
     def _windows(self, check: Check) -> tuple[str, list[str]]:
         """Return the check's text, and the part of each form of the page that it is about."""
@@ -258,7 +145,7 @@ class Judge:
         text, pages = self._windows(check)
         if not (having := [page for page in pages if self.holds(text, page, check)]):
             return None
-        found = nearest(text, having[0])[0]
+        found = _nearest(text, having[0])[0]
         there = "it" if found == text else quoted(found)
         return Broken("insertion", f"{quoted(text)} should be absent, but the answer has {there}")
 
@@ -275,14 +162,6 @@ class Judge:
         if first + self.least_apart(before, check) <= last:
             return None
         return Broken("reading_order", f"{quoted(before)} should come before {quoted(after)}")
-
-    @cached_property
-    def _html_grids(self) -> list[Grid]:
-        return list(map(Grid, html_tables(self.answer)))
-
-    @cached_property
-    def _markdown_grids(self) -> list[Grid]:
-        return list(map(Grid, markdown_tables(self.answer)))
 
     def _table(self, check: Check) -> Broken | None:
         def fitting(wanted: str) -> Callable[[str], bool]:
@@ -312,18 +191,15 @@ class Judge:
         if self.has_formula(check.math, candidates):
             return None
         if not candidates:
-            return Broken(
-                "formula", f"the answer marks no formula, so none is {quoted(check.math)}"
-            )
+            why = f"the answer marks no formula, so none is {quoted(check.math)}"
+            return Broken("formula", why)
         return Broken("formula", f"no formula is {_with_nearest_formula(check.math, candidates)}")
 
     def _baseline(self, check: Check) -> Broken | None:
         answer = self.answer
         if check.max_length is not None:
             if check.max_length_skips_image_alt_tags:
-                answer = _IMAGE.sub(
-                    lambda image: "" if image["unclosed"] is None else image[0], answer
-                )
+                answer = _IMAGE.sub(lambda image: image["unclosed"] or "", answer)
             if (letters := sum(map(str.isalnum, answer))) <= check.max_length:
                 return None
             why = f"the answer has {letters:,} letters and digits, over {check.max_length:,}"
@@ -333,18 +209,71 @@ class Judge:
         ending, times = self.ending(), check.max_repeats + 1
         for size in range(1, 6):
             if size * times <= len(ending) and ending.endswith(ending[-size:] * times):
-                why = (
-                    f"the answer ends with {quoted(ending[-size:])} over {check.max_repeats} times"
-                )
-                return Broken("loop", why)
+                block = quoted(ending[-size:])
+                return Broken("loop", f"the answer ends with {block} over {times - 1} times")
         if check.check_disallowed_characters and (found := _DISALLOWED.search(answer)):
             there = quoted(answer[found.start() :], most=20)
             return Broken("wrong_script", f"the answer has Chinese, Japanese or an emoji: {there}")
         return None
 
 
+def delimited_formulas(answer: str, check: Check) -> list[str]:
+    formulas = []
+    for opening, closing in _DELIMITERS[: 2 if check.ignore_dollar_delimited else None]:
+        found = list(delimited(answer, {opening: closing}, least=1))
+        formulas += [one.body.strip() for one in found]
+        answer = cut_out(answer, found)
+    return list(dict.fromkeys(formulas))
+
+
+def start_of(text: str, page: str, max_diffs: int, last: bool = False) -> int | None:
+    """Return where the first occurrence within `max_diffs` edits starts, or the last."""
+    if max_diffs == 0:
+        start = page.rfind(text) if last else page.find(text)
+        return None if start < 0 else start
+    offsets = range(0, len(page), _STRETCH)
+    for offset in reversed(offsets) if last else offsets:
+        stretch = page[offset : offset + _STRETCH + len(text) + max_diffs]
+        if matches := find_near_matches(text, stretch, max_l_dist=max_diffs):
+            starts: list[int] = [offset + match.start for match in matches]
+            return max(starts) if last else min(starts)
+    return None
+
+
+def _nearest(text: str, page: str) -> tuple[str, float]:
+    """Return the stretch of the page that is most like the text, and how alike they are."""
+    page = page[: 5 * _STRETCH]
+    found = fuzz.partial_ratio_alignment(text, page) if len(page) > len(text) else None
+    stretch = page[found.dest_start : found.dest_end] if found else page
+    return stretch, fuzz.ratio(text, stretch) / 100
+
+
+@lru_cache(maxsize=64)
+def _as_a_cell(text: str) -> tuple[str, ...]:
+    """A rule may write a cell's formula in LaTeX."""
+    has_formula = "$" in text or "\\(" in text
+    return (text, folded(parse(text).text()).strip()) if has_formula else (text,)
+
+
+def _is_part(part: Sequence[str], line: Sequence[str]) -> bool:
+    """Tell whether the line has the part as whole sides of its equations."""
+    for start in range(len(line) - len(part) + 1):
+        end = start + len(part)
+        is_there = line[start : start + 1] == part[:1] and line[start:end] == part
+        if is_there and _separates(line, start - 1) and _separates(line, end):
+            return True
+    return False
+
+
+def _separates(line: Sequence[str], at: int) -> bool:
+    if not 0 <= at < len(line):
+        return True
+    in_a_number = re.fullmatch(r"\d[,:]\d", "".join(line[max(0, at - 1) : at + 2]))
+    return line[at] in _SEPARATORS and not in_a_number
+
+
 def _missing(text: str, page: str) -> Broken:
-    found, alike = nearest(text, page)
+    found, alike = _nearest(text, page)
     if found == text:
         around = page[max(0, page.find(text) - 8) : page.find(text) + len(text) + 8]
         return Broken("misread", f"{quoted(text)} is only part of a number: {quoted(around)}")

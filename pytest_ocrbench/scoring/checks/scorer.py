@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
-from pytest_ocrbench.scoring.checks.judge import Broken
-from pytest_ocrbench.scoring.checks.rules import Check, as_check
+from pytest_ocrbench.scoring.checks import Check, as_check
+from pytest_ocrbench.scoring.checks.judge import Broken, Judge
 from pytest_ocrbench.scoring.loops import runs_away
 
 CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, partial=True)
@@ -42,9 +42,7 @@ def with_checks(
     refuses: bool,
 ) -> Measured:
     """Where the page `has_text` to compare, its flags and causes come from that."""
-    from pytest_ocrbench.scoring.checks.strict import StrictJudge  # It loads the Markdown parser.
-
-    judge = StrictJudge(answer)
+    judge = Judge(answer)
     verdicts = [(check, judge.broken(check)) for check in map(as_check, rules)]
     checked = summed_up(verdicts, answer if judge.content.strip() else "")
     if not has_text:

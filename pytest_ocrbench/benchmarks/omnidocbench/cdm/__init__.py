@@ -3,10 +3,6 @@
 Both formulas are typeset with each symbol in its own colour, and the symbols are then matched by
 name and position. This follows the OmniDocBench v1.5 toolkit, with pdflatex and poppler in place
 of XeTeX and ImageMagick, and its own tokeniser in place of KaTeX.
-
-Runs pdflatex and pdftoppm on a rewritten formula, and finds each symbol by its colour.
-
-Pairs the symbols of two drawings, and keeps the pairs whose layout agrees.
 """
 
 from __future__ import annotations
@@ -59,6 +55,32 @@ $}
 _CONFINED = {"openin_any": "p", "openout_any": "p", "shell_escape": "f", "MKTEXTFM": "0"}
 _PDFLATEX = ("pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "formula.tex")
 _PDFTOPPM = ("pdftoppm", "-r", "200", "-aa", "no", "-aaVector", "no", "-singlefile")
+_KNOWN = r"\frac{\upalpha}{\sqrt{x}}+\left(\mathbb{R}\right)^2"
+_KNOWN_SYMBOLS = 9
+
+_Points = NDArray[np.float64]
+
+_ALIKE = {
+    r"\cdot": ".",
+    r"\mid": "|",
+    r"\to": r"\rightarrow",
+    r"\top": "T",
+    r"\prime": "'",
+    r"\ast": "*",
+    r"\left<": r"\langle",
+    r"\right>": r"\rangle",
+}
+_SHORTER = {
+    r"\leq": r"\le",
+    r"\geq": r"\ge",
+    **dict.fromkeys((r"\lVert", r"\rVert", r"\Vert"), r"\|"),
+    **dict.fromkeys((r"\lvert", r"\rvert", r"\vert"), "|"),
+}
+_ROUNDS = 3
+_TRIALS = 50
+_PAIRS = 3
+_PIXELS = 25
+_TINY = 2.0**-52
 
 
 @dataclass(frozen=True)
@@ -71,6 +93,44 @@ class Drawing:
 
 
 _BLANK = Drawing((), np.empty((0, 4)), (1, 1))
+
+
+def cdm(gold: str, prediction: str) -> tuple[float, str]:
+    """Return the score, and why it is 0 if a side can't be typeset.
+
+    Raises InputError where the tool chain is missing or broken.
+    """
+    check_tool_chain()
+    _, fenced, rest = prediction.rpartition("```latex")
+    sides = {"gold": gold, "answer": rest.partition("```")[0] if fenced else prediction}
+    drawings = []
+    for side, latex in sides.items():
+        try:
+            drawings.append(typeset_remembering(rewrite(latex)))
+        except Unusable as failure:
+            # A tool chain that broke during the run is not the formula's fault.
+            check_tool_chain.cache_clear()
+            check_tool_chain()
+            return 0.0, f"CDM is 0 because the {side} can't be typeset: {failure}"
+    wanted, found = drawings
+    if not (wanted.tokens and found.tokens):
+        return 0.0, "" if wanted.tokens else "CDM is 0 because the gold draws no symbol."
+    symbols = len(wanted.tokens) + len(found.tokens)
+    return round(2 * matched_symbols(wanted, found) / symbols, 3), ""
+
+
+@cache
+def check_tool_chain() -> None:
+    """Typeset a known formula, and raise InputError unless every symbol is found again."""
+    try:
+        count = len(typeset(rewrite(_KNOWN)).tokens)
+        if count != _KNOWN_SYMBOLS:
+            raise Unusable(f"{count} of its {_KNOWN_SYMBOLS} symbols were found")
+    except Unusable as failure:
+        raise InputError(
+            f"CDM's tool chain fails on a known formula ({failure}). It needs LaTeX 2022-06 or "
+            f"later and poppler: {INSTALL}"
+        ) from None
 
 
 def typeset(source: ColouredLatex) -> Drawing:
@@ -131,32 +191,8 @@ def _locate(page: Image.Image, tokens: tuple[str, ...]) -> Drawing:
     return Drawing(tuple(compress(tokens, places)), np.array(boxes, float), picture.size)
 
 
-_Points = NDArray[np.float64]
-
-_ALIKE = {
-    r"\cdot": ".",
-    r"\mid": "|",
-    r"\to": r"\rightarrow",
-    r"\top": "T",
-    r"\prime": "'",
-    r"\ast": "*",
-    r"\left<": r"\langle",
-    r"\right>": r"\rangle",
-}
-_SHORTER = {
-    r"\leq": r"\le",
-    r"\geq": r"\ge",
-    **dict.fromkeys((r"\lVert", r"\rVert", r"\Vert"), r"\|"),
-    **dict.fromkeys((r"\lvert", r"\rvert", r"\vert"), "|"),
-}
-_ROUNDS = 3
-_TRIALS = 50
-_DRAW = 3
-_PIXELS = 25
-_TINY = 2.0**-52
-
-
 def matched_symbols(gold: Drawing, answer: Drawing) -> int:
+    """Pair the symbols of two drawings, and count the pairs whose name and layout agree."""
     equal, alike = (
         np.array([*map(name, gold.tokens)])[:, None] == np.array([*map(name, answer.tokens)])
         for name in (str, _fold)
@@ -186,10 +222,10 @@ def _centres(boxes: _Points) -> _Points:
 
 def _in_place(gold: _Points, answer: _Points) -> NDArray[np.bool_]:
     """Each round accepts the pairs that share one shift and scale: in effect, one line."""
-    passed = np.full(len(gold), len(gold) <= _DRAW)
+    passed = np.full(len(gold), len(gold) <= _PAIRS)
     for _ in range(_ROUNDS):
         rest = np.flatnonzero(~passed)
-        if len(rest) <= _DRAW or not (inliers := _ransac(gold[rest], answer[rest])).any():
+        if len(rest) <= _PAIRS or not (inliers := _ransac(gold[rest], answer[rest])).any():
             break
         passed[rest[inliers]] = True
     return passed
@@ -202,7 +238,7 @@ def _ransac(gold: _Points, answer: _Points) -> NDArray[np.bool_]:
     trial, limit = 0, _TRIALS
     while trial < limit:
         trial += 1
-        drawn = random.choice(len(gold), _DRAW, replace=False)
+        drawn = random.choice(len(gold), _PAIRS, replace=False)
         shift = answer[drawn].mean(axis=0) - gold[drawn].mean(axis=0)
         scale = _spread(answer[drawn]) / (_spread(gold[drawn]) + 1e-10)
         misses = np.linalg.norm(scale * (gold - centre) + centre + shift - answer, axis=1)
@@ -211,55 +247,10 @@ def _ransac(gold: _Points, answer: _Points) -> NDArray[np.bool_]:
         if rank > best_rank:
             best, best_rank = inliers, rank
             if share := inliers.mean():
-                enough = math.log(_TINY) / math.log(max(_TINY, 1 - share**_DRAW))
+                enough = math.log(_TINY) / math.log(max(_TINY, 1 - share**_PAIRS))
                 limit = min(limit, math.ceil(enough))
     return best
 
 
 def _spread(points: _Points) -> float:
     return float(np.linalg.norm(points - points.mean(axis=0), axis=1).mean())
-
-
-_KNOWN = r"\frac{\upalpha}{\sqrt{x}}+\left(\mathbb{R}\right)^2"
-_KNOWN_SYMBOLS = 9
-
-
-def cdm(gold: str, prediction: str) -> tuple[float, str]:
-    """Return the score, and why it is 0 if a side can't be typeset.
-
-    Raises InputError where the tool chain is missing or broken.
-    """
-    check_tool_chain()
-    _, fenced, rest = prediction.rpartition("```latex")
-    sides = {"gold": gold, "answer": rest.partition("```")[0] if fenced else prediction}
-    drawings = []
-    for side, latex in sides.items():
-        try:
-            drawings.append(typeset_remembering(rewrite(latex)))
-        except Unusable as failure:
-            _probe()  # A tool chain that broke during the run is not the formula's fault.
-            return 0.0, f"CDM is 0 because the {side} can't be typeset: {failure}"
-    wanted, found = drawings
-    if not (wanted.tokens and found.tokens):
-        return 0.0, "" if wanted.tokens else "CDM is 0 because the gold draws no symbol."
-    return round(
-        2 * matched_symbols(wanted, found) / (len(wanted.tokens) + len(found.tokens)), 3
-    ), ""
-
-
-@cache
-def check_tool_chain() -> None:
-    """Typeset a known formula, and raise InputError unless every symbol is found again."""
-    _probe()
-
-
-def _probe() -> None:
-    try:
-        count = len(typeset(rewrite(_KNOWN)).tokens)
-        if count != _KNOWN_SYMBOLS:
-            raise Unusable(f"{count} of its {_KNOWN_SYMBOLS} symbols were found")
-    except Unusable as failure:
-        raise InputError(
-            f"CDM's tool chain fails on a known formula ({failure}). It needs LaTeX 2022-06 or "
-            f"later and poppler: {INSTALL}"
-        ) from None

@@ -1,9 +1,7 @@
 """Rewrites an untrusted formula as safe TeX in which each symbol has a colour of its own.
 
-The only commands that reach TeX. Any other is dropped, and so draws nothing.
-
-None of these defines a macro, names a file or builds a command from text. symbols.txt lists the
-math symbols of LaTeX, amsmath, amssymb and upgreek.
+Only the commands listed here reach TeX, and none of them defines a macro, names a file or builds a
+command from text. symbols.txt has the math symbols of LaTeX, amsmath, amssymb and upgreek.
 """
 
 from __future__ import annotations
@@ -118,7 +116,6 @@ ARRAYS = {
 }
 """Each environment becomes an array, with these columns and delimiters."""
 
-
 COLOUR_STEP = 15
 COLOUR_LEVELS = 18
 _MAX_SYMBOLS = 5800
@@ -204,7 +201,7 @@ class _Parser:
         return self._until("")[0]
 
     def _until(self, closer: str, in_array: bool = False) -> tuple[_Pieces, bool]:
-        """Read up to `closer`, and say whether it came. Stray closers are dropped, as by TeX."""
+        """Read up to `closer`, and say whether it came. Other closers are dropped, as by TeX."""
         done: _Pieces = []
         cell: _Pieces = []
         while self._tokens:

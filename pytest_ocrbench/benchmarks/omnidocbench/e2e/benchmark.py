@@ -2,98 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_ocrbench.benchmarks.base import (
-    READ_MARKDOWN,
-    BenchmarkData,
-    BenchmarkDefinition,
-    Official,
-    Setup,
-    choose_prompt,
-)
+from pytest_ocrbench.benchmarks import published
+from pytest_ocrbench.benchmarks.base import READ_MARKDOWN, BenchmarkData, BenchmarkDefinition, Setup
 from pytest_ocrbench.benchmarks.omnidocbench import data
-from pytest_ocrbench.benchmarks.omnidocbench.data import open_copy, wants_cdm
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import trimmed
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.scorer import CDM, TEDS, TEXT_EDIT, WholePage
 from pytest_ocrbench.datasets import hub
-from pytest_ocrbench.datasets.formats.text import read_verbatim
-from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample
+from pytest_ocrbench.records import ImageRef, Metric, Sample
 
 MAX_NEW_TOKENS = 16384
-OVERALL = Metric(
-    "overall",
-    True,
-    "mean of 1 - text_edit, table_teds and formula_cdm",
-    terms=(TEXT_EDIT, TEDS, CDM),
-)
+_TERMS = TEXT_EDIT, TEDS, CDM
+OVERALL = Metric("overall", True, "mean of 1 - text_edit, table_teds and formula_cdm", terms=_TERMS)
 METRICS = (OVERALL, *WholePage.METRICS)
+_NO_OVERALL = "There is no overall without CDM, which needs TeX: --ocr-option=cdm=on."
 
 
 def load(setup: Setup) -> BenchmarkData:
-    prompt, label = choose_prompt(setup.options, READ_MARKDOWN)
+    prompt, label = setup.prompt(READ_MARKDOWN)
     languages = setup.options.choices("language", [*data.LANGUAGES, "all"], ["all"])
-    with_cdm = wants_cdm(setup, (OVERALL.name, CDM.name))
-    if with_cdm:
-        from pytest_ocrbench.benchmarks.omnidocbench.cdm import check_tool_chain
+    with_cdm = data.wants_cdm(setup, (OVERALL.name, CDM.name))
+    copy = data.open_copy(setup)
 
-        check_tool_chain()
-    copy = open_copy(setup)
-    samples = [
-        Sample(
-            id=page.id,
-            image=ImageRef(copy.image(page)),
-            gold=page.annotation,
-            slices={**page.slices, **dict.fromkeys(page.issues, "yes")},
-            protocol="omnidocbench-page",
-            context={"cdm": with_cdm},
-            prompt=prompt,
-            max_new_tokens=MAX_NEW_TOKENS,
-            form="markdown",
-        )
-        for page in copy.pages
-        if "all" in languages or page.slices["language"] in languages
-    ]
+    def sample(page: data.AnnotatedPage) -> Sample:
+        with published.in_layout(page.place, "OmniDocBench"):
+            issues = page.annotation["page_info"]["page_attribute"].get("special_issue") or ()
+            # The toolkit makes no slice of the issues that are about a table.
+            sliced = [issue for issue in issues if issue != "None" and "table" not in issue]
+            return Sample(
+                id=page.id,
+                image=ImageRef(str(copy.images / page.image)),
+                gold=trimmed(page.annotation),
+                slices={**page.slices, **dict.fromkeys(sliced, "yes")},
+                protocol="omnidocbench-page",
+                context={"cdm": with_cdm},
+                prompt=prompt,
+                max_new_tokens=MAX_NEW_TOKENS,
+                form="markdown",
+            )
+
+    samples = [sample(page) for page in copy.pages if page.is_in(languages)]
     if not samples:
         raise setup.options.refuse("language", "no page is in that language. Try all.")
-    notes = copy.notes()
-    if not with_cdm:
-        notes.append("There is no overall without CDM, which needs TeX: --ocr-option=cdm=on.")
-    libraries = [f"pylatexenc {version('pylatexenc')}", *["CDM"] * with_cdm]
-    settings = {
-        **copy.source.settings,
-        "language": ",".join(languages),
-        "prompt": label,
-        "libraries": ", ".join(libraries),
-    }
-    return BenchmarkData(samples, METRICS, settings, notes, fetch=copy.fetch)
+    libraries = published.libraries("pylatexenc") + ", CDM" * with_cdm
+    settings = {"language": ",".join(languages), "prompt": label, "libraries": libraries}
+    benchmark = BenchmarkData.of(copy.dataset, samples, METRICS, **settings)
+    return benchmark if with_cdm else replace(benchmark, notes=[*benchmark.notes, _NO_OVERALL])
 
 
-def read_official(path: Path, setup: Setup) -> Official | None:
-    if not path.is_dir():
-        return None
+def read_official(path: Path, setup: Setup) -> BenchmarkData | None:
     answers = {}
-    for page in open_copy(setup).pages:
-        if file := _first_file(path, _names(page.image)):
-            try:
-                answers[page.id] = Prediction(read_verbatim(file))
-            except InputError as error:
-                answers[page.id] = Prediction(error=str(error))
-    return Official(answers) if answers else None
-
-
-def _names(image: str) -> Sequence[str]:
-    """Return the names that the toolkit tries for an image's answer, and then the sample's id."""
-    stem = image[:-4]
-    without_pdf = stem.replace(".pdf", "")
-    ours = image.rpartition(".")[0]
-    return f"{stem}.md", f"{without_pdf}.mmd", f"{without_pdf}.md", f"{image}.md", f"{ours}.md"
-
-
-def _first_file(folder: Path, names: Iterable[str]) -> Path | None:
-    return next((folder / name for name in names if (folder / name).is_file()), None)
+    for page in data.open_copy(setup).pages if path.is_dir() else ():
+        # The names that the toolkit tries for an image's answer, and then the sample's id.
+        stem = page.image[:-4]
+        bare = stem.replace(".pdf", "")
+        names = f"{stem}.md", f"{bare}.mmd", f"{bare}.md", f"{page.image}.md", f"{page.id}.md"
+        if files := [path / name for name in names if (path / name).is_file()]:
+            answers[page.id] = published.read_answer(files[:1])
+    return published.replayed_on_the_data(load, answers, setup) if answers else None
 
 
 BENCHMARK = BenchmarkDefinition(

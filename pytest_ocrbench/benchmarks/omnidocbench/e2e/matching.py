@@ -1,10 +1,6 @@
 """The toolkit's `quick_match`: which pieces of an answer stand for which blocks of the gold.
 
 The toolkit gives up after 30 seconds and pairs them one to one. There is no clock here.
-
-The measures of likeness by which the toolkit matches pieces of a page.
-
-The text and formulas of both sides, normalised and ready to be matched.
 """
 
 from __future__ import annotations
@@ -25,8 +21,6 @@ from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import (
     FURNITURE,
     TABLE,
     Block,
-    Bug,
-    Bugs,
     Piece,
 )
 from pytest_ocrbench.benchmarks.omnidocbench.scorer import normalize_formula, normalize_text
@@ -36,6 +30,45 @@ Shares = NDArray[np.float64]
 
 MOST_PIECES = 3000
 """Of an answer. Later ones are left out of the matching."""
+_SETTLED = 0.25
+_PART_OF_A_RUN = 0.6
+_WORST_PAIR = 0.7
+_INSIDE_A_PIECE = 0.4
+_ONE_COLUMN = re.compile(r"\{[\s|]*[lcr][\s|]*\}")
+_text = lru_cache(maxsize=1024)(normalize_text)
+
+
+class Item(NamedTuple):
+    text: str
+    """Normalised, and never empty."""
+    raw: str
+    kind: str
+    """A block's category, or a piece's kind."""
+    place: float | None
+    """A block's order, or a piece's position."""
+
+
+class Group(NamedTuple):
+    gold: Sequence[Item]
+    answer: Sequence[Item]
+
+
+class _Run(NamedTuple):
+    pieces: range
+    cost: float
+
+
+def match(gold: Sequence[Item], answer: Sequence[Item]) -> list[Group]:
+    """A piece that matches no part of the gold is in no group, and so costs nothing."""
+    furniture = [item.text for item in gold if item.kind in FURNITURE]
+    if len(gold) == len(answer) == 1:
+        return [] if furniture else [Group(gold, answer)]
+    is_close = edit_shares(furniture, [item.text for item in answer]) < _SETTLED
+    answer = [item for j, item in enumerate(answer) if not is_close[:, j].any()]
+    gold = [item for item in gold if item.kind not in FURNITURE]
+
+    groups = _Matcher([item.text for item in gold], [item.text for item in answer]).groups()
+    return [Group([gold[i] for i in sorted(own)], [answer[j] for j in run]) for own, run in groups]
 
 
 def edit_shares(gold: Sequence[str], answer: Sequence[str]) -> Shares:
@@ -69,43 +102,24 @@ def lies_in(part: str, whole: str, share: float, or_equal: bool = False) -> bool
     return False
 
 
-_ONE_COLUMN = re.compile(r"\{[\s|]*[lcr][\s|]*\}")
-_DELIMITERS_ONLY = re.compile(r"(?:[\s$]|\\[\[\]])*")
-_text = lru_cache(maxsize=1024)(normalize_text)
-
-
-class Item(NamedTuple):
-    text: str
-    """Normalised, and never empty."""
-    raw: str
-    kind: str
-    """A block's category, or a piece's kind."""
-    place: float | None
-    """A block's order, or a piece's position."""
-
-
-def gold_items(blocks: Sequence[Block], bugs: Bugs) -> list[Item]:
+def gold_items(blocks: Sequence[Block]) -> list[Item]:
     items = []
     for category, content, order in blocks:
-        if category == FORMULA and (rows := _rows(content, bugs)) is not None:
+        if category == FORMULA and (rows := _rows(content)) is not None:
             for number, (row, _) in enumerate(rows, 1):
                 place = round((order or 0) + number / 10, 1)
                 items.append(Item(normalize_formula(row), row, category, place))
         elif category != TABLE:
             normalise = normalize_formula if category == FORMULA else _text
             items.append(Item(normalise(content), content, category, order))
-    survivors = [item for item in items if item.text]
-    if survivors == items[: len(survivors)] or not bugs.keeps(Bug.SHIFT):
-        return survivors
-    return [one._replace(place=other.place) for one, other in zip(survivors, items, strict=False)]
+    # The toolkit drops the empty texts but not their places, so the later ones shift.
+    pairs = zip((item for item in items if item.text), items, strict=False)
+    return [one._replace(place=other.place) for one, other in pairs]
 
 
-def answer_items(pieces: Sequence[Piece], cells: Sequence[Piece], bugs: Bugs) -> list[Item]:
-    items = list(islice(_answer_items(_in_order(pieces, cells), bugs), MOST_PIECES))
-    survivors = [item for item in items if item.text]
-    if survivors == items[: len(survivors)] or not bugs.keeps(Bug.SHIFT):
-        return survivors
-    pairs = zip(survivors, items, strict=False)
+def answer_items(pieces: Sequence[Piece], cells: Sequence[Piece]) -> list[Item]:
+    items = list(islice(_answer_items(_in_order(pieces, cells)), MOST_PIECES))
+    pairs = zip((item for item in items if item.text), items, strict=False)  # Kinds shift too.
     return [one._replace(kind=other.kind, place=other.place) for one, other in pairs]
 
 
@@ -116,24 +130,21 @@ def _in_order(pieces: Sequence[Piece], cells: Sequence[Piece]) -> list[Piece]:
     return sorted([*own, *cells], key=lambda piece: (piece.kind == "inline", piece.position))
 
 
-def _answer_items(pieces: Sequence[Piece], bugs: Bugs) -> Iterator[Item]:
+def _answer_items(pieces: Sequence[Piece]) -> Iterator[Item]:
     for kind, content, position in pieces:
         if kind == "text":
             yield Item(_text(content), content, kind, position)
-        elif (rows := _rows(content, bugs)) is None:
+        elif (rows := _rows(content)) is None:
             yield Item(normalize_formula(content), content, kind, position)
         else:
             for row, offset in rows:
                 yield Item(normalize_formula(row), row, kind, position + offset)
 
 
-def _rows(formula: str, bugs: Bugs) -> list[tuple[str, int]] | None:
-    """Return the rows of a one-column array as formulas, each with its offset."""
+def _rows(formula: str) -> list[tuple[str, int]] | None:
+    """Return the rows of a one-column array as formulas, each with its offset. The rest is lost."""
     array = next(delimited(formula, {"\\begin{array}": "\\end{array}"}), None)
     if array is None or (columns := _ONE_COLUMN.match(array.body)) is None:
-        return None
-    outside = formula[: array.start] + formula[array.end :]
-    if not _DELIMITERS_ONLY.fullmatch(outside) and not bugs.keeps(Bug.OUTSIDE_ARRAY):
         return None
     rows, offset = [], array.start + len(array.opening) + columns.end()
     for row in array.body[columns.end() :].split("\\\\"):
@@ -141,42 +152,6 @@ def _rows(formula: str, bugs: Bugs) -> list[tuple[str, int]] | None:
             rows.append((f"\\[{row.strip()}\\]", offset + len(row) - len(row.lstrip())))
         offset += len(row) + 2
     return rows
-
-
-_SETTLED = 0.25
-_PART_OF_A_RUN = 0.6
-_WORST_PAIR = 0.7
-_INSIDE_A_PIECE = 0.4
-
-
-class Group(NamedTuple):
-    gold: Sequence[Item]
-    answer: Sequence[Item]
-
-
-class _Run(NamedTuple):
-    pieces: range
-    cost: float
-
-
-def match(gold: Sequence[Item], answer: Sequence[Item]) -> tuple[list[Group], list[Item]]:
-    """Return the groups, and the pieces that are in none and are no furniture."""
-    furniture = [item.text for item in gold if item.kind in FURNITURE]
-    if len(gold) == len(answer) == 1:
-        return [] if furniture else [Group(gold, answer)], []
-    is_close = edit_shares(furniture, [item.text for item in answer]) < _SETTLED
-    answer = [item for j, item in enumerate(answer) if not is_close[:, j].any()]
-    gold = [item for item in gold if item.kind not in FURNITURE]
-
-    groups = _Matcher([item.text for item in gold], [item.text for item in answer]).groups()
-    used = {piece for _, pieces in groups for piece in pieces}
-    return (
-        [
-            Group([gold[i] for i in sorted(some)], [answer[j] for j in pieces])
-            for some, pieces in groups
-        ],
-        [item for j, item in enumerate(answer) if j not in used],
-    )
 
 
 class _Matcher:
@@ -267,9 +242,9 @@ def _best_path(cluster: Sequence[_Run]) -> list[_Run]:
     for run in cluster:
         is_taken = False
         for path in paths:
-            twin = next((n for n, other in enumerate(path) if other.pieces == run.pieces), None)
-            if twin is not None:
-                path[twin] = min(path[twin], run, key=lambda one: one.cost)
+            same = next((n for n, other in enumerate(path) if other.pieces == run.pieces), None)
+            if same is not None:
+                path[same] = min(path[same], run, key=lambda one: one.cost)
             elif any(_overlap(run, other) for other in path):
                 continue
             else:

@@ -1,51 +1,15 @@
-"""Cuts a page's Markdown into text, formulas and tables, as the toolkit does.
+"""Cuts a page's annotation into blocks, and an answer's Markdown into pieces, as the toolkit does.
 
-The toolkit's bugs. The scores keep them, as the leaderboard's do.
-
-Each can be mended by itself, which shows what it did to a page.
-
-The blocks of a page's annotation that the end-to-end task reads.
+Here and in the matching, the toolkit's bugs are kept, since the leaderboard's scores have them.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from enum import Enum
-from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.scoring.delimiters import Delimited, cut_out, delimited
-
-
-class Bug(Enum):
-    LOOSE_ROWS = "misreads a pipe table whose rows end in spaces or lack their outer bars"
-    COLON_CELLS = "deletes a pipe table's cells with : or --- in them, and keeps a short rule line"
-    LINE_ABOVE = "deletes the line above a pipe table"
-    CODE_LANGUAGE = "misreads the fences of a code block"
-    POSITIONS = "counts the positions of paragraphs without their line breaks"
-    CHAINS = "repeats the middle part of a paragraph that the gold has in three"
-    TABLE_DISCARDED = "discards a table, with its text, where the gold has none"
-    LATEX_TABLES = "scores tables in LaTeX as 0"
-    INNER_ELEMENTS = "counts the tags inside cells towards a table's size"
-    OUTSIDE_ARRAY = "loses all of a formula that is outside a one-column array"
-    SHIFT = "gives pieces the kind and place of their neighbours after one without letters"
-    FREE_TEXT = "charges nothing for text that matches no part of the gold"
-    FORMULA_AS_TEXT = "scores a formula that was written as text with the text, not the formulas"
-
-
-class Bugs:
-    """Which bugs one scoring of a page has met."""
-
-    def __init__(self, mended: Bug | None = None) -> None:
-        self._mended = mended
-        self.met: set[Bug] = set()
-
-    def keeps(self, bug: Bug) -> bool:
-        """Ask this only where the bug would change something."""
-        self.met.add(bug)
-        return bug is not self._mended
-
 
 FORMULA, TABLE = "equation_isolated", "table"
 TEXT = ("text_block", "title", "code_txt", "code_txt_caption", "reference")
@@ -57,11 +21,25 @@ FURNITURE = (
 """An answer may have these or not."""
 _CATEGORIES = (*TEXT, *FURNITURE, FORMULA, TABLE)
 
+Kind = Literal["text", "display", "inline", "html", "latex"]
+
+# An opening that its line never closes is matched too, and left as it is, to stay linear.
+_IMAGE = re.compile(r"!\[.*?\]\(.*?\)|(?P<unclosed>!\[.*)")
+_FORMULAS = {"$$": "$$", "\\[": "\\]", "$": "$", "\\(": "\\)"}
+_INLINE = {"$": "$", "\\(": "\\)"}
+_CODE = re.compile(r"```\w*+\n(.*?)```", re.DOTALL)
+
 
 class Block(NamedTuple):
     category: str
     content: str
     order: float | None
+
+
+class Piece(NamedTuple):
+    kind: Kind
+    content: str
+    position: int
 
 
 def _key(block: Mapping[str, Any]) -> str:
@@ -86,15 +64,18 @@ def trimmed(page: Mapping[str, Any]) -> dict[str, Any]:
     return {"layout_dets": blocks, "extra": {"relation": relations}}
 
 
-def blocks_of(page: Mapping[str, Any], bugs: Bugs) -> list[Block]:
-    """Return them in reading order, with the parts of a cut paragraph joined."""
+def blocks_of(page: Mapping[str, Any], repeats_parts: bool = False) -> list[Block]:
+    """Return them in reading order, with the parts of a cut paragraph joined.
+
+    The toolkit `repeats_parts`: it joins A, B and C to ABBC.
+    """
     page = trimmed(page)
     chains: list[list[Any]] = []
     for relation in page["extra"]["relation"]:
         ids = [relation["source_anno_id"], relation["target_anno_id"]]
         touched = [chain for chain in chains if ids[0] in chain or ids[1] in chain]
         for chain in touched:
-            chain += ids if bugs.keeps(Bug.CHAINS) else [one for one in ids if one not in chain]
+            chain += ids if repeats_parts else [one for one in ids if one not in chain]
         chains += [] if touched else [ids]
 
     found = [
@@ -111,23 +92,7 @@ def blocks_of(page: Mapping[str, Any], bugs: Bugs) -> list[Block]:
     return sorted(read, key=lambda block: (block.order or 0, _CATEGORIES.index(block.category)))
 
 
-Kind = Literal["text", "display", "inline", "html", "latex"]
-
-# As in ../text.py, an opening that its line never closes is matched too, and left as it is.
-_IMAGE = re.compile(r"!\[(?:.*?\]\(.*?\)|(?P<unclosed>.*))")
-_FORMULAS = {"$$": "$$", "\\[": "\\]", "$": "$", "\\(": "\\)"}
-_INLINE = {"$": "$", "\\(": "\\)"}
-_CODE = re.compile(r"```\w*+\n(.*?)```", re.DOTALL)
-_RULE = re.compile(r"[-:| ]*-[-:| ]*")
-
-
-class Piece(NamedTuple):
-    kind: Kind
-    content: str
-    position: int
-
-
-def pieces_of(page: str, bugs: Bugs) -> list[Piece]:
+def pieces_of(page: str) -> list[Piece]:
     """Each step takes its pieces, and overwrites them with spaces for the next."""
     pieces: list[Piece] = []
 
@@ -135,7 +100,7 @@ def pieces_of(page: str, bugs: Bugs) -> list[Piece]:
         pieces.extend(Piece(kind, page[one.start : one.end].strip(), one.start) for one in found)
         return cut_out(page, found, blank=True)
 
-    page = _cleaned(page, bugs)
+    page = _cleaned(page)
     page = take("latex", list(delimited(page, {"\\begin{table}": "\\end{table}"})))
     page = take("latex", _outermost(page, r"\\begin\{tabular\}", r"\\end\{tabular\}", more=1))
     page = take("html", _outermost(page, r"<table\b[^>]*+>", "</table>"))
@@ -144,24 +109,21 @@ def pieces_of(page: str, bugs: Bugs) -> list[Piece]:
     pieces += [piece for _, piece in formulas]
     page = cut_out(page, [found for found, piece in formulas if piece.kind == "display"], True)
 
-    if (converted := _with_html_tables(page, bugs)) is not None:
+    if (converted := _with_html_tables(page)) is not None:
         page = converted
         page = take("html", list(delimited(page, {"<table": "</table>"})))
     code = [Delimited(*found.span(), "", found[1]) for found in _CODE.finditer(page)]
     pieces += [Piece("text", found.body.strip(), found.start) for found in code]
     page = _without_headings(cut_out(page, code, blank=True))
-    is_only_text = not pieces
-    return [*pieces, *_paragraphs(page, is_only_text or bugs.keeps(Bug.POSITIONS))]
+    return [*pieces, *_paragraphs(page)]
 
 
-def _cleaned(page: str, bugs: Bugs) -> str:
+def _cleaned(page: str) -> str:
     page = page.replace("\r\n", "\n").replace("\r", "\n")
-    page = _IMAGE.sub(lambda image: "" if image["unclosed"] is None else image[0], page)
+    page = _IMAGE.sub(lambda image: image["unclosed"] or "", page)
     for language in ("markdown", "html", "latex"):
         page = re.sub(rf"^```{language}\n", "", page, flags=re.MULTILINE)
     page = re.sub(r"```\n?$", "", page, flags=re.MULTILINE)
-    if "```" in page and not bugs.keeps(Bug.CODE_LANGUAGE):
-        page = re.sub(r"```\w*+\n", "", page)
     page = re.sub(" {5,}", "    ", re.sub("_{5,}", "____", page))
     return re.sub("</?(?:html|body)>", "", page)
 
@@ -192,10 +154,8 @@ def _formula(found: Delimited) -> Piece:
     return Piece("display" if is_display else "inline", f"\\[{body}\\]", found.start)
 
 
-def _with_html_tables(page: str, bugs: Bugs) -> str | None:
+def _with_html_tables(page: str) -> str | None:
     """Write the pipe tables as HTML. Return None where the toolkit sees none."""
-    if "|" in page and (framed := _framed(page)) != page and not bugs.keeps(Bug.LOOSE_ROWS):
-        page = framed
     page += "\n"
     matches = list(delimited(page, {"|": "|\n"}))
     if len(matches) < 2:
@@ -211,34 +171,18 @@ def _with_html_tables(page: str, bugs: Bugs) -> str | None:
     at = 0
     for table in tables:
         above = "\n" * (at == 0) + page[at : table[0].start]
-        kept = "".join(f"{line}\n" for line in above.split("\n")[:-2])
-        if above[len(kept) :].strip() and not bugs.keeps(Bug.LINE_ABOVE):
-            kept = f"{above}\n"
-        rows = [row for match in table for row in _rows(page[match.start : match.end], bugs)]
+        kept = "".join(f"{line}\n" for line in above.split("\n")[:-2])  # It loses a line.
+        rows = [row for match in table for row in _rows(page[match.start : match.end])]
         written += kept, '\n\n<table border="1" >\n', *map(_row_as_html, rows), "</table>\n\n\n"
         at = table[-1].end
     return "".join(written) + page[at:]
 
 
-def _framed(page: str) -> str:
-    """Give the rows of each pipe table their outer bars."""
-    lines: list[str] = []
-    for has_bars, group in groupby(page.split("\n"), key=lambda line: "|" in line):
-        rows = list(group)
-        if has_bars and len(rows) > 1 and _RULE.fullmatch(rows[1].strip()):
-            rows = [f"|{row.strip().removeprefix('|').removesuffix('|')}|" for row in rows]
-        lines += rows
-    return "\n".join(lines)
-
-
-def _rows(match: str, bugs: Bugs) -> Iterator[list[str]]:
+def _rows(match: str) -> Iterator[list[str]]:
     lines = match.removesuffix("\n").split("\n")
     for line in (lines[0], *lines[2:]):
         cells = [cell.strip() for cell in line.split("|")[1:-1]]
         kept = [cell for cell in cells if ":" not in cell and "---" not in cell]
-        right = [] if _RULE.fullmatch(line) else cells
-        if kept != right and not bugs.keeps(Bug.COLON_CELLS):
-            kept = right
         if kept or len(lines) > 2:
             yield kept
 
@@ -257,7 +201,7 @@ def _without_headings(page: str) -> str:
     return closed + page[end:]
 
 
-def _paragraphs(page: str, forgets_separators: bool) -> Iterator[Piece]:
+def _paragraphs(page: str) -> Iterator[Piece]:
     separator = "\n\n" if "\n\n" in page else "\n"
     position = 0
     for part in page.split(separator):
@@ -269,4 +213,4 @@ def _paragraphs(page: str, forgets_separators: bool) -> Iterator[Piece]:
                 yield Piece("display", text, position)
         elif text:
             yield Piece("text", text, position)
-        position += len(part) + (0 if forgets_separators else len(separator))
+        position += len(part)  # The toolkit forgets the separator.

@@ -1,41 +1,23 @@
-"""The scores of a page, what its pairs say about the causes, and which bugs moved them.
-
-One page, matched: the pairs of text, formulas and tables, and the scores that follow.
-"""
+"""The scores of a whole page, from its pairs of text, formulas and tables, and their causes."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import (
-    Group,
-    Item,
-    answer_items,
-    gold_items,
-    match,
-)
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import (
-    FORMULA,
-    FURNITURE,
-    TABLE,
-    Bug,
-    Bugs,
-    blocks_of,
-    pieces_of,
-)
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.tables import PairedTables, pair_tables
+from pytest_ocrbench.benchmarks.omnidocbench.e2e import matching, pieces
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import Group, Item
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.tables import pair_tables, similarity
 from pytest_ocrbench.benchmarks.omnidocbench.scorer import formula_as_text
 from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.errors import misread, quoted
-from pytest_ocrbench.records import EPSILON, Metric
+from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.loops import runs_away
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
@@ -46,56 +28,108 @@ from pytest_ocrbench.scoring.tables.grid import Table
 Pair = tuple[str, str]
 """Gold and answer."""
 
+LONGEST = 300_000
+"""Characters of an answer. The rest is not read."""
 
-@dataclass(frozen=True)
-class MatchedPage:
+TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
+_part = partial(Metric, partial=True)
+TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
+CDM = _part("formula_cdm", True, "a close variant of CDM; mean of the pages")
+
+
+class MatchedPage(NamedTuple):
     text: Sequence[Pair]
     formulas: Sequence[Pair]
     """Both normalised, and in the gold's order."""
     raw_formulas: Sequence[Pair]
-    tables: PairedTables
+    tables: Sequence[Pair]
     orders: tuple[Sequence[float], Sequence[float]]
     """The orders of the gold's text blocks, and the same as the answer has them."""
 
     def scores(self) -> dict[str, float | None]:
-        tables = self.tables.scores
+        tables = [similarity(*pair) for pair in self.tables]
         return {
             "text_edit": _edit_share(self.text),
             "table_teds": fmean(one.teds for one in tables) if tables else None,
-            "table_teds_structure": fmean(one.structure for one in tables) if tables else None,
+            "table_teds_structure": fmean(one.teds_structure for one in tables) if tables else None,
             "formula_edit": _edit_share(self.formulas),
             "reading_order_edit": _edit_share([self.orders] if any(self.orders) else []),
         }
 
 
-def match_page(answer: str, gold: Mapping[str, Any], bugs: Bugs) -> MatchedPage:
-    blocks, pieces = blocks_of(gold, bugs), pieces_of(answer, bugs)
-    tables = pair_tables(
-        [block.content for block in blocks if block.category == TABLE], pieces, bugs
+class WholePage(Scorer):
+    METRICS = (
+        TEXT_EDIT,
+        TEDS,
+        _part("table_teds_structure", True, "TEDS without the cells' text"),
+        _part("formula_edit", False, "formulas: edits over the longer lengths"),
+        CDM,
+        _part("reading_order_edit", False, "edits of the text blocks' order"),
     )
-    groups, spare = match(gold_items(blocks, bugs), answer_items(pieces, tables.cells, bugs))
+    FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}  # noqa: RUF012
+
+    def __init__(self, cdm: bool = False) -> None:
+        self._cdm = cdm
+
+    def prepare(self, prediction: str, gold: Mapping[str, Any]) -> Compared:
+        page = match_page(prediction[:LONGEST], gold)
+        texts = (" ".join(filter(None, (pair[side] for pair in page.text))) for side in (0, 1))
+        tables = [TablePair(_table(wanted), _table(given)) for wanted, given in page.tables]
+        return Compared(next(texts), next(texts), parsed=(page, prediction, gold), tables=tables)
+
+    def measure(self, compared: Compared) -> Measured:
+        page, answer, gold = compared.parsed
+        scores, hints = page.scores(), []
+        if len(answer) > LONGEST:
+            hints.append(f"Only the first {LONGEST:,} characters of the answer were read.")
+        if self._cdm:
+            scores[CDM.name], failures = _cdm(page)
+            hints += failures
+
+        # Each part's loss counts as the edits of the text that would lose as much.
+        length = max(len(compared.gold or ""), len(compared.answer or ""), 100)
+        losses = {
+            "table": 1 - (1.0 if scores[TEDS.name] is None else scores[TEDS.name]),
+            "formula": scores["formula_edit"] or 0,
+            "reading_order": (scores["reading_order_edit"] or 0) * _is_reordered(page),
+        }
+        causes = {kind: max(1, round(length * loss)) for kind, loss in losses.items() if loss > 0}
+        is_blank = not answer.strip() and any(value is not None for value in scores.values())
+        return Measured(
+            scores,
+            flags=[*causes, *["empty"] * is_blank, *["loop"] * _loops(answer, gold)],
+            hint=" ".join(hints),
+            causes=causes,
+            details=[*table_faults(compared.tables), *_formula_faults(page)],
+        )
+
+    @classmethod
+    def draft(cls, gold: Any) -> str:
+        body = (b for b in pieces.blocks_of(gold) if b.order or b.category not in pieces.FURNITURE)
+        return "\n\n".join(block.content for block in body)
+
+
+def match_page(answer: str, gold: Mapping[str, Any]) -> MatchedPage:
+    blocks, found = pieces.blocks_of(gold, repeats_parts=True), pieces.pieces_of(answer)
+    tables, cells = pair_tables([b.content for b in blocks if b.category == pieces.TABLE], found)
+    groups = matching.match(matching.gold_items(blocks), matching.answer_items(found, cells))
 
     text, formulas, raw_formulas = [], [], []
     for group in sorted(groups, key=lambda group: group.gold[0].place or 0):
         pair = _joined(group.gold), _joined(group.answer)
-        is_written_as_text = bool(group.answer) and group.answer[0].kind == "text"
         if not _is_formula(group):
             text.append(pair)
-        elif is_written_as_text and bugs.keeps(Bug.FORMULA_AS_TEXT):
+        elif group.answer and group.answer[0].kind == "text":  # It is then scored as text.
             text.append((formula_as_text(_raw(group.gold)), pair[1]))
         else:
             formulas.append(pair)
             raw_formulas.append((_raw(group.gold), _raw(group.answer)))
-    if (invented := [item for item in spare if item.kind == "text"]) and not bugs.keeps(
-        Bug.FREE_TEXT
-    ):
-        text.append(("", _joined(invented)))
     orders = _orders([group for group in groups if not _is_formula(group)])
     return MatchedPage(text, formulas, raw_formulas, tables, orders)
 
 
 def _is_formula(group: Group) -> bool:
-    return Counter(item.kind for item in group.gold).most_common(1)[0][0] == FORMULA
+    return Counter(item.kind for item in group.gold).most_common(1)[0][0] == pieces.FORMULA
 
 
 def _joined(items: Sequence[Item]) -> str:
@@ -124,77 +158,13 @@ def _edit_share(pairs: Sequence[tuple[Sequence[Any], Sequence[Any]]]) -> float |
     return edits / max(1, sum(max(len(gold), len(answer)) for gold, answer in pairs))
 
 
-LONGEST = 300_000
-"""Characters of an answer. The rest is not read."""
-
-TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mean of the pages")
-_part = partial(Metric, partial=True)
-TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
-CDM = Metric("formula_cdm", True, "a close variant of CDM; mean of the pages", partial=True)
-
-
-class WholePage(Scorer):
-    METRICS = (
-        TEXT_EDIT,
-        TEDS,
-        Metric("table_teds_structure", True, "TEDS without the cells' text", partial=True),
-        _part("formula_edit", False, "formulas: edits over the longer lengths"),
-        CDM,
-        _part("reading_order_edit", False, "edits of the text blocks' order"),
-    )
-    FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}  # noqa: RUF012
-
-    def __init__(self, cdm: bool = False) -> None:
-        self._cdm = cdm
-
-    def prepare(self, prediction: str, gold: Mapping[str, Any]) -> Compared:
-        bugs = Bugs()
-        page = match_page(prediction[:LONGEST], gold, bugs)
-        texts = (" ".join(filter(None, (pair[side] for pair in page.text))) for side in (0, 1))
-        tables = [TablePair(_table(wanted), _table(given)) for wanted, given in page.tables.pairs]
-        parsed = page, prediction, gold, bugs.met
-        return Compared(next(texts), next(texts), parsed=parsed, tables=tables)
-
-    def measure(self, compared: Compared) -> Measured:
-        page, answer, gold, met = compared.parsed
-        scores = page.scores()
-        hints = list(_bugs_at_work(answer[:LONGEST], gold, met, scores))
-        if len(answer) > LONGEST:
-            hints.append(f"Only the first {LONGEST:,} characters of the answer were read.")
-        if self._cdm:
-            scores[CDM.name], failures = _cdm(page)
-            hints += failures
-
-        # Each part's loss counts as the edits of the text that would lose as much.
-        length = max(len(compared.gold or ""), len(compared.answer or ""), 100)
-        losses = {
-            "table": 1 - (1.0 if scores[TEDS.name] is None else scores[TEDS.name]),
-            "formula": scores["formula_edit"] or 0,
-            "reading_order": (scores["reading_order_edit"] or 0) * _is_reordered(page),
-        }
-        causes = {kind: max(1, round(length * loss)) for kind, loss in losses.items() if loss > 0}
-        is_blank = not answer.strip() and any(value is not None for value in scores.values())
-        return Measured(
-            scores,
-            flags=[*causes, *["empty"] * is_blank, *["loop"] * _loops(answer, gold)],
-            hint=" ".join(hints),
-            causes=causes,
-            details=[*table_faults(compared.tables), *_formula_faults(page)],
-        )
-
-    @classmethod
-    def draft(cls, gold: Any) -> str:
-        blocks = blocks_of(gold, Bugs(Bug.CHAINS))
-        return "\n\n".join(b.content for b in blocks if b.order or b.category not in FURNITURE)
-
-
 def _table(html: str) -> Table | None:
     return next(iter(parse(html[:MOST_PARSED]).tables.values()), None)
 
 
 def _loops(answer: str, gold: Mapping[str, Any]) -> bool:
     """Look at the whole answer, since the pairs leave out whatever matches no gold."""
-    page = "\n\n".join(block.content for block in blocks_of(gold, Bugs(Bug.CHAINS)))
+    page = "\n\n".join(block.content for block in pieces.blocks_of(gold))
     if runs_away(answer, page):
         return True
     parsed = (parse(side[:MOST_PARSED]) for side in (page, answer))
@@ -226,26 +196,3 @@ def _cdm(page: MatchedPage) -> tuple[float | None, list[str]]:
     ]
     failures = [f"Formula {n}: {why.rstrip('.')}." for n, (_, why) in enumerate(found, 1) if why]
     return fmean(score for score, _ in found) if found else None, failures[:3]
-
-
-def _bugs_at_work(
-    answer: str, gold: Mapping[str, Any], met: set[Bug], scores: Mapping[str, float | None]
-) -> Iterator[str]:
-    """Score the page again without each bug that it met, and say what that changes."""
-    for bug in (bug for bug in Bug if bug in met):
-        mended = match_page(answer, gold, Bugs(bug)).scores()
-        changes = [
-            f"{name} would be {_figure(value)}, not {_figure(scores[name])}"
-            for name, value in mended.items()
-            if _differ(value, scores[name])
-        ]
-        if changes:
-            yield f"A toolkit bug {bug.value}: without it, {'; '.join(changes)}."
-
-
-def _differ(a: float | None, b: float | None) -> bool:
-    return a != b if a is None or b is None else abs(a - b) > EPSILON
-
-
-def _figure(score: float | None) -> str:
-    return "none" if score is None else f"{score:.4f}"

@@ -1,16 +1,10 @@
-"""Pairs a page's tables with the gold's, as the toolkit does.
-
-TEDS as the toolkit computes it, from two tables of raw HTML.
-"""
+"""Pairs a page's tables with the gold's, and computes TEDS from raw HTML, as the toolkit does."""
 
 from __future__ import annotations
 
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from html import escape
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,12 +12,11 @@ import lxml.etree
 import lxml.html
 
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import MOST_PIECES, assign, edit_shares
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import Bug, Bugs, Piece
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import Piece
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
-from pytest_ocrbench.scoring.markdown.parser import parse
 from pytest_ocrbench.scoring.normalize import unicode_form
 from pytest_ocrbench.scoring.tables.readers import first_tags, soup_of
 from pytest_ocrbench.scoring.tables.teds import GOLD_TOO_LARGE, MOST_GOLD_CELLS, Node, distances
@@ -34,7 +27,7 @@ _OPENING_TAG = re.compile("<[a-zA-Z]")
 
 class Similarity(NamedTuple):
     teds: float = 0.0
-    structure: float = 0.0
+    teds_structure: float = 0.0
 
 
 class _Tree(NamedTuple):
@@ -55,39 +48,36 @@ class Teds(Scorer):
         return Compared(gold, prediction)
 
     def measure(self, compared: Compared) -> Measured:
-        found = similarity(compared.gold or "", compared.answer or "")
-        return Measured({"teds": found.teds, "teds_structure": found.structure})
+        return Measured(similarity(compared.gold or "", compared.answer or "")._asdict())
 
 
-def similarity(gold: str, answer: str, counts_inner_elements: bool = True) -> Similarity:
+def pair_tables(
+    gold: Sequence[str], pieces: Sequence[Piece]
+) -> tuple[list[tuple[str, str]], list[Piece]]:
+    """Return each gold table with the answer's or "", and the other tables' cells as text."""
+    given = sorted((piece for piece in pieces if piece.kind == "html"), key=lambda p: p.position)
+    # The toolkit discards tables where the gold has none, and never reaches its LaTeX converter.
+    if not gold or sum(piece.kind == "latex" for piece in pieces) > len(given):
+        given = []
+    partners = dict(assign(edit_shares(gold, [piece.content for piece in given])))
+    pairs = [(t, given[partners[i]].content if i in partners else "") for i, t in enumerate(gold)]
+    paired = set(partners.values())
+    cells = (cell for j, piece in enumerate(given) if j not in paired for cell in _cells(piece))
+    return pairs, list(islice(cells, MOST_PIECES))
+
+
+def similarity(gold: str, answer: str) -> Similarity:
     wanted, given = _tree(gold), _tree(answer)
     if wanted is None or given is None:
         return Similarity()
     if wanted.unread:
         raise InputError(GOLD_TOO_LARGE)
-    size = max(
-        (tree.elements if counts_inner_elements else len(tree.nodes) - 1) + tree.unread
-        for tree in (wanted, given)
-    )
-    if not size:
+    if not (size := max(wanted.elements, given.elements + given.unread)):
         return Similarity()
-    return Similarity(*(1 - (edits + given.unread) / size for edits in _distances(gold, answer)))
+    edits = distances(wanted.nodes, given.nodes)
+    return Similarity(*(1 - (count + given.unread) / size for count in edits))
 
 
-def has_inner_elements(table: str) -> bool:
-    tree = _tree(table)
-    return tree is not None and tree.elements >= len(tree.nodes)
-
-
-@lru_cache(maxsize=64)  # A page is scored again for each bug that it meets.
-def _distances(gold: str, answer: str) -> tuple[float, float]:
-    wanted, given = _tree(gold), _tree(answer)
-    assert wanted is not None
-    assert given is not None
-    return distances(wanted.nodes, given.nodes)
-
-
-@lru_cache(maxsize=16)
 def _tree(table: str) -> _Tree | None:
     """Return None for what the toolkit scores as 0."""
     if "<table" not in table:
@@ -145,35 +135,6 @@ def _tokens(element: Any) -> Iterator[str]:
         yield from element.tail or ""
 
 
-@dataclass(frozen=True)
-class PairedTables:
-    pairs: Sequence[tuple[str, str]]
-    """The HTML of each gold table, and of the answer's for it or ""."""
-    scores: Sequence[Similarity]
-    cells: Sequence[Piece]
-    """Those of the answer's other tables, which are matched as text."""
-
-
-def pair_tables(gold: Sequence[str], pieces: Sequence[Piece], bugs: Bugs) -> PairedTables:
-    given = [piece for piece in pieces if piece.kind == "html"]
-    in_latex = [piece for piece in pieces if piece.kind == "latex"]
-    if gold and len(in_latex) > len(given):
-        given = [] if bugs.keeps(Bug.LATEX_TABLES) else [*given, *map(_as_html, in_latex)]
-    if given and not gold and bugs.keeps(Bug.TABLE_DISCARDED):
-        given = []
-    given.sort(key=lambda piece: piece.position)
-
-    partners = dict(assign(edit_shares(gold, [piece.content for piece in given])))
-    pairs = [(t, given[partners[i]].content if i in partners else "") for i, t in enumerate(gold)]
-    scores = []
-    for pair in pairs:
-        counts_them = not any(map(has_inner_elements, pair)) or bugs.keeps(Bug.INNER_ELEMENTS)
-        scores.append(similarity(*pair, counts_them))
-    paired = set(partners.values())
-    cells = (cell for j, piece in enumerate(given) if j not in paired for cell in _cells(piece))
-    return PairedTables(pairs, scores, list(islice(cells, MOST_PIECES)))
-
-
 def _cells(table: Piece) -> Iterator[Piece]:
     for cell in soup_of(first_tags(table.content, 3 * MOST_PIECES)).find_all("td"):
         try:
@@ -182,14 +143,3 @@ def _cells(table: Piece) -> Iterator[Piece]:
             return
         if text:
             yield Piece("text", text.replace("$\\cdot$", "").strip(), table.position)
-
-
-def _as_html(table: Piece) -> Piece:
-    rows = (row for found in parse(table.content).tables.values() for row in found.rows)
-    written = (
-        "".join(
-            f'<td rowspan="{c.rowspan}" colspan="{c.colspan}">{escape(c.text)}</td>' for c in row
-        )
-        for row in rows
-    )
-    return Piece("html", f"<table><tr>{'</tr><tr>'.join(written)}</tr></table>", table.position)

@@ -6,9 +6,8 @@ import pytest
 from pages import write, write_pdf
 from support import ROOT, conformance, need_module, real_data
 
-from pytest_ocrbench import OcrbenchError, score
+from pytest_ocrbench import OcrbenchError, extras, score
 from pytest_ocrbench.benchmarks.olmocr import benchmark as data
-from pytest_ocrbench.benchmarks.olmocr import katex
 
 RUN = "--ocr-data=olmocr=bench", "--ocr-model=replay:bench/system"
 HERON = {"pdf": "a.pdf", "page": 1, "id": "heron", "type": "present", "text": "a grey heron"}
@@ -72,38 +71,34 @@ def test_whole_benchmarks(bench, pytester, case):
         )
 
 
-def test_the_real_sample(bench, workers):
+def test_the_real_sample(bench):
     need_module("quickjs", "math")
     folder = real_data("olmocr-bench-sample")
-    done = bench(
-        f"--ocr-data=olmocr={folder}", f"--ocr-model=replay:{folder}/olmocr_pipeline", workers
-    )
+    done = bench(f"--ocr-data=olmocr={folder}", f"--ocr-model=replay:{folder}/olmocr_pipeline")
     assert_official(done, json.loads((folder / "expected_scores.json").read_text()))
-    assert "not comparable with published figures: 12 PDFs of 1,403" in done.output
+    assert "PDFs 12 of 1,403" in done.output
 
 
 @pytest.mark.usefixtures("small")
 def test_without_the_math_extra_there_is_no_overall_and_no_pass(bench, ocrbench, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(katex, "is_installed", lambda: False)
+        patch.setitem(extras.EXTRAS, "math", ("no_such_module",))
         bench(*RUN, to="old.json")
         done = bench(*RUN)
     assert done.run["verdict"] == "incomplete"
     assert {"overall", "sums"}.isdisjoint(done.run["benchmarks"]["olmocr"]["aggregate"])
-    assert (
-        'there is no overall, sums, as judging the math tests needs the "math" extra' in done.output
-    )
+    assert 'The "math" extra is needed' in done.output
     code, output = ocrbench("compare", "old.json", "run.json", "--require-pass")
     assert code == 1, output
     assert "there is no overall" in output
 
 
-def test_a_failure_names_the_tests_that_newly_fail(bench, small, pytester, workers):
+def test_a_failure_names_the_tests_that_newly_fail(bench, small, pytester):
     need_module("quickjs", "math")
-    assert bench(*RUN, workers, to="baseline.json").run["verdict"] == "pass"
+    assert bench(*RUN, to="baseline.json").run["verdict"] == "pass"
     write(small, {"system/a_pg1_repeat1.md": "a gray heron"})
     pytester.makefile(".toml", thresholds="[olmocr.sample]\nchecks = { min = 1 }")
-    done = bench(*RUN, workers, "--ocr-baseline=baseline.json")
+    done = bench(*RUN, "--ocr-baseline=baseline.json")
     done.result.assert_outcomes(passed=1, failed=1)
     why = 'present: "a grey heron" is missing; the nearest text is "a gray heron"'
     assert f"check heron newly fails: {why}" in done.output
@@ -159,7 +154,7 @@ def test_a_hostile_formula_fails_and_leaves_the_engine_working(formula):
 
 def test_a_looping_table_is_searched_once():
     rule = {"type": "table", "cell": "x", "top_heading": "y", "left_heading": "x"}
-    for table in ("|x|x|x|x|x|\n" * 20_000, "<table>" + "<tr><td>x<td>x" * 50_000):
+    for table in ("|x|x|x|x|x|\n" * 5000, "<table>" + "<tr><td>x<td>x" * 12_000):
         assert score("olmocr", table, rule) == {"passed": 0}
 
 

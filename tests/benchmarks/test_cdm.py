@@ -1,8 +1,9 @@
+import json
 import re
 import shutil
 
 import pytest
-from box_fixtures import figures, load, omni_files, write_files
+from box_fixtures import figures, load, omni_files, omni_page, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 from support import need_program, real_data
@@ -50,25 +51,8 @@ def test_known_values(tex, gold, prediction, expected):
 
 
 def test_it_is_close_to_the_toolkit_on_its_demo(tex):
-    toolkit = [
-        0.95,
-        1,
-        0.9,
-        0.962,
-        1,
-        1,
-        0.75,
-        0.991,
-        0.783,
-        1,
-        0.963,
-        0.947,
-        1,
-        0.973,
-        0,
-        1,
-        0.821,
-    ]
+    toolkit = [0.95, 1, 0.9, 0.962, 1, 1, 0.75, 0.991, 0.783, 1, 0.963, 0.947, 1, 0.973, 0, 1]
+    toolkit.append(0.821)
     file = real_data("omnidocbench-demo") / "predictions_formula.json"
     found, results = figures(load("omnidocbench", replay=file, cdm="on"))
     ours = [result.scores["cdm"] for result in results]
@@ -129,7 +113,7 @@ def test_an_answer_cannot_read_write_or_loop(tex, tmp_path):
 
 
 def test_tex_itself_is_stopped_at_the_time_limit(tex, monkeypatch):
-    monkeypatch.setattr("pytest_ocrbench.benchmarks.omnidocbench.cdm._SECONDS", 0.5)
+    monkeypatch.setattr("pytest_ocrbench.benchmarks.omnidocbench.cdm._SECONDS", 0.1)
     with pytest.raises(Unusable, match="took more than"):
         typeset(ColouredLatex(r"\def\a{\a}\a", ("x",)))
 
@@ -174,3 +158,13 @@ def test_a_tool_chain_that_breaks_during_the_run_is_an_error(tex, programs):
     (folder / "pdflatex").chmod(0o755)
     with pytest.raises(InputError, match=r"fails on a known formula .*upgreek\.sty not found"):
         cdm("w+7", "w+8")
+
+
+def test_a_limit_turns_it_on_and_no_score_without_it_counts(tex, bench, pytester):
+    pages = [omni_page("a.png", formula_pred="a+b"), omni_page("b.png", formula_pred="a+b")]
+    (pytester.path / "p.json").write_text(json.dumps(pages))
+    command = "--ocr-model=replay:p.json", "--ocr-benchmark=omnidocbench"
+    assert "cdm" not in bench(*command).run["benchmarks"]["omnidocbench"]["aggregate"]
+    pytester.makefile(".toml", thresholds="[omnidocbench.aggregate]\ncdm = { min = 0.8 }")
+    (gate,) = bench(*command, "-k", "a/formula or gate").run["gates"]
+    assert (gate["outcome"] != "passed", gate["value"]) == (True, 0.75)

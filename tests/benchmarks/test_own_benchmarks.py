@@ -10,19 +10,22 @@ from pytest_ocrbench import evaluate
 
 EXAMPLE = blocks("docs/extending.md", "python")[1]
 KEYS = {"company": "MERRY MART SDN BHD", "date": "26/12/2026", "total": "9.50"}
-RUN = Site.MODEL, "--ocr-data=keys=data"
+RUN = Site.REPLAY, "--ocr-data=keys=data"
 
 
 @pytest.fixture
 def receipts(pytester, site, monkeypatch):
-    """Write four receipts. The model reads the first one as given, and the others rightly."""
+    """Write four receipts. The answer to the first is as given, and the others are right."""
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     pytester.makeconftest(EXAMPLE)
     site.thresholds("[keys.sample]\nfields.min = 1\n[keys.aggregate]\nwrong_total_rate.max = 0")
     (pytester.path / "data/key").mkdir(parents=True)
 
     def write(first=KEYS):
-        for number, answer in enumerate([first, KEYS, KEYS, KEYS]):
+        answers = list(enumerate([first, KEYS, KEYS, KEYS]))
+        rows = (json.dumps({"id": n, "prediction": json.dumps(one)}) for n, one in answers)
+        (pytester.path / "answers.jsonl").write_text("\n".join(rows))
+        for number, answer in answers:
             (pytester.path / f"data/key/{number}.json").write_text(json.dumps(KEYS))
             draw(pytester.path / f"data/img/{number}.png", json.dumps(answer))
             (pytester.path / f"data/img/{number}.png").replace(f"data/img/{number}.jpg")
@@ -35,10 +38,10 @@ def test_the_example_is_short():
     assert len([line for line in EXAMPLE.splitlines() if line.strip()]) <= 30
 
 
-def test_the_example_passes_then_fails_with_its_own_flag(bench, receipts, pytester, workers):
-    assert bench(*RUN, workers).run["verdict"] == "pass"
+def test_the_example_passes_then_fails_with_its_own_flag(bench, receipts, pytester):
+    assert bench(*RUN).run["verdict"] == "pass"
     receipts(KEYS | {"total": "9.60"})
-    done = bench(*RUN, workers, "--ocr-report=report.html")
+    done = bench(*RUN, "-n2", "--ocr-report=report.html")
     assert done.gates == {"keys.aggregate.wrong_total_rate": "failed"}
     first = done.samples("keys")["0"]
     assert (first["gold"], first["scores"]["fields"], first["causes"]) == (

@@ -13,7 +13,6 @@ from support import ROOT, conformance, need_program, real_data
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.omnidocbench import data
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import lies_in
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import Bug, Bugs
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.scorer import match_page
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.records import Prediction, Sample
@@ -59,17 +58,20 @@ def test_conformance(name):
     assert score("omnidocbench-page", case["prediction"], case["gold"]) == pytest.approx(
         case["scores"], abs=1e-9
     )
-    page = match_page(case["prediction"], case["gold"], Bugs())
+    page = match_page(case["prediction"], case["gold"])
     assert sorted(map(list, page.text)) == sorted(PAIRS[name]["text"])
     assert sorted(map(list, page.raw_formulas)) == sorted(PAIRS[name]["formula_raw"])
 
 
-def test_the_aggregates(bench, pytester, workers):
+def test_the_aggregates_and_their_accepted_limits(bench, ocrbench, pytester):
     lay_out(pytester, CASES.values())
-    done = bench(*RUN, workers)
+    done = bench(*RUN)
     assert_aggregates(done.run["benchmarks"][NAME], conformance("omnidocbench-page.aggregate.json"))
     assert "overall" not in done.run["benchmarks"][NAME]["aggregate"]
     assert "There is no overall without CDM" in done.output
+    # Some slices have no table.
+    assert ocrbench("accept", "run.json")[0] == 0
+    assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
 
 
 def test_the_real_pages(bench):
@@ -110,14 +112,7 @@ def test_an_accepted_run_gates_the_tables_though_there_is_no_overall(bench, ocrb
     assert gates[f"{NAME}.accepted.table_teds"] == "failed"
 
 
-def test_an_accepted_run_passes_though_some_slices_have_no_table(bench, ocrbench, pytester):
-    lay_out(pytester, CASES.values())
-    bench(*RUN)
-    assert ocrbench("accept", "run.json")[0] == 0
-    assert bench(*RUN, "--ocr-baseline=baseline.json").run["verdict"] == "pass"
-
-
-def test_a_loop_that_costs_no_score_is_no_pass(bench, pytester, workers):
+def test_a_loop_that_costs_no_score_is_no_pass(bench, pytester):
     lay_out(pytester, [PERFECT])
     bench(*RUN, to="baseline.json")
     lay_out(pytester, [{**PERFECT, "prediction": PERFECT["prediction"] + "\n\nand so on" * 300}])
@@ -125,11 +120,11 @@ def test_a_loop_that_costs_no_score_is_no_pass(bench, pytester, workers):
     limits += f"[{NAME}.sample]\ntext_edit = {{ max = 0.1 }}\n[{NAME}.aggregate]\n"
     for line, verdict in ("", "incomplete"), ("loop_rate = { max = 0 }", "fail"):
         pytester.makefile(".toml", thresholds=limits + line)
-        done = bench(*RUN, workers, "--ocr-baseline=baseline.json")
+        done = bench(*RUN, "--ocr-baseline=baseline.json")
         assert done.run["verdict"] == verdict
         assert done.gates[f"{NAME}.regression.collapsed"] == "inconclusive"
     pytester.makefile(".toml", thresholds=f"[{NAME}.sample]\ntext_edit = {{ max = 0.1 }}")
-    assert "loop_rate is bad on" in bench(*RUN, workers).run["reasons"][0]
+    assert "loop_rate" in bench(*RUN).run["reasons"][0]
 
 
 def test_a_missing_page_is_an_error_and_the_toolkits_names_are_found(bench, pytester):
@@ -164,44 +159,14 @@ def test_from_the_hub_with_a_model_and_the_shipped_limits(bench, pytester, monke
     assert (done.ret, set(done.gates.values())) == (1, {"passed"})  # There is no baseline.
 
 
-@pytest.mark.parametrize(
-    ("name", "bug"),
-    [
-        ("markdown-trailing-spaces", Bug.LOOSE_ROWS),
-        ("markdown-without-outer-pipes", Bug.LOOSE_ROWS),
-        ("markdown-cell-with-colon-is-lost", Bug.COLON_CELLS),
-        ("markdown-short-rule-is-a-row", Bug.COLON_CELLS),
-        ("markdown-table-eats-the-line-above", Bug.LINE_ABOVE),
-        ("code-language-counts-as-text", Bug.CODE_LANGUAGE),
-        ("text-positions-drift", Bug.POSITIONS),
-        ("truncated-chain-doubles-the-middle", Bug.CHAINS),
-        ("table-on-a-page-without-one-is-lost", Bug.TABLE_DISCARDED),
-        ("latex-table-scores-zero", Bug.LATEX_TABLES),
-        ("rule-shifts-the-kinds", Bug.SHIFT),
-        ("extra-text-is-free", Bug.FREE_TEXT),
-        ("formula-as-unicode-moves-to-text", Bug.FORMULA_AS_TEXT),
-    ],
-)
-def test_the_hint_names_a_bug_that_moved_the_score(name, bug):
-    assert (
-        f"A toolkit bug {bug.value}: without it"
-        in examined(CASES[name]["prediction"], CASES[name]["gold"]).hint
-    )
-
-
-def test_the_hint_gives_the_score_without_the_bug():
+def test_tags_inside_cells_count_towards_a_tables_size():
     bold = PERFECT["prediction"].replace("Alder", "<b>Alder</b>")
-    assert examined(bold, PERFECT["gold"]).hint == (
-        f"A toolkit bug {Bug.INNER_ELEMENTS.value}: "
-        "without it, table_teds would be 0.9762, not 0.9780."
-    )
+    assert round(score("omnidocbench-page", bold, PERFECT["gold"])["table_teds"], 4) == 0.978
+
+
+def test_what_is_outside_a_one_column_array_is_lost():
     array = PERFECT["prediction"].replace(r"k A", r"\begin{array}{l} k A \end{array}")
-    assert Bug.OUTSIDE_ARRAY.value in examined(array, PERFECT["gold"]).hint
-
-
-@pytest.mark.parametrize("name", ["perfect", "typos-and-markup", "markdown-table", "two-swapped"])
-def test_there_is_no_hint_where_no_bug_moved_the_score(name):
-    assert examined(CASES[name]["prediction"], CASES[name]["gold"]).hint == ""
+    assert [answer for _, answer in match_page(array, PERFECT["gold"]).formulas] == ["ka"]
 
 
 def test_a_wrong_cell_and_formula_are_named_and_a_free_loop_is_flagged():

@@ -6,6 +6,7 @@ import pytest
 from box_fixtures import (
     LINES,
     PARAGRAPHS,
+    SIZE,
     figures,
     load,
     pair,
@@ -16,14 +17,37 @@ from box_fixtures import (
     write_files,
     write_shard,
 )
-from support import real_data
+from support import ROOT, real_data
 
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import image_size
 
 FORMULA = [{"text": r"\alpha^2", "box": [208, 329, 301, 357]}]
 HEADER = ["filename", "task_type", "output_type", "question_idx", "question"]
 HEADER += ["expected_answer", "predicted_answer"]
+FRAMES = {"pixels": SIZE, "resized": (616, 784), "0-1000": (1000, 1000)}
+# Knows the page by heart, and speaks of places only in its own coordinates.
+ORACLE = """
+import json, re
+from pytest_ocrbench import text2d
+
+def read(image, prompt):
+    own = [
+        {"text": x["text"], "bbox": [round(v * FRAME[i % 2] / image.size[i % 2])
+                                     for i, v in enumerate(x["box"])]}
+        for x in LINES
+    ]
+    if query := re.search('reads "(.*)"', prompt):
+        return json.dumps([x["bbox"] for x in own if x["text"].lower() == query[1].lower()])
+    if box := re.search(r"\\[\\d+, (\\d+), \\d+, \\d+\\]", prompt):
+        return "".join(x["text"] for x in own if abs(x["bbox"][1] - int(box[1])) <= 1)
+    if "TEXT2D" in prompt:
+        return text2d({"text": x["text"], "bbox": x["box"]} for x in LINES)
+    if "TEXT" in prompt:
+        return " ".join(x["text"] for x in LINES)
+    return json.dumps(own if "bbox" in prompt else [x["bbox"] for x in own])
+"""
 
 
 def tasks_of(benchmark):
@@ -138,7 +162,7 @@ def test_fractions_the_flat_layout_and_failed_pages(tmp_path):
     files |= {"failed.json": b'{"text": {}, "error": "quota"}', "failed.png": picture()}
     benchmark = load("grounded", write_files(tmp_path, files), tasks="detect_lines")
     assert list(golds(benchmark).values()) == [[[153, 396, 306, 594]], [[1, 2, 30, 40]]]
-    assert "missing or failed: failed" in benchmark.notes[0]
+    assert "annotation failed: failed" in benchmark.notes[0]
 
 
 def test_resized_images_are_pointed_out(tmp_path):
@@ -149,7 +173,7 @@ def test_resized_images_are_pointed_out(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ({"lines": [{"text": "a", "box": [1, 2, 3]}]}, r'a\.json, "lines", item 1: expected'),
+        ({"lines": [{"text": "a", "box": [1, 2, 3]}]}, r'a\.json: .*"lines", item 1: expected'),
         ({"lines": [{"text": None, "box": [1, 2, 3, 4]}]}, "item 1: expected"),
         ({"lines": [{"text": "a", "box": [1, 2, 10**400, 4]}]}, "item 1: expected"),
         ({"lines": "a"}, "must be a list"),
@@ -287,3 +311,40 @@ def test_an_empty_cell_is_the_gold_of_a_blank_pages_records(tmp_path):
     row = ["a.json", "reading", "[paragraphs, box]", 0, "Read", "", "[]"]
     benchmark = load("grounded", replay=write_csv(tmp_path / "r.csv", [HEADER, row]))
     assert golds(benchmark) == {"a/paragraphs": []}
+
+
+@pytest.mark.parametrize(
+    ("spoken", "declared"), [("resized", "resized"), ("0-1000", "0-1000"), ("resized", None)]
+)
+def test_the_gold_scores_1_only_in_the_declared_convention(bench, pytester, spoken, declared):
+    write_files(pytester.path / "pages", pair("a"))
+    pytester.makepyfile(oracle=f"FRAME, LINES = {FRAMES[spoken]}, {LINES}\n{ORACLE}")
+    option = [f"--ocr-model-option=coordinates={declared}"] if declared else []
+    done = bench(
+        "--ocr-model=python:oracle:read",
+        "--ocr-data=grounded=pages",
+        f"--ocr-thresholds={ROOT / 'thresholds.toml'}",
+        *option,
+    )
+    aggregate = done.run["benchmarks"]["grounded"]["aggregate"]
+    if spoken == declared:
+        assert (aggregate["f1"], aggregate["composite"]) == (1, 1)
+        assert (done.ret, set(done.gates.values())) == (1, {"passed"})
+    else:
+        assert aggregate["f1"] < 0.5
+        assert (done.ret, done.run["verdict"]) == (1, "fail")
+        detection = done.samples("grounded")["a/detect_lines"]
+        assert detection["flags"] == ["box_scale"]
+        assert detection["hint"].endswith(f"coordinates={spoken}")
+
+
+def test_a_task_is_won_by_its_own_term_of_the_composite(pytester, ocrbench):
+    write_files(pytester.path / "pages", pair("a"))
+    records = [{"text": line["text"], "bbox": line["box"]} for line in LINES]
+    answers = {"garbage": [one | {"text": "zzz"} for one in records], "reader": records[:-1]}
+    for label, lines in answers.items():
+        answer = json.dumps(lines)
+        run = evaluate(lambda image, prompt, a=answer: a, {"grounded": "pages"}, label=label)
+        run.save(f"{label}.json")
+    rows = map(str.split, ocrbench("rank", "garbage.json", "reader.json")[1].splitlines())
+    assert ["lines", "1", "reader", "?", "cer_e2e"] in [row[:5] for row in rows]

@@ -1,18 +1,17 @@
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import hub_standin
 import pytest
+from box_fixtures import load
 from PIL import Image
-from text_layouts import churro_row, files_in, historical, load, png, write_parquet
+from support import conformance
+from text_layouts import churro_row, files_in, historical, png, write_parquet
 
-from pytest_ocrbench.benchmarks.base import Official, Setup
-from pytest_ocrbench.benchmarks.churro.benchmark import BENCHMARK, REPO
+from pytest_ocrbench.benchmarks.churro.benchmark import REPO
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
-from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring import scorer_for
 
@@ -34,7 +33,7 @@ def ids(benchmark):
 
 
 def test_splits_slices_and_the_size_rule(copy):
-    benchmark = load(BENCHMARK, copy)
+    benchmark = load("churro", copy)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
     assert benchmark.samples[1].slices == {
         "language": "Arabic",
@@ -43,8 +42,8 @@ def test_splits_slices_and_the_size_rule(copy):
         "script": "Arabic",
     }
     assert [load_image(s.image).size for s in benchmark.samples[:2]] == [(2500, 166), (30, 20)]
-    assert "not comparable with published figures: pages 3" in benchmark.notes[0]
-    dev = load(BENCHMARK, copy, split="DEV", scorer="paper")
+    assert "pages 3 of 1,170" in benchmark.notes[0]
+    dev = load("churro", copy, split="DEV", scorer="paper")
     assert ids(dev) == ["d/1"]
     assert (dev.settings["split"], dev.settings["scorer"]) == ("dev", "paper")
     assert dev.samples[0].protocol == "churro-paper"
@@ -54,7 +53,7 @@ def test_the_hub_gives_one_split_once(copy, monkeypatch, tmp_path):
     with hub_standin.serving(monkeypatch, tmp_path) as hub:
         commit = hub.publish(REPO, files_in(copy))
         for hub.down in (False, True):
-            benchmark = load(BENCHMARK)
+            benchmark = load("churro")
             benchmark.fetch(benchmark.samples)
             assert load_image(benchmark.samples[0].image).size == (2500, 166)
     assert ids(benchmark) == ["a/1", "a/2", "b/1"]
@@ -67,7 +66,7 @@ def test_the_older_schema_and_loose_spelling(tmp_path):
     path = write_parquet(
         tmp_path / "a.parquet", [churro_row("x", "نص", "arabic ", "Print")], 2, old
     )
-    (sample,) = load(BENCHMARK, path).samples
+    (sample,) = load("churro", path).samples
     assert (sample.id, sample.gold) == ("x", historical("نص"))
     assert (sample.slices["cluster"], sample.context) == ("Arabic_print", {"language": "Arabic"})
 
@@ -77,30 +76,30 @@ def test_a_strange_layout_names_the_columns_and_the_option(tmp_path):
     with pytest.raises(
         InputError, match=r'"image", "example_id", "xml", .*churro.text_column=NAME'
     ):
-        load(BENCHMARK, tmp_path)
+        load("churro", tmp_path)
     with pytest.raises(InputError, match='Did you mean "xml"'):
-        load(BENCHMARK, tmp_path, text_column="xmll")
+        load("churro", tmp_path, text_column="xmll")
     with pytest.raises(InputError, match="row 1: the text is dict"):
-        load(BENCHMARK, tmp_path, text_column="image", image_column="xml")
-    assert ids(load(BENCHMARK, tmp_path, text_column="xml")) == ["x"]
+        load("churro", tmp_path, text_column="image", image_column="xml")
+    assert ids(load("churro", tmp_path, text_column="xml")) == ["x"]
 
 
 def test_missing_data_is_refused(copy):
     (copy / "data" / "test-00001-of-00002.parquet").unlink()
     with pytest.raises(InputError, match="only 1 of the 2 files"):
-        load(BENCHMARK, copy)
-    assert ids(load(BENCHMARK, copy / "data" / "test-00000-of-00002.parquet")) == ["a/1", "a/2"]
+        load("churro", copy)
+    assert ids(load("churro", copy / "data" / "test-00000-of-00002.parquet")) == ["a/1", "a/2"]
     with pytest.raises(InputError, match='no file of the split "test", only of dev'):
-        load(BENCHMARK, copy / "data" / "dev-00000-of-00001.parquet")
+        load("churro", copy / "data" / "dev-00000-of-00001.parquet")
     shutil.rmtree(copy / "data")
     with pytest.raises(InputError, match="no Parquet file"):
-        load(BENCHMARK, copy)
+        load("churro", copy)
 
 
 def test_doubtful_rows_are_kept_and_named(tmp_path):
     broken = churro_row("y") | {"cleaned_transcription": "<HistoricalDocument>"}
     write_parquet(tmp_path / "a.parquet", [churro_row("x"), churro_row("x"), broken])
-    benchmark = load(BENCHMARK, tmp_path)
+    benchmark = load("churro", tmp_path)
     assert ids(benchmark) == ["x", "x~2", "y"]
     assert "share an id" in benchmark.notes[0]
     assert benchmark.notes[-1].endswith("scores above 0: y.")
@@ -109,9 +108,9 @@ def test_doubtful_rows_are_kept_and_named(tmp_path):
 @pytest.mark.parametrize("scorer", ["churro", "paper"])
 def test_a_prompt_file_is_signed_and_its_tags_cost_nothing(copy, tmp_path, scorer):
     (prompt := tmp_path / "official.txt").write_text("Answer in <output> tags.")
-    benchmark = load(BENCHMARK, copy, prompt_file=str(prompt), scorer=scorer)
+    benchmark = load("churro", copy, prompt_file=str(prompt), scorer=scorer)
     assert benchmark.settings["prompt"].startswith("official.txt@")
-    assert load(BENCHMARK, copy).settings["prompt"].startswith("built-in@")
+    assert load("churro", copy).settings["prompt"].startswith("built-in@")
     sample, answer = benchmark.samples[0], Prediction("<output>\nSome words\n</output>")
     protocol = scorer_for(sample, answer)
     assert protocol.measure(protocol.prepare(answer.text, sample.gold)).scores["similarity"] == 1
@@ -122,8 +121,8 @@ def entry(**more):
     return fields | {"document_type": "print"} | more
 
 
-def replay(path, data=None, suite=BENCHMARK, **options):
-    return suite.open(Setup("set", data, Options(options), replay=path))
+def replay(path, data=None, **options):
+    return load("churro", data, path, **options)
 
 
 def test_official_outputs_need_no_data_set(tmp_path):
@@ -140,7 +139,7 @@ def test_official_outputs_need_no_data_set(tmp_path):
         "entry-3": Prediction(error="the request failed in the official run: Timeout: 600 s"),
     }
     path.write_text(json.dumps([entry(), entry(main_language=None)]))
-    with pytest.raises(InputError, match='entry 2: no text under "main_language"'):
+    with pytest.raises(InputError, match=r'record 2: .*"main_language" is no text'):
         replay(path)
 
 
@@ -162,20 +161,6 @@ def test_this_runs_prompt_has_no_bearing_on_official_outputs(copy, tmp_path):
     assert sample.gold != "gold"
 
 
-def test_official_answers_without_gold_are_scored_against_the_data(copy, tmp_path, monkeypatch):
-    def answering(name):
-        official = Official({name: Prediction("answer")})
-        return replace(BENCHMARK, read_official=lambda path, setup: official)
-
-    with hub_standin.serving(monkeypatch, tmp_path) as hub:
-        hub.publish(REPO, files_in(copy))
-        benchmark = replay(tmp_path, suite=answering("a/2"))
-    assert (ids(benchmark), list(benchmark.answers)) == (["a/1", "a/2", "b/1"], ["a/2"])
-    assert benchmark.settings["prompt"] == "replayed"
-    with pytest.raises(InputError, match=r"none of its pages .* Name the right split\.$"):
-        replay(tmp_path, copy, answering("z"))
-
-
 @pytest.mark.parametrize("text", ['{"format": 1, "x": "gold_text"}', '[{"id": "a/1"}]'])
 def test_other_stored_answers_are_left_alone(copy, tmp_path, text):
     (path := tmp_path / "run.json").write_text(text)
@@ -184,18 +169,16 @@ def test_other_stored_answers_are_left_alone(copy, tmp_path, text):
 
 def test_one_shard_is_never_the_whole_split(copy, tmp_path):
     shard = shutil.copy(copy / "data" / "test-00000-of-00002.parquet", tmp_path)
-    assert load(BENCHMARK, copy).gaps == []
-    assert load(BENCHMARK, Path(shard)).gaps == [
+    assert load("churro", copy).gaps == []
+    assert load("churro", Path(shard)).gaps == [
         "the data have only 1 of the 2 files test-*-of-00002"
     ]
     shutil.rmtree(copy)
     with pytest.raises(InputError, match="only 1 of the 2 files"):
-        load(BENCHMARK, tmp_path)
+        load("churro", tmp_path)
 
 
-def test_an_earlier_releases_baseline_is_scored_with_its_own_prompts_tags(
-    copy, bench, pytester, workers
-):
+def test_a_baseline_is_scored_with_its_own_prompts_tags(copy, bench, pytester):
     (pytester.path / "official.txt").write_text("Answer in <output> tags.")
     (pytester.path / "thresholds.toml").write_text(
         "[churro.regression]\nsimilarity = { tolerance = 0.01 }"
@@ -207,9 +190,68 @@ def test_an_earlier_releases_baseline_is_scored_with_its_own_prompts_tags(
         usual = "--ocr-model=replay:answers.jsonl", "--ocr-option=scorer=paper"
         return bench(*usual, f"--ocr-data=churro={copy}", *words, to=to)
 
-    old = run("<output>Some words</output>", "--ocr-option=prompt_file=official.txt").run
-    del old["benchmarks"]["churro"]["diagnosis"]
-    (pytester.path / "old.json").write_text(json.dumps(old))
-    done = run("Sane wards", "--ocr-baseline=old.json", workers)
+    run("<output>Some words</output>", "--ocr-option=prompt_file=official.txt", to="old.json")
+    done = run("Sane wards", "--ocr-baseline=old.json")
     assert done.samples("churro")["a/1"]["baseline"]["scores"]["similarity"] == 1
     assert done.run["verdict"] != "pass"
+
+
+def test_a_baseline_is_scored_again_once_a_page_has_another_language(bench, pytester):
+    # Vowel marks count in Turkish and not in Arabic, so the new label alone raises the score.
+    bare = "خرج المسافر من المدينة في الصباح الباكر"
+    marked = "".join(f"{letter}\N{ARABIC FATHA}" if letter != " " else " " for letter in bare)
+    pytester.makefile(".toml", thresholds="[churro.regression]\nsimilarity.tolerance = 0.01")
+
+    def run(language, answer, *options, to="run.json"):
+        pages = {"a": (marked, language), "b": (bare, "Arabic"), "c": (bare, "Turkish")}
+        write_parquet(
+            pytester.path / "pages.parquet",
+            [churro_row(name, *page) for name, page in pages.items()],
+        )
+        answers = {"a": answer, "b": bare, "c": bare}
+        lines = [json.dumps({"id": name, "prediction": text}) for name, text in answers.items()]
+        (pytester.path / "answers.jsonl").write_text("\n".join(lines))
+        command = "--ocr-model=replay:answers.jsonl", "--ocr-data=churro=pages.parquet"
+        return bench(*command, *options, to=to)
+
+    run("Turkish", bare, to="old.json")
+    same = run("Arabic", bare, "--ocr-baseline=old.json", "--ocr-require-pass")
+    assert (same.ret, same.run["verdict"]) == (0, "pass")
+    # This answer beats the baseline's stored score of 0.54, but not its 1.0 as an Arabic page.
+    worse = run("Arabic", bare[:30], "--ocr-baseline=old.json", "--ocr-require-pass")
+    assert (worse.ret, worse.run["verdict"]) == (1, "incomplete")
+    assert worse.gates["churro.regression.similarity"] != "passed"
+
+
+@pytest.mark.parametrize("table", ["sample", "aggregate"])
+def test_a_limit_on_repetition_alone_does_not_pass_a_blank_page(bench, pytester, table):
+    (pytester.path / "answers.jsonl").write_text('{"id": "a", "prediction": ""}')
+    write_parquet(pytester.path / "pages.parquet", [churro_row("a")])
+    pytester.makefile(".toml", thresholds=f"[churro.{table}]\nrepetition.max = 0")
+    done = bench("--ocr-model=replay:answers.jsonl", "--ocr-data=churro=pages.parquet")
+    assert (done.ret, done.run["verdict"]) == (1, "incomplete")
+
+
+def test_an_official_outputs_file_is_scored_to_the_official_figures(bench, pytester):
+    entries = [
+        {
+            "example_id": case["id"],
+            "gold_text": case["gold"],
+            "predicted_text": case["prediction"],
+            "main_language": case["group"]["language"],
+            "document_type": case["group"]["document_type"],
+            "metadata": {},
+        }
+        for case in conformance("churro.jsonl")
+    ]
+    (empty,) = (entry for entry in entries if entry["example_id"].endswith("empty-prediction"))
+    empty["metadata"]["benchmark_error"] = {"type": "TimeoutError"}
+    (pytester.path / "outputs.json").write_text(json.dumps(entries))
+    finished = bench("--ocr-model=replay:outputs.json", "--ocr-benchmark=churro")
+    expected = conformance("churro.aggregate.json")["unrounded"]
+    found = finished.run["benchmarks"]["churro"]["aggregate"]
+    assert found["similarity"] == pytest.approx(expected["cluster_mean"]["total"], abs=1e-9)
+    pages = expected["aggregate_metrics"]["normalized_levenshtein_similarity"]
+    assert found["page_similarity"] == pytest.approx(pages, abs=1e-9)
+    assert finished.ret == 1
+    assert "TimeoutError" in finished.samples("churro")[empty["example_id"]]["error"]
