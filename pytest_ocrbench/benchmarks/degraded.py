@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_ocrbench.benchmarks.base import BenchmarkData, Setup
 from pytest_ocrbench.errors import InputError, blaming_the_data, unknown
@@ -27,8 +27,7 @@ from pytest_ocrbench.records import (
 )
 
 
-@dataclass(frozen=True)
-class _Kind:
+class _Kind(NamedTuple):
     usual: float
     least: float
     most: float
@@ -50,7 +49,13 @@ def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
     degradations = _chosen(setup.options, setup.seed)
     if not degradations:
         return benchmark
-    _refuse_unfit(benchmark.samples, degradations, setup)
+    for sample in benchmark.samples:
+        if sample.image is None:
+            why = "has no image to degrade. Give data with images, or leave the option out"
+            raise _refusal(sample, why, setup)
+        if DEGRADATION in sample.slices:
+            why = f'has a slice "{DEGRADATION}" of its own. Rename that in the data'
+            raise _refusal(sample, why, setup)
     originals = {sample.id: sample for sample in benchmark.samples}
 
     def fetch(samples: Sequence[Sample]) -> None:
@@ -66,18 +71,15 @@ def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
         for sample in benchmark.samples:
             samples.append(replace(sample, slices={**sample.slices, DEGRADATION: UNDEGRADED}))
             samples += [_copy(sample, one, setup, size_of) for one in degradations]
-    signed = ",".join(map(_signed, degradations))
+    signed = (f"{one} seed {one.seed}" if one.seed else str(one) for one in degradations)
+    settings = {**benchmark.settings, "degrade": ",".join(signed)}
     return replace(
-        benchmark,
-        samples=samples,
-        settings={**benchmark.settings, "degrade": signed},
-        fetch=fetch,
-        degradations=degradations,
+        benchmark, samples=samples, settings=settings, fetch=fetch, degradations=degradations
     )
 
 
-def _signed(degradation: Degradation) -> str:
-    return str(degradation) + (f" seed {degradation.seed}" if degradation.seed else "")
+def _refusal(sample: Sample, why: str, setup: Setup) -> InputError:
+    return setup.options.refuse("degrade", f"{setup.name}/{sample.id} {why}.")
 
 
 def _chosen(options: Options, seed: int) -> list[Degradation]:
@@ -115,25 +117,6 @@ def _strength(name: str, typed: str, options: Options) -> float:
     return value
 
 
-def _refuse_unfit(
-    samples: Sequence[Sample], degradations: Sequence[Degradation], setup: Setup
-) -> None:
-    moving = " and ".join(one.kind for one in degradations if _KINDS[one.kind].moves)
-    for sample in samples:
-        why = ""
-        if sample.image is None:
-            why = "has no image to degrade. Give data with images, or leave the option out"
-        elif DEGRADATION in sample.slices:
-            why = f'has a slice "{DEGRADATION}" of its own. Rename that in the data'
-        elif moving and _has_boxes(sample, setup) and not _is_movable(sample.gold):
-            why = (
-                'has boxes that are not a list of [x1, y1, x2, y2] or of {"bbox": ...}, so they '
-                f"can't follow the image. Leave out {moving}"
-            )
-        if why:
-            raise setup.options.refuse("degrade", f"{setup.name}/{sample.id} {why}.")
-
-
 def _copy(
     sample: Sample, degradation: Degradation, setup: Setup, size_of: Callable[[ImageRef], Size]
 ) -> Sample:
@@ -158,7 +141,14 @@ def _copy(
     if "size" in copy.context and setup.scorers[sample.protocol].USES_BOXES:
         copy = replace(copy, context={**copy.context, "size": list(movement.after)})
     if _has_boxes(sample, setup):
-        copy = replace(copy, gold=[_moved_item(item, movement) for item in copy.gold])
+        try:
+            copy = replace(copy, gold=_moved_boxes(sample.gold, movement))
+        except TypeError:
+            why = (
+                'has boxes that are not a list of [x1, y1, x2, y2] or of {"bbox": ...}, so they '
+                f"can't follow the image. Leave out {degradation.kind}"
+            )
+            raise _refusal(sample, why, setup) from None
     if sample.pointers is not None:
         copy = replace(copy, prompt=POINTER.sub(_pointer_mover(sample, movement), copy.prompt))
     return copy
@@ -174,23 +164,20 @@ def _has_boxes(sample: Sample, setup: Setup) -> bool:
     return reads_boxes and not isinstance(sample.gold, str)
 
 
-def _is_movable(gold: Any) -> bool:
-    def is_box(box: Any) -> bool:
-        is_four = isinstance(box, list | tuple) and len(box) == 4
-        return is_four and all(isinstance(side, int | float) for side in box)
+def _moved_boxes(gold: Any, movement: Movement) -> list[Any]:
+    """Raises TypeError for gold of another shape."""
 
-    return isinstance(gold, list | tuple) and all(
-        is_box(item.get("bbox") if isinstance(item, dict) else item) for item in gold
-    )
+    def moved(item: Any) -> Any:
+        match item:
+            case {"bbox": box}:
+                return {**item, "bbox": moved(box)}
+            case [x1, y1, x2, y2] if x2 - x1 > 0 and y2 - y1 > 0:
+                return [round(side, 1) for side in movement.box((x1, y1, x2, y2))]
+            case [_, _, _, _]:  # Scorers leave it out, and turning would give it an area.
+                return list(item)
+        raise TypeError
 
-
-def _moved_item(item: Any, movement: Movement) -> Any:
-    if isinstance(item, dict):
-        return {**item, "bbox": _moved_item(item["bbox"], movement)}
-    x1, y1, x2, y2 = item
-    if x2 <= x1 or y2 <= y1:  # Scorers leave it out, and turning would give it an area.
-        return list(item)
-    return [round(side, 1) for side in movement.box((x1, y1, x2, y2))]
+    return list(map(moved, gold))
 
 
 def _pointer_mover(sample: Sample, movement: Movement) -> Callable[[re.Match[str]], str]:

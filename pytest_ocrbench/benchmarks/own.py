@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -97,10 +98,10 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     if uses_own_prompts:
         label = f"{OWN_PROMPTS}@{digest(sorted(own_prompts))[:8]}"
     first_ids = {p.image: p.id for p in reversed(dataset.pages)} if own_prompts else {}
+    asked = partial(Sample, protocol=_PROTOCOLS[form], context=context, prompt=prompt, form=form)
 
     def sample(page: Page) -> Sample:
-        one = Sample(page.id, page.image, page.text, page.slices, _PROTOCOLS[form], context)
-        one = replace(one, prompt=prompt, form=form)
+        one = asked(page.id, page.image, page.text, page.slices)
         if page.prompt is None:
             return one
         # Several questions about one image are resampled together.

@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from pytest_ocrbench.benchmarks.omnidocbench.scorer import CDM, CER, NORMALIZATI
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.records import Box, ImageRef, Prediction, Sample, Task
+from pytest_ocrbench.records import Box, ImageRef, Metric, Prediction, Sample, Task
 
 MAX_NEW_TOKENS = 4096
 _PROMPTS = {
@@ -38,22 +39,16 @@ _DETECTION, _TEXT, _FORMULA = ({"task": (task,)} for task in _PROMPTS)
 _RECALL, _CDM = replace(RECALL, where=_DETECTION), replace(CDM, where=_FORMULA)
 _CER = replace(CER, where={"task": ("text", "formula")})
 _EXACT = replace(_CDM, source="cdm", pooled=True, yes_or_no=True)
+_POOLED_RECALL = replace(_RECALL, source="recall", pooled=True)
 _POOLED_CER = replace(_CER, source="cer", pooled=True)
+_cer = partial(Metric, higher_is_better=False, source="cer")
 METRICS = (
     _RECALL,
-    replace(CER, name="text_cer", about="cer of the text crops", source="cer", where=_TEXT),
-    replace(
-        CER, name="formula_cer", about="cer of the formula crops", source="cer", where=_FORMULA
-    ),
+    _cer("text_cer", about="cer of the text crops", where=_TEXT),
+    _cer("formula_cer", about="cer of the formula crops", where=_FORMULA),
     _CDM,
     replace(_EXACT, name="exp_rate", about="share of formulas with a cdm of 1"),
-    replace(
-        _RECALL,
-        name="recall_pooled",
-        about="found spans over all spans",
-        source="recall",
-        pooled=True,
-    ),
+    replace(_POOLED_RECALL, name="recall_pooled", about="found spans over all spans"),
     replace(
         _POOLED_CER, name="cer_page", about="cer pooled in each page; their mean", across="page"
     ),

@@ -238,9 +238,9 @@ def _ransac(gold: _Points, answer: _Points) -> NDArray[np.bool_]:
     trial, limit = 0, _TRIALS
     while trial < limit:
         trial += 1
-        drawn = random.choice(len(gold), _PAIRS, replace=False)
-        shift = answer[drawn].mean(axis=0) - gold[drawn].mean(axis=0)
-        scale = _spread(answer[drawn]) / (_spread(gold[drawn]) + 1e-10)
+        chosen = random.choice(len(gold), _PAIRS, replace=False)
+        shift = answer[chosen].mean(axis=0) - gold[chosen].mean(axis=0)
+        scale = _spread(answer[chosen]) / (_spread(gold[chosen]) + 1e-10)
         misses = np.linalg.norm(scale * (gold - centre) + centre + shift - answer, axis=1)
         inliers = misses < _PIXELS
         rank = (int(inliers.sum()), -float(misses @ misses))

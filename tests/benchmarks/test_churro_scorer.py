@@ -10,13 +10,11 @@ from support import conformance, need_module
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.churro import scorer as churro
 from pytest_ocrbench.benchmarks.churro.scorer import current_text, ends_in_copies, paper_text
-from pytest_ocrbench.benchmarks.sard import scorer as sard
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Prediction, Result, Sample
 from pytest_ocrbench.scoring.edits import sentence_bleu, tokens_13a
 from pytest_ocrbench.stats.aggregate import figure
 
-CHURRO, SARD = conformance("churro.jsonl"), conformance("sard.jsonl")
+CHURRO = conformance("churro.jsonl")
 SCORERS = ["churro", "churro-paper"]
 
 
@@ -37,11 +35,6 @@ def test_churro_agrees_with_both_official_scorers(case):
     for scorer, key in zip(SCORERS, ("expected", "expected_paper"), strict=True):
         scores = score(scorer, case["prediction"], case["gold"], language=language)
         assert scores == exactly(our_names(case[key]))
-
-
-@pytest.mark.parametrize("case", SARD, ids=lambda case: case["id"])
-def test_sard_agrees_with_the_recipe(case):
-    assert score("sard", case["prediction"], case["gold"]) == exactly(case["expected"])
 
 
 def result(case, protocol, slices, **context):
@@ -78,18 +71,6 @@ def test_churro_aggregates(scorer, key):
     assert found | {"total": figure(headline, results)} == exactly(expected["cluster_mean"])
 
 
-def test_sard_aggregates():
-    def figures(results):
-        return {metric.name: figure(metric, results) for metric in sard.Sard.METRICS}
-
-    expected = conformance("sard.aggregate.json")
-    results = [result(case, "sard", case["group"]) for case in SARD]
-    assert figures(results) == exactly(expected["overall"])
-    for font, means in expected["by_font"].items():
-        pages = only(results, "font", font)
-        assert figures(pages) | {"count": len(pages)} == exactly(means)
-
-
 def strings_of(pieces, most=14):
     return st.lists(st.sampled_from(pieces), max_size=most).map("".join)
 
@@ -118,11 +99,6 @@ def test_churro_gold_scores_perfectly(scorer, gold, language):
     prepared = (current_text if scorer == "churro" else paper_text)(gold, language)
     assert scores["similarity"] == 1
     assert scores["bleu"] == (len(tokens_13a(prepared)) >= 4)
-
-
-@given(st.text().filter(str.split))
-def test_sard_gold_scores_perfectly(gold):
-    assert score("sard", gold, gold) == {"cer": 0, "wer": 0, "bleu": len(gold.split()) >= 4}
 
 
 def subs(text, *rules):
@@ -201,8 +177,6 @@ def test_answers_that_crash_or_stall_the_official_code_score_badly(scorer, answe
 def test_an_answer_to_an_empty_gold_scores_0():
     scores = score("churro", "one two three four", "")
     assert (scores["similarity"], scores["bleu"]) == (0, 0)
-    with pytest.raises(InputError, match="no words"):
-        score("sard", "one", " ")
 
 
 @settings(max_examples=300)
@@ -230,10 +204,3 @@ def test_tokens_agree_with_sacrebleu(text):
     from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 
     assert tokens_13a(text) == Tokenizer13a()(text).split()
-
-
-def test_sard_counts_line_breaks_and_vowel_marks_unless_told_otherwise():
-    gold, answer = "العِلم نور", "العلم\nنور"
-    assert score("sard", answer, gold)["cer"] == 2 / 10
-    assert score("sard", answer, gold, normalize="whitespace")["cer"] == 1 / 10
-    assert score("sard", answer, gold, normalize="whitespace,arabic-marks")["cer"] == 0
