@@ -426,6 +426,8 @@ class Pairing:
     """The baseline's revision of a data set on the hub, if this run got another without asking."""
     lost_copies: Sequence[str] = ()
     """The baseline's degradations that this run lacks, or has at another strength or seed."""
+    settings: Sequence[str] = ()
+    """Those that changed, each with its two values."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -484,13 +486,9 @@ class BenchmarkRun:
         return sizes
 
     @property
-    def has_own_degradations(self) -> bool:
-        """Tell whether the data themselves have, or had, a slice of that name."""
-        if self.degradations:
-            return False
-        everyone = [slices for slices, _ in self.census] or self.planned.values()
-        lost = (name for name, _ in self.pairing.lost_values)
-        return DEGRADATION in lost or any(DEGRADATION in slices for slices in everyone)
+    def copies(self) -> list[tuple[str, str]]:
+        """The slice values of its degraded copies."""
+        return [(DEGRADATION, one.kind) for one in self.degradations]
 
     def is_copy(self, slices: Mapping[str, str]) -> bool:
         return bool(self.degradations) and slices.get(DEGRADATION) != UNDEGRADED
@@ -570,7 +568,7 @@ class Run:
     shard: tuple[int, int] | None = None
     thresholds: tuple[str, str] | None = None
     """The name and text of the thresholds file, so that the run can be judged again anywhere."""
-    usage: Mapping[str, float] = field(default_factory=dict)
+    usage: Mapping[str, int | float] = field(default_factory=dict)
     """What inference cost: answers, cache hits, tokens, seconds, batches."""
     command: str = ""
     """In `folder`, and with `--ocr-sample=ID` added, this reruns one sample."""
@@ -584,10 +582,6 @@ class Run:
 
     def gates_of(self, benchmark: BenchmarkRun) -> list[Judgement]:
         return [one for one in self.gates if one.gate.benchmark == benchmark.name]
-
-    @property
-    def all_notes(self) -> list[str]:
-        return [*(note for one in self.benchmarks.values() for note in one.notes), *self.notes]
 
     @property
     def benchmark_names(self) -> list[str]:

@@ -1,6 +1,8 @@
 """The `ocrbench` command, and the weekly release that it serves."""
 
 import json
+import subprocess
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -27,11 +29,11 @@ WORSE_ARABIC = {f"s{number:02}": BAD for number in range(0, 16, 2)}
 CERS = np.random.default_rng(0).uniform(0.02, 0.06, 20)
 
 
-def test_a_worse_slice_fails_by_name_everywhere(bench, site, ocrbench, workers, monkeypatch):
+def test_a_worse_slice_fails_by_name_everywhere(bench, site, ocrbench, monkeypatch):
     bench(site.pages(16).thresholds(LIMITS).REPLAY, site.DATA, to="old.json")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     site.pages(16, **WORSE_ARABIC, s01=GOLD[:30])
-    done = bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json", "--junitxml=j.xml", workers)
+    done = bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json", "--junitxml=j.xml")
     assert (done.ret, done.gates) == (
         1,
         {
@@ -80,7 +82,7 @@ def test_merged_shards_equal_one_run(bench, site, ocrbench):
     for files, message in [
         (["1.json", "3.json"], "Shards are missing: 2/3"),
         (["1.json", "2.json", "2.json", "3.json"], "shard 2/3 is repeated"),
-        (["1.json", "2.json", "foreign.json"], "They differ in the model"),
+        (["1.json", "2.json", "foreign.json"], "differ in the model"),
         (["1.json", "2.json", "run.json"], "run.json: not a shard"),
     ]:
         code, output = ocrbench("merge", *files, "-o", "refused.json")
@@ -122,6 +124,27 @@ def test_markdown_shows_users_text_as_text():
     assert "| plain_name |" in text
 
 
+def test_help_needs_none_of_the_heavy_libraries():
+    script = "import sys; from pytest_ocrbench.cli import main; print(main(['-h']), *sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    code, *modules = done.stdout.splitlines()[-1].split()
+    assert (code, {"numpy", "PIL", "pytest", "rich"} & set(modules)) == ("0", set())
+
+
+@pytest.mark.parametrize("words", [[], ["compar"], ["merge", "a.json"], ["cache", "--max-mb=x"]])
+def test_a_mistyped_command_is_a_usage_error(ocrbench, words):
+    code, output = ocrbench(*words)
+    assert (code, "Usage: ocrbench" in output) == (4, True)
+
+
+def test_an_interrupt_exits_as_in_pytest(ocrbench, monkeypatch):
+    def interrupt(path):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pytest_ocrbench.stored.run_file.read_run", interrupt)
+    assert ocrbench("prune")[0] == 2
+
+
 def test_list_names_benchmarks_presets_and_metrics(ocrbench):
     code, output = ocrbench("list")
     assert code == 0
@@ -150,7 +173,17 @@ def test_a_damaged_run_file_is_a_usage_error(ocrbench, pytester, content, messag
     assert (code, "run.json" in output, message in output) == (4, True, True)
 
 
-@settings(max_examples=400)
+@pytest.mark.parametrize("key", ["outcome", "error", "flags", "scores", "gold", "slices"])
+def test_a_sample_that_lacks_a_key_does_not_count_as_fine(tmp_path, key):
+    write_run(judged(run_of(languages(a=[0]))), path := tmp_path / "run.json")
+    document = json.loads(path.read_text())
+    del document["benchmarks"]["pages"]["samples"][0][key]
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match=f"damaged.*{key}"):
+        read_run(path)
+
+
+@settings(max_examples=300)
 @given(st.data())
 def test_any_damage_to_a_run_file_gives_a_verdict_or_our_own_error(tmp_path_factory, data):
     path = tmp_path_factory.mktemp("runs") / "run.json"

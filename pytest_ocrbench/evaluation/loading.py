@@ -31,8 +31,7 @@ from pytest_ocrbench.evaluation.settings import Extensions, Settings, usual_base
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.evaluation.subsets import census, draw, shard
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.gates.judge import Plan, plan_gates
-from pytest_ocrbench.gates.limits import entries_for, unused_tables
+from pytest_ocrbench.gates.limits import Rules, plan_gates
 from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
@@ -148,7 +147,7 @@ class BenchmarkState:
     data: BenchmarkData
     scoring: Scoring
     run: BenchmarkRun
-    plan: Plan
+    rules: Rules
     samples: Mapping[str, Sample]
     """Those of this draw and shard."""
     snapshots: Snapshots
@@ -222,7 +221,7 @@ class Evaluation:
         self._catalogue.check_options({name: kind for name, (kind, _) in self._asked.items()})
         if self.benchmarks:
             real = [*self._catalogue.names, *named_models(self._extensions.models)]
-            self.notes = unused_tables(self.thresholds, self.model.name, self._asked, real)
+            self.notes = self.thresholds.unused_tables(self.model.name, self._asked, real)
         for name, ids in selected.items():
             try:
                 self._fetch(name, ids)
@@ -274,8 +273,8 @@ class Evaluation:
         return BenchmarkOutline(
             name=state.run.name,
             samples={sample.id: sample.slices for sample in state.samples.values()},
-            gates=() if self.settings.shard else state.plan.gates,
-            rules=state.plan.rules.sample,
+            gates=() if self.settings.shard else state.rules.gates,
+            rules=state.rules.sample,
             metrics=state.run.metrics,
             flags=state.run.flags,
         )
@@ -315,7 +314,7 @@ class Evaluation:
             options=Options({"repo": data, **options} if isinstance(data, str) else options),
             seed=settings.seed,
             replay=answerer.path if isinstance(answerer, Replay) else None,
-            gated=frozenset(e.key for e in entries_for(self.thresholds, self.model.name, name)),
+            gated=self.thresholds.limited_metrics(self.model.name, name),
             formats=self._extensions.formats,
             scorers=self.scorers,
             progress=self._data_progress,
@@ -348,12 +347,14 @@ class Evaluation:
             samples = shard(samples, *settings.shard)
         if baseline := self._baseline_of(name):
             run = baseline.pair(run, samples, self.model.name, scoring, self.progress)
-        plan = Plan() if settings.score_only else plan_gates(self.thresholds, self.model.name, run)
+        rules = (
+            Rules() if settings.score_only else plan_gates(self.thresholds, self.model.name, run)
+        )
         return BenchmarkState(
             data=benchmark,
             scoring=scoring,
-            run=plan.rules.sample.judge_all(run),
-            plan=plan,
+            run=rules.sample.judge_all(run),
+            rules=rules,
             samples={sample.id: sample for sample in samples},
             snapshots=snapshots,
         )

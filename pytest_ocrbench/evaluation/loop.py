@@ -15,7 +15,8 @@ from datetime import UTC, datetime
 from pytest_ocrbench.errors import InputError, counted
 from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
 from pytest_ocrbench.evaluation.scoring import Case, examine
-from pytest_ocrbench.gates.judge import Plan, assess
+from pytest_ocrbench.gates.judge import assess
+from pytest_ocrbench.gates.limits import Rules
 from pytest_ocrbench.gates.verdict import conclude, failed, only_scored, undecided
 from pytest_ocrbench.inference.forecast import Forecast, headcount
 from pytest_ocrbench.inference.ledger import Ledger
@@ -55,11 +56,11 @@ class Loop:
             for sample_id in ids:
                 self.ask(name, sample_id, cases.put)
                 case = cases.get()
-                result, _ = examine(case, state.plan.rules.sample, state.scoring)
+                result, _ = examine(case, state.rules.sample, state.scoring)
                 self.record(name, result)
                 if case.fatal:
                     return self.finish()
-        self.judge({gate.id for state in self._benchmarks.values() for gate in state.plan.gates})
+        self.judge({gate.id for state in self._benchmarks.values() for gate in state.rules.gates})
         return self.finish()
 
     def ask(self, name: str, sample_id: str, reply: Callable[[Case], None]) -> None:
@@ -74,7 +75,7 @@ class Loop:
             case = Case(
                 sample=sample,
                 prediction=prediction,
-                snapshot=state.snapshots.expected(sample, state.plan.rules.snapshot_tolerance),
+                snapshot=state.snapshots.expected(sample, state.rules.snapshot_tolerance),
                 baseline=old and replace(old, sample=sample, prediction=Prediction()),
                 rerun=self._rerun.of(name, sample_id),
                 fatal=prediction.error is not None and prediction.error == self._answerer.fault,
@@ -92,13 +93,13 @@ class Loop:
             state.results[sample_id] = replace(
                 result, sample=state.samples[sample_id], failure=failure
             )
-        state.snapshots.offer(result, state.plan.rules.snapshot_tolerance)
+        state.snapshots.offer(result, state.rules.snapshot_tolerance)
 
     def judge(self, selected: Collection[str]) -> list[Judgement]:
         """Work out the figures, and judge the gates with these ids."""
         self._judgements = []
         for name, state in self._benchmarks.items():
-            gates = [gate for gate in state.plan.gates if gate.id in selected]
+            gates = [gate for gate in state.rules.gates if gate.id in selected]
             lost = sorted(set(self._selected.get(name, ())) - state.results.keys())
             run = replace(state.run, results=list(state.results.values()), lost=lost)
             self._assessed[name], judged = assess(run, gates, self._recall(state) if gates else [])
@@ -145,14 +146,14 @@ class Loop:
             unloaded=evaluation.unloaded,
             folder=str(settings.folder),
         )
-        plans = {name: state.plan for name, state in self._benchmarks.items()}
+        plans = {name: state.rules for name, state in self._benchmarks.items()}
         if baseline := evaluation.baseline:
             run = baseline.named_in(run)
         run = only_scored(run) if settings.score_only else conclude(run, plans, thresholds)
         run = with_short_paths(self._with_snapshots(run, plans))
         return baseline.with_old_notes(run) if baseline else run
 
-    def _with_snapshots(self, run: Run, plans: Mapping[str, Plan]) -> Run:
+    def _with_snapshots(self, run: Run, plans: Mapping[str, Rules]) -> Run:
         """Record them. A run that may have missed its limits adds new ones, and replaces none."""
         all_snapshots = [s.snapshots for s in self._benchmarks.values() if s.snapshots.changes]
         if all_snapshots and not self._has_met_its_limits(run, plans):
@@ -170,7 +171,7 @@ class Loop:
                 run = failed(run, str(error))
         return run
 
-    def _has_met_its_limits(self, run: Run, plans: Mapping[str, Plan]) -> bool:
+    def _has_met_its_limits(self, run: Run, plans: Mapping[str, Rules]) -> bool:
         settings = self._evaluation.settings
         waits_for_merge = run.shard and any(plan.gates for plan in plans.values())
         is_unjudged = waits_for_merge or (settings.score_only and settings.thresholds)
@@ -197,7 +198,7 @@ class Loop:
         if not absent or (ledger := self._ledger(state)) is None:
             return []
         stored = map(state.scoring.with_user_scores, ledger.recall(absent))
-        return [state.plan.rules.sample.judge(one) for one in stored if not one.prediction.error]
+        return [state.rules.sample.judge(one) for one in stored if not one.prediction.error]
 
     def _ledger(self, state: BenchmarkState) -> Ledger | None:
         if self._evaluation.cache is None or not self._answerer.knows_weights:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import get_args
 
 from pytest_ocrbench.errors import InputError, listed
-from pytest_ocrbench.gates.baseline import differing
+from pytest_ocrbench.gates.baseline import differing, why_incomparable
 from pytest_ocrbench.records import Pairing, Run, SnapshotUse
 
 
@@ -19,10 +19,10 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
     for place, run in shards:
         if run.shard is None:
             raise InputError(f"{place}: not a shard. Give the run files of --ocr-shard=I/N.")
-        if unlike := _unlike(first, run):
+        if why := _why_unlike(first, run):
             raise InputError(
-                f"{place}: a shard of another run than {first_place}. They differ in "
-                f"{'; '.join(unlike)}. Run all shards with the same command."
+                f"{place}: a shard of another run than {first_place}: {why}. Run all shards with "
+                "the same command."
             )
         index, count = run.shard
         if index in places:
@@ -90,7 +90,7 @@ def _joined(pairings: Sequence[Pairing]) -> Pairing:
     )
 
 
-def _unlike(a: Run, b: Run) -> list[str]:
+def _why_unlike(a: Run, b: Run) -> str:
     def traits(run: Run) -> dict[str, str]:
         return {
             "the number of shards": str(run.shard and run.shard[1]),
@@ -107,7 +107,8 @@ def _unlike(a: Run, b: Run) -> list[str]:
         found.append("the thresholds")
     for name in a.benchmarks.keys() & b.benchmarks.keys():
         one, other = a.benchmarks[name], b.benchmarks[name]
-        found += [f"{name}'s {setting}" for setting in differing(one.settings, other.settings)]
+        if why := why_incomparable(one, other, must_agree=[*one.settings, *other.settings]):
+            return f"in {name}, {why}"
         if one.planned != other.planned:
             found.append(f"{name}'s sample set or slices")
-    return found
+    return f"they differ in {'; '.join(found)}" if found else ""

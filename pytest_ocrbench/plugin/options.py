@@ -163,11 +163,9 @@ def _check_outputs(settings: Settings, config: pytest.Config) -> None:
     taken = settings.inputs()
     if kept := config.getini("ocr_baseline"):
         taken.setdefault(parsing.absolute(config.rootpath, kept), "the ini file's baseline")
-    if (thresholds := settings.thresholds) and thresholds.is_file():
-        baseline = usual_baseline(thresholds)
-        entries = Thresholds.read(thresholds, settings.home).entries
-        if baseline.exists() or any(entry.table == "accepted" for entry in entries):
-            taken.setdefault(baseline, "the accepted baseline")
+    path = settings.thresholds
+    if path and path.is_file() and Thresholds.read(path, settings.home).has_a_baseline(path):
+        taken.setdefault(usual_baseline(path), "the accepted baseline")
     if settings.accept:
         taken.setdefault(settings.kept_in[2], "the accepted baseline")
     outputs: list[tuple[str, Kind, Path | None]] = [

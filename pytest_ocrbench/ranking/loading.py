@@ -1,9 +1,4 @@
-"""Brings several stored runs onto the same samples, ground truth and scorer.
-
-Reads many run files, one at a time, keeping only what a comparison needs.
-
-Which runs of a benchmark can stand in one ranking, and why the others can't.
-"""
+"""Brings several run files onto the same samples, ground truth and scorer, or says why not."""
 
 from __future__ import annotations
 
@@ -11,14 +6,14 @@ import filecmp
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import bones
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.evaluation.baseline import NOT_OF_THE_SCORER, is_another_question, rescored
-from pytest_ocrbench.gates.baseline import MUST_AGREE, differing, shared_ids
-from pytest_ocrbench.gates.limits import entries_for
+from pytest_ocrbench.gates.baseline import differing, shared_ids, why_incomparable, why_partial
 from pytest_ocrbench.model_names import told_apart
 from pytest_ocrbench.records import BenchmarkRun, Metric, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
@@ -26,179 +21,25 @@ from pytest_ocrbench.stats.score_table import Column, Contest, Entrant, Lineup, 
 from pytest_ocrbench.stored.run_file import read_run
 from pytest_ocrbench.stored.thresholds import Thresholds
 
+_PROBES = 200
+"""So many samples tell whether two runs have the same ground truth."""
+_RESCORED = 50
+"""So many of a run's answers are scored again, to tell whether its scores are still today's."""
+Results = Mapping[str, Packed]
+
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class _Candidate:
     """One run of one benchmark."""
 
     entrant: Entrant
     benchmark: BenchmarkRun
-    """Without its results."""
-    results: Mapping[str, Packed]
-    originals: frozenset[str]
-    """The ids of its results that are no degraded copies."""
+    """Its results have only their scores."""
+    results: Results
 
-
-@dataclass(frozen=True)
-class _Read:
-    path: Path
-    run: Run
-    results: Mapping[str, Mapping[str, Packed]]
-
-
-def read_entrants(
-    paths: Sequence[Path], by_time: bool
-) -> tuple[list[Entrant], list[Entry], list[str]]:
-    """Return the runs in order, their entries, and notes."""
-    known: dict[tuple[str, str], Sample] = {}
-    runs: list[_Read] = []
-    notes = []
-    for path in paths:
-        one = _read(path, known)
-        if twin := next((other for other in runs if _is_the_same(one, other)), None):
-            notes.append(f"{path} is the same run as {twin.path}, so it counts once.")
-        else:
-            runs.append(one)
-    if by_time:
-        runs.sort(key=lambda one: one.run.created)
-    labels = told_apart(
-        [one.run.model.called for one in runs],
-        [one.path.stem for one in runs],
-        [one.path.parent.name for one in runs],
-        [str(one.path) for one in runs],
-    )
-    entrants, entries = [], []
-    for one, label in zip(runs, labels, strict=True):
-        entrants.append(Entrant(label, str(one.path), replace(one.run, benchmarks={})))
-        for name, results in one.results.items():
-            originals = frozenset(n for n, r in results.items() if not r.scores.sample.original)
-            entries.append(Entry(entrants[-1], one.run.benchmarks[name], results, originals))
-    return entrants, entries, notes
-
-
-def _is_the_same(one: _Read, other: _Read) -> bool:
-    """`ocrbench accept` leaves a copy of the run, which a pattern such as *.json takes in too."""
-    return one.run.model == other.run.model and filecmp.cmp(one.path, other.path, shallow=False)
-
-
-def _read(path: Path, known: dict[tuple[str, str], Sample]) -> _Read:
-    run = read_run(path)
-    benchmarks, results = {}, {}
-    for name, benchmark in run.benchmarks.items():
-        packed, planned = {}, dict(benchmark.planned)
-        for result in benchmark.results:
-            sample = known[name, result.sample.id] = _shared(result.sample, name, known)
-            packed[sample.id] = Packed.of(replace(result, sample=sample))
-            planned[sample.id] = sample.slices
-        benchmarks[name] = replace(benchmark, planned=planned, results=(), baseline={})
-        results[name] = packed
-    return _Read(path, replace(run, benchmarks=benchmarks), results)
-
-
-def _shared(sample: Sample, benchmark: str, known: Mapping[tuple[str, str], Sample]) -> Sample:
-    """Hold a gold once, however many runs have it."""
-    earlier = known.get((benchmark, sample.id))
-    if earlier is None or earlier.gold != sample.gold:
-        return sample
-    return earlier if earlier == sample else replace(sample, gold=earlier.gold)
-
-
-_PROBES = 200
-
-
-def eligible(entries: Sequence[Entry]) -> tuple[list[Entry], dict[Entry, str]]:
-    """Return the largest group of like runs, in their order, and the reason for each other one."""
-    refused = {entry: why for entry in entries if (why := _unusable(entry))}
-    groups: list[list[Entry]] = []
-    for entry in reversed(entries):
-        if entry not in refused:
-            if group := next((g for g in groups if not _unlike(entry, g[0])), None):
-                group.append(entry)
-            else:
-                groups.append([entry])
-    chosen = max(groups, key=len, default=[])
-    for group in groups:
-        if group is not chosen:
-            why = _unlike(group[0], chosen[0])
-            refused |= {one: _partial(one, 0) or _unlike(one, chosen[0]) or why for one in group}
-
-    # A part of the benchmark would cut every other run down to its own samples.
-    most = max((len(entry.originals) for entry in chosen), default=0)
-    parts = {entry: why for entry in chosen if (why := _partial(entry, most))}
-    if len(chosen) - len(parts) >= 2:
-        refused |= parts
-    return [entry for entry in entries if entry not in refused], refused
-
-
-def unevenly_scored(
-    runs: Mapping[Entry, Mapping[str, Packed]], ids: Set[str], metric: Metric
-) -> dict[Entry, str]:
-    """Name the runs that have a cost or a user's score for other samples than most runs have.
-
-    One that lacks it on its hard pages would seem the better for that.
-    """
-    protocols = {results[name].scores.sample.protocol for results in runs.values() for name in ids}
-    if metric.kind == "rate" or metric.terms or (metric.is_fraction and protocols <= {*BUILT_IN}):
-        return {}
-    scored = {
-        entry: frozenset(n for n in ids if results[n].scores.scores.get(metric.score) is not None)
-        for entry, results in runs.items()
-    }
-    times = Counter(scored.values())
-    usual = max(times, key=lambda some: (bool(some), times[some], len(some)))
-    advice = "Run it again without errors and with --ocr-no-cache"
-    if metric.kind != "cost":
-        advice = "If the function or the gold changed, score the older runs again with replay:RUN"
-    return {
-        entry: f"it or the ranked runs lack {metric.name} for {listed(sorted(odd))}. {advice}"
-        for entry, some in scored.items()
-        if (odd := some ^ usual)
-    }
-
-
-def shares_too_little(ids: Set[str], others: Set[str]) -> bool:
-    return 2 * len(ids & others) < min(len(ids), len(others)) or ids.isdisjoint(others)
-
-
-def _unusable(entry: Entry) -> str:
-    if (shard := entry.entrant.run.shard) and shard[1] > 1:
-        return f"it is shard {shard[0]} of {shard[1]}. Join the shards with `ocrbench merge`"
-    return "" if entry.originals else "none of its samples reported. Run it again"
-
-
-def _partial(entry: Entry, most: int) -> str:
-    benchmark, size = entry.benchmark.originals, len(entry.originals)
-    if benchmark.is_draw:
-        return f"it is a draw of {size:,} of {benchmark.total:,} samples. Leave out --ocr-limit"
-    if size < benchmark.total:
-        return f"only {size:,} of its {benchmark.total:,} samples reported. Run them all"
-    if 2 * size < most:
-        return f"it has {size:,} samples, where others have {most:,}. Run it on their data"
-    return ""
-
-
-def _unlike(entry: Entry, other: Entry) -> str:
-    label, advice = other.entrant.label, "Run both with the same data and options"
-    ours, theirs = entry.benchmark.settings, other.benchmark.settings
-    for key in MUST_AGREE:
-        if ours.get(key) != theirs.get(key):
-            mine, its = (settings.get(key, "unset") for settings in (ours, theirs))
-            return f"its {key} is {mine}, and that of {label} is {its}. {advice}"
-    shared = sorted(entry.originals & other.originals)
-    if shares_too_little(entry.originals, other.originals):
-        return f"{label} has {len(shared):,} of its {len(entry.originals):,} samples. {advice}"
-    probes = shared[:: -(-len(shared) // _PROBES)]
-    pairs = [[one.results[name].scores.sample for one in (entry, other)] for name in probes]
-    if 2 * sum(not _is_same_gold(a.gold, b.gold) for a, b in pairs) > len(pairs):
-        return f"most of its samples have other ground truth than those of {label}. {advice}"
-    if forms := next(((a.form, b.form) for a, b in pairs if a.form != b.form), None):
-        return f"it was asked for {forms[0]}, and {label} for {forms[1]}. {advice}"
-    return ""
-
-
-def _is_same_gold(a: Any, b: Any) -> bool:
-    are_texts = isinstance(a, str) and isinstance(b, str)
-    return bool(a == b or (are_texts and bones(a).split() == bones(b).split()))
+    @cached_property
+    def originals(self) -> frozenset[str]:
+        return frozenset(r.sample.id for r in self.benchmark.results if not r.sample.original)
 
 
 class _Incomparable(Exception):
@@ -207,65 +48,175 @@ class _Incomparable(Exception):
 
 def line_up(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Contest:
     """`metric` ranks the benchmarks that have it, in place of their headline."""
-    entrants, entries, notes = read_entrants(paths, by_time)
-    known = {one.name for entry in entries for one in entry.benchmark.metrics}
+    runs, notes = _read_all(paths, by_time)
+    everyone = [one for its in runs.values() for one in its]
+    known = {m.name for one in everyone for m in one.benchmark.metrics}
     if metric is not None and (metric := metric.strip().lower()) not in known:
         raise InputError(f"--metric: {unknown('metric', metric, known)}")
     lineups = []
-    for name in dict.fromkeys(entry.benchmark.name for entry in reversed(entries)):
-        its = [entry for entry in entries if entry.benchmark.name == name]
-        lacking = [entry for entry in its if not _has(entry, metric)]
-        if len(lacking) == len(its):
-            lacking = []
-        chosen, refused = eligible([entry for entry in its if entry not in lacking])
-        refused |= dict.fromkeys(lacking, f"it has no {metric}. Run it again with that metric")
-        left_out = {entry.entrant: why for entry, why in refused.items()}
-        left_out |= {e: _absence(e, name) for e in entrants if all(i.entrant != e for i in its)}
-        if chosen:
+    for name in sorted({one.benchmark.name for one in everyone}):
+        its = {one.entrant: one for one in everyone if one.benchmark.name == name}
+        needed = metric if any(_has(one, metric) for one in its.values()) else None
+        left_out = {e: why for e in runs if (why := _why_unusable(e, its.get(e), name, needed))}
+        if usable := [one for entrant, one in its.items() if entrant not in left_out]:
+            left_out |= _outside_the_largest_group(usable)
+            chosen = [one for one in usable if one.entrant not in left_out]
             lineups.append(_lineup(chosen, left_out, metric))
         else:
             notes += [f"{name}: {one.label} is left out: {why}." for one, why in left_out.items()]
     if not lineups:
         raise InputError(" ".join(["These runs have no results to rank.", *notes]))
-    return Contest(entrants, sorted(lineups, key=lambda one: one.benchmark.name), notes)
+    return Contest(list(runs), lineups, notes)
 
 
-def _has(entry: Entry, metric: str | None) -> bool:
-    return metric in entry.benchmark.overall.figures
+def _read_all(
+    paths: Sequence[Path], by_time: bool
+) -> tuple[dict[Entrant, list[_Candidate]], list[str]]:
+    """Return the runs in order, and notes."""
+    samples: dict[tuple[str, str], Sample] = {}
+    runs: dict[Path, Run] = {}
+    results, notes = {}, []
+    for path in paths:
+        run, packed = _read(path, samples)
+        # `ocrbench accept` leaves a copy of the run, which a pattern such as *.json takes in too.
+        alike = (other for other in runs if runs[other].model == run.model)
+        if same := next((one for one in alike if filecmp.cmp(one, path, shallow=False)), None):
+            notes.append(f"{path} is the same run as {same}, so it counts once.")
+        else:
+            runs[path], results[path] = run, packed
+    order = sorted(runs, key=lambda path: runs[path].created) if by_time else list(runs)
+    labels = told_apart(
+        [runs[path].model.called for path in order],
+        [path.stem for path in order],
+        [path.parent.name for path in order],
+        [str(path) for path in order],
+    )
+    found = {}
+    for path, label in zip(order, labels, strict=True):
+        entrant = Entrant(label, str(path), replace(runs[path], benchmarks={}))
+        benchmarks = runs[path].benchmarks.values()
+        found[entrant] = [_Candidate(entrant, one, results[path][one.name]) for one in benchmarks]
+    return found, notes
 
 
-def _absence(entrant: Entrant, benchmark: str) -> str:
-    if benchmark in entrant.run.unloaded:
-        return f"the data of {benchmark} could not be loaded for it. Run it again"
-    return f"it has no run of {benchmark}"
+def _read(path: Path, samples: dict[tuple[str, str], Sample]) -> tuple[Run, Mapping[str, Results]]:
+    """Keep only what a ranking needs. `samples` hold a gold once, however many runs have it."""
+    run = read_run(path)
+    benchmarks, results = {}, {}
+    for name, benchmark in run.benchmarks.items():
+        packed, planned = {}, dict(benchmark.planned)
+        for result in benchmark.results:
+            sample, earlier = result.sample, samples.get((name, result.sample.id))
+            if earlier is not None and earlier.gold == sample.gold:
+                sample = earlier if earlier == sample else replace(sample, gold=earlier.gold)
+            samples[name, sample.id], planned[sample.id] = sample, sample.slices
+            packed[sample.id] = Packed.of(replace(result, sample=sample))
+        scores = [one.scores for one in packed.values()]
+        benchmarks[name] = replace(benchmark, planned=planned, results=scores, baseline={})
+        results[name] = packed
+    return replace(run, benchmarks=benchmarks), results
 
 
-def _lineup(entries: Sequence[Entry], left_out: dict[Entrant, str], wanted: str | None) -> Lineup:
-    newest = entries[-1]
+def _has(one: _Candidate, metric: str | None) -> bool:
+    return metric in one.benchmark.overall.figures
+
+
+def _why_unusable(entrant: Entrant, one: _Candidate | None, name: str, metric: str | None) -> str:
+    if name in entrant.run.unloaded:
+        return f"the data of {name} could not be loaded for it. Run it again"
+    if one is None:
+        return f"it has no run of {name}"
+    if metric and not _has(one, metric):
+        return f"it has no {metric}. Run it again with that metric"
+    if (shard := entrant.run.shard) and shard[1] > 1:
+        return f"it is shard {shard[0]} of {shard[1]}. Join the shards with `ocrbench merge`"
+    return "" if one.originals else "none of its samples reported. Run it again"
+
+
+def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[Entrant, str]:
+    """Group the runs that are alike, and give the reason for each one that is not to be ranked."""
+    groups: list[list[_Candidate]] = []
+    for one in reversed(candidates):
+        if group := next((group for group in groups if not _why_unlike(one, group[0])), None):
+            group.append(one)
+        else:
+            groups.append([one])
+    chosen, *others = sorted(groups, key=len, reverse=True)
+    refused = {
+        one.entrant: _why_small(one, 0)
+        or _why_unlike(one, chosen[0])
+        or _why_unlike(group[0], chosen[0])
+        for group in others
+        for one in group
+    }
+    # A part of the benchmark would cut every other run down to its own samples.
+    most = max(len(one.originals) for one in chosen)
+    parts = {one.entrant: why for one in chosen if (why := _why_small(one, most))}
+    return refused | parts if len(chosen) - len(parts) >= 2 else refused
+
+
+def _why_small(one: _Candidate, most: int) -> str:
+    why, size = why_partial(one.benchmark.originals), len(one.originals)
+    if not why and 2 * size < most:
+        return f"it has {size:,} samples, where others have {most:,}. Run it on their data"
+    return why
+
+
+def _why_unlike(one: _Candidate, other: _Candidate) -> str:
+    """A ranking has no verdict to leave incomplete, so it asks more than a baseline does."""
+    label, advice = other.entrant.label, "Run both with the same data and options"
+    if why := why_incomparable(one.benchmark, other.benchmark):
+        return f"set against {label}, {why}. {advice}"
+    shared = sorted(one.originals & other.originals)
+    if _shares_too_little(one.originals, other.originals):
+        return f"{label} has {len(shared):,} of its {len(one.originals):,} samples. {advice}"
+    probes = shared[:: -(-len(shared) // _PROBES)]
+    pairs = [[run.results[name].scores.sample for run in (one, other)] for name in probes]
+    if 2 * sum(not _is_same_gold(a.gold, b.gold) for a, b in pairs) > len(pairs):
+        return f"most of its samples have other ground truth than those of {label}. {advice}"
+    if forms := next(((a.form, b.form) for a, b in pairs if a.form != b.form), None):
+        return f"it was asked for {forms[0]}, and {label} for {forms[1]}. {advice}"
+    return ""
+
+
+def _shares_too_little(ids: Set[str], others: Set[str]) -> bool:
+    return 2 * len(ids & others) < min(len(ids), len(others)) or ids.isdisjoint(others)
+
+
+def _is_same_gold(a: Any, b: Any) -> bool:
+    are_texts = isinstance(a, str) and isinstance(b, str)
+    return bool(a == b or (are_texts and bones(a).split() == bones(b).split()))
+
+
+def _lineup(runs: Sequence[_Candidate], left_out: dict[Entrant, str], wanted: str | None) -> Lineup:
+    newest = runs[-1]
     benchmark = replace(newest.benchmark, results=[one.whole() for one in newest.results.values()])
     named = (one for one in benchmark.metrics if one.name == wanted and _has(newest, wanted))
     metric = next(named, benchmark.headline)
 
     kept, shared = {newest: newest.results}, set(newest.originals)
-    for entry in reversed(entries[:-1]):
+    for one in reversed(runs[:-1]):
         try:
-            scored = _scored_like(benchmark, entry)
-            if shares_too_little(ids := entry.originals & scored.keys(), shared):
+            scored = _scored_like(benchmark, one)
+            if _shares_too_little(ids := one.originals & scored.keys(), shared):
                 raise _Incomparable("it has too few of the others' samples. Run it on their data")
-            kept[entry], shared = scored, shared & ids
+            kept[one], shared = scored, shared & ids
         except _Incomparable as why:
-            left_out[entry.entrant] = str(why)
-    for entry, reason in unevenly_scored(kept, shared, metric).items():
-        left_out[entry.entrant] = reason
-        del kept[entry]
+            left_out[one.entrant] = str(why)
+    for one, reason in _unevenly_scored(kept, shared, metric).items():
+        left_out[one.entrant] = reason
+        del kept[one]
 
     in_all = set.intersection(*map(set, kept.values()))
     names = sorted(n for n in in_all if (newest.results[n].scores.sample.original or n) in shared)
-    columns = [_column(entry, [kept[entry][name] for name in names]) for entry in reversed(kept)]
+    columns = [
+        Column(one.entrant, [results[name] for name in names], one.entrant.run.gates_of(benchmark))
+        for one, results in reversed(kept.items())
+    ]
     notes = list(_notes(list(reversed(kept)), newest, shared))
     if wanted not in (None, metric.name):
         notes.append(f"No run has {wanted} here, so {metric.name} ranks them.")
-    tolerances = _tolerances(newest)
+    tolerances = _tolerances(newest.entrant.run, benchmark)
     lineup = Lineup(newest.benchmark, metric, columns, list(left_out.items()), notes, tolerances)
     if None in lineup.values(metric, None):
         raise InputError(
@@ -275,21 +226,15 @@ def _lineup(entries: Sequence[Entry], left_out: dict[Entrant, str], wanted: str 
     return lineup
 
 
-def _column(entry: Entry, results: Sequence[Packed]) -> Column:
-    gates = entry.entrant.run.gates
-    its = [judgement for judgement in gates if judgement.gate.benchmark == entry.benchmark.name]
-    return Column(entry.entrant, results, its)
-
-
-def _scored_like(newest: BenchmarkRun, entry: Entry) -> Mapping[str, Packed]:
-    """Score an entry's answers as a baseline's would be. An error stays, as an empty answer."""
-    same_images = shared_ids(entry.benchmark, newest)
-    old = {name: one.whole() for name, one in entry.results.items() if name in same_images}
-    samples = {result.sample.id: result.sample for result in newest.results}
-    replay = f"--ocr-model=replay:{entry.entrant.file}"
+def _scored_like(newest: BenchmarkRun, one: _Candidate) -> Results:
+    """Score a run's answers as a baseline's would be. An error stays, as an empty answer."""
+    same_images = shared_ids(one.benchmark, newest)
+    samples = {r.sample.id: r.sample for r in newest.results if r.sample.id in same_images}
+    old = {name: packed.whole() for name, packed in one.results.items() if name in samples}
+    replay = f"--ocr-model=replay:{one.entrant.file}"
     try:
         paired = replace(newest, baseline=old)
-        paired = rescored(paired, samples.values(), entry.benchmark, None, keeps_errors=True)
+        paired = rescored(paired, samples.values(), one.benchmark, None, trust_after=_RESCORED)
     except InputError:
         raise _Incomparable(f"your own scorer must score it again. Do so with {replay}") from None
     # A page seems replaced where this run read it badly, so dropping it would favour this run.
@@ -301,62 +246,84 @@ def _scored_like(newest: BenchmarkRun, entry: Entry) -> Mapping[str, Packed]:
         )
     packed = {}
     for name, result in paired.baseline.items():
-        if name not in samples:
-            continue
-        before, stored = old[name], entry.results[name]
-        if result.prediction.error != before.prediction.error:
+        if result.prediction.error != old[name].prediction.error:
             raise _Incomparable(f"{name} can't be scored again here: {result.prediction.error}")
-        if result.causes is before.causes:  # It was not scored again, so its words stay packed.
-            scores = replace(stored.scores, sample=result.sample, scores=result.scores)
-            packed[name] = Packed(scores, stored.words)
+        if result.causes is old[name].causes:  # It was not scored again, so its words stay packed.
+            scores = replace(one.results[name].scores, sample=result.sample, scores=result.scores)
+            packed[name] = Packed(scores, one.results[name].words)
         else:
-            packed[name] = Packed.of(replace(result, misses=before.misses, outcome=before.outcome))
+            packed[name] = Packed.of(result)
     return packed
 
 
-def _notes(entries: Sequence[Entry], reference: Entry, shared: set[str]) -> Iterator[str]:
+def _unevenly_scored(
+    runs: Mapping[_Candidate, Results], ids: Set[str], metric: Metric
+) -> dict[_Candidate, str]:
+    """Name the runs that have a cost or a user's score for other samples than most runs have.
+
+    One that lacks it on its hard pages would seem the better for that.
+    """
+    protocols = {results[name].scores.sample.protocol for results in runs.values() for name in ids}
+    if metric.kind == "rate" or metric.terms or (metric.is_fraction and protocols <= {*BUILT_IN}):
+        return {}
+    scored = {
+        one: frozenset(n for n in ids if results[n].scores.scores.get(metric.score) is not None)
+        for one, results in runs.items()
+    }
+    times = Counter(scored.values())
+    usual = max(times, key=lambda some: (bool(some), times[some], len(some)))
+    advice = "Run it again without errors and with --ocr-no-cache"
+    if metric.kind != "cost":
+        advice = "If the function or the gold changed, score the older runs again with replay:RUN"
+    return {
+        one: f"it or the ranked runs lack {metric.name} for {listed(sorted(odd))}. {advice}"
+        for one, some in scored.items()
+        if (odd := some ^ usual)
+    }
+
+
+def _notes(runs: Sequence[_Candidate], reference: _Candidate, shared: set[str]) -> Iterator[str]:
     newest, label = reference.benchmark, reference.entrant.label
-    everything = frozenset.union(*(entry.originals for entry in entries))
-    whole = max(len(everything), *(entry.benchmark.sizes[None] for entry in entries))
+    everything = frozenset.union(*(one.originals for one in runs))
+    whole = max(len(everything), *(one.benchmark.sizes[None] for one in runs))
     if len(shared) < whole:
-        short = listed(entry.entrant.label for entry in entries if len(entry.originals) < whole)
-        others = sorted(frozenset.intersection(*(e.originals for e in entries)) - shared)
+        short = listed(one.entrant.label for one in runs if len(one.originals) < whole)
+        others = sorted(frozenset.intersection(*(e.originals for e in runs)) - shared)
         yield (
             f"Only the {counted(len(shared), 'sample')} that all runs share count, of {whole:,}."
             + (f" These runs lack some: {short}." if short else "")
             + (f" These ids don't mean the same page in all: {listed(others)}." if others else "")
         )
     again = {
-        entry.entrant.label: changed
-        for entry in entries
-        if (changed := differing(entry.benchmark.settings, newest.settings, NOT_OF_THE_SCORER))
+        one.entrant.label: changed
+        for one in runs
+        if (changed := differing(one.benchmark.settings, newest.settings, NOT_OF_THE_SCORER))
     }
     if again:
-        how = listed(dict.fromkeys(one for changed in again.values() for one in changed))
+        how = listed(dict.fromkeys(how for changed in again.values() for how in changed))
         yield f"Scored again as {label} was: {listed(again)}. What differed: {how}."
-    if mended := [entry.entrant.label for entry in entries if _has_other_gold(entry, reference)]:
+    if mended := [one.entrant.label for one in runs if _has_other_gold(one, reference)]:
         yield f"Scored again against the ground truth of {label}: {listed(mended)}."
     for key in ("prompt", "decoding", "revision", "degrade"):
-        values = dict.fromkeys(entry.benchmark.settings.get(key, "unset") for entry in entries)
+        values = dict.fromkeys(one.benchmark.settings.get(key, "unset") for one in runs)
         if len(values) > 1:
             yield f"The runs differ in {key}: {'; '.join(list(values)[:5])}."
 
 
-def _has_other_gold(entry: Entry, newest: Entry) -> bool:
+def _has_other_gold(one: _Candidate, newest: _Candidate) -> bool:
     return any(
-        entry.results[name].scores.sample.gold != newest.results[name].scores.sample.gold
-        for name in entry.originals & newest.originals
+        one.results[name].scores.sample.gold != newest.results[name].scores.sample.gold
+        for name in one.originals & newest.originals
     )
 
 
-def _tolerances(entry: Entry) -> dict[str, float]:
+def _tolerances(run: Run, benchmark: BenchmarkRun) -> dict[str, float]:
     """A tolerance that is a share has a size only once it was judged."""
-    run = entry.entrant.run
-    lines = entries_for(Thresholds(*run.thresholds or ()), run.model.name, entry.benchmark.name)
-    gates = (judgement.gate for judgement in run.gates_of(entry.benchmark))
+    gates = (judgement.gate for judgement in run.gates_of(benchmark))
     shares = {g.metric: g.tolerance for g in gates if g.slice is None and g.tolerance}
     return shares | {
-        line.key: line.value["tolerance"]
-        for line in lines
-        if line.table == "regression" and isinstance(line.value.get("tolerance"), float)
+        metric: line["tolerance"]
+        for table in Thresholds(*run.thresholds or ()).of(run.model.name, benchmark.name)
+        for metric, line in table.values.items()
+        if table.kind == "regression" and isinstance(line.get("tolerance"), float)
     }

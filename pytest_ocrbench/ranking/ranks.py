@@ -1,6 +1,6 @@
-"""What only a series of runs shows: a slow drift, and pages that keep flipping.
+"""Ranks several runs by paired tests, and finds slow drifts and pages that keep flipping.
 
-Ranks several runs by paired tests. docs/statistics.md has the method and its error rates.
+docs/statistics.md has the method and its error rates.
 """
 
 from __future__ import annotations
@@ -11,11 +11,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pytest_ocrbench.records import EPSILON, Metric, Part
-from pytest_ocrbench.stats.paired import LEVEL, USUAL_TOLERANCE, Difference, interval_at
+from pytest_ocrbench.stats.paired import LEVEL, Difference
 from pytest_ocrbench.stats.score_table import Column, Lineup
 
 _LEVEL = 0.02
 """On each side. The test samples its sets, and 4% in all leaves room for that within 5%."""
+_USUAL_TOLERANCE = 0.01
+_SWING = 0.1
+"""A page's score flips when it turns back by this much."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,7 @@ class Gap:
 
     @classmethod
     def of(cls, difference: Difference, level: float) -> Gap:
-        ends = interval_at(difference.drops, difference.weights, level)
-        growth = difference.growth
-        return cls(difference.worse, ends and (ends[0] / growth, ends[1] / growth))
+        return cls(difference.worse, difference.interval(level))
 
     @property
     def is_clear(self) -> bool:
@@ -102,10 +103,6 @@ def _best_first(lineup: Lineup, metric: Metric, part: Part) -> list[tuple[Column
     return sorted(known, key=lambda pair: pair[1], reverse=metric.higher_is_better)
 
 
-SWING = 0.1
-"""A page's score flips when it turns back by this much."""
-
-
 @dataclass(frozen=True)
 class Drift:
     metric: Metric
@@ -144,7 +141,7 @@ def _watched(lineup: Lineup) -> Iterator[tuple[Metric, Part, float]]:
             if metric.name in lineup.tolerances:
                 yield metric, part, lineup.tolerances[metric.name]
             elif metric == leading and metric.is_fraction:
-                yield metric, part, USUAL_TOLERANCE
+                yield metric, part, _USUAL_TOLERANCE
 
 
 def _drift(
@@ -213,8 +210,8 @@ def _swings(scores: Sequence[float]) -> int:
     count, direction, low, high = 0, 0, scores[0], scores[0]
     for score in scores:
         low, high = min(low, score), max(high, score)
-        rose = direction <= 0 and score - low >= SWING - EPSILON
-        fell = direction >= 0 and high - score >= SWING - EPSILON
+        rose = direction <= 0 and score - low >= _SWING - EPSILON
+        fell = direction >= 0 and high - score >= _SWING - EPSILON
         if rose or fell:
             count, direction, low, high = count + 1, 1 if rose else -1, score, score
     return count

@@ -1,6 +1,4 @@
-"""Each sample's share of a figure's error, or of its change, in any metric and slice.
-
-How samples add up to a benchmark's figures.
+"""How samples add up to a benchmark's aggregates, and what share each has in them.
 
 Every aggregate is a ratio of two sums over the samples, or a mean of such ratios. A plain mean has
 denominators of 1, a pooled rate has the scorer's counts, and a mean of clusters scales each
@@ -9,9 +7,10 @@ cluster's denominators to a sum of 1. One representation thus serves figures, in
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,8 @@ from pytest_ocrbench.records import FLAGS, BenchmarkRun, Metric, Part, Result
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
+Shares = dict[str, float]
+"""By id. They sum to 1, and samples without a share are left out."""
 
 
 def rate_of(flag: str) -> Metric:
@@ -47,12 +48,6 @@ PAIRED_LOSS = Metric(
 
 def terms_of(metric: Metric) -> Sequence[Metric]:
     return metric.terms or (metric,)
-
-
-def applies(metric: Metric, members: Iterable[Mapping[str, str]]) -> bool:
-    """Tell from some samples' slices alone whether they give this metric a figure."""
-    slices = list(members)
-    return all(any(term.covers(one) for one in slices) for term in terms_of(metric))
 
 
 def combine(metric: Metric, ratios: Floats) -> Floats:
@@ -89,6 +84,17 @@ class Sums:
     above: Floats
     below: Floats
     present: NDArray[np.bool_]
+    table: Table
+    rows: Rows
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return [self.table.results[row] for row in self.rows.tolist()]
+
+    @property
+    def pages(self) -> Rows:
+        """For each sample, a number that stands for its page."""
+        return self.table.codes("page")[self.rows]
 
     @property
     def value(self) -> float:
@@ -124,11 +130,11 @@ class Sums:
         """By what factor the denominators grew. The drops, divided by this, sum to the change."""
         return float(self.totals.sum() / old.totals.sum())
 
-    @property
+    @cached_property
     def _rising(self) -> NDArray[np.bool_]:
         return np.array([term.higher_is_better for term in terms_of(self.metric)])
 
-    @property
+    @cached_property
     def totals(self) -> Floats:
         totals = self.below.sum(axis=0)
         return np.where(totals > 0, totals, 1.0)  # Blank pages only: their edits, over 1.
@@ -176,7 +182,7 @@ class Table:
         present = parts[:, 2] > 0
         if not present.any(axis=0).all():
             return None
-        return Sums(metric, parts[:, 0], parts[:, 1], present)
+        return Sums(metric, parts[:, 0], parts[:, 1], present, self, rows)
 
     def _weighted(self, term: Metric, rows: Rows) -> Floats:
         key = repr(term)
@@ -197,67 +203,61 @@ def figure(metric: Metric, results: Sequence[Result]) -> float | None:
     return None if sums is None else sums.value
 
 
-Shares = dict[str, float]
-"""By id. They sum to 1, and samples without a share are left out."""
+class Pairs:
+    """A table's results beside the earlier ones that they are held against, where there are any."""
+
+    def __init__(self, table: Table, earlier: Mapping[str, Result]) -> None:
+        self._new = table
+        self._old = Table([earlier.get(result.sample.id, result) for result in table.results])
+        self._exists = np.array([result.sample.id in earlier for result in table.results], bool)
+
+    def sums(self, metric: Metric, part: Part) -> tuple[Sums, Sums] | None:
+        """Return the earlier sums and the table's own, over the samples that have both."""
+        rows = self._new.rows(part)
+        if not len(rows := rows[self._exists[rows]]):
+            return None
+        old, new = self._old.sums(metric, rows), self._new.sums(metric, rows)
+        return None if old is None or new is None else (old, new)
+
+
+def originals_of(results: Sequence[Result]) -> dict[str, Result]:
+    """Find the original's result for the id of each degraded copy."""
+    by_id = {result.sample.id: result for result in results}
+    copies = ((result.sample.id, result.sample.original) for result in results)
+    return {name: by_id[original] for name, original in copies if original in by_id}
 
 
 class Blame:
     def __init__(self, benchmark: BenchmarkRun) -> None:
-        self._results, self._baseline = benchmark.results, benchmark.baseline
-        self._table = Table(self._results)
+        self._table = Table(benchmark.results)
+        self.originals = originals_of(benchmark.results)
+        self._since_the_baseline = Pairs(self._table, benchmark.baseline)
+        self._since_the_originals = Pairs(self._table, self.originals)
 
     def error(self, metric: Metric, part: Part = None) -> Shares:
         """Share out the distance from a perfect figure, which only a fraction has."""
-        rows = self._table.rows(part)
-        sums = self._table.sums(metric, rows)
-        return {} if sums is None else self._shares(rows, sums.losses)
+        sums = self._table.sums(metric, self._table.rows(part))
+        return {} if sums is None else _shares(sums, sums.losses)
 
     def excess(self, metric: Metric, part: Part, bound: float, is_above: bool) -> Shares:
         """Share out how far the samples lie beyond a limit."""
-        rows = self._table.rows(part)
-        if (sums := self._table.sums(metric, rows)) is None or metric.terms:
+        if (sums := self._table.sums(metric, self._table.rows(part))) is None or metric.terms:
             return {}
         beyond = (sums.above - bound * sums.below)[:, 0]
-        return self._shares(rows, beyond if is_above else -beyond)
+        return _shares(sums, beyond if is_above else -beyond)
 
     def regression(self, metric: Metric, part: Part = None) -> Shares:
         """Share out what got worse. Samples that got better don't offset it."""
-        return self._drops(metric, part, self._since_the_baseline)
+        pair = self._since_the_baseline.sums(metric, part)
+        return _shares(pair[1], pair[1].drops_since(pair[0])) if pair else {}
 
     def loss(self, metric: Metric, part: Part) -> Shares:
         """Share out what degraded copies lost against their originals."""
-        return self._drops(metric, part, self._since_the_originals)
-
-    @cached_property
-    def originals(self) -> dict[str, Result]:
-        """By the id of each copy."""
-        by_id = {result.sample.id: result for result in self._results}
-        copies = ((result.sample.id, result.sample.original) for result in self._results)
-        return {name: by_id[original] for name, original in copies if original in by_id}
-
-    @cached_property
-    def _since_the_baseline(self) -> _Earlier:
-        return _Earlier(self._results, self._baseline)
-
-    @cached_property
-    def _since_the_originals(self) -> _Earlier:
-        return _Earlier(self._results, self.originals)
-
-    def _drops(self, metric: Metric, part: Part, earlier: _Earlier) -> Shares:
-        rows = self._table.rows(part)
-        rows = rows[earlier.exists[rows]]
-        old, new = earlier.table.sums(metric, rows), self._table.sums(metric, rows)
-        return {} if old is None or new is None else self._shares(rows, new.drops_since(old))
-
-    def _shares(self, rows: Rows, amounts: Floats) -> Shares:
-        guilty = amounts > 1e-15
-        names = (self._results[row].sample.id for row in rows[guilty].tolist())
-        return dict(zip(names, (amounts[guilty] / amounts[guilty].sum()).tolist(), strict=True))
+        pair = self._since_the_originals.sums(metric, part)
+        return _shares(pair[1], pair[1].drops_since(pair[0])) if pair else {}
 
 
-class _Earlier:
-    """The results that others are held against, row for row."""
-
-    def __init__(self, results: Sequence[Result], earlier: Mapping[str, Result]) -> None:
-        self.exists = np.array([result.sample.id in earlier for result in results], bool)
-        self.table = Table([earlier.get(result.sample.id, result) for result in results])
+def _shares(sums: Sums, amounts: Floats) -> Shares:
+    guilty = amounts > 1e-15
+    names = (result.sample.id for result in compress(sums.results, guilty))
+    return dict(zip(names, (amounts[guilty] / amounts[guilty].sum()).tolist(), strict=True))

@@ -7,7 +7,6 @@ worse still never helps. docs/statistics.md gives the reasons for the numbers he
 from __future__ import annotations
 
 import math
-import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from pytest_ocrbench.records import Metric, Result
-from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, Table, terms_of, totals_by
+from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, terms_of, totals_by
 
 ROOM = 3.5
 """Standard deviations of noise between a figure and its limit."""
@@ -54,8 +53,6 @@ class Errors:
     """Its arrays have a row for each sample, and a column for each term of the metric."""
 
     sums: Sums
-    table: Table
-    rows: Rows
 
     @cached_property
     def _lengths(self) -> Floats:
@@ -75,9 +72,8 @@ class Errors:
 
     @cached_property
     def _slips(self) -> Floats:
-        results = (self.table.results[row] for row in self.rows)
         terms = terms_of(self.sums.metric)
-        return np.array([[slip(term, result) for term in terms] for result in results])
+        return np.array([[slip(term, result) for term in terms] for result in self.sums.results])
 
     @cached_property
     def cap(self) -> float | None:
@@ -94,7 +90,7 @@ class Errors:
 
     @property
     def pages(self) -> int:
-        return len(self._by_page(self.weights))
+        return int(self._pages.max()) + 1
 
     @property
     def _things_right(self) -> float:
@@ -108,7 +104,7 @@ class Errors:
 
     def total_since(self, old: Errors, cap: float | None, corrected: Collection[str]) -> float:
         """Where the truth was corrected, count only what was lost since `old`, by today's truth."""
-        ids = (self.table.results[row].sample.id for row in self.rows)
+        ids = (result.sample.id for result in self.sums.results)
         forgiven = np.array([name in corrected for name in ids])[:, None] * np.maximum(old.sizes, 0)
         sizes = np.maximum(self.sizes - forgiven, np.minimum(self.sizes, 0))
         return float((self.weights * np.minimum(sizes, cap or math.inf)).sum())
@@ -122,7 +118,7 @@ class Errors:
     def room(self, cap: float | None, whole: Errors) -> float:
         """Return how far above its total a limit lies: for noise, and for one collapsed page."""
         worst, noise = self._worst(cap), ROOM * self.noise(cap, whole)
-        if len(self.rows) == len(whole.rows) or self._things_right >= _TOO_MANY_TO_LOSE:
+        if len(self.sums.rows) == len(whole.sums.rows) or self._things_right >= _TOO_MANY_TO_LOSE:
             noise = min(noise, _MOST_ROOM * worst.sum())
         # Noise and a collapse are independent, and seldom strike together.
         room = max(math.hypot(noise, worst.mean()), worst.max())
@@ -153,10 +149,8 @@ class Errors:
     @cached_property
     def _collapse_rate(self) -> float:
         """A model that loops or falls silent on some pages will do so on others next time."""
-        flags = (self.table.results[row].flags for row in self.rows)
-        return min(
-            statistics.fmean(["loop" in some or "empty" in some for some in flags]), _MOST_BY_CHANCE
-        )
+        collapsed = ["loop" in one.flags or "empty" in one.flags for one in self.sums.results]
+        return min(sum(collapsed) / len(collapsed), _MOST_BY_CHANCE)
 
     def _worst(self, cap: float | None) -> Floats:
         """Return what each page would add to the total, were it all wrong."""
@@ -167,7 +161,10 @@ class Errors:
     def _capped(self, cap: float | None) -> Floats:
         return self.sizes if cap is None else np.minimum(self.sizes, cap)
 
+    @cached_property
+    def _pages(self) -> Rows:
+        """Number the pages of the samples that have a score."""
+        return np.unique(self.sums.pages[self.sums.present.any(axis=1)], return_inverse=True)[1]
+
     def _by_page(self, cells: Floats) -> Floats:
-        scored = self.sums.present.any(axis=1)
-        _, pages = np.unique(self.table.codes("page")[self.rows][scored], return_inverse=True)
-        return totals_by(pages, cells.sum(axis=1)[scored])
+        return totals_by(self._pages, cells.sum(axis=1)[self.sums.present.any(axis=1)])

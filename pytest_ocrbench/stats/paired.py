@@ -1,6 +1,4 @@
-"""How one figure changed between two runs, page by page.
-
-The paired sign-flip test, and the interval that goes with it.
+"""How an aggregate changed between two runs: the paired sign-flip test, and its interval.
 
 If two runs are equally good, each page's change is as likely to have had the other sign. Flipping
 the signs of some pages gives a total at least as bad as the real one exactly when those pages,
@@ -20,8 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_ocrbench.records import EPSILON, Change, Metric
-from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, totals_by
+from pytest_ocrbench.stats.aggregate import Floats, Sums, totals_by
 
+LEVEL = 0.025
+"""The chance of a false alarm on one side of a 95% interval."""
 _SEED = 0
 _MOST_UNITS = 256
 _FEWEST_SETS, _MOST_SETS = 2**11, 2**16
@@ -128,11 +128,6 @@ def _totals(values: Floats, sets: NDArray[np.uint8]) -> Floats:
     return totals
 
 
-LEVEL = 0.025
-"""The chance of a false alarm on one side of a 95% interval."""
-USUAL_TOLERANCE = 0.01
-
-
 @dataclass(frozen=True)
 class Difference:
     metric: Metric
@@ -146,10 +141,9 @@ class Difference:
     """Of the denominators: 1, unless they count the answers' lengths."""
 
     @classmethod
-    def between(cls, old: Sums, new: Sums, pages: Rows) -> Difference:
-        """`pages` numbers the samples by their page."""
+    def between(cls, old: Sums, new: Sums) -> Difference:
         scored = (old.present | new.present).any(axis=1)
-        _, pages = np.unique(pages[scored], return_inverse=True)
+        _, pages = np.unique(new.pages[scored], return_inverse=True)
         drops = totals_by(pages, new.drops_since(old)[scored])
         weights = totals_by(pages, old.weights[scored])
         weights[weights == 0] = 1 / len(weights)  # A blank page has no length, but can get worse.
@@ -157,21 +151,22 @@ class Difference:
         return cls(new.metric, old.value, new.value, drops, weights, new.growth_since(old))
 
     @property
-    def pages(self) -> int:
-        return len(self.drops)
-
-    @property
     def worse(self) -> float:
         return self.old - self.new if self.metric.higher_is_better else self.new - self.old
 
-    def flips(self, level: float) -> SignFlips:
-        return SignFlips(self.drops, self.weights, level)
+    def interval(self, level: float) -> tuple[float, float] | None:
+        """Return the least and the most that it got worse by, or None for too few pages."""
+        if not self.drops.any() and 0.5 ** len(self.drops) <= level:
+            return 0.0, 0.0  # Most rates never move, and flipping takes time.
+        ends = interval_at(self.drops, self.weights, level)
+        return ends and (ends[0] / self.growth, ends[1] / self.growth)
 
-    def change(self, interval: tuple[float, float] | None) -> Change:
-        """Put an interval of the worsening in the metric's own direction."""
-        if interval is None:
+    @property
+    def change(self) -> Change:
+        """With its 95% interval in the metric's own direction."""
+        if (interval := self.interval(LEVEL)) is None:
             return Change(self.old, self.new)
-        least, most = (end / self.growth for end in interval)
+        least, most = interval
         if self.metric.higher_is_better:
             return Change(self.old, self.new, 0 - most, 0 - least)
         return Change(self.old, self.new, least, most)

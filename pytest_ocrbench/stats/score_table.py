@@ -98,8 +98,7 @@ class Lineup:
         before, after = self.sums(old, metric, part), self.sums(new, metric, part)
         assert before is not None
         assert after is not None
-        pages = self.columns[0].table.codes("page")[self.rows(part)]
-        return Difference.between(before, after, pages)
+        return Difference.between(before, after)
 
     def leading_metric(self, part: Part) -> Metric | None:
         """A composite has no figure within one task, so there the task's own metric leads."""

@@ -108,12 +108,11 @@ class Cache:
         self._write(path, json.dumps(msgspec.to_builtins(entry)).encode())
 
     def entries(self) -> Iterator[tuple[Path, os.stat_result]]:
-        """List the stored answers and scores, and any file that a killed run left half written."""
-        for pattern in ("predictions/??/*/*", "scores/*"):
-            for path in self.folder.glob(pattern):
-                if _OURS.fullmatch(path.name):
-                    with suppress(FileNotFoundError):
-                        yield path, path.stat()
+        """List the stored answers, and any file that a killed run left half written."""
+        for path in self.folder.glob("predictions/??/*/*"):
+            if _OURS.fullmatch(path.name):
+                with suppress(FileNotFoundError):
+                    yield path, path.stat()
 
     def trim(self, most_bytes: float, unused_since: float) -> int:
         """Remove the least recently used entries until the rest fit, and return how many."""

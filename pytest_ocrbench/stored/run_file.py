@@ -1,18 +1,21 @@
-"""Writes a run file, a sample a line: memory holds no second copy, and files can be compared.
+"""Reads and writes the run file. docs/run-file.md says what each key means.
 
-Reads a run file of any format, and refuses one that is damaged.
+A key is the field of the same name in `records`, and is left out while it has its default. Only the
+exceptions are spelled out here. msgspec checks the types, but the text is left to `json`, because a
+model's answer may hold a lone surrogate, which msgspec's own parser refuses.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -22,37 +25,58 @@ from pytest_ocrbench.paths import Places, folder_with, is_relative
 from pytest_ocrbench.records import (
     DEGRADATION,
     BenchmarkRun,
-    Change,
     Estimate,
     Gate,
     Group,
     ImageRef,
     Judgement,
-    Pairing,
     Prediction,
     Result,
     Run,
     Sample,
 )
-from pytest_ocrbench.stored.run_format import (
-    FORMAT,
-    SHARED,
-    TABLE,
-    ByGroup,
-    Interval,
-    StoredAnswer,
-    StoredBenchmark,
-    StoredGate,
-    StoredImage,
-    StoredPairing,
-    StoredRun,
-    StoredSample,
-    carried,
-)
-from pytest_ocrbench.stored.upgrade import upgrade_run
+from pytest_ocrbench.stored.upgrade import Json, upgrade_run
 
+T = TypeVar("T")
+
+FORMAT = 2
 _LIMIT = 4096 * MEGABYTE
 _IMAGES_TRIED = 20
+_TABLE, _SHARED = "equivalences", "shared"
+"""Every sample's context has the same table, so the benchmark stores it once."""
+_ALWAYS: dict[type, tuple[str, ...]] = {
+    Run: ("verdict", "baseline"),
+    Judgement: ("change",),
+    BenchmarkRun: ("left_out", "notes"),
+    Sample: ("slices",),
+    Prediction: ("error",),
+    Result: ("flags", "outcome"),
+}
+"""Fields that are written even at their default. A file that lacks one is damaged."""
+_NOT_AS_THEY_ARE: dict[type, tuple[str, ...]] = {
+    Run: ("gates", "benchmarks", "folder"),
+    Judgement: ("gate",),
+    BenchmarkRun: (
+        "name",
+        "planned",
+        "total",
+        "results",
+        "overall",
+        "slices",
+        "baseline",
+        "pairing",
+    ),
+    Sample: ("prompt", "system", "max_new_tokens"),
+    ImageRef: ("data",),
+    Estimate: ("value",),
+    Prediction: ("text", "sources"),
+    Result: ("sample", "prediction"),
+}
+"""Fields that are written in another shape, or not at all."""
+
+_json = json.JSONEncoder(
+    allow_nan=False, ensure_ascii=False, separators=(",", ":"), default=dataclasses.asdict
+).encode
 
 
 def is_run_file(path: Path) -> bool:
@@ -84,7 +108,11 @@ def read_run(path: Path) -> Run:
     try:
         if version < FORMAT:
             upgrade_run(document)
-        return _run(msgspec.convert(document, StoredRun), path)
+        folder = _folder_of(document, path)
+        places, bodies = Places(folder), document["benchmarks"]
+        gates = [_record(Judgement, one, gate=_record(Gate, one)) for one in document["gates"]]
+        benchmarks = {name: _benchmark(name, body, places) for name, body in bodies.items()}
+        return _record(Run, document, gates=gates, benchmarks=benchmarks, folder=folder)
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path}: the run file is damaged ({type(error).__name__}: {error}). "
@@ -92,85 +120,76 @@ def read_run(path: Path) -> Run:
         ) from None
 
 
-def _run(stored: StoredRun, file: Path) -> Run:
-    folder = _folder_of(stored, file)
-    places = Places(folder)
-    return carried(
-        Run,
-        stored,
-        gates=[carried(Judgement, one, gate=carried(Gate, one)) for one in stored.gates],
-        benchmarks={name: _benchmark(name, one, places) for name, one in stored.benchmarks.items()},
-        folder=folder,
-    )
+def _record(kind: type[T], stored: Json, **reshaped: Any) -> T:
+    """Make a record from the keys that are its fields."""
+    for key in _ALWAYS.get(kind, ()):
+        if key not in stored:
+            raise KeyError(key)
+    return msgspec.convert(stored | reshaped, kind)
 
 
-def _folder_of(stored: StoredRun, file: Path) -> str:
+def _folder_of(document: Json, file: Path) -> str:
     """Look for the folder that has the run's images or thresholds."""
     paths = []
-    for body in stored.benchmarks.values():
-        some = body.samples[:: len(body.samples) // _IMAGES_TRIED + 1]
-        paths += [sample.image.path for sample in some if sample.image]
-    thresholds = (stored.thresholds or ())[:1]
+    for body in document["benchmarks"].values():
+        some = body["samples"][:: len(body["samples"]) // _IMAGES_TRIED + 1]
+        paths += [sample["image"]["path"] for sample in some if sample["image"]]
+    thresholds = (document.get("thresholds") or ())[:1]
     relative = list(filter(is_relative, paths)) or list(filter(is_relative, thresholds))
-    return folder_with(relative, file, stored.started_in)
+    return folder_with(relative, file, document.get("started_in", "."))
 
 
-def _benchmark(name: str, body: StoredBenchmark, places: Places) -> BenchmarkRun:
+def _benchmark(name: str, body: Json, places: Places) -> BenchmarkRun:
     results, baseline = [], {}
-    for entry in body.samples:
-        sample = _sample(entry, body, places)
+    for entry in body["samples"]:
+        if image := entry["image"]:
+            image["path"] = places.whole(image["path"])
+        if body.get(_TABLE) and entry.get("context", {}).get(_TABLE) == _SHARED:
+            entry["context"][_TABLE] = body[_TABLE]
+        prompt = "" if entry.get("asked") is None else body["prompts"][entry["asked"]]
+        sample = _record(Sample, entry, prompt=prompt)
         results.append(_result(sample, entry))
-        if entry.baseline:
-            baseline[sample.id] = _result(sample, entry.baseline)
+        if entry.get("baseline") is not None:
+            baseline[sample.id] = _result(sample, entry["baseline"])
     planned = {result.sample.id: result.sample.slices for result in results}
-    if not len(planned) == len(results) == body.scored:
-        raise ValueError(f"{name} should have {body.scored} samples, each once")
-    intervals, changes = body.intervals, body.changes
-    everyone = {**body.aggregate, "count": sum(not one.original for one in body.samples)}
-    benchmark = carried(
+    if not len(planned) == len(results) == body["scored"]:
+        raise ValueError(f"{name} should have {body['scored']} samples, each once")
+
+    def group(values: Json, intervals: Json, changes: Json) -> Json:
+        figures = {metric: one | {"value": values[metric]} for metric, one in intervals.items()}
+        return {"count": values["count"], "figures": figures, "changes": changes}
+
+    intervals, changes = body["intervals"], body["changes"]
+    everyone = body["aggregate"] | {"count": sum(not one.sample.original for one in results)}
+    benchmark = _record(
         BenchmarkRun,
         body,
         name=name,
-        planned={**planned, **body.missing},
-        total=body.expected,
+        planned=planned | body["missing"],
+        total=body["expected"],
         results=results,
-        overall=_group(everyone, intervals.aggregate, changes.aggregate),
+        overall=group(everyone, intervals["aggregate"], changes["aggregate"]),
         slices={
             key: {
-                value: _group(one, intervals.slices[key][value], changes.slices[key][value])
+                value: group(one, intervals["slices"][key][value], changes["slices"][key][value])
                 for value, one in groups.items()
             }
-            for key, groups in body.slices.items()
+            for key, groups in body["slices"].items()
         },
         baseline=baseline,
-        pairing=carried(Pairing, body.pairing) if body.pairing else Pairing(),
+        pairing=body.get("pairing") or {},
     )
     _check_agreement(benchmark)
     return benchmark
 
 
-def _group(
-    values: Mapping[str, float], intervals: Mapping[str, Interval], changes: Mapping[str, Change]
-) -> Group:
-    figures = {name: carried(Estimate, one, value=values[name]) for name, one in intervals.items()}
-    return Group(msgspec.convert(values["count"], int), figures, changes)
-
-
-def _sample(entry: StoredSample, body: StoredBenchmark, places: Places) -> Sample:
-    image = entry.image and carried(ImageRef, entry.image, path=places.whole(entry.image.path))
-    prompt = "" if entry.asked is None else body.prompts[entry.asked]
-    sample = carried(Sample, entry, image=image, prompt=prompt)
-    if body.equivalences and sample.context.get(TABLE) == SHARED:
-        return replace(sample, context={**sample.context, TABLE: body.equivalences})
-    return sample
-
-
-def _result(sample: Sample, entry: StoredAnswer) -> Result:
-    numbers = [*entry.scores.values(), *(n for pair in entry.counts.values() for n in pair)]
-    if not entry.scores or not all(math.isfinite(number or 0) for number in numbers):
+def _result(sample: Sample, entry: Json) -> Result:
+    prediction = _record(Prediction, entry, text=entry["prediction"])
+    result = _record(Result, entry, sample=sample, prediction=prediction)
+    numbers = [*result.scores.values(), *(n for pair in result.counts.values() for n in pair)]
+    if not result.scores or not all(map(math.isfinite, filter(None, numbers))):
         raise ValueError(f"the scores of {sample.id} are missing or not numbers")
-    prediction = carried(Prediction, entry, text=entry.prediction)
-    return carried(Result, entry, sample=sample, prediction=prediction)
+    return result
 
 
 def _check_agreement(benchmark: BenchmarkRun) -> None:
@@ -197,9 +216,6 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
         raise ValueError(f"{benchmark.name} has samples without a {DEGRADATION}")
 
 
-_encode = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode
-
-
 def write_run(run: Run, path: Path) -> None:
     with replacing(path) as stream:
         stream.writelines(run_lines(run, path))
@@ -219,83 +235,94 @@ def run_lines(run: Run, path: Path, marked: bool = False) -> Iterator[bytes]:
     return (piece.encode("utf-8", "backslashreplace") for piece in _pieces(run, path, marked))
 
 
-def _json(record: Any) -> str:
-    return _encode(msgspec.to_builtins(record, enc_hook=_plain))
-
-
-def _plain(value: Any) -> Any:
-    """msgspec refuses subclasses, such as NumPy's floats and strings."""
-    return next(kind(value) for kind in (float, str) if isinstance(value, kind))
-
-
 def _pieces(run: Run, path: Path, marked: bool) -> Iterator[str]:
+    """A sample is a line, so that memory holds no second copy and files can be compared."""
     places = Places(run.folder)
-    way = places.way_from(path) or "."
-    stored = carried(StoredRun, run, format=FORMAT, gates=(), benchmarks={}, started_in=way)
-    stored.accepted_as = path.resolve().name * marked
-    head = json.loads(_json(stored))
-    del head["gates"], head["benchmarks"]
-    yield f"{_encode(head)[:-1]},\n"
+    head: Json = {"format": FORMAT}
+    if marked:
+        head["accepted_as"] = path.resolve().name
+    head |= _keys(run)
+    if (way := places.way_from(path) or ".") != ".":
+        head["started_in"] = way
+    yield f"{_json(head)[:-1]},\n"
     yield '"gates":['
-    yield ",".join(f"\n{_json(carried(StoredGate, one, one.gate))}" for one in run.gates)
+    yield ",".join(f"\n{_json(_keys(one.gate) | _keys(one))}" for one in run.gates)
     yield '],\n"benchmarks":{'
     for number, (name, benchmark) in enumerate(run.benchmarks.items()):
-        body = _stored_benchmark(benchmark)
-        prompts = {prompt: place for place, prompt in enumerate(body.prompts)}
-        yield f'{"," * bool(number)}\n{_encode(name)}:{_json(body)[:-1]},"samples":['
-        for row, result in enumerate(benchmark.results):
-            sample = _stored_sample(result, benchmark.baseline.get(result.sample.id), places)
-            sample.asked = prompts.get(result.sample.prompt)
-            if body.equivalences and sample.context.get(TABLE) == body.equivalences:
-                sample.context = {**sample.context, TABLE: SHARED}
-            yield f"{',' * bool(row)}\n{_json(sample)}"
+        body = _benchmark_keys(benchmark)
+        yield f'{"," * bool(number)}\n{_json(name)}:{_json(body)[:-1]},"samples":['
+        for row, entry in enumerate(_samples(benchmark, body, places)):
+            yield f"{',' * bool(row)}\n{_json(entry)}"
         yield "]}"
     yield "}}\n"
 
 
-def _stored_sample(result: Result, old: Result | None, places: Places) -> StoredSample:
-    image = result.sample.image
-    return carried(
-        StoredSample,
-        result,
-        result.prediction,
-        result.sample,
-        prediction=result.prediction.text,
-        image=image and carried(StoredImage, image, path=places.short(image.path)),
-        baseline=old and carried(StoredAnswer, old, old.prediction, prediction=old.prediction.text),
-    )
+def _keys(record: Any) -> Json:
+    found = {}
+    for name, unwritten in _unwritten_values(type(record)):  # type: ignore[arg-type]
+        if (value := getattr(record, name)) not in unwritten:
+            found[name] = value
+    return found
 
 
-def _stored_benchmark(benchmark: BenchmarkRun) -> StoredBenchmark:
+@cache
+def _unwritten_values(kind: Any) -> list[tuple[str, tuple[object, ...]]]:
+    """List a record's fields, each with the values at which its key is left out."""
+    found: list[tuple[str, tuple[object, ...]]] = []
+    for field in dataclasses.fields(kind):
+        default = {} if field.default_factory is dict else field.default
+        if field.name in _ALWAYS.get(kind, ()):
+            found.append((field.name, ()))
+        elif field.name not in _NOT_AS_THEY_ARE.get(kind, ()):
+            found.append((field.name, ((), []) if default == () else (default,)))
+    return found
+
+
+def _benchmark_keys(benchmark: BenchmarkRun) -> Json:
     """Return all but its samples."""
 
-    def by_slice(view: Callable[[Group], Mapping[str, Any]]) -> dict[str, Any]:
-        return {
+    def by_group(view: Callable[[Group], Mapping[str, Any]]) -> Json:
+        slices = {
             name: {value: view(group) for value, group in groups.items()}
             for name, groups in benchmark.slices.items()
         }
+        return {"aggregate": view(benchmark.overall), "slices": slices}
 
-    def values(group: Group) -> dict[str, float]:
-        return {name: estimate.value for name, estimate in group.figures.items()}
+    values = by_group(lambda g: {"count": g.count} | {n: e.value for n, e in g.figures.items()})
+    del values["aggregate"]["count"]
+    samples = {result.sample.id: result.sample for result in benchmark.results}
+    body = {
+        "signature": benchmark.signature,
+        "expected": benchmark.total,
+        "scored": len(samples),
+        **values,
+        "intervals": by_group(lambda group: {n: _keys(e) for n, e in group.figures.items()}),
+        "changes": by_group(lambda group: group.changes),
+        "missing": {name: one for name, one in benchmark.planned.items() if name not in samples},
+        **_keys(benchmark),
+    }
+    optional = {
+        "pairing": _keys(benchmark.pairing),
+        "prompts": list(dict.fromkeys(one.prompt for one in samples.values() if one.prompt)),
+        _TABLE: next(filter(None, (one.context.get(_TABLE) for one in samples.values())), None),
+    }
+    return body | {key: value for key, value in optional.items() if value}
 
-    def intervals(group: Group) -> dict[str, Interval]:
-        return {name: carried(Interval, estimate) for name, estimate in group.figures.items()}
 
-    samples = [result.sample for result in benchmark.results]
-    scored = {sample.id for sample in samples}
-    pairing = carried(StoredPairing, benchmark.pairing)
-    return carried(
-        StoredBenchmark,
-        benchmark,
-        signature=benchmark.signature,
-        expected=benchmark.total,
-        scored=len(scored),
-        aggregate=values(benchmark.overall),
-        slices=by_slice(lambda group: {"count": group.count, **values(group)}),
-        intervals=ByGroup(intervals(benchmark.overall), by_slice(intervals)),
-        changes=ByGroup(benchmark.overall.changes, by_slice(lambda group: group.changes)),
-        missing={name: one for name, one in benchmark.planned.items() if name not in scored},
-        pairing=None if pairing == StoredPairing() else pairing,
-        prompts=tuple(dict.fromkeys(sample.prompt for sample in samples if sample.prompt)),
-        equivalences=next(filter(None, (sample.context.get(TABLE) for sample in samples)), None),
-    )
+def _samples(benchmark: BenchmarkRun, body: Json, places: Places) -> Iterator[Json]:
+    def answer(result: Result) -> Json:
+        return {"prediction": result.prediction.text} | _keys(result) | _keys(result.prediction)
+
+    prompts = {prompt: place for place, prompt in enumerate(body.get("prompts", ()))}
+    for result in benchmark.results:
+        sample = result.sample
+        entry = _keys(sample) | answer(result)
+        if sample.image:
+            entry["image"] = _keys(sample.image) | {"path": places.short(sample.image.path)}
+        if sample.prompt:
+            entry["asked"] = prompts[sample.prompt]
+        if _TABLE in body and sample.context.get(_TABLE) == body[_TABLE]:
+            entry["context"] = {**sample.context, _TABLE: _SHARED}
+        if old := benchmark.baseline.get(sample.id):
+            entry["baseline"] = answer(old)
+        yield entry

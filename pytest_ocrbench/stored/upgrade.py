@@ -10,7 +10,6 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -24,8 +23,6 @@ from pytest_ocrbench.models.chat import CLOSING
 from pytest_ocrbench.models.geometry import area_bounds, convention
 from pytest_ocrbench.models.markup import markup_of
 from pytest_ocrbench.models.presets import PRESETS
-from pytest_ocrbench.models.server.protocol import api_key, base_urls, extra_body
-from pytest_ocrbench.models.server.quirks import LLAMA_CPP_CAP, tokens_of, uses_frame
 from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
 from pytest_ocrbench.redaction import Secrets, is_login
 
@@ -34,6 +31,7 @@ Json = dict[str, Any]
 _MISS = re.compile(r"(\S+) \S+ is (above|below) the \w+ (\S+) \(.*?limit from (.*)\)", re.DOTALL)
 _SNAPSHOT_MISS = re.compile(r"the answer differs from its snapshot by (\S+)|it has no snapshot")
 _UNKNOWN_WEIGHTS = "Answers were not cached, because the weights are unknown"
+_ON_THE_BASELINE = "Against the baseline"
 _WAS_SECRET = re.compile(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$")
 _CHANGE = re.compile(r"decoding \(.*?\)(?=; \w+ \(|\.$)", re.DOTALL)
 _OPTION = "--ocr-model-option="
@@ -50,7 +48,11 @@ def upgrade_run(run: Json) -> None:
     model["knows_weights"] = not any(n.startswith(_UNKNOWN_WEIGHTS) for n in run.get("notes", ()))
     for gate in run["gates"]:
         gate["waits"] = gate.get("within_noise", False)
-    for benchmark in run["benchmarks"].values():
+    for name, benchmark in run["benchmarks"].items():
+        # A run's notes are written anew when it gets another baseline, and a benchmark's are not.
+        for note in [note for note in benchmark["notes"] if note.startswith(_ON_THE_BASELINE)]:
+            benchmark["notes"].remove(note)
+            run.setdefault("notes", []).append(f"{name}: {note}")
         benchmark["compared"] = bool(baseline)
         benchmark["lost"] = [] if run.get("shard") else list(benchmark["missing"])
         for metric in benchmark["metrics"]:
@@ -184,31 +186,11 @@ class OldAnswers:
         return key
 
     def _is_doubtful(self, answer: Prediction, sample: Sample, weights: str) -> bool:
-        options = self._spec.options
         if sample.image and is_mended(sample.image):  # The model was shown a blank image.
             return True
         if self._spec.backend == "hf" and weights == self._weights:
             # The size may have been taken for an area, and cut-off reasoning may lack its tag.
-            return "longest_edge" in options or answer.finish_reason == "length"
-        if self._spec.backend == "openai" and answer.prompt_tokens is None:
-            # Without a count of tokens, nothing shows that llama.cpp left a large image as it was.
-            is_large = answer.frame is not None and tokens_of(answer.frame) > LLAMA_CPP_CAP
-            return (is_large and uses_frame(sample.task, options)) or self._had_a_penalty
-        return False
-
-    @cached_property
-    def _had_a_penalty(self) -> bool:
-        """The releases that counted no tokens left a server's repetition penalty on.
-
-        With no server in reach, the stored answers are all that there is.
-        """
-        import openai
-
-        from pytest_ocrbench.models.server.quirks import read_listing
-
-        users_fields = extra_body(self._spec.options)
-        for url in base_urls(self._spec.endpoints):
-            with openai.OpenAI(base_url=url, api_key=api_key() or "none", max_retries=0) as api:
-                if listing := read_listing(api):
-                    return bool(listing.fields_beside(users_fields))
-        return False
+            return "longest_edge" in self._spec.options or answer.finish_reason == "length"
+        # The releases that counted no tokens left a server's repetition penalty on, and could not
+        # tell that it had shrunk an image.
+        return self._spec.backend == "openai" and answer.prompt_tokens is None

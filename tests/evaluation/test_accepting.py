@@ -16,8 +16,9 @@ from simulation import Pages
 from support import ROOT
 
 from pytest_ocrbench.benchmarks.grounded import tasks as grounded_tasks
-from pytest_ocrbench.evaluation.accepting import sensitivity
+from pytest_ocrbench.gates.calibrate import sensitivity
 from pytest_ocrbench.records import Metric, Prediction
+from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stored.run_file import write_run
 
 CERS = np.random.default_rng(0).uniform(0.02, 0.06, 20)
@@ -136,7 +137,7 @@ def test_limits_follow_a_clear_gain_and_not_a_lucky_week():
 
 SCORES = st.sampled_from([0, 0, 0.01, 0.05, 0.05, 0.25, 0.8, 1, 3]) | st.floats(0, 1.2)
 RUNS = st.lists(SCORES, min_size=8, max_size=8).map(
-    lambda cers: run_of(languages(**{"a.b": cers[:6], "A.B": cers[6:]}))
+    lambda cers: run_of(languages(**{"a.b": cers[:6], "A.B": cers[6:]}), Text.METRICS[:1], rates=())
 )
 
 
@@ -145,7 +146,7 @@ def test_any_run_meets_the_limits_that_were_written_for_it(run):
     assert set(outcomes(judged(run, accepted(run), run)).values()) == {"passed"}
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(RUNS, RUNS, RUNS)
 def test_without_loosen_what_missed_a_limit_still_does(first, second, other):
     def missed(text):

@@ -13,7 +13,7 @@ from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.baseline import Baseline
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.records import ImageRef, Prediction, Sample
+from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stored.thresholds import Thresholds
 
@@ -65,6 +65,27 @@ def test_mended_gold_does_not_hide_a_worse_model():
     assert against(pages(flawed, TEXTS * 3), pages(TEXTS * 3, worse)).verdict == "fail"
 
 
+def test_the_baselines_stored_scores_are_never_trusted():
+    """An earlier release may have been harsher, and then any model would beat it."""
+    harsh = [
+        replace(one, scores={"cer": 0.9}, counts={"cer": (45, 50)}) for one in pages(TEXTS * 3)
+    ]
+    run = against(harsh, pages(TEXTS * 3, [text[:-5] for text in TEXTS * 3]))
+    assert (run.verdict, change(run)[0]) == ("fail", 0)
+
+
+def test_a_stored_score_that_cannot_be_computed_here_stays():
+    metrics = [*Text.METRICS, Metric("cdm", True)]
+    results = [replace(one, scores={**one.scores, "cdm": 0.5}) for one in pages()]
+    assert change(against(results, results, metrics=metrics), "cdm") == (0.5, 0.5)
+
+
+def test_another_baseline_leaves_no_note_on_the_last_one():
+    run = judged(run_of(pages()), REGRESSION, run_of(pages(), settings={"prompt": "x"}))
+    again = judged(run, REGRESSION, run_of(pages()))
+    assert (len(run.notes), again.notes, again.benchmarks["pages"].notes) == (1, [], ())
+
+
 def test_swapped_labels_may_be_put_right():
     run = against(pages([TEXTS[1], TEXTS[0], *TEXTS[2:]], TEXTS), pages())
     assert (run.verdict, run.benchmarks["pages"].pairing.corrected) == ("pass", ["0", "1"])
@@ -102,7 +123,7 @@ def test_the_baseline_is_scored_with_todays_settings():
     ]
     run = against(old, new, settings={"normalize": "case"})
     assert (run.verdict, change(run)[0]) == ("incomplete", 0)
-    assert "normalize (unset, now case)" in run.benchmarks["pages"].notes[0]
+    assert "normalize (unset, now case)" in run.notes[0]
 
 
 def test_an_old_answer_is_cut_out_as_its_own_prompt_asked():
@@ -159,9 +180,9 @@ def test_a_lost_slice_value_cannot_pass(slices, table):
     [
         ({"settings": {"split": "dev"}}, r"differ in split \(dev, now unset\)"),
         ({"settings": {"seed": "1"}}, r"differ in seed \(1, now unset\)"),
-        ({"planned": {"z": {}}}, "share no sample: its ids are like z, and today's like a/0"),
-        ({"planned": {"a/0": {}}, "total": 9}, "baseline is a draw of 1 of 9"),
-        ({"results": []}, "baseline is incomplete: 0 of 3"),
+        ({"planned": {"z": {}}}, "share no sample: their ids are like z and a/0"),
+        ({"planned": {"a/0": {}}, "results": languages(a=[0]), "total": 9}, "a subset of 1 of 9"),
+        ({"results": []}, "only 0 of its 3"),
     ],
 )
 def test_unlike_runs_are_refused(fields, message):
@@ -176,7 +197,7 @@ def test_another_prompt_is_compared_and_shown():
     old = run_of(languages(a=[0, 0]), settings={"data": "d", "prompt": "x"})
     run = judged(run_of(languages(a=[0, 0])), REGRESSION, old)
     assert run.verdict == "pass"
-    assert "prompt (x, now unset)" in run.benchmarks["pages"].notes[0]
+    assert "prompt (x, now unset)" in run.notes[0]
 
 
 def test_pytest_compare_and_merge_agree_on_changed_data(bench, site, ocrbench):

@@ -62,16 +62,16 @@ def test_an_xfail_mark_does_not_hide_a_collapsed_page():
     assert (run.verdict, "cer is bad on b/0" in run.reasons[0]) == ("incomplete", True)
 
 
-def test_a_known_failure_that_goes_blank_gives_no_pass(bench, site, workers):
+def test_a_known_failure_that_goes_blank_gives_no_pass(bench, site):
     site.pages(3, s01="").thresholds(KNOWN.replace("b/0", "s01"))
-    done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
+    done = bench(site.REPLAY, site.DATA, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     assert "cer is bad on s01" in done.run["reasons"][0]
 
 
-def test_a_limit_on_loops_alone_does_not_pass_misread_pages(bench, site, workers):
+def test_a_limit_on_loops_alone_does_not_pass_misread_pages(bench, site):
     site.pages(2, s00=TYPO, s01=TYPO).thresholds("[pages.aggregate]\nloop_rate.max = 0")
-    done = bench(site.REPLAY, site.DATA, workers, REQUIRE)
+    done = bench(site.REPLAY, site.DATA, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     assert "no limit would stop blank answers" in done.run["reasons"][0]
 
@@ -114,8 +114,8 @@ def test_a_new_name_may_not_drop_the_baselines_overrides(name, more, verdict):
     assert all("Give --ocr-name=m" in reason for reason in run.reasons)
 
 
-def test_require_pass_turns_a_fine_part_into_exit_1(bench, site, workers):
-    command = site.pages(2).REPLAY, site.DATA, workers
+def test_require_pass_turns_a_fine_part_into_exit_1(bench, site):
+    command = site.pages(2).REPLAY, site.DATA
     done = bench(*command, REQUIRE)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     site.thresholds(GATE)
@@ -158,13 +158,13 @@ def test_snapshots_are_evidence_when_checked_and_must_not_get_lost(bench, site, 
     assert bench(*command, WEEKLY, "--ocr-baseline=old.json").run["reasons"] == [reason]
 
 
-def test_snapshots_of_pages_that_are_gone_give_no_pass(bench, site, ocrbench, workers):
+def test_snapshots_of_pages_that_are_gone_give_no_pass(bench, site, ocrbench):
     bench(site.pages(3).REPLAY, site.DATA, WEEKLY, "--snapshot-update")
-    done = bench(site.pages(2).REPLAY, site.DATA, WEEKLY, workers)
+    done = bench(site.pages(2).REPLAY, site.DATA, WEEKLY)
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
     assert "snapshots of samples that are gone: s02. Restore" in done.run["reasons"][0]
     assert ocrbench("prune", "run.json")[0] == 0
-    assert bench(site.REPLAY, site.DATA, WEEKLY, workers).run["verdict"] == "pass"
+    assert bench(site.REPLAY, site.DATA, WEEKLY).run["verdict"] == "pass"
 
 
 def test_snapshots_of_tasks_that_were_left_out_are_not_gone(tmp_path):

@@ -23,19 +23,19 @@ def marked(pytester, body, marks=""):
     return "test_own.py"
 
 
-def test_a_whole_run_within_its_limits_passes(bench, site, workers):
-    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, workers)
+def test_a_whole_run_within_its_limits_passes(bench, site):
+    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA)
     assert (done.ret, done.run["verdict"], done.run["format"]) == (0, "pass", 2)
     pages = done.run["benchmarks"]["pages"]
     assert (pages["expected"], pages["scored"], pages["aggregate"]["pass_rate"]) == (6, 6, 1)
     assert pages["slices"]["language"]["Arabic"].items() >= {"count": 3, "cer": 0}.items()
 
 
-def test_nothing_excuses_an_error(bench, site, pytester, workers):
+def test_nothing_excuses_an_error(bench, site, pytester):
     site.pages(4, s01="raise", s02="none")
     site.thresholds('[pages.sample]\ncer = { max = 1 }\nblocking = false\nknown_failures = ["s01"]')
     test = marked(pytester, "pass", XFAIL)
-    done = bench(site.MODEL, site.DATA, WEIGHTS, test, workers)
+    done = bench(site.MODEL, site.DATA, WEIGHTS, test)
     assert (done.ret, done.run["verdict"], done.result.parseoutcomes()["errors"]) == (1, "fail", 2)
     assert done.run["benchmarks"]["pages"]["aggregate"]["cer"] == 0.5
     assert "RuntimeError: out of ink (at " in done.samples("pages")["s01"]["error"]
@@ -55,12 +55,12 @@ def test_a_missing_answer_and_a_corrupt_image_are_errors(bench, site, pytester):
     assert "s00.png" in done.samples("pages")["s00"]["error"]
 
 
-def test_known_failures_xfail_and_count_against_the_pass_rate(bench, site, workers):
+def test_known_failures_xfail_and_count_against_the_pass_rate(bench, site):
     site.pages(4, s01=BAD).thresholds(
         '[pages.sample]\ncer = { max = 0.1 }\nknown_failures = ["s01"]\n'
         "[pages.aggregate]\npass_rate = { min = 0.75 }"
     )
-    done = bench(site.REPLAY, site.DATA, workers)
+    done = bench(site.REPLAY, site.DATA)
     done.result.assert_outcomes(passed=4, xfailed=1)
     assert (done.run["verdict"], done.run["gates"][0]["value"]) == ("pass", 0.75)
 
@@ -75,9 +75,9 @@ def test_a_test_cannot_switch_the_limits_off(bench, site, pytester, body):
     assert (done.ret, done.run["verdict"]) == (1, "fail")
 
 
-def test_selecting_samples_exits_0_but_is_incomplete(bench, site, workers):
+def test_selecting_samples_exits_0_but_is_incomplete(bench, site):
     site.pages(s01=BAD).thresholds(TIGHT + '[pages.by.language."*"]\ncer = { max = 0.01 }')
-    done = bench(site.REPLAY, site.DATA, "-k", "Arabic", workers)
+    done = bench(site.REPLAY, site.DATA, "-k", "Arabic")
     assert (done.ret, done.run["verdict"]) == (0, "incomplete")
     assert list(done.samples("pages")) == ["s00", "s02", "s04"]
     assert done.gates == {"pages.by.language.Arabic.cer": "passed"}
@@ -88,8 +88,8 @@ def test_deselecting_a_gate_that_would_fail_is_no_way_to_exit_0(bench, site):
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
 
 
-def test_a_gate_is_judged_on_the_samples_that_were_chosen(bench, site, workers):
-    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, "-k", "not s03", workers)
+def test_a_gate_is_judged_on_the_samples_that_were_chosen(bench, site):
+    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, "-k", "not s03")
     assert (done.ret, done.run["verdict"]) == (0, "incomplete")
     assert "judged on 5 of 6 samples" in done.run["gates"][0]["message"]
 
@@ -103,9 +103,9 @@ def test_skipped_samples_do_not_make_a_pass(bench, site, pytester):
     assert done.run["verdict"] == "incomplete"
 
 
-def test_last_failed_judges_a_gate_from_stored_results(bench, site, workers):
+def test_last_failed_judges_a_gate_from_stored_results(bench, site):
     site.pages(s01=TYPO).thresholds(TIGHT)
-    command = site.MODEL, site.DATA, WEIGHTS, workers
+    command = site.MODEL, site.DATA, WEIGHTS
     value = bench(*command).run["gates"][0]["value"]
     again = bench(*command, "--lf")
     again.result.assert_outcomes(failed=1)
@@ -195,13 +195,11 @@ def test_the_last_run_is_kept_while_it_is_the_baseline(bench, site):
     assert [bench(*command).ret, bench(*command).ret] == [1, 1]
 
 
-def test_a_benchmark_that_vanishes_leaves_the_run_incomplete(bench, site, pytester, workers):
+def test_a_benchmark_that_vanishes_leaves_the_run_incomplete(bench, site, pytester):
     site.thresholds("[pages.regression]\ncer.tolerance = 0")
     bench(site.pages(2).REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", to="old.json")
     test = marked(pytester, "pass", "pytest.importorskip('nothing')")
-    assert bench(site.REPLAY, site.DATA, test, "--ocr-baseline=old.json", workers).run[
-        "reasons"
-    ] == [
+    assert bench(site.REPLAY, site.DATA, test, "--ocr-baseline=old.json").run["reasons"] == [
         "test_own.py has a benchmark, but was skipped",
         "in the baseline, but not in this run: more",
     ]

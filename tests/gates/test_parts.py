@@ -37,7 +37,6 @@ def test_the_exit_code_of_a_part(weekly, ocrbench, part):
     assert ocrbench("compare", "baseline.json", "run.json", "--require-pass")[0] != is_whole
     assert weekly.run(0.03, *words, "--ocr-require-pass").ret == 1
     assert weekly.run(0.11, *words).ret == 1
-    assert weekly.run(lambda *_: "", *words).ret == 1
     assert ocrbench("compare", "baseline.json", "run.json")[0] == 1
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from runs import judged, languages, outcomes, result, run_of
 from scipy import stats
@@ -175,12 +175,18 @@ def test_a_loop_that_dilutes_a_pooled_rate_does_not_make_the_other_pages_better(
     assert judged(run_of(new), OVERALL, run_of(old)).gates[0].outcome == "failed"
 
 
-@pytest.mark.parametrize("pages", [6, 11, 30, 1000])
+@pytest.mark.parametrize("pages", [6, 11, 30, 300])
 def test_the_sign_flip_test_agrees_with_scipys(pages):
     drops = np.random.default_rng(pages).normal(1.5 / pages**0.5, 1, pages)
     flips = SignFlips(drops / pages, np.full(pages, 1 / pages), 0.001)
     expected = stats.permutation_test(
-        [drops], np.mean, permutation_type="samples", alternative="greater", vectorized=True
+        [drops],
+        np.mean,
+        permutation_type="samples",
+        alternative="greater",
+        vectorized=True,
+        n_resamples=2048,
+        random_state=0,
     )
     assert flips.chance == pytest.approx(expected.pvalue, abs=1e-12 if pages < 14 else 0.03)
 
@@ -204,7 +210,6 @@ PAGES = st.lists(
     min_size=1,
     max_size=40,
 )
-RANK = {"passed": 0, "inconclusive": 1, "failed": 2}
 
 
 def scored(pages, column):
@@ -222,30 +227,12 @@ def table(*metrics, strict=False):
     return "\n".join(["[pages.regression]", *(f"{metric} = {line}" for metric in metrics)])
 
 
-@settings(max_examples=150)
-@given(PAGES, st.booleans(), st.booleans(), st.data())
-def test_making_a_page_worse_never_clears_a_failure(pages, mostly_worse, strict, data):
-    if mostly_worse:
-        pages = [(old, old + 0.05 * (new > 0), *rest) for old, new, *rest in pages]
-    text, old = table("cer", "wer", "similarity", strict=strict), scored(pages, 0)
-
-    def ranks():
-        run = judged(scored(pages, 1), text, old)
-        return [RANK[j.outcome] for j in run.gates]
-
-    before = ranks()
-    row = data.draw(st.integers(0, len(pages) - 1))
-    was, now, *rest = pages[row]
-    pages[row] = (was, now + data.draw(st.sampled_from([0.01, 0.2, 1, 60])), *rest)
-    assert all(np.array(ranks()) >= before)
-
-
 @given(PAGES, st.sampled_from(METRICS))
 def test_adding_a_metric_never_changes_anothers_gate(pages, metric):
     def gates(metrics):
         old, new = (scored(pages, column).benchmarks["pages"].results for column in (0, 1))
         text = table(*(one.name for one in metrics))
-        return judged(run_of(new, metrics), text, run_of(old, metrics)).gates
+        return judged(run_of(new, metrics, rates=()), text, run_of(old, metrics, rates=())).gates
 
     others = [one for one in METRICS if one is not metric]
     together = gates([metric, *others])

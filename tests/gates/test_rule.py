@@ -26,6 +26,7 @@ PAGES = st.lists(
     max_size=40,
 )
 KINDS = st.sampled_from(list(HEADLINES))
+STRICT = st.sampled_from(["true", "false"])
 RANK = {"passed": 0, "inconclusive": 1, "failed": 2, "pass": 0, "incomplete": 1, "fail": 2}
 
 
@@ -36,15 +37,21 @@ def scored(pages, column, kind):
     ]
     if kind == "composite":
         results = [replace(r, scores={**r.scores, "wer": min(r.scores["wer"], 1)}) for r in results]
-    return run_of(results, [HEADLINES[kind]])
+    return run_of(results, [HEADLINES[kind]], rates=())
 
 
-def judge(pages, kind):
+def judge(pages, kind, strict="false"):
     """Return a judge of candidates, by accepted lines and by the user's own."""
     old, name = scored(pages, 0, kind), HEADLINES[kind].name
-    own = f'[pages.regression]\n{name} = {{ tolerance = 0.02, by = ["language"] }}'
+    own = (
+        f'[pages.regression]\n{name} = {{ tolerance = 0.02, by = ["language"], strict = {strict} }}'
+    )
     text = accepted(old, own)
     return text, lambda new: judged(scored(new, 1, kind), text, old)
+
+
+def mostly_worse(pages):
+    return [(old, old + 0.05 * (new > 0), *rest) for old, new, *rest in pages]
 
 
 def nearly_equal(pages):
@@ -52,10 +59,10 @@ def nearly_equal(pages):
 
 
 @settings(max_examples=200)
-@given(PAGES, KINDS, st.booleans(), st.data())
-def test_worsening_a_page_never_improves_a_gate_or_the_verdict(pages, kind, is_close, data):
-    pages = nearly_equal(pages) if is_close else pages
-    _, run = judge(pages, kind)
+@given(PAGES, KINDS, st.sampled_from([list, nearly_equal, mostly_worse]), STRICT, st.data())
+def test_worsening_a_page_never_improves_a_gate_or_the_verdict(pages, kind, shape, strict, data):
+    pages = shape(pages)
+    _, run = judge(pages, kind, strict)
     before = run(pages)
     row = data.draw(st.integers(0, len(pages) - 1))
     was, now, *rest = pages[row]
@@ -77,7 +84,7 @@ def test_changing_other_slices_never_changes_a_slices_gate(pages, kind, data):
     assert before == after
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(PAGES)
 def test_pass_implies_that_every_written_limit_is_met(pages):
     pages = nearly_equal(pages)

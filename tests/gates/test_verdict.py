@@ -14,15 +14,15 @@ from pytest_ocrbench import evaluate
 TABLE = "\n\n| item | price |\n|---|---|\n| rope | twelve |\n| salt | four |\n"
 
 
-def not_passed(done):
-    return {name: outcome for name, outcome in done.gates.items() if outcome != "passed"}
+def not_passed(run):
+    return {gate["id"]: gate["outcome"] for gate in run["gates"] if gate["outcome"] != "passed"}
 
 
-def test_the_three_commands(weekly, ocrbench, workers):
-    first = weekly.add("a", 10).add("b", 10).run(0.03, "--ocr-accept", workers)
+def test_the_three_commands(weekly, ocrbench):
+    first = weekly.add("a", 10).add("b", 10).run(0.03, "--ocr-accept")
     assert (first.ret, None in weekly.files) == (0, False)
     assert "These 20 pages show a rise of about" in first.output
-    second = weekly.run(lambda _, text: misread(text, 0.03, seed=1), "--ocr-label=week-2", workers)
+    second = weekly.run(lambda _, text: misread(text, 0.03, seed=1), "--ocr-label=week-2")
     assert (second.ret, second.run["verdict"]) == (0, "pass")
     code, output = ocrbench("accept")
     assert (code, output.startswith("The last run is week-2 on scans, 20")) == (0, True)
@@ -32,40 +32,40 @@ def test_the_three_commands(weekly, ocrbench, workers):
 
 def test_a_mended_loop_does_not_hide_that_the_other_pages_got_worse(weekly):
     weekly.add("a", 50).accept(lambda name, text: misread(text, 0.03) + LOOP * (name == "a/007"))
-    done = weekly.run(0.06)
-    assert done.run["benchmarks"]["scans"]["changes"]["aggregate"]["cer"]["old"] > 0.06
-    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.cer": "failed"})
+    run = weekly.judge(0.06)
+    assert run["benchmarks"]["scans"]["changes"]["aggregate"]["cer"]["old"] > 0.06
+    assert (run["verdict"], not_passed(run)) == ("fail", {"scans.accepted.cer": "failed"})
 
 
 @pytest.mark.parametrize("pages", [1, 3, 30])
 def test_misread_amounts_fail(weekly, pages):
     weekly.add("a", pages).accept(0.03)
     wrong = str.maketrans("0123456789", "1234567890")
-    done = weekly.run(lambda _, text: misread(text, 0.01).translate(wrong))
-    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.numbers": "failed"})
+    run = weekly.judge(lambda _, text: misread(text, 0.01).translate(wrong))
+    assert (run["verdict"], not_passed(run)) == ("fail", {"scans.accepted.numbers": "failed"})
 
 
 @pytest.mark.parametrize("tables", [1, 5])
 def test_lost_tables_fail_though_few_pages_have_one(weekly, tables):
-    weekly.add("a", 200 - tables, suffix=".md")
+    weekly.add("a", 100 - tables, suffix=".md")
     weekly.add("a", tables, lambda name: gold(name) + TABLE, ".md").accept(lambda _, text: text)
-    done = weekly.run(lambda _, text: text.replace("|---|---|\n", "").replace("|", ""))
-    assert (done.ret, done.gates["scans.accepted.teds"]) == (1, "failed")
+    run = weekly.judge(lambda _, text: text.replace("|---|---|\n", "").replace("|", ""))
+    assert not_passed(run)["scans.accepted.teds"] == "failed"
 
 
 def test_a_good_models_errors_may_not_multiply(weekly):
     weekly.add("a", 40).accept(lambda name, text: misread(text, 0.002 * name.endswith("0")))
-    done = weekly.run(lambda name, text: misread(text, 0.008 * (not name.endswith("1"))))
-    assert done.run["benchmarks"]["scans"]["aggregate"]["cer"] < 0.01
-    assert (done.ret, done.gates["scans.accepted.cer"]) == (1, "failed")
+    run = weekly.judge(lambda name, text: misread(text, 0.008 * (not name.endswith("1"))))
+    assert run["benchmarks"]["scans"]["aggregate"]["cer"] < 0.01
+    assert not_passed(run)["scans.accepted.cer"] == "failed"
 
 
 def test_gains_elsewhere_do_not_excuse_a_language(weekly):
     for language in "abcde":
         weekly.add(language, 5)
     weekly.accept(0.1)
-    done = weekly.run(lambda name, text: misread(text, 0.2 if name[0] == "a" else 0.05))
-    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.folder.a.cer": "failed"})
+    run = weekly.judge(lambda name, text: misread(text, 0.2 if name[0] == "a" else 0.05))
+    assert (run["verdict"], not_passed(run)) == ("fail", {"scans.accepted.folder.a.cer": "failed"})
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_pages_that_nothing_judges_are_incomplete(weekly, ocrbench, folder, page
     def read(name, text):
         return misread(text, 0.03 if name in old else 0.43)
 
-    done = weekly.add(folder, pages).run(read)
-    assert (done.ret, done.run["verdict"], not_passed(done)) == (1, "incomplete", {})
-    code, output = ocrbench("accept")
+    run = weekly.add(folder, pages).judge(read)
+    assert (run["verdict"], not_passed(run)) == ("incomplete", {})
+    code, output = ocrbench("accept", "run.json")
     assert (code, reason in output.partition("You are agreeing to")[2]) == (0, True)
-    assert weekly.run(read).ret == 0
+    assert weekly.verdict(read) == "pass"
 
 
-def test_a_few_hard_pages_and_a_mended_typo_pass_before_and_after_accepting(weekly, ocrbench):
+def test_a_few_hard_pages_and_a_mended_typo_pass_before_and_after_accepting(weekly):
     old = set(weekly.add("a", 20).add("b", 20).accept(0.01).golds)
     (weekly.path / "scans/b/000.txt").write_text(weekly.golds["b/000"].replace("l", "I", 1))
     weekly.add("a", 4)
@@ -93,8 +93,8 @@ def test_a_few_hard_pages_and_a_mended_typo_pass_before_and_after_accepting(week
     def read(rate):
         return lambda name, text: misread(text, rate if name in old else 0.43)
 
-    assert weekly.run(read(0.01)).ret == ocrbench("accept")[0] == weekly.run(read(0.01)).ret == 0
-    assert weekly.run(read(0.02)).ret == 1
+    assert (weekly.verdict(read(0.01)), weekly.accepts()) == ("pass", True)
+    assert [weekly.verdict(read(rate)) for rate in (0.01, 0.02)] == ["pass", "fail"]
 
 
 def test_pages_that_were_added_are_held_to_a_limit_once_they_are_accepted(weekly, ocrbench):
@@ -104,40 +104,41 @@ def test_pages_that_were_added_are_held_to_a_limit_once_they_are_accepted(weekly
     def read(rate):
         return lambda name, text: misread(text, 0.02 if name in old else rate)
 
-    assert weekly.run(read(0.2)).ret == 0
+    assert weekly.verdict(read(0.2)) == "pass"
     before = weekly.accepted
-    assert ocrbench("calibrate")[0] == 0
+    assert ocrbench("calibrate", "run.json")[0] == 0
     assert weekly.accepted == before | {"samples": 69}, "the baseline still lacks them"
-    assert ocrbench("accept")[0] == 0
-    assert weekly.run(read(0.38)).gates["scans.accepted.folder.b.cer"] == "failed"
+    assert weekly.accepts()
+    assert not_passed(weekly.judge(read(0.38)))["scans.accepted.folder.b.cer"] == "failed"
 
 
-def test_corrected_amounts_trip_no_limit(weekly, ocrbench):
+def test_corrected_amounts_trip_no_limit(weekly):
     weekly.add("a", 30).accept(0.01)
     for name in ("a/000", "a/001", "a/002"):
         (weekly.path / f"scans/{name}.txt").write_text(weekly.golds[name] + " 1.50 2.50 3.50")
-    assert weekly.run(0.01).ret == ocrbench("accept")[0] == weekly.run(0.01).ret == 0
+    assert (weekly.verdict(0.01), weekly.accepts(), weekly.verdict(0.01)) == ("pass", True, "pass")
 
 
 def test_a_few_hard_pages_may_not_fall_apart_above_the_cap(weekly):
     def read(hard):
         return lambda name, text: misread(text, hard if int(name[2:]) < 6 else 0.02)
 
-    assert weekly.add("a", 100).accept(read(0.25)).run(read(0.6)).ret == 1
+    assert weekly.add("a", 100).accept(read(0.25)).verdict(read(0.6)) != "pass"
 
 
-def test_one_page_in_fifty_may_break_but_not_one_more_each_week(weekly, ocrbench):
+def test_one_page_in_fifty_may_break_but_not_one_more_each_week(weekly):
     def read(count):
         return lambda name, text: misread(text, 0.03) + LOOP * (int(name[2:]) < count)
 
     weekly.add("a", 50).accept(read(0))
-    assert (weekly.run(read(2)).ret, weekly.run(read(1)).ret) == (1, 0)
-    assert not all(ocrbench("accept")[0] == weekly.run(read(n)).ret == 0 for n in range(2, 8))
+    assert (weekly.verdict(read(2)), weekly.verdict(read(1))) == ("incomplete", "pass")
+    assert not all(weekly.accepts() and weekly.verdict(read(n)) == "pass" for n in range(2, 8))
 
 
 def test_accept_finds_the_files_that_the_ini_file_names(weekly, ocrbench, pytester, monkeypatch):
     pytester.makeini("[pytest]\nocr_thresholds = ci/limits.toml\nocr_baseline = ci/base.json")
-    weekly.add("a", 10).accept(0.03).run(0.02, "--ocr-label=week-2")
+    weekly.add("a", 10).run(0.03, "--ocr-accept")
+    weekly.run(0.02, "--ocr-label=week-2")
     monkeypatch.chdir(weekly.path / "scans")
     assert ocrbench("accept")[0] == 0
     assert json.loads((weekly.path / "ci/base.json").read_text())["model"]["label"] == "week-2"
@@ -161,7 +162,7 @@ def test_other_images_are_incomplete_unless_they_are_what_is_judged(weekly, ocrb
     compare = "compare", "baseline.json", "run.json"
     assert (ocrbench(*compare)[0], ocrbench(*compare, "--new-images")[0]) == (1, 0)
     assert weekly.run(0.01, "--ocr-new-images").ret == ocrbench(*compare)[0] == 0
-    assert weekly.run(0.06, "--ocr-new-images").ret == 1
+    assert weekly.verdict(0.06, new_images=True) == "fail"
 
 
 def test_a_model_and_its_cache_tell_of_another_image_too(bench, site):
@@ -172,18 +173,18 @@ def test_a_model_and_its_cache_tell_of_another_image_too(bench, site):
         assert "1 image changed since the baseline: s02" in bench(*command).run["reasons"][0]
 
 
-def test_a_page_that_broke_is_an_xfail_and_the_gate_decides(weekly, workers):
+def test_a_page_that_broke_is_an_xfail_and_the_gate_decides(weekly):
     def read(*looping):
         return lambda name, text: misread(text, 0.03) + LOOP * (int(name[2:]) in looping)
 
     weekly.add("a", 40).accept(read(0))
-    done = weekly.run(read(1), "-rx", workers)
+    done = weekly.run(read(1), "-rx", "-n2")
     assert (done.ret, done.samples("scans")["a/001"]["outcome"]) == (0, "xfailed")
     assert "broke since the baseline: cer went from 0.0" in done.output
-    done = weekly.run(read(0, 1), workers)
-    assert (done.ret, not_passed(done)) == (1, {"scans.accepted.collapsed": "inconclusive"})
+    done = weekly.run(read(0, 1))
+    assert (done.ret, not_passed(done.run)) == (1, {"scans.accepted.collapsed": "inconclusive"})
     assert "about 240 more pages would settle it" in done.output
-    assert weekly.run(read(*range(8)), workers).gates["scans.accepted.collapsed"] == "failed"
+    assert not_passed(weekly.judge(read(*range(8))))["scans.accepted.collapsed"] == "failed"
 
 
 def test_a_run_that_checked_nothing_has_a_failed_item_that_says_why(weekly, workers):
@@ -207,7 +208,7 @@ def test_scoring_only_judges_nothing_and_never_passes(weekly, bench):
 def test_accepted_limits_without_their_baseline_do_not_pass(weekly):
     weekly.add("a", 10).accept(0.03)
     (weekly.path / "baseline.json").unlink()
-    assert [weekly.run(rate).run["verdict"] for rate in (0.03, 0.06)] == ["incomplete", "fail"]
+    assert [weekly.verdict(rate) for rate in (0.03, 0.06)] == ["incomplete", "fail"]
 
 
 def test_the_baseline_lies_beside_the_thresholds_and_is_no_output(weekly, bench):
@@ -256,13 +257,12 @@ def test_shards_must_be_known_to_be_of_one_checkpoint(bench, site, ocrbench, fir
     assert ocrbench("merge", "1.json", "2.json", "-o", "all.json")[0] == code
 
 
-def test_a_killed_run_leaves_nothing_that_passes_for_it(bench, site, ocrbench):
+def test_a_killed_run_leaves_nothing_that_passes_for_it(bench, site, ocrbench, pytester):
     command = site.pages().MODEL, site.DATA, "--ocr-report=report.html"
-    bench(*command, "--ocr-accept")
-    passed = bench(*command).run
+    passed = bench(*command, "--ocr-accept").run
     (site.path / "run.json").chmod(0o600)
     typo = [sys.executable, "-m", "pytest", *command, "--ocr-json=run.json", "--ocr-option=x=1"]
-    assert subprocess.run(typo, capture_output=True).returncode == 4
+    assert pytester.runpytest_inprocess(*typo[3:]).ret == 4
     assert json.loads((site.path / "run.json").read_text()) == passed
 
     site.pages(s03="hang")

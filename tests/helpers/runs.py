@@ -4,12 +4,20 @@ from dataclasses import replace
 
 from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.calibrate import calibrate
-from pytest_ocrbench.gates.limits import accepted_tolerance, bind
+from pytest_ocrbench.gates.limits import accepted_lines
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.records import BenchmarkRun, ModelInfo, Prediction, Result, Run, Sample
+from pytest_ocrbench.records import (
+    BenchmarkRun,
+    Estimate,
+    Group,
+    ModelInfo,
+    Prediction,
+    Result,
+    Run,
+    Sample,
+)
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
-from pytest_ocrbench.stats.estimates import Figures
 from pytest_ocrbench.stats.score_table import Column, Entrant, Lineup, Packed
 from pytest_ocrbench.stored.thresholds import Thresholds, with_accepted
 
@@ -31,10 +39,10 @@ def languages(**cers):
     ]
 
 
-def run_of(results, metrics=Text.METRICS, model="m", **fields):
+def run_of(results, metrics=Text.METRICS, model="m", rates=RATES, **fields):
     planned = {one.sample.id: one.sample.slices for one in results}
     benchmark = BenchmarkRun(
-        "pages", {"data": "d"}, [*metrics, *RATES], planned, len(planned), results
+        "pages", {"data": "d"}, [*metrics, *rates], planned, len(planned), results
     )
     return Run(ModelInfo(model, "f"), {"pages": replace(benchmark, **fields)})
 
@@ -51,9 +59,8 @@ def accepted(run, text="", loosen=False):
     thresholds, benchmark = Thresholds(text=text), run.benchmarks["pages"]
     if not benchmark.overall.figures:
         benchmark = judged(run).benchmarks["pages"]
-    old = {} if loosen else bind(thresholds, run.model.name, benchmark).accepted
-    tolerance = accepted_tolerance(thresholds.entries)
-    return with_accepted(thresholds, {"pages": calibrate(benchmark, old)}, {"pages": tolerance})
+    old = {} if loosen else accepted_lines(thresholds, benchmark)
+    return with_accepted(thresholds, {"pages": calibrate(benchmark, old)})
 
 
 def outcomes(run):
@@ -75,6 +82,8 @@ def lineup_of(cers, lengths=None, tolerance=None, slices=None):
         ]
         entrant = Entrant(f"w{week}", f"{week}.json", Run(ModelInfo("m", str(week)), {}))
         columns.append(Column(entrant, [Packed(one, b"") for one in results], []))
-    benchmark = Figures(Text.METRICS[:1], results, {}).fill(run_of(results).benchmarks["pages"])
+    benchmark = run_of(results, overall=Group(len(results), {"cer": Estimate(0)})).benchmarks[
+        "pages"
+    ]
     tolerances = {} if tolerance is None else {"cer": tolerance}
     return Lineup(benchmark, Text.METRICS[0], columns, tolerances=tolerances)

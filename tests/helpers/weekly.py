@@ -39,18 +39,37 @@ class Weekly:
         return self
 
     def run(self, read, *args, **more):
-        """`read` is a share of misread characters, or a function of a page's name and gold."""
+        """Run pytest. `read` is a share of misread characters, or a function of name and gold."""
+        self._answer(read)
+        return self._bench(*self.COMMAND, *args, judged=True, **more)
+
+    def judge(self, read, **arguments):
+        """Do the same far faster, where pytest's part is not the subject. Return the run file."""
+        from pytest_ocrbench import evaluate
+
+        self._answer(read)
+        evaluate("replay:answers.jsonl", "scans", **arguments).save("run.json")
+        return json.loads((self.path / "run.json").read_text())
+
+    def verdict(self, read, **arguments):
+        return self.judge(read, **arguments)["verdict"]
+
+    def accept(self, read):
+        self.judge(read)
+        assert self.accepts()
+        return self
+
+    def accepts(self):
+        from pytest_ocrbench.cli import main
+
+        return main(["accept", "run.json"]) == 0
+
+    def _answer(self, read):
         rows = (
             {"id": name, "prediction": read(name, text) if callable(read) else misread(text, read)}
             for name, text in self.golds.items()
         )
         (self.path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        return self._bench(*self.COMMAND, *args, judged=True, **more)
-
-    def accept(self, read):
-        done = self.run(read, "--ocr-accept")
-        assert done.ret == 0, done.output
-        return self
 
     @property
     def accepted(self):

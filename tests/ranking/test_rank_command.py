@@ -6,6 +6,8 @@ import shutil
 import pytest
 from fakes import draw
 
+from pytest_ocrbench import evaluate
+
 WORDS = [
     "harbour",
     "master",
@@ -30,7 +32,7 @@ def gold(number):
 def checkpoint(bench, pytester):
     """Run stored answers that lack the last letters of each page."""
 
-    def run(label, lost, *options, pages=range(24), truth=gold, answers=None, seconds=1.0):
+    def run(label, lost, *flags, pages=range(24), truth=gold, answers=None, seconds=1.0, **more):
         rows, replayed = [], []
         for n in pages:
             draw(pytester.path / f"{n}.png", "")
@@ -39,8 +41,14 @@ def checkpoint(bench, pytester):
             replayed.append({"id": f"p{n}", "prediction": text, "seconds": seconds, "tokens": 9})
         for name, lines in (("pages", rows), ("answers", replayed)):
             (pytester.path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        words = "--ocr-model=replay:answers.jsonl", "--ocr-data=pages.jsonl", "--ocr-name=weekly"
-        bench(*words, f"--ocr-label={label}", *options, to=f"{label}.json")
+        if flags:
+            words = "--ocr-model=replay:answers.jsonl", "--ocr-data=pages.jsonl"
+            bench(*words, "--ocr-name=weekly", f"--ocr-label={label}", *flags, to=f"{label}.json")
+        else:
+            done = evaluate(
+                "replay:answers.jsonl", "pages.jsonl", name="weekly", label=label, **more
+            )
+            done.save(f"{label}.json")
         return f"{label}.json"
 
     return run
@@ -57,9 +65,9 @@ def rank(ocrbench, pytester):
     return run
 
 
-def test_the_best_comes_first_with_its_verdict_and_cost(checkpoint, rank, site, workers):
+def test_the_best_comes_first_with_its_verdict_and_cost(checkpoint, rank, site):
     site.thresholds("[pages.aggregate]\ncer = { max = 0.1 }")
-    files = [checkpoint("bad", 20, workers), checkpoint("good", 1, seconds=2.5)]
+    files = [checkpoint("bad", 20), checkpoint("good", 1, seconds=2.5)]
     rows, said = rank(*files, checkpoint("twin", 1))
     assert [(label, row["rank"], row["verdict"]) for label, row in rows.items()] == [
         ("good", "1", "pass"),
@@ -107,10 +115,10 @@ def test_an_error_counts_as_an_empty_answer(checkpoint, rank):
         ([], {"truth": lambda n: gold(n) + " too"}, "other ground truth"),
         ([], {"pages": range(20, 44)}, "has 4 of its 24 samples"),
         ([], {"pages": range(5)}, "it has 5 samples, where others have 24"),
-        (["--ocr-limit=20"], {}, "a draw of 20 of 24"),
+        ([], {"limit": 20}, "a subset of 20 of 24"),
         (["--ocr-shard=1/2"], {}, "shard 1 of 2"),
         (["-k", "not p3"], {}, "only 23 of its 24 samples reported"),
-        (["--ocr-option=scorer=markdown"], {}, "asked for markdown"),
+        ([], {"options": {"scorer": "markdown"}}, "asked for markdown"),
     ],
 )
 def test_a_run_that_is_not_comparable_is_named_and_changes_nothing(
@@ -134,10 +142,19 @@ def test_each_benchmark_has_its_own_ranking(checkpoint, rank):
 def test_older_runs_are_scored_again_like_the_newest(checkpoint, rank):
     shouted = {n: gold(n).upper() for n in range(24)}
     old = checkpoint("old", 0, answers=shouted, truth=lambda n: gold(n) + " typo" * (n == 3))
-    rows, said = rank(old, checkpoint("new", 4, "--ocr-option=normalize=case"))
+    rows, said = rank(old, checkpoint("new", 4, options={"normalize": "case"}))
     assert (rows["old"]["value"], rows["old"]["rank"], rows["new"]["rank"]) == ("0.0", "1", "2")
     assert "Scored again as new was: old" in said
     assert "Scored again against the ground truth of new: old" in said
+
+
+def test_scores_that_todays_scorer_would_not_give_are_replaced(checkpoint, rank, site):
+    path = site.path / checkpoint("old", 9)
+    stored = json.loads(path.read_text())
+    for sample in stored["benchmarks"]["pages"]["samples"]:
+        sample["scores"]["cer"] = sample["counts"]["cer"][0] = 0
+    path.write_text(json.dumps(stored))
+    assert list(rank("old.json", checkpoint("new", 2))[0]) == ["new", "old"]
 
 
 def test_a_run_never_wins_by_losing_the_pages_that_it_read_badly(checkpoint, rank):
@@ -161,9 +178,9 @@ def test_drift_goes_by_what_the_gates_let_through(checkpoint, ocrbench, site):
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
     fixed, moving = [checkpoint("w0", 0)], ["w0.json"]
     for week in (1, 2, 3, 4):
-        fixed.append(checkpoint(f"f{week}", 2 * week, "--ocr-baseline=w0.json"))
+        fixed.append(checkpoint(f"f{week}", 2 * week, baseline="w0.json"))
         odd = {n: gold(n)[: -3 * week] for n in range(1, 24, 2)}
-        moving.append(checkpoint(f"m{week}", 0, f"--ocr-baseline={moving[-1]}", answers=odd))
+        moving.append(checkpoint(f"m{week}", 0, baseline=moving[-1], answers=odd))
     assert "drift" not in ocrbench("report", *fixed, "-o", "r.html")[1]
     said = ocrbench("report", *moving, "-o", "r.html")[1]
     (line,) = (line for line in said.splitlines() if "in side 1" in line)
@@ -188,7 +205,7 @@ def test_the_report_of_weekly_runs_points_out_their_drift(checkpoint, ocrbench, 
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
     files = [checkpoint("w0", 0)]
     for week in (1, 2, 3, 4):
-        files.append(checkpoint(f"w{week}", week, f"--ocr-baseline={files[-1]}"))
+        files.append(checkpoint(f"w{week}", week, baseline=files[-1]))
         assert json.loads((site.path / files[-1]).read_text())["verdict"] == "pass"
     code, said = ocrbench("report", *files, "-o", "trend.html")
     assert code == 0
@@ -200,7 +217,7 @@ def test_the_report_of_weekly_runs_points_out_their_drift(checkpoint, ocrbench, 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["rank"], "required: run"),
+        (["rank"], "Missing argument"),
         (["rank", "a.json", "pages.jsonl"], "pages.jsonl: not valid JSON"),
         (["rank", "a.json", "gone.json"], "gone.json: can't be read"),
         (["rank", "a.json", "--metric=cerr"], 'Did you mean "cer"?'),

@@ -39,7 +39,7 @@ def lost(old, new, place=""):
 def test_a_run_file_loses_nothing_in_format_2(path, tmp_path, ocrbench):
     write_run(read_run(path), tmp_path / "new.json")
     old, new = (json.loads(one.read_text()) for one in (path, tmp_path / "new.json"))
-    changed = {"format", "misses", "own_time", "stands_alone"}
+    changed = {"format", "misses", "own_time", "stands_alone", "diagnosis"}
     if path.name == "stored.json":
         changed.add("seconds")  # Those of whole batches, which were never a score.
     assert (new["format"], lost(old, new) - changed) == (2, set())
@@ -105,6 +105,9 @@ def test_an_answer_is_adopted_unless_a_fault_that_was_since_mended_may_have_made
     assert adopted(key("hf", "w with its opening tag"), cut)
     assert not adopted(key("python", "w"), backend="python", max_pixels=9999)
     assert adopted(key("python", "w", "resized"), backend="python", max_pixels=9999)
+    assert not adopted(key("openai", "w"), backend="openai")
+    assert adopted(key("openai", "w"), {"prompt_tokens": 9}, backend="openai")
+    assert adopted(key("openai", "w"), latest, backend="openai")
     boxes = {"backend": "python", "sample": Sample("a", None, [], task="lines"), "longest_edge": 99}
     assert not adopted(key("python", "w"), **boxes)
     assert adopted(digest(key("python", "w"), "pixels as given")[:32], **boxes)
