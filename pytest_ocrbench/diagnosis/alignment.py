@@ -1,33 +1,24 @@
-"""Line up two texts for a reader: by words first, then by graphemes within the words that differ.
+"""Lines up an answer with its gold, for the causes and for a reader.
 
-The fewest edits read badly: they scatter chance matches over a stretch that is simply missing.
-
-Cut two long texts into sections that can be aligned one by one.
-
-An exact alignment takes the product of the lengths, and sections take their sum. Where the texts
-are alike the cuts lie on the best alignment, so nothing is lost. Elsewhere they cost some edits.
-
-Pair the passages of an answer with those of its gold, in whatever order they stand.
-
-A Levenshtein alignment can't do this: it knows no moves, and it scatters the letters beside a
-missing stretch over that stretch. The texts here are skeletons: letters and digits alone.
+All rests on `edit_runs`, the Levenshtein alignment. That knows no moves, and it scatters the
+letters beside a missing stretch over that stretch. So `pair_passages` keeps only what can't be
+chance and looks for the rest elsewhere, and `differences` aligns within those passages.
 """
 
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import regex
-from rapidfuzz.distance import Indel, LCSseq, Levenshtein, Postfix, Prefix
+from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.scoring.edits import char_edits, word_ids
+from pytest_ocrbench.scoring.edits import LIKELY_EDITS, char_edits
 from pytest_ocrbench.scoring.unspaced import UNSPACED
 
 LONG = 50_000
@@ -36,30 +27,85 @@ _SECTION = 2000
 _PROBE = 16
 _SURROUNDINGS = 60
 
+_SURE = 14  # so many matching letters are no coincidence
+_SEED = 5
+_RESYNC = 4  # letters that must agree again after a misreading,
+_REACH = 12  # within this distance
+_DRIFT = 3  # and this difference in length
+
+_MOST_LETTER_PAIRS = 4_000_000
+_GRAPHEME = regex.compile(r"\X")
+# A mark stays with whatever it follows, a space included.
+_WORD = regex.compile(
+    rf"(?:[^\s{UNSPACED}]++| ?\p{{M}})++ *(?!\p{{M}})|(?=[{UNSPACED}])\X *(?!\p{{M}})|\X"
+)
+_ASCII_WORD = re.compile(r"\S+ *|\r\n|\s")
+
 Cut = tuple[int, int]
 """A position in the gold, and the one that stands for it in the answer."""
 
 
-def sections(gold: str, answer: str) -> list[tuple[slice, slice]]:
-    """Return the slices of both texts, or one pair for the whole unless both are long."""
-    ends = len(gold), len(answer)
-    found = cuts(gold, answer) if min(ends) > LONG else [(0, 0), ends]
-    return [(slice(i, i_end), slice(j, j_end)) for (i, j), (i_end, j_end) in pairwise(found)]
+class Stretch(NamedTuple):
+    """A stretch of the gold, and what stands for it in the answer. One of them may be empty."""
+
+    gold: int
+    gold_end: int
+    answer: int
+    answer_end: int
+
+    @property
+    def size(self) -> int:
+        return max(self.gold_end - self.gold, self.answer_end - self.answer)
+
+
+Difference = Stretch
+"""One in which the texts differ."""
+
+
+def edit_runs(gold: str, answer: str) -> list[Difference]:
+    """Return the runs of neighbouring edits. Each has as many edits as its `size`."""
+    runs = []
+    i = j = 0
+    for (top, left), (foot, right) in pairwise(_cuts(gold, answer)):
+        edits = Levenshtein.editops(gold[top:foot], answer[left:right], score_hint=LIKELY_EDITS)
+        for match in edits.as_matching_blocks():
+            if size := match.size:
+                a, b = top + match.a, left + match.b
+                if a > i or b > j:
+                    runs.append(Stretch(i, a, j, b))
+                i, j = a + size, b + size
+    if i < len(gold) or j < len(answer):
+        runs.append(Stretch(i, len(gold), j, len(answer)))
+    return runs
 
 
 def section_edits(gold: str, answer: str) -> int:
-    """Return the Levenshtein distance, or for long texts a figure that is no lower."""
+    """Return the Levenshtein distance, or for long texts a count that is no lower."""
     if gold == answer:
         return 0
-    if min(len(gold), len(answer)) <= LONG:
-        return char_edits(gold, answer)
-    return sum(char_edits(gold[left], answer[right]) for left, right in sections(gold, answer))
+    sections = pairwise(_cuts(gold, answer))
+    return sum(char_edits(gold[i:i_end], answer[j:j_end]) for (i, j), (i_end, j_end) in sections)
 
 
-def cuts(gold: str, answer: str) -> list[Cut]:
-    """Return cuts from the texts' starts to their ends. Between two, one side at least is short."""
-    found = [(0, 0)]
-    ends = len(gold), len(answer)
+def _between(stretches: Iterable[Stretch], gold: str, answer: str) -> list[Stretch]:
+    """Return what the stretches leave of the texts: the matches of differences, or the reverse."""
+    start, end = Stretch(0, 0, 0, 0), Stretch(len(gold), len(gold), len(answer), len(answer))
+    return [
+        Stretch(before.gold_end, after.gold, before.answer_end, after.answer)
+        for before, after in pairwise([start, *stretches, end])
+        if before.gold_end < after.gold or before.answer_end < after.answer
+    ]
+
+
+def _cuts(gold: str, answer: str) -> list[Cut]:
+    """Cut two long texts into sections with one short side at least. Leave all others whole.
+
+    An exact alignment takes the product of the lengths, and sections take their sum. Where the
+    texts are alike the cuts lie on the best alignment. Elsewhere they cost some edits.
+    """
+    found, ends = [(0, 0)], (len(gold), len(answer))
+    if min(ends) <= LONG:
+        return [*found, ends]
     for i, j in [*_anchors(gold, answer), ends]:
         while min(i - found[-1][0], j - found[-1][1]) > 2 * _SECTION:
             found.append(_next_cut(gold, answer, *found[-1]))
@@ -119,29 +165,15 @@ def _in_order(matches: list[Cut]) -> list[Cut]:
 def _next_cut(gold: str, answer: str, i: int, j: int) -> Cut:
     """Go on without an anchor: align two sections' worth, and trust the first half."""
     blocks = Levenshtein.opcodes(
-        gold[i : i + 2 * _SECTION], answer[j : j + 2 * _SECTION], score_hint=32
+        gold[i : i + 2 * _SECTION], answer[j : j + 2 * _SECTION], score_hint=LIKELY_EDITS
     )
     block = next(block for block in blocks if block.src_end > _SECTION)
     across = min(block.dest_start + _SECTION - block.src_start, block.dest_end)
     return i + _SECTION, j + across
 
 
-_SURE = 14  # so many matching letters are no coincidence
-_SEED = 5
-_RESYNC = 4  # letters that must agree again after a misreading,
-_REACH = 12  # within this distance
-_DRIFT = 3  # and this difference in length
-
-
-class Passage(NamedTuple):
-    gold: int
-    gold_end: int
-    answer: int
-    answer_end: int
-
-
-def pair_passages(gold: str, answer: str) -> list[Passage]:
-    """Return passages that overlap on neither side, in the gold's order."""
+def pair_passages(gold: str, answer: str) -> list[Stretch]:
+    """Return passages that both texts have, in the gold's order. They overlap on neither side."""
     passages = _in_place(gold, answer)
     taken = bytearray(len(answer)) + b"\1"
     for passage in passages:
@@ -152,7 +184,7 @@ def pair_passages(gold: str, answer: str) -> list[Passage]:
             seeds[answer[start : start + _SEED]].append(start)
 
     at = expected = 0
-    for bound in [*passages, Passage(len(gold), len(gold), 0, 0)]:
+    for bound in [*passages, Stretch(len(gold), len(gold), 0, 0)]:
         while at + _SURE <= bound.gold:
             starts = seeds.get(gold[at : at + _SEED], [])
             nearest = bisect_left(starts, expected - _REACH)
@@ -168,18 +200,20 @@ def pair_passages(gold: str, answer: str) -> list[Passage]:
     return sorted(passages)
 
 
-def _in_place(gold: str, answer: str) -> list[Passage]:
+def _in_place(gold: str, answer: str) -> list[Stretch]:
     """Return the runs of close matches in the alignment, where they are too long to be chance."""
-    runs: list[tuple[Passage, int]] = []
-    for block in _matching_blocks(gold, answer):
+    runs: list[tuple[Stretch, int]] = []
+    for block in _between(edit_runs(gold, answer), gold, answer):
         i, j, matched = block.gold, block.answer, block.gold_end - block.gold
+        if matched < _RESYNC:
+            continue
         if runs:
             last, before = runs[-1]
             skipped, answer_skipped = i - last.gold_end, j - last.answer_end
             if skipped <= 2 * _REACH and abs(skipped - answer_skipped) <= _DRIFT:
                 i, j, matched = last.gold, last.answer, matched + before
                 runs.pop()
-        runs.append((Passage(i, block.gold_end, j, block.answer_end), matched))
+        runs.append((Stretch(i, block.gold_end, j, block.answer_end), matched))
     ends = len(gold), len(answer)
     return [
         run
@@ -188,22 +222,13 @@ def _in_place(gold: str, answer: str) -> list[Passage]:
     ]
 
 
-def _matching_blocks(gold: str, answer: str) -> Iterator[Passage]:
-    for left, right in sections(gold, answer):
-        operations = Levenshtein.editops(gold[left], answer[right], score_hint=32)
-        for block in operations.as_matching_blocks():
-            if block.size >= _RESYNC:
-                i, j = left.start + block.a, right.start + block.b
-                yield Passage(i, i + block.size, j, j + block.size)
-
-
-def _take(taken: bytearray, passage: Passage) -> None:
+def _take(taken: bytearray, passage: Stretch) -> None:
     taken[passage.answer : passage.answer_end] = b"\1" * (passage.answer_end - passage.answer)
 
 
 def _follow(
     gold: str, answer: str, gold_start: int, gold_limit: int, start: int, taken: bytearray
-) -> Passage | None:
+) -> Stretch | None:
     """Follow a seed for as long as the texts agree, across misread letters."""
     i, j, matched = gold_start, start, 0
     while True:
@@ -216,32 +241,23 @@ def _follow(
                 i, j = i + skip, again
                 break
         else:
-            return Passage(gold_start, i, start, j) if matched >= _SURE else None
+            return Stretch(gold_start, i, start, j) if matched >= _SURE else None
 
 
-_GRAPHEME = regex.compile(r"\X")
-# A mark stays with whatever it follows, a space included.
-_WORD = regex.compile(
-    rf"(?:[^\s{UNSPACED}]++| ?\p{{M}})++ *(?!\p{{M}})|(?=[{UNSPACED}])\X *(?!\p{{M}})|\X"
-)
-_ASCII_WORD = re.compile(r"\S+ *|\r\n|\s")
-_MOST_WORD_PAIRS = 100_000_000
-_MOST_LETTER_PAIRS = 16_000_000
-_LONGEST_REFINED = 100_000
-_SURE = 14  # so many matching characters are no coincidence
+def differences(gold: str, answer: str) -> list[Difference]:
+    """Return the places where the texts differ, in whole graphemes. All else is the same."""
+    if gold == answer:
+        return []
+    places = _for_a_reader(gold, answer)
+    if gold.isascii() and answer.isascii():
+        return places
+    return _widened(places, gold, answer, graphemes)
 
 
-class Difference(NamedTuple):
-    """A stretch of the gold, and what stands for it in the answer. One of them may be empty."""
-
-    gold: int
-    gold_end: int
-    answer: int
-    answer_end: int
-
-    @property
-    def size(self) -> int:
-        return max(self.gold_end - self.gold, self.answer_end - self.answer)
+def word_differences(gold: str, answer: str) -> list[Difference]:
+    """Mark whole words, whatever their case and line breaks."""
+    gold, answer = (_lower(text).replace("\n", " ") for text in (gold, answer))
+    return _widened(_for_a_reader(gold, answer), gold, answer, _words)
 
 
 def graphemes(text: str) -> list[str]:
@@ -249,21 +265,9 @@ def graphemes(text: str) -> list[str]:
     return found
 
 
-def differences(gold: str, answer: str) -> list[Difference]:
-    """Return the places where the texts differ. All between them is the same on both sides."""
-    if gold == answer:
-        return []
-    # Letter case is left aside at first, or a gold in capitals would line up with nothing.
-    left, right = _lower(gold), _lower(answer)
-    coarse = _without_islands(_merged(_by_words(left, right), 8), 30)
-    fine = [part for place in coarse for part in _refined(left, right, place)]
-    return _merged(_with_case(gold, answer, _without_islands(fine, 10)), 0)
-
-
-def word_differences(gold: str, answer: str) -> list[Difference]:
-    """Mark whole words, whatever their case and line breaks, in a fraction of the time."""
-    left, right = (_lower(text).replace("\n", " ") for text in (gold, answer))
-    return _merged(_by_words(left, right), 0)
+def _words(text: str) -> list[str]:
+    found: list[str] = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+    return found
 
 
 def _lower(text: str) -> str:
@@ -271,78 +275,47 @@ def _lower(text: str) -> str:
     return text.replace("İ", "I").lower()
 
 
-def _starts(pieces: Sequence[str]) -> list[int]:
-    return list(accumulate(map(len, pieces), initial=0))
+def _for_a_reader(gold: str, answer: str) -> list[Difference]:
+    places = edit_runs(gold, answer)
+    if all(i_end - i <= _DRIFT and j_end - j <= _DRIFT for i, i_end, j, j_end in places):
+        return places  # Misread letters alone, so nothing is scattered.
+
+    # Letter case is left aside at first, or a gold in capitals would line up with nothing.
+    left, right = _lower(gold), _lower(answer)
+    passages = _longest_chain(pair_passages(left, right))
+    parts = sorted([*passages, *_between(passages, left, right)])
+    places = [place for part in parts for place in _within(part, left, right)]
+    return _merged(sorted([*places, *_in_case_alone(places, gold, answer)]), 0)
 
 
-def _by_words(gold: str, answer: str) -> Iterator[Difference]:
-    left, right = ((_ASCII_WORD if t.isascii() else _WORD).findall(t) for t in (gold, answer))
-    gold_at, answer_at = _starts(left), _starts(right)
-    bounds = [(0, 0), (len(left), len(right))]
-    if len(left) * len(right) > _MOST_WORD_PAIRS:
-        bounds = [
-            (bisect_right(gold_at, i) - 1, bisect_right(answer_at, j) - 1)
-            for i, j in cuts(gold, answer)
-        ]
-    for (i, j), (i_end, j_end) in pairwise(bounds):
-        for kind, a, a_end, b, b_end in _word_blocks(*word_ids(left[i:i_end], right[j:j_end])):
-            if kind != "equal":
-                yield Difference(
-                    gold_at[i + a], gold_at[i + a_end], answer_at[j + b], answer_at[j + b_end]
-                )
-
-
-def _word_blocks(gold: list[int], answer: list[int]) -> list[Any]:
-    """The fewest edits keep a misread word opposite its own, also beside its like: "0 0 0".
-
-    But they replace both of two swapped columns, where the most matches keep one.
-    """
-    blocks: list[Any] = Levenshtein.opcodes(gold, answer, score_hint=32).as_list()
-    if len(gold) * len(answer) <= _MOST_WORD_PAIRS:
-        matched = sum(end - start for kind, start, end, _, _ in blocks if kind == "equal")
-        if LCSseq.similarity(gold, answer, score_cutoff=matched + 5):
-            return Indel.opcodes(gold, answer).as_list()
-    return blocks
-
-
-def _refined(gold: str, answer: str, place: Difference) -> list[Difference]:
-    left, right = gold[place.gold : place.gold_end], answer[place.answer : place.answer_end]
-    if not 0 < len(left) * len(right) <= _MOST_LETTER_PAIRS or place.size > _LONGEST_REFINED:
-        return [place]
-    return _shifted(_by_graphemes(left, right), place.gold, place.answer)
-
-
-def _shifted(places: list[Difference], i: int, j: int) -> list[Difference]:
-    return [Difference(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in places]
-
-
-@lru_cache(maxsize=256)
-def _by_graphemes(gold: str, answer: str) -> list[Difference]:
-    if gold.isascii() and answer.isascii():
-        return _by_letters(gold, answer)
-    left, right = graphemes(gold), graphemes(answer)
-    gold_at, answer_at = _starts(left), _starts(right)
-    # One character stands for each grapheme.
-    gold, answer = ("".join(map(chr, ids)) for ids in word_ids(left, right))
-    return [
-        Difference(gold_at[a], gold_at[a_end], answer_at[b], answer_at[b_end])
-        for a, a_end, b, b_end in _by_letters(gold, answer)
+def _longest_chain(passages: list[Stretch]) -> list[Stretch]:
+    """Keep the passages with the most text that stand in the same order on both sides."""
+    steps = [
+        (number, j)
+        for number, passage in enumerate(passages)
+        for j in range(passage.answer, passage.answer_end, _SURE)
     ]
+    return [passages[number] for number in dict(_in_order(steps))]
 
 
-def _by_letters(gold: str, answer: str, depth: int = 0) -> list[Difference]:
+def _within(part: Stretch, gold: str, answer: str, depth: int = 0) -> list[Difference]:
     """Align like stretches letter by letter, and unlike ones only around their long matches."""
-    if max(len(gold), len(answer)) <= 12 or Levenshtein.normalized_distance(gold, answer) <= 0.6:
-        blocks = Levenshtein.opcodes(gold, answer).as_list()
-        return _merged([Difference(*block[1:]) for block in blocks if block[0] != "equal"], 2)
-    i, j, size = _longest_match(gold, answer) if depth < 7 else (0, 0, 0)
-    if not size:
-        head = Prefix.similarity(gold, answer)
-        tail = Postfix.similarity(gold[head:], answer[head:])
-        return [Difference(head, len(gold) - tail, head, len(answer) - tail)]
-    before = _by_letters(gold[:i], answer[:j], depth + 1)
-    after = _by_letters(gold[i + size :], answer[j + size :], depth + 1)
-    return before + _shifted(after, i + size, j + size)
+    i, i_end, j, j_end = part
+    left, right = gold[i:i_end], answer[j:j_end]
+    allowed = 0.6 * part.size
+    is_alike = abs(len(left) - len(right)) <= allowed and section_edits(left, right) <= allowed
+    if is_alike or part.size <= _REACH:
+        places = _merged(edit_runs(left, right), 2)
+        return [Stretch(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in places]
+
+    is_affordable = depth < 7 and len(left) * len(right) <= _MOST_LETTER_PAIRS
+    a, b, size = _longest_match(left, right) if is_affordable else (0, 0, 0)
+    if size:
+        around = Stretch(i, i + a, j, j + b), Stretch(i + a + size, i_end, j + b + size, j_end)
+        return [place for side in around for place in _within(side, gold, answer, depth + 1)]
+    head = Prefix.similarity(left, right)
+    tail = Postfix.similarity(left[head:], right[head:])
+    return [Stretch(i + head, i_end - tail, j + head, j_end - tail)]
 
 
 def _longest_match(gold: str, answer: str) -> tuple[int, int, int]:
@@ -359,19 +332,29 @@ def _longest_match(gold: str, answer: str) -> tuple[int, int, int]:
     return found
 
 
-def _with_case(gold: str, answer: str, places: list[Difference]) -> Iterator[Difference]:
-    """Add the graphemes between the places that differ in letter case alone."""
-    i = j = 0
-    for place in [*places, None]:
-        stretch = gold[i : place.gold if place else None]
-        if not answer.startswith(stretch, j):
-            for piece in graphemes(stretch):
-                if not answer.startswith(piece, j):
-                    yield Difference(i, i + len(piece), j, j + len(piece))
-                i, j = i + len(piece), j + len(piece)
-        if place:
-            yield place
-            i, j = place.gold_end, place.answer_end
+def _in_case_alone(places: list[Difference], gold: str, answer: str) -> Iterator[Difference]:
+    """Yield the letters between the places that differ, which they can only in their case."""
+    for i, i_end, j, j_end in _between(places, gold, answer):
+        if gold[i:i_end] != answer[j:j_end]:
+            for a, b in zip(range(i, i_end), range(j, j_end), strict=True):
+                if gold[a] != answer[b]:
+                    yield Stretch(a, a + 1, b, b + 1)
+
+
+def _widened(
+    places: list[Difference], gold: str, answer: str, split: Callable[[str], list[str]]
+) -> list[Difference]:
+    """Widen the places until they cut none of the pieces into which the texts `split`."""
+    in_gold, in_answer = (set(accumulate(map(len, split(t)), initial=0)) for t in (gold, answer))
+    matches = []
+    for i, i_end, j, j_end in _between(places, gold, answer):
+        while i < i_end and not (i in in_gold and j in in_answer):
+            i, j = i + 1, j + 1
+        while i < i_end and not (i_end in in_gold and j_end in in_answer):
+            i_end, j_end = i_end - 1, j_end - 1
+        if i < i_end:
+            matches.append(Stretch(i, i_end, j, j_end))
+    return _between(matches, gold, answer)
 
 
 def _merged(places: Iterable[Difference], chance: int) -> list[Difference]:
@@ -383,24 +366,7 @@ def _merged(places: Iterable[Difference], chance: int) -> list[Difference]:
             match = place.gold - last.gold_end
             if match > chance or (match and 3 * match > min(last.size, place.size)):
                 break
-            place = Difference(last.gold, place.gold_end, last.answer, place.answer_end)
+            place = Stretch(last.gold, place.gold_end, last.answer, place.answer_end)
             merged.pop()
         merged.append(place)
     return merged
-
-
-def _without_islands(places: list[Difference], large: int) -> list[Difference]:
-    """Join two differences of a `large` size where next to nothing matches between them."""
-    kept: list[Difference] = []
-    shore, matched = 0, _SURE  # where the last large one is kept, and what has matched since
-    for place in places:
-        if matched < _SURE:
-            matched += place.gold - kept[-1].gold_end
-        if place.size >= large:
-            if matched < _SURE:
-                first = kept[shore]
-                place = Difference(first.gold, place.gold_end, first.answer, place.answer_end)
-                del kept[shore:]
-            shore, matched = len(kept), 0
-        kept.append(place)
-    return kept

@@ -1,7 +1,4 @@
-"""Joins what a comparison of the texts shows with the faults that it can't see.
-
-Why an answer differs from its gold: flags, edits by cause, and character confusions.
-"""
+"""Why an answer differs from its gold: flags, edits by cause, and character confusions."""
 
 from __future__ import annotations
 
@@ -10,11 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
 
-from rapidfuzz.distance import Levenshtein
-
-from pytest_ocrbench.diagnosis.alignment import LONG, section_edits, sections
+from pytest_ocrbench.diagnosis.alignment import LONG, edit_runs, section_edits
 from pytest_ocrbench.diagnosis.characters import (
     bones,
     has_markup,
@@ -48,6 +42,7 @@ EXPLANATIONS = {
 }
 
 _STRETCH = 16
+_OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
 _REFUSAL = re.compile(
     r"\b(?:i(?:['’]m| am) (?:very |really )?(?:sorry|unable|not able|afraid)|i apologi[sz]e"
     r"|i (?:can ?not|can['’]t|could ?not|couldn['’]t|won['’]t|will not|must decline)"
@@ -58,6 +53,8 @@ _REFUSAL = re.compile(
     r"|抱歉|对不起|我无法|申し訳|عذرا|لا أستطيع|لا يمكنني|извините|я не могу",
     re.IGNORECASE,
 )
+
+Swaps = Counter[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +73,10 @@ def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
     if gold == answer:
         return Diagnosis(("truncated",) if truncated else ())
     edits = char_edits(gold, answer)
-    if min(len(gold), len(answer)) <= LONG:
-        return _explain(gold, answer, truncated, edits)
     # What undoing a fault saves must be counted in the same way before and after.
-    found = _explain(gold, answer, truncated, section_edits(gold, answer))
-    return replace(found, causes=_reduced_to(edits, found.causes))
+    counted = section_edits(gold, answer)
+    found = _explain(gold, answer, truncated, counted)
+    return found if counted == edits else replace(found, causes=_reduced_to(edits, found.causes))
 
 
 def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
@@ -90,7 +86,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 
     least = min(_STRETCH, max(len(gold) // 3, 5)) if gold else 1
     if not truncated and (edits < least or 8 * edits < len(gold)):
-        swaps, widest = _swaps(gold, answer, edits)
+        swaps, widest = _swaps(gold, answer)
         if edits < least or widest < least * 3 // 4:
             causes = _small_causes(gold, answer, edits, swaps, least)
             return _diagnosis(_named(causes), causes, swaps)
@@ -115,7 +111,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 
     # In a page that is mostly wrong, the alignment pairs letters by chance.
     aligned = left <= max(len(gold) // 2, 3)
-    swaps = _swaps(gold, answer, left)[0] if aligned else Counter()
+    swaps = _swaps(gold, answer)[0] if aligned else Counter()
     small = _small_causes(gold, answer, left, swaps if aligned else None, least)
     if mended.found < 0.1 and 2 * small["wrong_script"] > left:
         # Scripts differ in length, so nothing says that a stretch is missing or added.
@@ -124,13 +120,11 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
     return _diagnosis(flags | _named(causes), causes, swaps)
 
 
-def _diagnosis(
-    flags: set[str], causes: Mapping[str, int], swaps: Counter[tuple[str, str]] | None = None
-) -> Diagnosis:
+def _diagnosis(flags: set[str], causes: Mapping[str, int], swaps: Swaps | None = None) -> Diagnosis:
     return Diagnosis(
         tuple(flag for flag in FLAGS if flag in flags),
         {cause: n for cause, n in sorted(causes.items(), key=lambda item: -item[1]) if n},
-        tuple((*swap, n) for swap, n in swaps.most_common(MOST_CONFUSIONS)) if swaps else (),
+        tuple((*swap, n) for swap, n in swaps.most_common()[:MOST_CONFUSIONS]) if swaps else (),
     )
 
 
@@ -172,39 +166,28 @@ def is_refusal(gold: str, answer: str) -> bool:
     return 2 * section_edits(gold[:160], answer[:160]) > len(answer[:160])
 
 
-def _swaps(gold: str, answer: str, edits: int) -> tuple[Counter[tuple[str, str]], int]:
+def _swaps(gold: str, answer: str) -> tuple[Swaps, int]:
     """Count the small swaps, and measure the largest cluster of edits."""
     swaps: list[tuple[str, str]] = []
-    widest = cluster = 0
-    start = end = answer_start = answer_end = -9
-    for kind, i, j in [*_operations(gold, answer, edits), ("end", len(gold) + 9, 0)]:
-        if i != end or j != answer_end:
-            size, answer_size = end - start, answer_end - answer_start
-            if 1 < size == answer_size <= 3:
-                swaps += zip(gold[start:end], answer[answer_start:answer_end], strict=True)
-            elif 0 < size + answer_size <= 3:
-                swaps.append((gold[start:end], answer[answer_start:answer_end]))
-            if i - end > 6:
-                widest, cluster = max(widest, cluster), 0
-            start, answer_start = i, j
-        end, answer_end = i + (kind != "insert"), j + (kind != "delete")
-        cluster += 1
-    return Counter(swaps), widest
-
-
-def _operations(gold: str, answer: str, edits: int) -> list[tuple[str, int, int]]:
-    found = []
-    parts = sections(gold, answer)
-    hint = edits // len(parts)
-    for left, right in parts:
-        operations: Any = Levenshtein.editops(gold[left], answer[right], score_hint=hint)
-        found += [(kind, left.start + i, right.start + j) for kind, i, j in operations.as_list()]
-    return found
+    clusters, last_end = [0], 0
+    for i, i_end, j, j_end in edit_runs(gold, answer):
+        size, answer_size = i_end - i, j_end - j
+        if size + answer_size <= 3:
+            swaps.append((gold[i:i_end], answer[j:j_end]))
+        elif size == answer_size <= 3:
+            swaps += zip(gold[i:i_end], answer[j:j_end], strict=True)
+        if i - last_end > 6:
+            clusters.append(0)
+        clusters[-1] += size if size > answer_size else answer_size
+        last_end = i_end
+    return Counter(swaps), max(clusters)
 
 
 @lru_cache(maxsize=4096)
-def _is_slight(gold: str, answer: str) -> bool:
-    return without_format(without_marks(gold)) == without_format(without_marks(answer))
+def _misread_edits(swap: tuple[str, str]) -> int:
+    """Return the edits of a swap, or 0 for one of marks and format alone."""
+    gold, answer = (without_format(without_marks(side)) for side in swap)
+    return 0 if gold == answer else max(map(len, swap))
 
 
 @lru_cache(maxsize=4096)
@@ -213,7 +196,7 @@ def _same_script(gold: str, answer: str) -> bool:
 
 
 def _small_causes(
-    gold: str, answer: str, edits: int, swaps: Counter[tuple[str, str]] | None, least: int
+    gold: str, answer: str, edits: int, swaps: Swaps | None, least: int
 ) -> Counter[str]:
     """Split the edits of two texts without large faults among marks, format, script and misread."""
     causes: Counter[str] = Counter()
@@ -242,9 +225,9 @@ def _small_causes(
     return causes
 
 
-def _worth_folding(swaps: Counter[tuple[str, str]], edits: int) -> bool:
+def _worth_folding(swaps: Swaps, edits: int) -> bool:
     """Folding both texts costs as much as all else, so first see whether it can explain any."""
-    misread = sum(max(map(len, swap)) * n for swap, n in swaps.items() if not _is_slight(*swap))
+    misread = sum(map(_misread_edits, swaps.elements()))
     return edits <= 4 or misread < edits
 
 
@@ -265,9 +248,6 @@ def _share_out(edits: int, weights: Counter[str]) -> Counter[str]:
     for cause, _ in weights.most_common(edits - shares.total()):
         shares[cause] += 1
     return shares
-
-
-_OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
 
 
 def explain_faults(

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Prefix
 
-from pytest_ocrbench.diagnosis.alignment import LONG, Passage, pair_passages, section_edits
+from pytest_ocrbench.diagnosis.alignment import LONG, Stretch, pair_passages, section_edits
 from pytest_ocrbench.diagnosis.characters import bones
 from pytest_ocrbench.scoring.loops import (
     Repeats,
@@ -82,7 +82,7 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
         answer_bones = "".join(answer_bones[start:end] for start, end in kept)
 
     left, right = _Text(gold, gold_bones), _Text(answer, answer_bones)
-    passages = [Passage(0, 0, 0, 0), *pair_passages(left.skeleton, right.skeleton)]
+    passages = [Stretch(0, 0, 0, 0), *pair_passages(left.skeleton, right.skeleton)]
     holes = _holes(left, right, passages)
 
     # Where passages have moved, a hole's other half may lie at another of the cuts.
@@ -139,8 +139,8 @@ def _between(spans: list[tuple[int, int]], start: int, end: int) -> list[tuple[i
     return [(a[1], b[0]) for a, b in pairwise([(start, start), *spans, (end, end)])]
 
 
-def _holes(gold: _Text, answer: _Text, passages: list[Passage]) -> list[_Hole]:
-    end = Passage(len(gold.skeleton), -1, len(answer.skeleton), -1)
+def _holes(gold: _Text, answer: _Text, passages: list[Stretch]) -> list[_Hole]:
+    end = Stretch(len(gold.skeleton), -1, len(answer.skeleton), -1)
     next_in_answer = dict(pairwise([*sorted(passages, key=lambda p: p.answer_end), end]))
     repeats = Repeats(gold.skeleton, answer.skeleton)
     holes = []

@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq, Levenshtein
 from rapidfuzz.process import cdist
 
-# The hint only picks the algorithm: a band that widens as needed, much faster on similar pages.
-_HINT = 32
+LIKELY_EDITS = 64
+"""A hint for rapidfuzz, which then searches a band that widens as needed. No result changes."""
 
 
 @lru_cache(maxsize=1)  # Finding causes asks for the distance that the scorer has just had.
 def char_edits(a: str, b: str) -> int:
-    return Levenshtein.distance(a, b, score_hint=_HINT)
+    return Levenshtein.distance(a, b, score_hint=LIKELY_EDITS)
 
 
 def word_ids(a: Sequence[str], b: Sequence[str]) -> tuple[list[int], list[int]]:
@@ -35,7 +35,7 @@ def word_ids(a: Sequence[str], b: Sequence[str]) -> tuple[list[int], list[int]]:
 
 
 def id_edits(a: Sequence[int], b: Sequence[int]) -> int:
-    return Levenshtein.distance(a, b, score_hint=_HINT)
+    return Levenshtein.distance(a, b, score_hint=LIKELY_EDITS)
 
 
 def shared_ids(a: Sequence[int], b: Sequence[int]) -> int:

@@ -113,7 +113,7 @@ def test_confusions_are_counted_to_the_end():
     "answer", [misread(GOLD, 0.15), page(LENGTH), "." * LENGTH, GOLD[::-1] * 2], ids=range(4)
 )
 def test_sections_cover_both_texts_and_have_a_short_side(answer):
-    cuts = sections.cuts(GOLD, answer)
+    cuts = sections._cuts(GOLD, answer)
     assert (cuts[0], cuts[-1]) == ((0, 0), (len(GOLD), len(answer)))
     for (i, j), (i_end, j_end) in pairwise(cuts):
         assert 0 <= min(i_end - i, j_end - j) <= 4000
