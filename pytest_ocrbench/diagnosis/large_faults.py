@@ -10,12 +10,7 @@ from rapidfuzz.distance import Prefix
 
 from pytest_ocrbench.diagnosis.alignment import LONG, Stretch, pair_passages, section_edits
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.scoring.loops import (
-    Repeats,
-    filler_loops,
-    is_spanning_cell,
-    loops_on_long_page,
-)
+from pytest_ocrbench.scoring.loops import Repeats, filler_loops, is_spanning_cell
 
 
 @dataclass(frozen=True)
@@ -147,10 +142,8 @@ def _holes(gold: _Text, answer: _Text, passages: list[Stretch]) -> list[_Hole]:
     for passage, next_in_gold in pairwise([*passages, end]):
         following = next_in_answer[passage]
         stretch = passage.answer_end, following.answer
-        if len(gold.text) > LONG:
-            loops = loops_on_long_page(gold.skeleton, answer.skeleton, passage.gold_end, *stretch)
-        else:
-            loops = repeats.within(*stretch)
+        is_long = len(gold.text) > LONG
+        loops = repeats.nearby(*stretch, passage.gold_end) if is_long else repeats.within(*stretch)
         loops = [loop for loop in loops if not is_spanning_cell(answer.cut(*loop))]
         kept = _between(loops, *stretch)
         holes.append(

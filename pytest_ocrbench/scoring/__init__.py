@@ -32,14 +32,18 @@ BUILT_IN = {
     "markdown-page": "scoring.markdown.scorer:Markdown",
     "checks-only": "scoring.checks.scorer:Untranscribed",
 }
+"""By the names that run files store. There, such a name must mean our scorer and no other."""
 SHORT_NAMES = {"markdown": "markdown-page", "teds": "omnidocbench-table", "olmocr": "olmocr-test"}
-"""A plugin's scorer may have one of these, so samples go by the long name."""
+"""What users may write instead. A plugin's scorer can take one of these names."""
 
 
 def scorers(added: Scorers | None = None) -> Registry[type[Scorer]]:
     built_in = {name: f"pytest_ocrbench.{home}" for name, home in BUILT_IN.items()}
     short = {name: built_in[long] for name, long in SHORT_NAMES.items()}
-    return Registry("scorer", built_in | short, added)
+    known = Registry("scorer", built_in | short, added)
+    if taken := [name for name, home in built_in.items() if known.entry(name) != home]:
+        raise InputError(f'A plugin adds the scorer "{taken[0]}", which is built in. Rename it.')
+    return known
 
 
 @cache

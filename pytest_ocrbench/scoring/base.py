@@ -1,6 +1,6 @@
-"""Holds a third party's scorer to what it declares, so that a slip in it can't pass for a score.
+"""What a scorer is: its metrics, a way to prepare an answer and its gold, and to measure them.
 
-What a scorer is: its metrics, a way to prepare an answer and its gold, and to measure them.
+A third party's scorer is held to what it declares, so that a slip in it can't pass for a score.
 """
 
 from __future__ import annotations

@@ -1,9 +1,4 @@
-"""Brings an answer's boxes onto the image and matches them, for every scorer with boxes.
-
-Clipping boxes, and matching them one to one at an IoU of 0.5.
-
-Tells boxes in the wrong coordinate convention from boxes in the wrong place.
-"""
+"""Brings an answer's boxes onto the image, matches them, and tells why they don't fit."""
 
 from __future__ import annotations
 
@@ -13,21 +8,107 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Box, Size, Span
 from pytest_ocrbench.scoring.base import Boxes
 from pytest_ocrbench.scoring.box_answers import Parsed, read_boxes, read_records
 from pytest_ocrbench.scoring.layout import as_spans, reading_order
+from pytest_ocrbench.scoring.pairing import match_boxes
 
-_MIN_IOU = 0.5
-_INELIGIBLE = 1e6
-_CELLS = 1 << 20
+_Extent = tuple[float, float]
 
-_Indices = NDArray[np.intp]
-_Floats = NDArray[np.float64]
+_GRID = (1000, 1000)
+_PATCH = 28
+_MOST_BOXES = 2000
+# A scale that is fitted to the boxes, or is close to 1, can place one or two by chance.
+_EVIDENCE = 3
+
+
+@dataclass(frozen=True)
+class Located(Boxes):
+    parsed: Parsed
+    size: Size | None
+    blank: bool
+
+    @property
+    def valid(self) -> bool:
+        return bool(self.answer) or self.parsed.empty_list
+
+    def rates(self) -> dict[str, float | None]:
+        matched, found, wanted = len(self.pairs), len(self.answer), len(self.gold)
+        if not self.valid:
+            return {"precision": 0.0, "recall": 0.0, "f1": 0.0}
+        return {
+            "precision": matched / found if found else float(not wanted),
+            "recall": matched / wanted if wanted else 1.0,
+            "f1": 2 * matched / (found + wanted) if found + wanted else 1.0,
+        }
+
+    def diagnosis(self) -> tuple[list[str], str]:
+        """Return the flags and the hint."""
+        parsed = self.parsed
+        unusable = not (parsed.spans or parsed.empty_list or self.blank)
+        flags = ["invalid_json"] if parsed.broken or unusable else []
+        if parsed.too_broken:
+            return flags, "The answer holds too much broken JSON to mend, so it scores as invalid."
+        if unusable:
+            return flags, "No box could be read from the answer. Check the prompt's format."
+        gold, answer = [span.box for span in self.gold], [span.box for span in parsed.spans]
+        if self.size and (hint := _scale_hint(gold, answer, self.size, len(self.pairs))):
+            return [*flags, "box_scale"], hint
+        given = len(answer) + parsed.skipped
+        if dropped := given - len(self.answer):
+            hint = f"{dropped:,} of the answer's {given:,} boxes were dropped before scoring."
+            return [*flags, "dropped_boxes"], hint
+        return flags, ""
+
+
+class Locator:
+    """`frame` is the extent of the model's coordinates over an image of `size`."""
+
+    def __init__(self, size: Sequence[int] | None, frame: Sequence[int] | None) -> None:
+        self._size, self._frame = _extent("size", size), _extent("frame", frame)
+
+    def boxes(self, prediction: str, gold: Iterable[Sequence[float]]) -> Located:
+        parsed = read_boxes(prediction)
+        whole = (
+            Span("", (int(x1), int(y1), int(x2), int(y2)))
+            for x1, y1, x2, y2 in (span.box for span in self._in_pixels(parsed.spans))
+        )
+        wanted = as_spans({"text": "", "bbox": box} for box in gold)
+        return self._match(wanted, whole, parsed, prediction)
+
+    def records(self, prediction: str, gold: Iterable[Any]) -> Located:
+        parsed = read_records(prediction)
+        return self._match(as_spans(gold), self._in_pixels(parsed.spans), parsed, prediction)
+
+    def _in_pixels(self, spans: Sequence[Span]) -> Sequence[Span]:
+        if not (self._size and self._frame) or self._frame == self._size:
+            return spans
+        (width, height), (right, foot) = self._size, self._frame
+        return [
+            Span(
+                text,
+                (x1 * width / right, y1 * height / foot, x2 * width / right, y2 * height / foot),
+            )
+            for text, (x1, y1, x2, y2) in ((span.text, span.box) for span in spans)
+        ]
+
+    def _match(
+        self, gold: Iterable[Span], answer: Iterable[Span], parsed: Parsed, prediction: str
+    ) -> Located:
+        wanted, found = (reading_order(clip(side, self._size)) for side in (gold, answer))
+        pairs = match_boxes([span.box for span in wanted], [span.box for span in found])
+        return Located(wanted, found, pairs, parsed, self._size, blank=not prediction.strip())
+
+
+def _extent(name: str, given: Sequence[int] | None) -> Size | None:
+    match given:
+        case None:
+            return None
+        case [int() | float() as x, int() | float() as y] if 0 < x < math.inf and 0 < y < math.inf:
+            return x, y
+    raise InputError(f"{name}={given!r}: expected a width and a height above 0, as in (612, 792).")
 
 
 def clip(spans: Iterable[Span], size: Size | None) -> list[Span]:
@@ -42,79 +123,7 @@ def clip(spans: Iterable[Span], size: Size | None) -> list[Span]:
     return kept
 
 
-def match_boxes(gold: Sequence[Box], answer: Sequence[Box]) -> list[tuple[int, int]]:
-    """Return the most pairs with IoU >= 0.5, and among such matchings the largest total IoU.
-
-    The pairs are indices, sorted by gold. Gold boxes must have an area.
-    """
-    if not gold or not answer:
-        return []
-    rows, columns, ious = _eligible(np.array(gold, float), np.array(answer, float))
-    # On a real page nearly every box has one candidate, which leaves nothing to assign.
-    alone = (np.bincount(rows)[rows] == 1) & (np.bincount(columns)[columns] == 1)
-    pairs = list(zip(rows[alone].tolist(), columns[alone].tolist(), strict=True))
-    if not alone.all():
-        pairs += _assign(rows[~alone], columns[~alone], ious[~alone])
-    return sorted(pairs)
-
-
-def _eligible(gold: _Floats, answer: _Floats) -> tuple[_Indices, _Indices, _Floats]:
-    """List the pairs that may match, without ever holding the whole matrix."""
-    step = max(1, _CELLS // len(answer))
-    tops, bottoms = answer[:, 1].copy(), answer[:, 3].copy()
-    found = []
-    for start in range(0, len(gold), step):
-        part = gold[start : start + step]
-        rows, columns = np.nonzero((part[:, 1, None] < bottoms) & (tops < part[:, 3, None]))
-        a, b = part[rows], answer[columns]
-        sides = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0)
-        shared = sides[:, 0] * sides[:, 1]
-        ious = shared / (_area(a) + _area(b) - shared)
-        keep = ious >= _MIN_IOU
-        found.append((rows[keep] + start, columns[keep], ious[keep]))
-    all_rows, all_columns, all_ious = map(np.concatenate, zip(*found, strict=True))
-    return all_rows, all_columns, all_ious
-
-
-def _area(boxes: _Floats) -> _Floats:
-    sides = (boxes[:, 2:] - boxes[:, :2]).clip(0)
-    areas: _Floats = sides[:, 0] * sides[:, 1]
-    return areas
-
-
-def _assign(rows: _Indices, columns: _Indices, ious: _Floats) -> list[tuple[int, int]]:
-    """Solve each group of boxes that compete for partners on its own."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    offset = rows.max() + 1
-    nodes = offset + columns.max() + 1
-    graph = coo_array((ious, (rows, columns + offset)), shape=(nodes, nodes))
-    groups = connected_components(graph, directed=False)[1][rows]
-    order = np.argsort(groups, kind="stable")
-    pairs = []
-    for edges in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        golds, i = np.unique(rows[edges], return_inverse=True)
-        answers, j = np.unique(columns[edges], return_inverse=True)
-        cost = np.full((len(golds), len(answers)), _INELIGIBLE)
-        cost[i, j] = 1 - ious[edges]
-        for row, column in zip(*linear_sum_assignment(cost), strict=True):
-            if cost[row, column] < _INELIGIBLE:
-                pairs.append((int(golds[row]), int(answers[column])))
-    return pairs
-
-
-_Extent = tuple[float, float]
-
-_GRID = (1000, 1000)
-_PATCH = 28
-_MOST_BOXES = 2000
-# A scale that is fitted to the boxes, or is close to 1, can place one or two by chance.
-_EVIDENCE = 3
-
-
-def scale_hint(gold: Sequence[Box], answer: Sequence[Box], size: Size, matched: int) -> str:
+def _scale_hint(gold: Sequence[Box], answer: Sequence[Box], size: Size, matched: int) -> str:
     """Say which rescaling would place most of the answer's boxes, if one would. No score uses it.
 
     `answer` is in the model's own coordinates, and `matched` is how many fit as declared.
@@ -154,91 +163,3 @@ def _candidates(
         else:
             advice = f"if they ran to about {extent}, which no value of coordinates= gives"
         yield frame, _EVIDENCE, advice
-
-
-@dataclass(frozen=True)
-class Located(Boxes):
-    parsed: Parsed
-    size: Size | None
-    blank: bool
-
-    @property
-    def valid(self) -> bool:
-        return bool(self.answer) or self.parsed.empty_list
-
-    def rates(self) -> dict[str, float | None]:
-        matched, found, wanted = len(self.pairs), len(self.answer), len(self.gold)
-        if not self.valid:
-            return {"precision": 0.0, "recall": 0.0, "f1": 0.0}
-        return {
-            "precision": matched / found if found else float(not wanted),
-            "recall": matched / wanted if wanted else 1.0,
-            "f1": 2 * matched / (found + wanted) if found + wanted else 1.0,
-        }
-
-    def diagnosis(self) -> tuple[list[str], str]:
-        """Return the flags and the hint."""
-        parsed = self.parsed
-        unusable = not (parsed.spans or parsed.empty_list or self.blank)
-        flags = ["invalid_json"] if parsed.broken or unusable else []
-        if parsed.too_broken:
-            return flags, "The answer holds too much broken JSON to mend, so it scores as invalid."
-        if unusable:
-            return flags, "No box could be read from the answer. Check the prompt's format."
-        gold, answer = [span.box for span in self.gold], [span.box for span in parsed.spans]
-        if self.size and (hint := scale_hint(gold, answer, self.size, len(self.pairs))):
-            return [*flags, "box_scale"], hint
-        given = len(answer) + parsed.skipped
-        if dropped := given - len(self.answer):
-            hint = f"{dropped:,} of the answer's {given:,} boxes were dropped before scoring."
-            return [*flags, "dropped_boxes"], hint
-        return flags, ""
-
-
-class Locator:
-    """`frame` is the extent of the model's coordinates over an image of `size`."""
-
-    def __init__(self, size: Sequence[int] | None, frame: Sequence[int] | None) -> None:
-        self._size, self._frame = _extent("size", size), _extent("frame", frame)
-
-    def boxes(self, prediction: str, gold: Iterable[Sequence[float]]) -> Located:
-        parsed = read_boxes(prediction)
-        whole = (
-            Span("", (int(x1), int(y1), int(x2), int(y2)))
-            for x1, y1, x2, y2 in (span.box for span in self._in_pixels(parsed.spans))
-        )
-        wanted = as_spans({"text": "", "bbox": box} for box in gold)
-        return self._match(wanted, whole, parsed, prediction)
-
-    def records(self, prediction: str, gold: Iterable[Any]) -> Located:
-        parsed = read_records(prediction)
-        return self._match(as_spans(gold), self._in_pixels(parsed.spans), parsed, prediction)
-
-    def _in_pixels(self, spans: Sequence[Span]) -> Sequence[Span]:
-        if not self._size or self._frame in (None, self._size):
-            return spans
-        assert self._frame
-        (width, height), (right, foot) = self._size, self._frame
-        return [
-            Span(
-                text,
-                (x1 * width / right, y1 * height / foot, x2 * width / right, y2 * height / foot),
-            )
-            for text, (x1, y1, x2, y2) in ((span.text, span.box) for span in spans)
-        ]
-
-    def _match(
-        self, gold: Iterable[Span], answer: Iterable[Span], parsed: Parsed, prediction: str
-    ) -> Located:
-        wanted, found = (reading_order(clip(side, self._size)) for side in (gold, answer))
-        pairs = match_boxes([span.box for span in wanted], [span.box for span in found])
-        return Located(wanted, found, pairs, parsed, self._size, blank=not prediction.strip())
-
-
-def _extent(name: str, given: Sequence[int] | None) -> Size | None:
-    match given:
-        case None:
-            return None
-        case [int() | float() as x, int() | float() as y] if 0 < x < math.inf and 0 < y < math.inf:
-            return x, y
-    raise InputError(f"{name}={given!r}: expected a width and a height above 0, as in (612, 792).")

@@ -1,22 +1,15 @@
-"""Pairs the parts of two pages, such as their headings, one to one.
-
-Levenshtein distances over characters and words.
-
-Sentence BLEU-4 without smoothing, and the "13a" tokens that some scorers feed it.
-"""
+"""Levenshtein distances over characters and words."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 from rapidfuzz.distance import LCSseq, Levenshtein
-from rapidfuzz.process import cdist
 
 LIKELY_EDITS = 64
 """A hint for rapidfuzz, which then searches a band that widens as needed. No result changes."""
@@ -91,26 +84,3 @@ def bleu_of_ids(gold: Sequence[int], answer: Sequence[int]) -> float:
             return 0.0
         log_precision += math.log(matches / (len(answer) - extra)) / 4
     return math.exp(log_precision + min(0.0, 1 - len(gold) / len(answer)))
-
-
-_PULL_OF_PLACE = 1e-6
-
-
-def best_pairs(merits: NDArray[np.float64], least: float) -> list[tuple[int, int]]:
-    """Return the pairs of row and column with the greatest sum, of those that have `least`."""
-    from scipy.optimize import linear_sum_assignment
-
-    rows, columns = linear_sum_assignment(np.where(merits >= least, merits, 0), maximize=True)
-    return [(int(i), int(j)) for i, j in zip(rows, columns, strict=True) if merits[i, j] >= least]
-
-
-def pair_alike(
-    gold: Sequence[Sequence[Hashable]], answer: Sequence[Sequence[Hashable]], least: float
-) -> list[tuple[int, int, float]]:
-    """Return indices into both, and 1 - edits over the longer length, which is `least` or more."""
-    if not (gold and answer):
-        return []
-    alike = cdist(gold, answer, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
-    apart = np.abs(np.subtract.outer(np.arange(len(gold)), np.arange(len(answer))))
-    merits = alike + _PULL_OF_PLACE / (1 + apart)  # Between equals, the order decides.
-    return [(i, j, float(alike[i, j])) for i, j in best_pairs(merits, least)]

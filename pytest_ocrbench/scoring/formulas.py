@@ -2,14 +2,11 @@ r"""Reads LaTeX into one spelling for all formulas that typeset alike.
 
 `\dfrac ab \le x^{2}` and `{a \over b} \leq x^2` both become `\frac{a}{b}≤x²`. Spacing, sizes
 and the choice of upright or italic letters are lost. Scripts, accents and alphabets are kept.
-
-Formulas as they are typeset, whatever the LaTeX that wrote them.
-
-What LaTeX's commands draw, and the characters that stand for raised or styled ones.
 """
 
 from __future__ import annotations
 
+import html
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -28,35 +25,35 @@ def _meanings(entries: str) -> dict[str, str]:
     return {f"\\{name}": drawn for name, _, drawn in (e.partition("=") for e in entries.split())}
 
 
-SILENT = _commands(
+_SILENT = _commands(
     """left right middle big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr bigm Bigm
     displaystyle textstyle scriptstyle scriptscriptstyle limits nolimits nonumber notag , ; : ! >
     quad qquad enspace thinspace medspace thickspace negthinspace space hfill hline allowbreak
     rm it sf tt mathstrut strut boldmath small protect"""
 ) | {"\\ ", "\\\n", "~", "$"}
-PLAIN = _commands(
+_PLAIN = _commands(
     """mathrm mathit mathnormal mathsf mathtt text textrm textit textsf texttt textup
     textnormal emph mbox hbox operatorname operatorname* mathop mathbin mathrel mathord ensuremath
     smash substack"""
 )
 """Their argument is drawn in a way that says nothing about the formula."""
-UNSEEN = _commands("label hspace hspace* vspace phantom vphantom hphantom color textcolor cline")
+_UNSEEN = _commands("label hspace hspace* vspace phantom vphantom hphantom color textcolor cline")
 """Their first argument is not drawn."""
-FUNCTIONS = _commands(
+_FUNCTIONS = _commands(
     """sin cos tan cot sec csc sinh cosh tanh coth arcsin arccos arctan exp log ln lg lim liminf
     limsup max min sup inf det dim ker deg gcd hom arg Pr mod"""
 )
-ALPHABETS = _meanings(
+_ALPHABETS = _meanings(
     """mathbb=DOUBLE-STRUCK Bbb=DOUBLE-STRUCK mathds=DOUBLE-STRUCK mathcal=SCRIPT mathscr=SCRIPT
     mathfrak=FRAKTUR mathbf=BOLD textbf=BOLD boldsymbol=BOLD bm=BOLD pmb=BOLD symbf=BOLD"""
 )
-SWITCHES = _meanings("bf=BOLD cal=SCRIPT")
-TWO_ARGUMENTS = _meanings(
+_SWITCHES = _meanings("bf=BOLD cal=SCRIPT")
+_TWO_ARGUMENTS = _meanings(
     r"""frac=\frac dfrac=\frac tfrac=\frac cfrac=\frac binom=\binom dbinom=\binom tbinom=\binom
     overset=\overset stackrel=\overset underset=\underset"""
 )
-INFIX = _meanings(r"over=\frac choose=\binom")
-ACCENTS = _meanings(
+_INFIX = _meanings(r"over=\frac choose=\binom")
+_ACCENTS = _meanings(
     r"""hat=\hat widehat=\hat tilde=\tilde widetilde=\tilde bar=\bar overline=\bar vec=\vec
     overrightarrow=\vec dot=\dot ddot=\ddot check=\check breve=\breve acute=\acute grave=\grave
     underline=\underline overbrace=\overbrace underbrace=\underbrace boxed=\boxed"""
@@ -76,55 +73,7 @@ _RAISED = dict(zip("0123456789+-=()ni∘′", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻
 _LOWERED = dict(zip("0123456789+-=()", "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎", strict=True))
 SCRIPT_CHARACTERS = frozenset([*_RAISED.values(), *_LOWERED.values()])
 
-
-@cache
-def _symbols() -> dict[str, str]:
-    from pylatexenc.latex2text import get_default_latex_context_db
-
-    drawn = {
-        f"\\{spec.macroname}": spec.simplify_repl
-        for spec in get_default_latex_context_db().iter_macro_specs()
-        if isinstance(spec.simplify_repl, str) and len(spec.simplify_repl.strip()) == 1
-    }
-    return drawn | _MORE_SYMBOLS | {name: name[1:] for name in FUNCTIONS}
-
-
-def drawn_by(token: str) -> str | None:
-    """Return the characters of a symbol, or None for a command that is none."""
-    drawn = _symbols().get(token) if token.startswith("\\") else token
-    return drawn and drawn.translate(_LOOKALIKES)
-
-
-def in_alphabet(token: str, alphabet: str) -> str:
-    """Return a letter as Unicode's bold, script or other letter. All else stays."""
-    if len(token) > 1 or not token.isalpha():
-        return token
-    name = unicodedata.name(token, "")
-    letter = name.partition(" ")[2].replace("LETTER ", "")  # Such as "SMALL ALPHA".
-    for styled in (f"MATHEMATICAL {alphabet}", _NAMES_OF_OLD.get(alphabet, alphabet)):
-        try:
-            return unicodedata.lookup(f"{styled} {letter}")
-        except KeyError:
-            continue
-    return token
-
-
-def circled(inner: str) -> list[str]:
-    if inner in map(str, range(1, 21)):
-        return [chr(ord("①") + int(inner) - 1)]
-    return ["\\textcircled", "{", *inner, "}"]
-
-
-def script(sign: str, tokens: Sequence[str]) -> list[str]:
-    """Write a superscript (^) or a subscript (_), in Unicode's characters where it has them all."""
-    small = _RAISED if sign == "^" else _LOWERED
-    if all(token in small for token in tokens):
-        return [small[token] for token in tokens]
-    return [sign, *tokens] if len(tokens) == 1 else [sign, "{", *tokens, "}"]
-
-
-DEEPEST = 60
-Tokens = tuple[str, ...]
+_DEEPEST = 60
 
 _TOKEN = re.compile(
     r"\\begin\s*\{(?:array|alignat\*?|alignedat)\}\s*(?:\[\w\])?\{[^{}]*+\}"
@@ -145,9 +94,28 @@ _ONLY_A_NUMBER = re.compile(r"[-+±<>≤≥≈∼$]?[\d.,]*[%°]?")
 _PUNCTUATION = frozenset(",;.，；。")
 _ROW, _COLUMN = "\\\\", "\\&"
 
+_MATHML_TAG = re.compile(r"<(/?)(m[a-z]+|semantics)(?:\s[^<>]*?)?(/?)>")
+_GIVEN_TEX = re.compile(r'alttext="([^"]*)"|x-tex">([^<]*)')
+_MATHML_TEMPLATES = {
+    "msup": "{0}^{1}",
+    "msub": "{0}_{1}",
+    "msubsup": "{0}_{1}^{2}",
+    "mover": "{0}^{1}",
+    "munder": "{0}_{1}",
+    "munderover": "{0}_{1}^{2}",
+    "mfrac": r"\frac{0}{1}",
+    "mroot": r"\sqrt[{1}]{0}",
+}
+_MATHML_AROUND = {
+    "msqrt": (r"\sqrt{", "", "}"),
+    "mfenced": ("(", ",", ")"),
+    "mtable": (r"\begin{matrix}", r"\\", r"\end{matrix}"),
+    "mtr": ("", "&", ""),
+}
+
 
 class Formula(NamedTuple):
-    tokens: Tokens
+    tokens: tuple[str, ...]
     after: str = ""
     """What follows it as text: a final comma or full stop, and its number."""
 
@@ -221,10 +189,10 @@ class _Reader:
         drawn: list[str] = []
         alphabet, numerator = None, None
         while (token := self._peek()) not in ("", "}", closing) and not token.startswith("\\end"):
-            if token in SWITCHES:
-                alphabet = SWITCHES[self._waiting.pop()]
-            elif token in INFIX and numerator is None:
-                numerator, drawn = [INFIX[self._waiting.pop()], *_braced(drawn)], []
+            if token in _SWITCHES:
+                alphabet = _SWITCHES[self._waiting.pop()]
+            elif token in _INFIX and numerator is None:
+                numerator, drawn = [_INFIX[self._waiting.pop()], *_braced(drawn)], []
             elif scripts := self._scripts():
                 is_second = drawn and _RAISED_DIGITS.issuperset((drawn[-1], scripts[0]))
                 drawn += ["^"] * bool(is_second) + _styled(scripts, alphabet)  # As in {x^2}^3.
@@ -244,7 +212,7 @@ class _Reader:
         if self._peek() in ("", "}"):
             return []
         self._depth += 1
-        if self._depth > DEEPEST:
+        if self._depth > _DEEPEST:
             raise _TooDeep
         drawn = self._draw(self._waiting.pop())
         self._depth -= 1
@@ -260,34 +228,34 @@ class _Reader:
     def _draw(self, token: str) -> list[str]:
         if token == "{":
             return self._group("}")
-        if token in SILENT or re.fullmatch(r"\\(left|right)\s*\.", token):
+        if token in _SILENT or re.fullmatch(r"\\(left|right)\s*\.", token):
             return []
         if token.startswith(("\\\\", "&")) or token == "\\cr":
             return [_COLUMN if token == "&" else _ROW]
         if token.startswith("\\begin") and token.endswith("}"):
             return self._environment(token)
-        if token in PLAIN:
+        if token in _PLAIN:
             return [one for one in self._atom() if one != _ROW]
-        if token in UNSEEN:
+        if token in _UNSEEN:
             self._atom()
             return []
-        if token in ALPHABETS:
-            return _styled(self._atom(), ALPHABETS[token])
-        if token in TWO_ARGUMENTS:
-            return [TWO_ARGUMENTS[token], *_braced(self._atom()), *_braced(self._atom())]
-        if token in ACCENTS:
-            return [ACCENTS[token], *_braced(self._atom())]
+        if token in _ALPHABETS:
+            return _styled(self._atom(), _ALPHABETS[token])
+        if token in _TWO_ARGUMENTS:
+            return [_TWO_ARGUMENTS[token], *_braced(self._atom()), *_braced(self._atom())]
+        if token in _ACCENTS:
+            return [_ACCENTS[token], *_braced(self._atom())]
         if token == "\\sqrt":
             return ["√", *self._index(), *_braced(self._atom())]
         if token == "\\not":
             return list(unicode_form("NFC", "".join(self._atom()) + "\u0338"))
         if token == "\\textcircled":
-            return circled("".join(self._atom()))
+            return _circled("".join(self._atom()))
         if token == "\\pmod":
             return [*"(mod", *self._atom(), ")"]
         if token == "\\tag":
             return [f" ({''.join(self._atom())})"]
-        if (drawn := drawn_by(token)) is not None:
+        if (drawn := _drawn_by(token)) is not None:
             return list(drawn)
         # Nothing is known of this command, so what it seems to hold stays apart.
         return [token, *(_braced(self._atom()) if self._peek() == "{" else ())]
@@ -324,4 +292,76 @@ def _braced(tokens: list[str]) -> list[str]:
 
 
 def _styled(tokens: list[str], alphabet: str | None) -> list[str]:
-    return [in_alphabet(token, alphabet) for token in tokens] if alphabet else tokens
+    return [_in_alphabet(token, alphabet) for token in tokens] if alphabet else tokens
+
+
+@cache
+def _symbols() -> dict[str, str]:
+    from pylatexenc.latex2text import get_default_latex_context_db
+
+    drawn = {
+        f"\\{spec.macroname}": spec.simplify_repl
+        for spec in get_default_latex_context_db().iter_macro_specs()
+        if isinstance(spec.simplify_repl, str) and len(spec.simplify_repl.strip()) == 1
+    }
+    return drawn | _MORE_SYMBOLS | {name: name[1:] for name in _FUNCTIONS}
+
+
+def _drawn_by(token: str) -> str | None:
+    """Return the characters of a symbol, or None for a command that is none."""
+    drawn = _symbols().get(token) if token.startswith("\\") else token
+    return drawn and drawn.translate(_LOOKALIKES)
+
+
+def _in_alphabet(token: str, alphabet: str) -> str:
+    """Return a letter as Unicode's bold, script or other letter. All else stays."""
+    if len(token) > 1 or not token.isalpha():
+        return token
+    name = unicodedata.name(token, "")
+    letter = name.partition(" ")[2].replace("LETTER ", "")  # Such as "SMALL ALPHA".
+    for styled in (f"MATHEMATICAL {alphabet}", _NAMES_OF_OLD.get(alphabet, alphabet)):
+        try:
+            return unicodedata.lookup(f"{styled} {letter}")
+        except KeyError:
+            continue
+    return token
+
+
+def _circled(inner: str) -> list[str]:
+    if inner in map(str, range(1, 21)):
+        return [chr(ord("①") + int(inner) - 1)]
+    return ["\\textcircled", "{", *inner, "}"]
+
+
+def script(sign: str, tokens: Sequence[str]) -> list[str]:
+    """Write a superscript (^) or a subscript (_), in Unicode's characters where it has them all."""
+    small = _RAISED if sign == "^" else _LOWERED
+    if all(token in small for token in tokens):
+        return [small[token] for token in tokens]
+    return [sign, *tokens] if len(tokens) == 1 else [sign, "{", *tokens, "}"]
+
+
+def mathml_as_latex(element: str) -> str:
+    """Read presentation MathML. Some converters put plain LaTeX in <math>, and that stays."""
+    if given := _GIVEN_TEX.search(element):
+        return html.unescape(given[given.lastindex or 0])
+    levels: list[list[str]] = [[]]  # The children so far of each element that is open.
+    at = 0
+    for tag in _MATHML_TAG.finditer(element):
+        if text := element[at : tag.start()].strip():
+            levels[-1].append(html.unescape(text))
+        at = tag.end()
+        if tag[1] and len(levels) > 1:
+            children = levels.pop()
+            levels[-1].append(_as_latex(tag[2], children))
+        elif not (tag[1] or tag[3]):
+            levels.append([])
+    return " ".join(child for level in levels for child in level)
+
+
+def _as_latex(name: str, children: list[str]) -> str:
+    template = _MATHML_TEMPLATES.get(name, "")
+    if template and template.count("{") == len(children):
+        return template.format(*(f"{{{child}}}" for child in children))
+    opening, between, closing = _MATHML_AROUND.get(name, ("", "", ""))
+    return opening + f" {between} ".join(children) + closing

@@ -1,6 +1,7 @@
-"""Find where an answer repeats itself and its gold doesn't.
+"""Finds where an answer repeats itself and its gold doesn't.
 
-Tells an answer that ends in a loop, without looking at what the page says.
+Where the two have been aligned, three rounds of text that the gold doesn't account for are a loop.
+A model's own markup can't be aligned, so there a loop must be exact, longer, and end the answer.
 """
 
 from __future__ import annotations
@@ -24,8 +25,18 @@ _POSITION = re.compile(r"(?<=<loc_)\d+")
 PLACEHOLDER = re.compile(r"!\[[^\[\]]*+\]\([^()\s]*+\)|<!--[^<>]{0,200}-->")
 """What converters to Markdown write for a picture."""
 
+_GRAM = 8
+_SHORTEST = 24
+_SHORTEST_COUNTING = 150
+_NEARBY = 1000
+_REPEATED_RUN = re.compile(rb"\x01(?:\x00{0,12}\x01)*+")
+_DIGIT = re.compile(r"\d")
+_FILLER = re.compile(" {30,}")
+_PADDING = re.compile(r"(?<![^|])[\s:-]{1,1000}+(?![^|])")
+_WIDEST_SPAN = 20
 
-def without_placeholders(text: str) -> str:
+
+def _without_placeholders(text: str) -> str:
     """Shorten each to a tag, so that a page may have dozens but not hundreds in a row."""
     return PLACEHOLDER.sub("<>", text)
 
@@ -39,7 +50,7 @@ def runaway_end(answer: str, gold: str = "", truncated: bool = False) -> str | N
     ends_in_blanks = len(answer) - len(answer.rstrip()) >= _SHORTEST_BLANK
     if ends_in_blanks or (_EMPTY_LINES in answer and _EMPTY_LINES not in gold):
         return " "
-    answer = without_placeholders(answer[-40_000:])
+    answer = _without_placeholders(answer[-40_000:])
     if truncated:  # DocTags may repeat an element further and further down the page.
         answer = _POSITION.sub("", _CUT_TAG.sub("", answer))
     if (tail := _loop_at_the_end(_MARKUP.sub("", answer), _SHORTEST_TEXT)) is not None:
@@ -58,17 +69,6 @@ def _loop_at_the_end(text: str, shortest: int) -> str | None:
     length = max(shortest, _LEAST_TIMES * period)
     tail = text[-length:]
     return tail if len(text) >= length and tail[period:] == tail[:-period] else None
-
-
-_GRAM = 8
-_SHORTEST = 24
-_SHORTEST_COUNTING = 150
-_NEARBY = 1000
-_REPEATED_RUN = re.compile(rb"\x01(?:\x00{0,12}\x01)*+")
-_DIGIT = re.compile(r"\d")
-_FILLER = re.compile(" {30,}")
-_PADDING = re.compile(r"(?<![^|])[\s:-]{1,1000}+(?![^|])")
-_WIDEST_SPAN = 20
 
 
 def _grams(text: str) -> list[str]:
@@ -100,6 +100,17 @@ class Repeats:
                     return [*(loop for loop in loops if loop[1] <= first), (first, end)]
         return loops
 
+    def nearby(self, start: int, end: int, gold_at: int) -> list[tuple[int, int]]:
+        """The same, judged by the text around the stretch, which in the gold lies at `gold_at`.
+
+        All of a long gold has a common phrase so often that it would account for any loop of it.
+        """
+        reach = max(2 * (end - start), _NEARBY)
+        first = max(start - reach, 0)
+        gold = self.gold[max(gold_at - reach, 0) : gold_at + end - start + reach]
+        loops = Repeats(gold, self.answer[first : end + reach]).within(start - first, end - first)
+        return [(first + loop_start, first + loop_end) for loop_start, loop_end in loops]
+
     def _exact(self, start: int, end: int, shortest: int) -> list[tuple[int, int]]:
         if end - start < shortest:
             return []
@@ -113,22 +124,6 @@ class Repeats:
             if (size := len(run[0]) + _GRAM - 1) >= shortest
             and 1.9 * len(set(grams[run.start() : run.end()])) <= size
         ]
-
-
-def loops_on_long_page(
-    gold: str, answer: str, gold_at: int, start: int, end: int
-) -> list[tuple[int, int]]:
-    """Judge a stretch of the answer by the text around it, which in the gold lies at `gold_at`.
-
-    All of a long gold has a common phrase so often that it would account for any loop of it.
-    """
-    if end - start < _SHORTEST:
-        return []
-    reach = max(2 * (end - start), _NEARBY)
-    first = max(start - reach, 0)
-    nearby_gold = gold[max(gold_at - reach, 0) : gold_at + end - start + reach]
-    loops = Repeats(nearby_gold, answer[first : end + reach]).within(start - first, end - first)
-    return [(first + loop_start, first + loop_end) for loop_start, loop_end in loops]
 
 
 def is_spanning_cell(repeats: str) -> bool:
@@ -159,4 +154,4 @@ def filler_loops(
 
 def _unpadded_size(filler: str) -> int:
     """Converters pad a pipe table's cells and rule to the widest cell, and mark each picture."""
-    return len(without_placeholders(_PADDING.sub(" ", filler) if "|" in filler else filler))
+    return len(_without_placeholders(_PADDING.sub(" ", filler) if "|" in filler else filler))

@@ -1,7 +1,4 @@
-"""Applies a user's table of characters that count as the same.
-
-Named steps of text normalisation, which users pick with `normalize=`.
-"""
+"""Named steps of text normalisation, and a user's table of characters that count as the same."""
 
 from __future__ import annotations
 
@@ -15,7 +12,7 @@ from typing import Literal
 import regex
 
 from pytest_ocrbench.errors import InputError, OptionError, unknown
-from pytest_ocrbench.scoring.unspaced import join_unspaced_lines
+from pytest_ocrbench.scoring.unspaced import join_unspaced_lines, split_at_spaces
 
 _BIDI_CONTROLS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _ARABIC_MARKS = re.compile("[\u0640\u064b-\u0652\u0670]")
@@ -28,6 +25,9 @@ _RAISED_AFTER_A_DIGIT = re.compile(r"(?<=\d)([²³¹¼½¾⁰⁴-⁹₀-₉⅐-�
 # Some vowel signs of Indic scripts and Thai take up space, and Thai's even count as letters.
 _MARKS = regex.compile(r"[\p{M}\p{Cf}\p{Indic_Syllabic_Category=Vowel_Dependent}\u0640]")
 _MANY_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){32,}+")
+
+_LONGEST_CHAIN = 8
+_LONGEST_RESULT = 100
 
 
 def unicode_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
@@ -42,7 +42,7 @@ def unicode_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
 
 
 def collapse_whitespace(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(split_at_spaces(text))
 
 
 def strip_marks(text: str) -> str:
@@ -104,10 +104,6 @@ def apply_steps(text: str, steps: Iterable[str]) -> str:
     for name in steps:
         text = STEPS[name](text)
     return text
-
-
-_LONGEST_CHAIN = 8
-_LONGEST_RESULT = 100
 
 
 def replacer(table: Mapping[str, str]) -> Callable[[str], str]:

@@ -10,7 +10,7 @@ from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, id_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps, replacer
-from pytest_ocrbench.scoring.unspaced import gaps_like, has_no_words, words_of
+from pytest_ocrbench.scoring.unspaced import gaps_like, has_no_words, split_at_spaces, words_of
 
 OF_WORDS = ("wer", "word_f1")
 """The scores that a page of Chinese, Japanese or Thai lacks."""
@@ -84,7 +84,7 @@ class Text(Scorer):
 
 def _numbers(text: str) -> list[str]:
     # Most words are letters alone, and dropping them first saves the pattern most of its work.
-    rest = " ".join(filterfalse(str.isalpha, text.split()))
+    rest = " ".join(filterfalse(str.isalpha, split_at_spaces(text)))
     if not rest.isascii():
         rest = apply_steps(rest, ["bidi"]).translate(_SIGNS)
     return [(before or after) + digits for before, digits, after in _NUMBER.findall(rest)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import regex
@@ -69,6 +71,11 @@ def has_no_words(text: str) -> bool:
     return sum(map(len, _RUN.findall(text))) > len("".join(text.split())) / 2
 
 
-def words_of(text: str) -> list[str]:
+@lru_cache(maxsize=4)  # A page's whitespace, words and numbers each ask for both of its texts.
+def split_at_spaces(text: str) -> Sequence[str]:
+    return text.split()
+
+
+def words_of(text: str) -> Sequence[str]:
     """Split at spaces. Each character of such a script counts as a word."""
-    return text.split() if text.isascii() else _LETTER.sub(r" \g<0> ", text).split()
+    return split_at_spaces(text if text.isascii() else _LETTER.sub(r" \g<0> ", text))

@@ -1,7 +1,4 @@
-"""Pages written in Markdown, HTML or both: reading them, and the `markdown` scorer.
-
-The metrics of the `markdown` scorer, for those who only list them.
-"""
+"""Pages in Markdown, HTML or both. Their metrics are here, to be listed without the parser."""
 
 from __future__ import annotations
 

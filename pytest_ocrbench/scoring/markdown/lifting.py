@@ -1,8 +1,6 @@
 """Takes formulas and HTML or LaTeX tables out of a page, and leaves a numbered mark for each.
 
 Markdown knows none of them, and would read their stars, bars and backslashes as its own.
-
-Writes presentation MathML as LaTeX.
 """
 
 from __future__ import annotations
@@ -11,53 +9,8 @@ import html
 import re
 
 from pytest_ocrbench.scoring.delimiters import Closers
+from pytest_ocrbench.scoring.formulas import mathml_as_latex
 from pytest_ocrbench.scoring.tables.readers import ENVIRONMENTS, Written, read_html, read_latex
-
-_TAG = re.compile(r"<(/?)(m[a-z]+|semantics)(?:\s[^<>]*?)?(/?)>")
-_GIVEN_TEX = re.compile(r'alttext="([^"]*)"|x-tex">([^<]*)')
-_TEMPLATES = {
-    "msup": "{0}^{1}",
-    "msub": "{0}_{1}",
-    "msubsup": "{0}_{1}^{2}",
-    "mover": "{0}^{1}",
-    "munder": "{0}_{1}",
-    "munderover": "{0}_{1}^{2}",
-    "mfrac": r"\frac{0}{1}",
-    "mroot": r"\sqrt[{1}]{0}",
-}
-_AROUND = {
-    "msqrt": (r"\sqrt{", "", "}"),
-    "mfenced": ("(", ",", ")"),
-    "mtable": (r"\begin{matrix}", r"\\", r"\end{matrix}"),
-    "mtr": ("", "&", ""),
-}
-
-
-def as_latex(element: str) -> str:
-    """Some converters put plain LaTeX inside <math>, and that stays as it is."""
-    if given := _GIVEN_TEX.search(element):
-        return html.unescape(given[given.lastindex or 0])
-    levels: list[list[str]] = [[]]  # The children so far of each element that is open.
-    at = 0
-    for tag in _TAG.finditer(element):
-        if text := element[at : tag.start()].strip():
-            levels[-1].append(html.unescape(text))
-        at = tag.end()
-        if tag[1] and len(levels) > 1:
-            children = levels.pop()
-            levels[-1].append(_written(tag[2], children))
-        elif not (tag[1] or tag[3]):
-            levels.append([])
-    return " ".join(child for level in levels for child in level)
-
-
-def _written(name: str, children: list[str]) -> str:
-    template = _TEMPLATES.get(name, "")
-    if template and template.count("{") == len(children):
-        return template.format(*(f"{{{child}}}" for child in children))
-    opening, between, closing = _AROUND.get(name, ("", "", ""))
-    return opening + f" {between} ".join(children) + closing
-
 
 Lifted = str | Written
 """The LaTeX of a formula, or a table."""
@@ -90,23 +43,16 @@ _END_OF_GROUP = re.compile(r"[%\s]*+\}")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 
 
-class Lifter:
-    def __init__(self) -> None:
-        self.lifted: list[Lifted] = []
-
-    def lift(self, source: str) -> str:
-        return _Scan(source, self).run()
-
-    def mark(self, lifted: Lifted) -> str:
-        self.lifted.append(lifted)
-        return f"\ufdd0{len(self.lifted) - 1}\ufdd1"
+def lift(source: str, lifted: list[Lifted]) -> str:
+    """Add what is taken out to `lifted`. Each mark has the number of its place there."""
+    return _Scan(source, lifted).run()
 
 
 class _Scan:
     """Each step returns what to write and where to go on, or None to leave the opening as text."""
 
-    def __init__(self, source: str, lifter: Lifter) -> None:
-        self._source, self._lifter = source, lifter
+    def __init__(self, source: str, lifted: list[Lifted]) -> None:
+        self._source, self._lifted = source, lifted
         self._closers = Closers(source)
 
     def run(self) -> str:
@@ -126,24 +72,23 @@ class _Scan:
                 end = self._closers.find("-->", opening.end())
                 return None if end < 0 else ("", end + len("-->"))
             case "html" | "latex" as syntax:
-                table = (read_html if syntax == "html" else read_latex)(
-                    self._source, opening.start()
-                )
-                return f"\n\n{self._lifter.mark(table)}\n\n", max(table.end, opening.end())
+                read = read_html if syntax == "html" else read_latex
+                table = read(self._source, opening.start())
+                return f"\n\n{self._mark(table)}\n\n", max(table.end, opening.end())
             case "scaled":
                 table = read_latex(self._source, opening.end())
                 closing_brace = _END_OF_GROUP.match(self._source, table.end)
                 end = closing_brace.end() if closing_brace else table.end
-                return f"\n\n{self._lifter.mark(table)}\n\n", max(end, opening.end())
+                return f"\n\n{self._mark(table)}\n\n", max(end, opening.end())
             case "item":
                 return "\n- ", opening.end()
             case "style":
-                return self._lifter.lift(opening["styled"]), opening.end()
+                return lift(opening["styled"], self._lifted), opening.end()
             case "float":
                 return "", opening.end()
             case "title":
                 hashes = "" if opening["level"] == "caption" else "# "
-                words = " ".join(self._lifter.lift(opening["words"]).split())
+                words = " ".join(lift(opening["words"], self._lifted).split())
                 return f"\n\n{hashes}{words}\n\n", opening.end()
             case "mathml":
                 return self._mathml(opening)
@@ -155,9 +100,12 @@ class _Scan:
                 return self._math(opening)
         return None
 
+    def _mark(self, taken: Lifted) -> str:
+        self._lifted.append(taken)
+        return f"\ufdd0{len(self._lifted) - 1}\ufdd1"
+
     def _formula(self, latex: str, end: int, alone: bool = True) -> tuple[str, int]:
-        mark = self._lifter.mark(latex)
-        return mark + " " * (alone and self._source[end : end + 1].isalnum()), end
+        return self._mark(latex) + " " * (alone and self._source[end : end + 1].isalnum()), end
 
     def _fence(self, opening: re.Match[str]) -> tuple[str, int]:
         """Code stays for the Markdown parser. A fence around a table or a formula goes."""
@@ -177,15 +125,15 @@ class _Scan:
             or language in ("markdown", "md")
             or (not language and (looks_like_markup or not closed))
         ):
-            unfenced = body.replace("```", "")  # So that fences can't nest without end.
-            return f"\n{self._lifter.lift(unfenced.replace('~~~', ''))}\n", end
+            unfenced = body.replace("```", "").replace("~~~", "")  # So that none can nest.
+            return f"\n{lift(unfenced, self._lifted)}\n", end
         return self._source[opening.start() : end], end
 
     def _mathml(self, opening: re.Match[str]) -> tuple[str, int] | None:
         if (end := self._closers.find("</math>", opening.end())) < 0:
             return None
         end += len("</math>")
-        latex = as_latex(self._source[opening.start() : end])
+        latex = mathml_as_latex(self._source[opening.start() : end])
         return self._formula(latex, end, "block" in opening[0])
 
     def _math(self, opening: re.Match[str]) -> tuple[str, int] | None:
@@ -209,7 +157,7 @@ class _Scan:
         if closing == "\\]" and not self._is_display(opening.start(), body, end):
             return None
         if "\\begin{tabular" in body:
-            return self._lifter.lift(body), end
+            return lift(body, self._lifted), end
         return self._formula(html.unescape(body) if ";" in body else body, end, not is_inline)
 
     def _crosses_cells(self, start: int, body: str) -> bool:

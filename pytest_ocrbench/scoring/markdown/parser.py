@@ -1,14 +1,4 @@
-"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document.
-
-A page without its markup: its text in pieces, and which of them are tables and formulas.
-
-A rule for markdown-it that reads pipe tables without losing any of their text.
-
-GitHub's rule drops the cells that the header has no column for, refuses a table whose rule line
-has another width, and takes the paragraph right below a table for a row.
-
-Removes what stands around a page of Markdown, or in it, and is no part of its content.
-"""
+"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document."""
 
 from __future__ import annotations
 
@@ -22,10 +12,57 @@ from markdown_it.rules_block import StateBlock, paragraph
 from markdown_it.token import Token
 
 from pytest_ocrbench.scoring.formulas import Formula, formulas_in, script
-from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifter
+from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifted, lift
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 from pytest_ocrbench.scoring.tables.grid import Cell, Table, as_drawn
 from pytest_ocrbench.scoring.tables.readers import Written
+
+MOST_PARSED = 100_000
+"""Characters of an answer, unless the gold is long too."""
+
+_FENCED_PAGE = re.compile(
+    r"(`{3,}|~{3,})[ \t]*(markdown|md|html|text|txt|plaintext|)[ \t]*\n", re.I
+)
+# olmOCR's. Lines with other keys may be a form's fields.
+_FRONT_MATTER = re.compile(
+    r"\A---\n(?:(?:primary_language|is_[a-z_]+|rotation_correction):[^\n]*+\n){1,30}---(?:\n|\Z)"
+)
+_HTML_HEAD = re.compile(
+    r"\A\s*+(?:<\?xml[^<>]*+>\s*+)?(?:<!doctype[^<>]*+>\s*+)?"
+    r"(?:<html[^<>]*+>\s*+)?(?:<head[\s>].*?</head>)?",
+    re.IGNORECASE | re.DOTALL,
+)
+_IMAGE = re.compile(r"!\[[^\[\]\n]{0,1000}+\]\((?:[^()\n]|\([^()\n]*+\))*+\)|<img\s[^<>]*+>")
+_PADDING = re.compile(r"(?<=\S) {3,}")
+_LONG_RULE = re.compile(r"(?<=[|:])-{4,}")
+_RESERVED = re.compile("[\ufdd0\ufdd1]|&#(?:0*6497[67]|[xX]0*[fF][dD][dD][01]);")
+
+_BAR = re.compile(r"(?<!\\)\|")
+_RULE = re.compile(r"[-:|\s]*")
+
+_TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
+_HEADINGS = {f"h{level}" for level in range(1, 7)}
+_BLOCKS = {"p", "div", "ul", "ol", "li", "hr", "pre", "blockquote", "center"}
+_BLOCKS |= {"figure", "figcaption"}
+_BLOCKS |= {"html", "body", "section", "article", "main", "header", "footer", "dl", "dt", "dd"}
+_STYLES = {"a", "b", "i", "u", "em", "strong", "span", "font", "code", "ins", "mark"}
+_STYLES |= {"small", "big", "img", "tt", "cite", "abbr"}
+_STRUCK = {"s", "del", "strike"}
+_SCRIPTS = {"sup": "^", "sub": "_"}
+_MARKUP = re.compile(r"[\\`*_~\[<&$\ufdd0]")
+_TIMES = re.compile(r"(?<=\d)\*(?=\d)|(?<=[a-zA-Z0-9])\*(?:[a-zA-Z0-9]{1,20}\*)+(?=[a-zA-Z0-9])")
+_SIGN = re.compile(  # ">65 years" is no quotation, and "- 5" no list.
+    r"^([ \t]*+(?:[-*+][ \t]++)?)(?=> ?(?:=|\d(?!\d*[.)] ))|[-+] +[\d.,]+%?[ \t]*$)", re.MULTILINE
+)
+_LINK_TARGET = re.compile(r"^$|^#|^\.{0,2}/|^[a-zA-Z]{2,}:|\.[a-zA-Z]{2}")
+_BARE_WORDS = re.compile(r"<\w+\s+\w[^=]*>")
+_LEFTOVER_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
+_DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
+"""Before a text these are bullets. By itself, as in a cell, each is content, and so are ○ and □."""
+_BULLET = re.compile(rf"^[ \t]*+[{_DOTS}](?=\s*+[^{_DOTS}○□])", re.MULTILINE)
+_BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
+_DEEPEST = 50
+
 
 Piece = str | Formula | Table
 
@@ -52,7 +89,7 @@ class Document:
     def text(self, replaced: Mapping[int, str] | None = None) -> str:
         """Return all its text, with other texts for the pieces at these places."""
         others = replaced or {}
-        return "".join(others.get(at, text_of(piece)) for at, piece in enumerate(self.pieces))
+        return "".join(others.get(at, _text_of(piece)) for at, piece in enumerate(self.pieces))
 
     @property
     def unrepeated_tables(self) -> dict[int, str]:
@@ -60,15 +97,70 @@ class Document:
         return {at: table.unrepeated_text for at, table in self.tables.items()}
 
 
-def text_of(piece: Piece) -> str:
+def _text_of(piece: Piece) -> str:
     return piece if isinstance(piece, str) else piece.text
 
 
-_BAR = re.compile(r"(?<!\\)\|")
-_RULE = re.compile(r"[-:|\s]*")
+def parse(source: str, most: int | None = None, joins: Sequence[str] = LINE_END_STEPS) -> Document:
+    """Of a page with more than `most` characters, the rest is taken for plain text.
+
+    The text keeps its line breaks. A cell or a heading is put on one line, after the steps `joins`.
+    """
+    source = unwrapped(source)
+    lifted: list[Lifted] = []
+    builder = _Builder(lifted, joins)
+    builder.read(source[:most])
+    if most is not None and len(source) > most:
+        builder.pieces.append(source[most:])
+    latex = [taken for taken in lifted if isinstance(taken, str)]
+    return Document(builder.pieces, builder.headings, builder.blocks, latex)
 
 
-def pipe_table(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+def unwrapped(page: str) -> str:
+    """Remove what stands around a page, or in it, and is no part of its content."""
+    page = page.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").strip()
+    if fenced := _FENCED_PAGE.match(page):
+        page = _unfenced(page, fenced)
+    page = _HTML_HEAD.sub("", _FRONT_MATTER.sub("", page))
+    # Embedded images and padding can be most of a file, and must not count towards its length.
+    page = _LONG_RULE.sub("---", _PADDING.sub("  ", _IMAGE.sub("", page)))
+    return _RESERVED.sub("\ufffd", page)
+
+
+def _unfenced(page: str, opening: re.Match[str]) -> str:
+    fence, body = opening[1], page[opening.end() :]
+    is_named = opening[2].lower() in ("markdown", "md")
+    # Only a fence that is said to hold Markdown may have others inside.
+    if body.endswith(fence) and (is_named or body.count(fence) == 1):
+        return body.removesuffix(fence).strip()
+    return page if fence in body else body
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST})
+    # Indentation is padding, "[1]: Smith" is a footnote, and HTML may have Markdown right below it.
+    parser.disable(["code", "reference", "html_block"])
+    parser.block.ruler.before("fence", "pipes", _pipe_table, {"alt": ["paragraph"]})
+    parser.block.ruler.before("pipes", "too_deep", _too_deep)
+    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
+    # What follows the brackets of [Co(NH3)6](SO4)3 is no address.
+    parser.validateLink = lambda url: bool(_LINK_TARGET.search(url))  # type: ignore[method-assign]
+    return parser
+
+
+def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    """markdown-it drops what is nested past its limit, so that becomes a paragraph before."""
+    return state.level >= _DEEPEST - 5 and paragraph(state, first, last, silent)
+
+
+def _pipe_table(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    """A rule for markdown-it that loses none of a table's text.
+
+    GitHub's rule drops the cells that the header has no column for, refuses a table whose rule
+    line has another width, and takes the paragraph right below a table for a row.
+    """
+
     def line(number: int) -> str:
         if number >= last:
             return ""
@@ -105,116 +197,9 @@ def _cells(line: str) -> list[str]:
     return cells[not cells[0] : len(cells) - (not cells[-1])]
 
 
-_FENCED_PAGE = re.compile(
-    r"(`{3,}|~{3,})[ \t]*(markdown|md|html|text|txt|plaintext|)[ \t]*\n", re.I
-)
-# olmOCR's. Lines with other keys may be a form's fields.
-_FRONT_MATTER = re.compile(
-    r"\A---\n(?:(?:primary_language|is_[a-z_]+|rotation_correction):[^\n]*+\n){1,30}---(?:\n|\Z)"
-)
-_HTML_HEAD = re.compile(
-    r"\A\s*+(?:<\?xml[^<>]*+>\s*+)?(?:<!doctype[^<>]*+>\s*+)?"
-    r"(?:<html[^<>]*+>\s*+)?(?:<head[\s>].*?</head>)?",
-    re.IGNORECASE | re.DOTALL,
-)
-_IMAGE = re.compile(r"!\[[^\[\]\n]{0,1000}+\]\((?:[^()\n]|\([^()\n]*+\))*+\)|<img\s[^<>]*+>")
-_PADDING = re.compile(r"(?<=\S) {3,}")
-_LONG_RULE = re.compile(r"(?<=[|:])-{4,}")
-_RESERVED = re.compile("[\ufdd0\ufdd1]|&#(?:0*6497[67]|[xX]0*[fF][dD][dD][01]);")
-
-
-def unwrapped(page: str) -> str:
-    page = page.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").strip()
-    if fenced := _FENCED_PAGE.match(page):
-        page = _unfenced(page, fenced)
-    page = _HTML_HEAD.sub("", _FRONT_MATTER.sub("", page))
-    # Embedded images and padding can be most of a file, and must not count towards its length.
-    page = _LONG_RULE.sub("---", _PADDING.sub("  ", _IMAGE.sub("", page)))
-    return _RESERVED.sub("\ufffd", page)
-
-
-def _unfenced(page: str, opening: re.Match[str]) -> str:
-    fence, body = opening[1], page[opening.end() :]
-    is_named = opening[2].lower() in ("markdown", "md")
-    # Only a fence that is said to hold Markdown may have others inside.
-    if body.endswith(fence) and (is_named or body.count(fence) == 1):
-        return body.removesuffix(fence).strip()
-    return page if fence in body else body
-
-
-_TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
-_HEADINGS = {f"h{level}" for level in range(1, 7)}
-_BLOCKS = {
-    "p",
-    "div",
-    "ul",
-    "ol",
-    "li",
-    "hr",
-    "pre",
-    "blockquote",
-    "center",
-    "figure",
-    "figcaption",
-}
-_BLOCKS |= {"html", "body", "section", "article", "main", "header", "footer", "dl", "dt", "dd"}
-_STYLES = {"a", "b", "i", "u", "em", "strong", "span", "font", "code", "ins", "mark"}
-_STYLES |= {"small", "big", "img", "tt", "cite", "abbr"}
-_STRUCK = {"s", "del", "strike"}
-_SCRIPTS = {"sup": "^", "sub": "_"}
-_MARKUP = re.compile(r"[\\`*_~\[<&$\ufdd0]")
-_TIMES = re.compile(r"(?<=\d)\*(?=\d)|(?<=[a-zA-Z0-9])\*(?:[a-zA-Z0-9]{1,20}\*)+(?=[a-zA-Z0-9])")
-_SIGN = re.compile(  # ">65 years" is no quotation, and "- 5" no list.
-    r"^([ \t]*+(?:[-*+][ \t]++)?)(?=> ?(?:=|\d(?!\d*[.)] ))|[-+] +[\d.,]+%?[ \t]*$)", re.MULTILINE
-)
-_LINK_TARGET = re.compile(r"^$|^#|^\.{0,2}/|^[a-zA-Z]{2,}:|\.[a-zA-Z]{2}")
-_BARE_WORDS = re.compile(r"<\w+\s+\w[^=]*>")
-_STRAY_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
-_DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
-"""Before a text these are bullets. By itself, as in a cell, each is content, and so are ○ and □."""
-_BULLET = re.compile(rf"^[ \t]*+[{_DOTS}](?=\s*+[^{_DOTS}○□])", re.MULTILINE)
-_BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
-_DEEPEST = 50
-MOST_PARSED = 100_000
-"""Characters of an answer, unless the gold is long too."""
-
-
-@cache
-def _markdown() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST})
-    # Indentation is padding, "[1]: Smith" is a footnote, and HTML may have Markdown right below it.
-    parser.disable(["code", "reference", "html_block"])
-    parser.block.ruler.before("fence", "pipes", pipe_table, {"alt": ["paragraph"]})
-    parser.block.ruler.before("pipes", "too_deep", _too_deep)
-    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
-    # What follows the brackets of [Co(NH3)6](SO4)3 is no address.
-    parser.validateLink = lambda url: bool(_LINK_TARGET.search(url))  # type: ignore[method-assign]
-    return parser
-
-
-def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
-    """markdown-it drops what is nested past its limit, so that becomes a paragraph before."""
-    return state.level >= _DEEPEST - 5 and paragraph(state, first, last, silent)
-
-
-def parse(source: str, most: int | None = None, joins: Sequence[str] = LINE_END_STEPS) -> Document:
-    """Of a page with more than `most` characters, the rest is taken for plain text.
-
-    The text keeps its line breaks. A cell or a heading is put on one line, after the steps `joins`.
-    """
-    source = unwrapped(source)
-    lifter = Lifter()
-    builder = _Builder(lifter, joins)
-    builder.read(source[:most])
-    if most is not None and len(source) > most:
-        builder.pieces.append(source[most:])
-    latex = [lifted for lifted in lifter.lifted if isinstance(lifted, str)]
-    return Document(builder.pieces, builder.headings, builder.blocks, latex)
-
-
 class _Builder:
-    def __init__(self, lifter: Lifter, joins: Sequence[str]) -> None:
-        self._lifter, self._joins = lifter, joins
+    def __init__(self, lifted: list[Lifted], joins: Sequence[str]) -> None:
+        self._lifted, self._joins = lifted, joins
         self.pieces: list[Piece] = []
         self.headings: list[str] = []
         self.blocks = 0
@@ -229,7 +214,7 @@ class _Builder:
         """The sign of the open sup or sub, and where in `_text` it began."""
 
     def read(self, source: str) -> None:
-        for token in _markdown().parse(_SIGN.sub(r"\1\\", self._lifted(source))):
+        for token in _markdown().parse(_SIGN.sub(r"\1\\", self._prepared(source))):
             if token.type == "inline":
                 self._inline(token.children or ())
                 continue
@@ -251,16 +236,16 @@ class _Builder:
         table = as_drawn([[cell._replace(text=read(cell.text)) for cell in row] for row in rows])
         return table if table.cells else ""
 
-    def _lifted(self, source: str) -> str:
-        return _TIMES.sub(lambda times: times[0].replace("*", r"\*"), self._lifter.lift(source))
+    def _prepared(self, source: str) -> str:
+        return _TIMES.sub(lambda times: times[0].replace("*", r"\*"), lift(source, self._lifted))
 
     def _cell_text(self, source: str) -> str:
         if _MARKUP.search(source):
-            inner = _Builder(self._lifter, self._joins)
-            (token,) = _markdown().parseInline(self._lifted(source.strip()))
+            inner = _Builder(self._lifted, self._joins)
+            (token,) = _markdown().parseInline(self._prepared(source.strip()))
             inner._inline(token.children or ())
             inner._end_block()
-            source = "".join(map(text_of, inner.pieces))
+            source = "".join(map(_text_of, inner.pieces))
         return self._on_one_line(_tidied(source))
 
     def _on_one_line(self, text: str) -> str:
@@ -321,7 +306,7 @@ class _Builder:
             self._add_block(pieces)
 
     def _put_back(self, number: int) -> list[Piece]:
-        lifted = self._lifter.lifted[number]
+        lifted = self._lifted[number]
         if isinstance(lifted, Written):
             around = self._cell_text(" ".join(lifted.around))
             return [around, "\n", self.table(lifted.rows)]
@@ -333,11 +318,11 @@ class _Builder:
     def _add_block(self, pieces: Sequence[Piece]) -> None:
         pieces, self._number = [self._number, *pieces], ""
         if self._in_heading:
-            self.headings.append(self._on_one_line("".join(map(text_of, pieces))))
+            self.headings.append(self._on_one_line("".join(map(_text_of, pieces))))
         self.pieces += [*pieces, "\n\n"]
         self.blocks += 1
 
 
 def _tidied(text: str) -> str:
     """Drop what Markdown left of bold type and bullets."""
-    return _BULLET.sub("", _STRAY_BOLD.sub(r"\1", text)).translate(_BOXES)
+    return _BULLET.sub("", _LEFTOVER_BOLD.sub(r"\1", text)).translate(_BOXES)

@@ -12,7 +12,7 @@ from rapidfuzz.distance import Indel, LCSseq
 from rapidfuzz.process import cdist
 
 from pytest_ocrbench.errors import counted, listed, misread, quoted
-from pytest_ocrbench.scoring.edits import best_pairs
+from pytest_ocrbench.scoring.pairing import best_pairs
 from pytest_ocrbench.scoring.tables.grid import Cell, Table
 
 _MOST_LINES = 1000

@@ -1,8 +1,4 @@
-"""Cuts LaTeX's tabular and its kin into cells, whose text it writes as Markdown.
-
-Beautiful Soup with Python's own parser, as both official scorers read tables.
-
-Cuts an HTML table into its cells, and leaves what is in them as it was written.
+"""Cuts HTML tables and LaTeX's tabular into cells, whose text is then read as Markdown.
 
 An HTML parser would swallow "<name>" or "a <b" in a cell, which a page may well have.
 """
@@ -16,25 +12,38 @@ from typing import Any
 
 from pytest_ocrbench.scoring.tables.grid import MOST_COLUMNS, Cell, span_of
 
-
-def first_tags(markup: str, most: int) -> str:
-    """Cut a runaway table after so many tags."""
-    beyond = next(islice(re.finditer("<", markup), most, None), None)
-    return markup[: beyond.start()] if beyond else markup
-
-
-def soup_of(markup: str) -> Any:
-    from bs4 import BeautifulSoup
-
-    # The parser raises on a marked section that it doesn't know, such as "<![x".
-    return BeautifulSoup(re.sub(r"<!\[(?!CDATA\[)", "&lt;![", markup), "html.parser")
-
-
 _TAG = re.compile(
     r"<(/?)(table|thead|tbody|tfoot|tr|td|th|caption|colgroup|col)(\s[^<>]*|/)?>", re.IGNORECASE
 )
 _SPAN = re.compile(r"""\b(rowspan|colspan)\s*=\s*\\?["']?\s*(\d{1,9})""", re.IGNORECASE)
 _NEXT_PARAGRAPH = re.compile(r"\n[ \t]*\n(?=\s*[^\s<])")
+
+ENVIRONMENTS = r"(?:tabular[*xy]?|longtable)"
+_GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
+_OPTION = r"(?:\[[^\[\]]{0,20}\])?"
+_BEGIN = rf"\\begin\{{(?:tabular[*xy]\}}\s*{_GROUP}|{ENVIRONMENTS}\}}){_OPTION}\s*(?:{_GROUP})?"
+_TOKEN = re.compile(
+    rf"(?P<begin>{_BEGIN})|(?P<end>\\end\{{{ENVIRONMENTS}\}})"
+    r"|(?P<row>\\\\\*?(?:\[[-\d. ]+[a-z]{2}\])?|\\tabularnewline)"
+    rf"|(?P<rule>\\(?:hline|hdashline|(?:top|mid|bottom)rule{_OPTION}|addlinespace{_OPTION}"
+    rf"|(?:cline|hhline|rowcolor|cellcolor|cmidrule(?:\([lr]{{1,2}}\))?){_OPTION}{_GROUP}"
+    r"|end(?:first)?head|end(?:last)?foot|centering))"
+    r"|(?P<open>\{|\\begin\{\w+\})|(?P<close>\}|\\end\{\w+\})|\\.|(?P<cell>&)",
+    re.DOTALL,
+)
+_SPANNING = re.compile(
+    rf"\\multi(column|row){_OPTION}\{{\s*(\d{{1,9}})\s*\}}\s*(?:{_GROUP}|\*)\s*\{{(.*)\}}",
+    re.DOTALL,
+)
+_TEXT = re.compile(
+    r"(?P<math>\$[^$]*+\$|\\\((?:[^\\]|\\[^()])*+\\\))"
+    r"|\\text(?P<script>super|sub)script\{(?P<raised>[^{}]*+)\}"
+    r"|(?P<space>\\(?:newline|q?quad|[\\ ,;])|~)"
+    r"|(?P<dash>(?<!-)---?(?!-))"
+    r"|(?P<style>\\(?:text(?:bf|it|rm|sf|sc|tt)?|emph|underline|mbox|bf|it|bfseries|small"
+    rf"|(?:makecell|shortstack|thead){_OPTION})(?![a-zA-Z])|[{{}}])"
+    r"|\\."
+)
 
 
 @dataclass
@@ -91,34 +100,6 @@ def read_html(source: str, start: int = 0) -> Written:
         table.end = following.start() if following else len(source)
         table.rows[-1].append(cell._replace(text=f"{cell.text} {source[at : table.end]}"))
     return table
-
-
-ENVIRONMENTS = r"(?:tabular[*xy]?|longtable)"
-_GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
-_OPTION = r"(?:\[[^\[\]]{0,20}\])?"
-_BEGIN = rf"\\begin\{{(?:tabular[*xy]\}}\s*{_GROUP}|{ENVIRONMENTS}\}}){_OPTION}\s*(?:{_GROUP})?"
-_TOKEN = re.compile(
-    rf"(?P<begin>{_BEGIN})|(?P<end>\\end\{{{ENVIRONMENTS}\}})"
-    r"|(?P<row>\\\\\*?(?:\[[-\d. ]+[a-z]{2}\])?|\\tabularnewline)"
-    rf"|(?P<rule>\\(?:hline|hdashline|(?:top|mid|bottom)rule{_OPTION}|addlinespace{_OPTION}"
-    rf"|(?:cline|hhline|rowcolor|cellcolor|cmidrule(?:\([lr]{{1,2}}\))?){_OPTION}{_GROUP}"
-    r"|end(?:first)?head|end(?:last)?foot|centering))"
-    r"|(?P<open>\{|\\begin\{\w+\})|(?P<close>\}|\\end\{\w+\})|\\.|(?P<cell>&)",
-    re.DOTALL,
-)
-_SPANNING = re.compile(
-    rf"\\multi(column|row){_OPTION}\{{\s*(\d{{1,9}})\s*\}}\s*(?:{_GROUP}|\*)\s*\{{(.*)\}}",
-    re.DOTALL,
-)
-_TEXT = re.compile(
-    r"(?P<math>\$[^$]*+\$|\\\((?:[^\\]|\\[^()])*+\\\))"
-    r"|\\text(?P<script>super|sub)script\{(?P<raised>[^{}]*+)\}"
-    r"|(?P<space>\\(?:newline|q?quad|[\\ ,;])|~)"
-    r"|(?P<dash>(?<!-)---?(?!-))"
-    r"|(?P<style>\\(?:text(?:bf|it|rm|sf|sc|tt)?|emph|underline|mbox|bf|it|bfseries|small"
-    rf"|(?:makecell|shortstack|thead){_OPTION})(?![a-zA-Z])|[{{}}])"
-    r"|\\."
-)
 
 
 def read_latex(source: str, start: int = 0) -> Written:
@@ -179,3 +160,17 @@ def _as_markdown(found: re.Match[str]) -> str:
         return "–" if found["dash"] == "--" else "—"
     # Markdown has the same escapes for % & _ # $ and braces.
     return " " if found["space"] else "" if found["style"] else found[0]
+
+
+def first_tags(markup: str, most: int) -> str:
+    """Cut a runaway table after so many tags."""
+    beyond = next(islice(re.finditer("<", markup), most, None), None)
+    return markup[: beyond.start()] if beyond else markup
+
+
+def soup_of(markup: str) -> Any:
+    """Beautiful Soup with Python's own parser, as the official scorers read tables."""
+    from bs4 import BeautifulSoup
+
+    # The parser raises on a marked section that it doesn't know, such as "<![x".
+    return BeautifulSoup(re.sub(r"<!\[(?!CDATA\[)", "&lt;![", markup), "html.parser")
