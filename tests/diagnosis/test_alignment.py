@@ -3,9 +3,10 @@ import unicodedata
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from rapidfuzz.distance import Levenshtein
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, book, misread, page
 
-from pytest_ocrbench.diagnosis.alignment import differences
+from pytest_ocrbench.diagnosis.alignment import differences, edit_runs, word_differences
 
 WORDS = st.text("abAİΣ \r\n\u0301\u064e\u0e31ب港😀", max_size=60)
 
@@ -35,9 +36,26 @@ def test_differences_turn_the_gold_into_the_answer_and_split_no_grapheme(gold, a
                     assert not unicodedata.combining(text[cut])
 
 
+@given(WORDS, WORDS)
+def test_the_runs_of_edits_add_up_to_the_distance(gold, answer):
+    assert sum(run.size for run in edit_runs(gold, answer)) == Levenshtein.distance(gold, answer)
+
+
+def test_whole_words_are_marked_whatever_their_case_and_line_breaks():
+    assert word_differences("The harbour\nMASTER kept", "the harbonr master kept") == [
+        (4, 12, 4, 12)
+    ]
+
+
+def test_a_short_text_is_found_amid_others():
+    pairs = marked("TOTAL 12.50", "The text that I see: TOTAL 12.50 (in all)")
+    assert pairs == [("", "The text that I see: "), ("", " (in all)")]
+
+
 def test_a_gold_in_capitals_still_lines_up():
     places = differences("SUB TOTAL 65.20 CASH", "Sub Total 65.20 Cash")
     assert places == [(1, 3, 1, 3), (5, 9, 5, 9), (17, 20, 17, 20)]
+    assert all(gold == read.upper() for gold, read in marked(PROSE.upper(), PROSE))
 
 
 def test_unlike_stretches_are_one_difference():

@@ -1,13 +1,17 @@
+import json
+
 import pytest
+from fakes import GOLD
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 from support import real_data
+from triage_runs import scored
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, RUSSIAN, misread
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, diagnose
 from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.records import FLAGS
+from pytest_ocrbench.records import FLAGS, Sample
 from pytest_ocrbench.scoring.normalize import strip_marks
 
 ROWS = [(f"Item{n}", f"{n * 37 % 91}", f"{n * 613 % 997}.50") for n in range(1, 15)]
@@ -202,3 +206,31 @@ def test_planted_faults_are_found_in_real_arabic_pages():
             (start + middle + middle[-30:] * 20, ("loop",)),
         ]:
             assert diagnose(gold, answer, False).flags == flags, path.name
+
+
+@pytest.mark.parametrize("wrong", [0, 5, 20, 60])
+def test_format_counts_the_same_beside_any_number_of_misreadings(wrong):
+    answer = PROSE.replace(",", "").replace("e", "c", wrong)
+    causes = diagnose(PROSE, answer, False).causes
+    assert causes["format_only"] == PROSE.count(",")
+    assert causes.get("misread", 0) == wrong
+
+
+def test_words_in_place_of_boxes_are_invalid_json_and_not_blank():
+    gold = [{"text": "TOTAL 9.50", "bbox": [1, 1, 90, 20]}]
+    context = {"output": "lines", "size": [100, 100]}
+    sample = Sample("receipt", None, gold, protocol="grounded", context=context, task="lines")
+    result = scored(sample, "I see a receipt.")
+    assert list(result.flags) == list(result.causes) == ["invalid_json"]
+
+
+def test_a_baseline_of_earlier_rules_gets_its_causes_anew(bench, site):
+    answer = GOLD.replace("the", "The").replace("o", "0").replace("e", "c")
+    old = bench(site.pages(2, s00=answer).REPLAY, site.DATA, to="old.json").run
+    causes = old["benchmarks"]["pages"]["samples"][0]["causes"]
+    assert "format_only" in causes
+    old["benchmarks"]["pages"].pop("diagnosis", None)
+    old["benchmarks"]["pages"]["samples"][0]["causes"] = {"misread": sum(causes.values())}
+    (site.path / "old.json").write_text(json.dumps(old))
+    new = bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json").samples("pages")["s00"]
+    assert new["baseline"]["causes"] == new["causes"] == causes

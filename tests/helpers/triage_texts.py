@@ -1,6 +1,7 @@
 """Invented pages, and seeded ways to spoil them."""
 
 import random
+from functools import cache
 
 import regex
 
@@ -50,6 +51,7 @@ def page(length, seed=0):
     return " ".join(draw.choices(words, k=length // 4))[:length].strip()
 
 
+@cache
 def book(length, like=PROSE, seed=0):
     """Invented words in the script of `like`, some common and most rare, spaced if it is."""
     draw = random.Random(0)

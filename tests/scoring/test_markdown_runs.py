@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from pages import ROWS, as_html, as_pipes, page, write
-from support import ROOT, need_program
+from support import ROOT
 
 from pytest_ocrbench import score
 from pytest_ocrbench.models.markup.doctags import doctags
@@ -39,7 +39,7 @@ def golds(done):
     return {name: sample["gold"] for name, sample in done.samples("scans").items()}
 
 
-def test_a_wrong_cell_fails_its_page_and_is_named(bench, pytester, workers):
+def test_a_wrong_cell_fails_its_page_and_is_named(bench, pytester):
     files = {
         "scans/a.png": None,
         "scans/a.md": page(),
@@ -51,11 +51,11 @@ def test_a_wrong_cell_fails_its_page_and_is_named(bench, pytester, workers):
         "answers/b.md": page().replace("41.5", "47.5"),
     }
     write(pytester.path, files | {"thresholds.toml": "[scans.sample]\nteds = { min = 1 }"})
-    done = bench(*RUN, workers)
+    done = bench(*RUN)
     done.result.assert_outcomes(passed=1, failed=1)
     assert next(iter(done.run["benchmarks"]["scans"]["aggregate"])) == "document"
     assert 'table 1: row 2, column 3 ("Tonnes"): "41.5" was read as "47.5"' in done.output
-    assert "100% of what is past the limit is the tables of 1 page." in done.output
+    assert list(done.samples("scans")["b"]["causes"]) == ["table"]
     assert bench(*RUN, "--ocr-option=scorer=text").ret == 4  # It has no teds.
 
 
@@ -97,13 +97,13 @@ def test_markdown_that_is_its_own_answer_is_no_pass(bench, pytester):
         assert "ground truth is also the stored answer" in done.output
 
 
-def test_stored_answers_need_no_images_for_any_kind(bench, pytester, workers):
+def test_stored_answers_need_no_images_for_any_kind(bench, pytester):
     files = {"a.md": "# one", "b.gt.txt": "two", "sub/c.xml": ALTO.format("three"), "d.txt": "4\f5"}
     write(pytester.path / "scans", files | {"README.md": "About"})
     answers = {"a.md": "# one", "b.txt": "two", "sub/c.txt": "three", "d.txt": "4\f5"}
     write(pytester.path / "scans" / "answers", answers)
     write(pytester.path, {"thresholds.toml": LIMITS})
-    done = bench(RUN[0], "--ocr-model=replay:scans/answers", workers, "--ocr-report=report.html")
+    done = bench(RUN[0], "--ocr-model=replay:scans/answers", "--ocr-report=report.html")
     assert golds(done) == {"a": "# one", "b": "two", "d/1": "4", "d/2": "5", "sub/c": "three"}
     assert done.run["verdict"] == "pass"
     assert {sample["image"] for sample in done.samples("scans").values()} == {None}
@@ -155,7 +155,7 @@ def test_the_demo_passes_the_shipped_limits_with_its_own_gold_and_fails_without_
     for name in ("thresholds.toml", "benchmarks/test_demo_markdown.py"):
         shutil.copy(ROOT / name, pytester.path)
     answers = shutil.copytree(
-        ROOT / "pytest_ocrbench/suites/demo/documents", pytester.path / "answers"
+        ROOT / "pytest_ocrbench/benchmarks/demo/documents", pytester.path / "answers"
     )
     done = bench(RUN[1], "test_demo_markdown.py")
     assert (done.run["verdict"], len(done.samples("demo-markdown"))) == ("pass", 4)
@@ -191,24 +191,19 @@ def test_a_table_with_header_cells_is_shown_as_the_same():
     assert [pair["same"] for pair in tables_json(compared.tables)] == [True]
 
 
-def test_the_report_shows_tables_side_by_side_as_text(bench, pytester):
-    from playwright.sync_api import sync_playwright
-
+def test_the_report_shows_tables_side_by_side_as_text(bench, pytester, visit):
     hostile = "<script>document.title='run'</script>"
     answer = page().replace("41.5", hostile).replace("<table>", "<table onclick='x()'>")
     write(pytester.path, {"scans/a.md": page(), "answers/a.md": answer})
     bench(*RUN, "--ocr-report=report.html")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need_program("chromium"))
-        tab = browser.new_page()
-        tab.goto((pytester.path / "report.html").as_uri())
-        tab.keyboard.press("j")
-        tab.keyboard.press("Enter")
-        tab.wait_for_selector("#tables td")
-        assert tab.locator("#tables td").count() == 18
-        assert tab.locator("#tables .missed").all_inner_texts() == ["41.5"]
-        assert tab.locator("#tables .wrong").all_inner_texts() == [hostile]
-        assert tab.locator("#tables script, #tables [onclick]").count() == 0
-        gold, given = (tab.locator("#tables table").nth(n).bounding_box() for n in (0, 1))
-        assert (gold["y"] == given["y"], gold["x"] < given["x"]) == (True, True)
-        assert 'row 2, column 3 ("Tonnes")' in tab.inner_text("#why")
+    tab = visit(pytester.path / "report.html")
+    tab.keyboard.press("j")
+    tab.keyboard.press("Enter")
+    tab.wait_for_selector("#tables td")
+    assert tab.locator("#tables td").count() == 18
+    assert tab.locator("#tables .missed").all_inner_texts() == ["41.5"]
+    assert tab.locator("#tables .wrong").all_inner_texts() == [hostile]
+    assert tab.locator("#tables script, #tables [onclick]").count() == 0
+    gold, given = (tab.locator("#tables table").nth(n).bounding_box() for n in (0, 1))
+    assert (gold["y"] == given["y"], gold["x"] < given["x"]) == (True, True)
+    assert 'row 2, column 3 ("Tonnes")' in tab.inner_text("#why")

@@ -362,7 +362,7 @@ def test_the_example_in_the_docs(capsys):
     )
 
 
-def test_real_converters_rank_as_their_own_benchmark_ranks_them():
+def test_real_converters_rank_as_in_their_own_benchmark_and_have_one_loop():
     folder = real_data("dp-bench-markdown")
     ours, theirs = {}, {}
     for row in csv.DictReader((folder / "peer-scores.csv").read_text().splitlines()):
@@ -382,4 +382,10 @@ def test_real_converters_rank_as_their_own_benchmark_ranks_them():
             fmean(float(row[column]) for row in rows if row[column]) for rows in theirs.values()
         ]
         assert spearmanr(here, there).statistic >= 0.8
-    assert max(fmean("loop" in r.flags for r in results) for results in ours.values()) <= 0.02
+    loops = [
+        (engine, row["id"][-3:])
+        for engine, results in ours.items()
+        for result, row in zip(results, theirs[engine], strict=True)
+        if "loop" in result.flags
+    ]
+    assert loops == [("marker", "165")]

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_ocrbench import OcrbenchError, score
+from pytest_ocrbench import OcrbenchError, Scorer, score
+from pytest_ocrbench.scoring import scorers
 from pytest_ocrbench.scoring.normalize import unicode_form
 
 WORDS = st.lists(st.text("abcé한ب", min_size=1, max_size=4), min_size=1).map(" ".join)
@@ -113,3 +114,8 @@ def test_presorting_marks_changes_no_normal_form(parts):
     text = "".join(parts)
     for form in ("NFC", "NFD", "NFKC"):
         assert unicode_form(form, text) == unicodedata.normalize(form, text)
+
+
+def test_no_plugin_can_pass_for_a_built_in_scorer_in_a_run_file():
+    with pytest.raises(OcrbenchError, match='"text", which is built in'):
+        scorers({"text": Scorer})

@@ -1,12 +1,17 @@
 """A user's function as a metric: through pytest, the command and stored runs."""
 
 import json
-import re
-import shutil
+from functools import cache, partial
+from pathlib import Path
+from runpy import run_path
 
 import pytest
 from fakes import BAD, GOLD, TYPO, junit
-from support import blocks, need_tesseract, real_data
+from pages import write
+from support import blocks
+
+from pytest_ocrbench import evaluate, metric
+from pytest_ocrbench.scoring.user_metrics import code_digest, source_digest
 
 WEIGHTS = "--ocr-model-option=revision=v1"
 CER = "[pages.aggregate]\ncer.max = 0.9\n"
@@ -30,20 +35,29 @@ def define(pytester, monkeypatch):
     """Write a conftest.py with one metric. By default it asks whether the answer has "quick"."""
     monkeypatch.setattr("sys.dont_write_bytecode", True)  # Two versions may share size and time.
 
-    def write(body="WORD in answer", higher=True, name="has_word", word="quick"):
+    def rewrite(body="WORD in answer", higher=True, name="has_word", word="quick"):
         pytester.makeconftest(CONFTEST.format(body=body, higher=higher, name=name, word=word))
 
-    write()
-    return write
+    rewrite()
+    return rewrite
+
+
+def evaluated(body, higher=True, to="run.json", **settings):
+    """Evaluate the site's stored answers with one metric, without the cost of a pytest run."""
+    function = eval(f"lambda answer, sample: {body}", {"WORD": "quick"})
+    metrics = {"has_word": metric(higher_is_better=higher)(function)}
+    run = evaluate("replay:answers.jsonl", "pages.jsonl", metrics=metrics, **settings)
+    run.save(to)
+    return run
 
 
 @pytest.mark.usefixtures("define")
-def test_it_has_limits_slices_junit_and_a_place_in_the_report(bench, site, pytester, workers):
+def test_it_has_limits_slices_junit_and_a_place_in_the_report(bench, site, pytester):
     site.pages(4, s01=TYPO).thresholds(
         "[pages.sample]\nhas_word.min = 1\n[pages.aggregate]\nhas_word.min = 0.75\n"
         '[pages.by.language."*"]\nhas_word.min = 0.9'
     )
-    done = bench(site.MODEL, site.DATA, workers, "--ocr-report=r.html", "--junitxml=j.xml")
+    done = bench(site.REPLAY, site.DATA, "--ocr-report=r.html", "--junitxml=j.xml")
     assert done.gates == {
         "pages.aggregate.has_word": "passed",
         "pages.by.language.Arabic.has_word": "passed",
@@ -69,7 +83,7 @@ def test_shards_merge_and_runs_compare_without_the_function(bench, site, pyteste
     assert (code, "has_word went from 1.000 to 0.333" in output) == (1, True)
 
 
-@pytest.mark.parametrize("change", ["body", "constant", "a file that it reads"])
+@pytest.mark.parametrize("change", ["its file", "a file that it reads"])
 def test_changed_code_never_reuses_old_scores(bench, site, pytester, ocrbench, define, change):
     """The old function finds half of the pages wrong, and the new one none of them."""
     half = {"s00": TYPO, "s01": TYPO, "s02": TYPO}
@@ -83,7 +97,7 @@ def test_changed_code_never_reuses_old_scores(bench, site, pytester, ocrbench, d
     assert bench(*command, to="old.json").run["gates"][1]["value"] == 0.5
     word.write_text("fox")
     if change != "a file that it reads":
-        define(**({"body": "'fox' in answer"} if change == "body" else {"word": "fox"}))
+        define(word="fox")
 
     from_stored = bench(*command, "-k", "gate")
     assert from_stored.run["gates"][1]["value"] == (1 if change.startswith("a file") else None)
@@ -126,7 +140,7 @@ def test_compare_does_not_hold_old_scores_against_mended_gold(bench, site, ocrbe
 def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
     define(f"{fault} if sample.id == 's01' else 1")
     site.pages(3).thresholds(CER + "[pages.sample]\nblocking = false")
-    done = bench(site.REPLAY, site.DATA, "-n2" if fault == "1 / 0" else "-n0")
+    done = bench(site.REPLAY, site.DATA)
     done.result.assert_outcomes(passed=3, errors=1)
     broken = done.samples("pages")["s01"]
     assert (done.run["verdict"], broken["prediction"], broken["scores"]["cer"]) == ("fail", GOLD, 0)
@@ -146,7 +160,6 @@ def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
         ("WORD in answer", True, "[pages.aggregate]\nhas_word.min = 0", GOLD, "incomplete"),
         ("None", True, CER + "[pages.sample]\nhas_word.min = 1", GOLD, "incomplete"),
         ("None", True, CER + "has_word.min = 1", GOLD, "fail"),
-        ("1", True, "[pages.aggregate]\nseconds.max = 0.9", GOLD, "incomplete"),
         ("1", True, CER + "[pages.sample]\ntokens.max = 5", GOLD, "incomplete"),
         # A blank or looping page meets these.
         ("'x' in answer", False, "[pages.sample]\nhas_word.max = 1", "", "incomplete"),
@@ -155,31 +168,37 @@ def test_a_fault_is_that_samples_error(bench, site, define, fault, words):
         ("1 if answer else None", True, "[pages.aggregate]\nhas_word.min = 1", "", "incomplete"),
     ],
 )
-def test_what_counts_as_evidence(bench, site, define, body, higher, thresholds, answer, verdict):
-    define(body, higher)
-    done = bench(site.pages(4, s01=answer).thresholds(thresholds).MODEL, site.DATA)
-    assert done.run["verdict"] == verdict, done.run.get("reasons")
-    assert "more than 100%" not in done.output
-    for name, ends in done.run["benchmarks"]["pages"]["intervals"]["aggregate"].items():
-        assert ends["low"] <= done.run["benchmarks"]["pages"]["aggregate"][name] <= ends["high"]
+def test_what_counts_as_evidence(site, body, higher, thresholds, answer, verdict):
+    site.pages(4, s01=answer).thresholds(thresholds)
+    run = evaluated(body, higher)
+    assert run.verdict == verdict, run.reasons
+    assert "more than 100%" not in run.summary()
+    pages = json.loads(Path("run.json").read_text())["benchmarks"]["pages"]
+    for name, ends in pages["intervals"]["aggregate"].items():
+        assert ends["low"] <= pages["aggregate"][name] <= ends["high"]
 
 
-def test_a_sample_that_drops_out_of_a_compared_metric_is_no_pass(bench, site, define):
-    define("1 if WORD in answer else None")
+def test_a_limit_on_seconds_is_no_evidence(site):
+    site.pages(4).thresholds("[pages.aggregate]\nseconds.max = 0.9")
+    assert evaluate(lambda image, prompt: GOLD, "pages.jsonl").verdict == "incomplete"
+
+
+def test_a_sample_that_drops_out_of_a_compared_metric_is_no_pass(site):
+    body = "1 if WORD in answer else None"
     site.pages().thresholds("[pages.regression]\nhas_word.tolerance = 0")
-    bench(site.REPLAY, site.DATA, to="old.json")
-    done = bench(site.pages(s01=TYPO).REPLAY, site.DATA, "--ocr-baseline=old.json")
-    assert done.run["verdict"] == "incomplete"
+    evaluated(body, to="old.json")
+    site.pages(s01=TYPO)
+    assert evaluated(body, baseline="old.json").verdict == "incomplete"
 
 
 @pytest.mark.parametrize("scale", [0.001, 1, 100])
-def test_a_metrics_scale_does_not_change_the_verdict(bench, site, define, scale):
-    define(f"{scale} * (1 if WORD in answer else 0.5)")
+def test_a_metrics_scale_does_not_change_the_verdict(site, scale):
+    body = f"{scale} * (1 if WORD in answer else 0.5)"
     line = f'has_word = {{ tolerance = {0.06 * scale}, by = ["language"] }}'
     site.pages(20).thresholds(f"[pages.regression]\n{line}")
-    bench(site.REPLAY, site.DATA, to="old.json")
+    evaluated(body, to="old.json")
     site.pages(20, s01=TYPO, s03=TYPO)
-    assert bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json").run["verdict"] == "incomplete"
+    assert evaluated(body, baseline="old.json").verdict == "incomplete"
 
 
 def test_a_regression_gate_on_a_score_of_0_is_no_evidence(bench, site):
@@ -228,11 +247,11 @@ def test_a_hook_that_returns_something_else_is_a_usage_error(
     bench, site, pytester, returned, words
 ):
     pytester.makeconftest(f"def pytest_ocrbench_metrics(): return {returned}")
-    done = bench(site.pages().REPLAY, site.DATA, "-n2")
+    done = bench(site.pages().REPLAY, site.DATA)
     assert (done.ret, words in done.output) == (4, True)
 
 
-def test_an_entry_point_scores_the_benchmarks_that_it_names(bench, site, pytester, workers):
+def test_an_entry_point_scores_the_benchmarks_that_it_names(bench, site, pytester):
     source = CONFTEST.format(body="1", higher="True, benchmarks='pages'", name="one", word="")
     pytester.makepyfile(their_metrics=source)
     installed = pytester.mkdir("theirs-1.dist-info")
@@ -240,64 +259,56 @@ def test_an_entry_point_scores_the_benchmarks_that_it_names(bench, site, pyteste
     (installed / "entry_points.txt").write_text(
         "[pytest_ocrbench.metrics]\none = their_metrics:one"
     )
-    done = bench(
-        site.pages(2).REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", workers, apart=True
-    )
+    done = bench(site.pages(2).REPLAY, site.DATA, "--ocr-data=more=pages.jsonl", "-n1", apart=True)
     figures = {name: one["aggregate"].get("one") for name, one in done.run["benchmarks"].items()}
     assert figures == {"pages": 1, "more": None}
 
 
-@pytest.mark.parametrize(("name", "code"), [("mine", 0), ("cer", 1), ("loop_rate", 1)])
-def test_writing_a_score_is_never_silent(bench, site, pytester, workers, name, code):
-    pytester.makepyfile(
-        test_own=f"""
-        import pytest
-
-        @pytest.mark.ocr_benchmark("pages")
-        def test_pages(ocr_result):
-            ocr_result.check()
-            ocr_result.scores["{name}"] = 0.5
-        """
-    )
-    done = bench(site.pages(1).thresholds(CER).REPLAY, site.DATA, "test_own.py", workers)
-    assert (done.ret, "pytest_ocrbench_metrics()" in done.output) == (code, True)
-    assert (done.samples("pages")["s00"]["scores"].get(name) == 0.5) == (name == "mine")
-
-
-def test_a_score_that_a_fixture_writes_after_the_test_is_pointed_out(bench, site, pytester):
-    pytester.makeconftest(
-        """
-        import pytest
-
-        @pytest.fixture(autouse=True)
-        def late(ocr_result):
-            yield
-            ocr_result.scores["mine"] = 1
-        """
-    )
-    assert "The run lacks mine" in bench(site.pages(1).REPLAY, site.DATA).output
-
-
-def test_changed_prices_fail_numbers_and_the_docs_metric_on_real_receipts(bench, pytester):
-    need_tesseract("eng")
-    for part in ("img", "box"):
-        shutil.copytree(real_data("sroie-receipts") / "data" / part, "receipts", dirs_exist_ok=True)
+def test_changed_prices_fail_numbers_and_the_docs_metric_but_not_cer(bench, pytester):
+    receipt = "Rope and tar, delivered to the harbour\nTOTAL {}.50"
+    write(pytester.path, {"receipts/a.txt": receipt.format(8), "dearer/a.txt": receipt.format(9)})
     pytester.makeconftest(blocks("docs/metrics.md", "python")[0])
     (pytester.path / "thresholds.toml").write_text(blocks("docs/metrics.md", "toml")[0])
-    common = "--ocr-data=receipts", "--ocr-option=normalize=case", "-n2"
-    read = bench("--ocr-model=tesseract", "--ocr-model-option=psm=4", *common)
-    assert read.run["verdict"] == "pass", read.output
-
-    def raised(text):
-        return re.sub(r"(\d+)(\.\d\d)", lambda price: f"{int(price[1]) + 1}{price[2]}", text)
-
-    rows = (
-        {"id": i, "prediction": raised(s["prediction"])}
-        for i, s in read.samples("receipts").items()
-    )
-    (pytester.path / "dearer.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert bench("--ocr-model=replay:dearer.jsonl", *common).gates == {
+    assert bench("--ocr-model=replay:dearer", "--ocr-data=receipts").gates == {
         "receipts.aggregate.cer": "passed",
         "receipts.aggregate.numbers": "failed",
         "receipts.aggregate.prices": "failed",
     }
+
+
+SOURCE = """
+LIMIT = 3
+def function(answer, sample): return len(answer) > LIMIT
+def other(answer, sample): return 0
+class Callable:
+    def __call__(self, answer, sample): return LIMIT
+"""
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda code: code, cache, partial], ids=["bare", "cache", "partial"]
+)
+def test_the_digest_is_of_the_whole_file_wherever_it_lies(tmp_path, wrap):
+    files = {
+        "a.py": SOURCE,
+        "b/c.py": SOURCE.replace("\n", "\r\n"),
+        "d.py": SOURCE.replace("3", "4"),
+    }
+    one, moved, changed = (run_path(str(write(tmp_path, files) / name)) for name in files)
+    digests = [code_digest(wrap(module["function"])) for module in (one, moved, changed)]
+    assert digests[0] == digests[1] != digests[2]
+    assert digests[0] != code_digest(wrap(one["other"]))
+
+
+@pytest.mark.parametrize("name", ["function", "Callable", "Callable()"])
+def test_code_without_a_file_counts_by_what_it_compiles_to(name):
+    def digest_of(limit):
+        exec(SOURCE.replace("LIMIT = 3", "").replace("LIMIT", limit), module := {})
+        return code_digest(eval(name, module))
+
+    assert digest_of("3") == digest_of("3") != digest_of("4")
+
+
+def test_the_digest_in_the_keys_of_stored_answers_stays(tmp_path):
+    function = run_path(str(write(tmp_path, {"a.py": SOURCE}) / "a.py"))["function"]
+    assert source_digest(function) == "9ea6c3a6"

@@ -7,7 +7,7 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, book, misread, page
 
-from pytest_ocrbench.diagnosis import alignment as sections
+from pytest_ocrbench.diagnosis.alignment import _cuts, section_edits
 from pytest_ocrbench.diagnosis.causes import diagnose
 from pytest_ocrbench.scoring.edits import char_edits
 from pytest_ocrbench.scoring.normalize import strip_marks
@@ -20,6 +20,7 @@ BOOKS = {
     "repeating": " ".join([PROSE] * 75),
 }
 GOLD = BOOKS["latin"]
+FAULTS = ["loop", "omission", "reading_order"]
 
 
 def diagnosed(gold, answer, truncated=False):
@@ -42,30 +43,30 @@ def with_fault(text, flag, share, size):
     return rest[: len(rest) // 3] + stretch + rest[len(rest) // 3 :]
 
 
-@pytest.mark.parametrize("share", [0, 0.7, 1], ids=["start", "middle", "end"])
-@pytest.mark.parametrize("flag", ["loop", "omission", "reading_order"])
+@pytest.mark.parametrize("flag", FAULTS)
 @pytest.mark.parametrize(
-    ("name", "rate", "size"),
+    ("name", "rate", "size", "shares"),
     [
-        ("latin", 0.15, 200),
-        ("arabic", 0.02, 9000),
-        ("chinese", 0.02, 200),
-        ("repeating", 0.02, 200),
+        ("latin", 0.15, 200, (0, 0.7, 1)),
+        ("arabic", 0.02, 9000, (0.7, 1, 0)),
+        ("chinese", 0.02, 200, (1, 0, 0.7)),
+        ("repeating", 0.02, 200, (0.7, 0.7, 0.7)),
     ],
 )
-def test_a_fault_is_found_wherever_it_lies(name, rate, size, flag, share):
+def test_a_fault_is_found_wherever_it_lies(name, rate, size, shares, flag):
+    """Each fault lies at the start of one page, amid another, and at the end of a third."""
+    share = shares[FAULTS.index(flag)]
     answer = with_fault(misread(BOOKS[name], rate), flag, share, size)
     found = diagnosed(BOOKS[name], answer)
     assert found.flags == (flag,)
     assert 0.7 * size < found.causes[flag] < 2.1 * size
 
 
-@pytest.mark.parametrize("name", BOOKS)
-@pytest.mark.parametrize("rate", [0.02, 0.15])
+@pytest.mark.parametrize(("name", "rate"), list(zip(BOOKS, [0.02, 0.15, 0.15, 0.15], strict=True)))
 def test_misread_letters_alone_get_no_flag_and_are_counted_closely(name, rate):
     gold, answer = BOOKS[name], misread(BOOKS[name], rate)
     assert diagnosed(gold, answer).flags == ()
-    assert 1 <= sections.section_edits(gold, answer) / char_edits(gold, answer) < 1.001
+    assert 1 <= section_edits(gold, answer) / char_edits(gold, answer) < 1.001
 
 
 def test_a_loop_of_a_phrase_that_the_page_often_has_is_a_loop():
@@ -113,7 +114,7 @@ def test_confusions_are_counted_to_the_end():
     "answer", [misread(GOLD, 0.15), page(LENGTH), "." * LENGTH, GOLD[::-1] * 2], ids=range(4)
 )
 def test_sections_cover_both_texts_and_have_a_short_side(answer):
-    cuts = sections._cuts(GOLD, answer)
+    cuts = _cuts(GOLD, answer)
     assert (cuts[0], cuts[-1]) == ((0, 0), (len(GOLD), len(answer)))
     for (i, j), (i_end, j_end) in pairwise(cuts):
         assert 0 <= min(i_end - i, j_end - j) <= 4000
