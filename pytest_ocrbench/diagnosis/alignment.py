@@ -178,25 +178,24 @@ def pair_passages(gold: str, answer: str) -> list[Stretch]:
     taken = bytearray(len(answer)) + b"\1"
     for passage in passages:
         _take(taken, passage)
+    holes = _between(passages, gold, answer)
     seeds = defaultdict(list)
-    for start in range(len(answer) - _SEED + 1):
-        if not taken[start]:
+    for hole in holes:
+        for start in range(hole.answer, hole.answer_end):
             seeds[answer[start : start + _SEED]].append(start)
 
-    at = expected = 0
-    for bound in [*passages, Stretch(len(gold), len(gold), 0, 0)]:
-        while at + _SURE <= bound.gold:
+    for at, limit, expected, _ in holes:
+        while at + _SURE <= limit:
             starts = seeds.get(gold[at : at + _SEED], [])
             nearest = bisect_left(starts, expected - _REACH)
             for start in starts[nearest : nearest + 3] + starts[max(nearest - 2, 0) : nearest]:
-                if found := _follow(gold, answer, at, bound.gold, start, taken):
+                if found := _follow(gold, answer, at, limit, start, taken):
                     passages.append(found)
                     _take(taken, found)
                     at, expected = found.gold_end, found.answer_end
                     break
             else:
                 at += 1
-        at, expected = bound.gold_end, bound.answer_end
     return sorted(passages)
 
 
