@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pytest_ocrbench.datasets.formats import alto, hocr, identify, page
+from pytest_ocrbench.datasets.formats import built_in, identify
 from pytest_ocrbench.datasets.formats.text import read_plain
 from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, listed
@@ -39,15 +39,15 @@ def is_answer(file: Path, folder: Path, sample: str) -> bool:
 
 
 def _from_folder(folder: Path, ids: Iterable[str]) -> dict[str, Prediction]:
-    engines = {"page": page.FORMAT, "alto": alto.FORMAT, "hocr": hocr.FORMAT}
+    formats = built_in()
 
     @lru_cache(maxsize=1)
     def pages_in(path: Path) -> Sequence[str]:
         if path.suffix in _PLAIN:
             return [each.strip("\n") for each in read_plain(path).removesuffix("\f").split("\f")]
-        if (name := identify(path, engines)) is None:
+        if (name := identify(path, formats)) is None:
             raise InputError(f"{path}: this is not ALTO, PAGE or hOCR. Save the answer as .txt.")
-        return [each.text or "" for each in engines[name].read(path)]
+        return [each.text or "" for each in formats[name].read(path)]
 
     answers = {}
     for sample in ids:

@@ -19,15 +19,16 @@ from pytest_ocrbench.files import MEGABYTE
 
 MAX_ROW = 32 * MEGABYTE
 TITLE_ROWS = 20
+SWAPPED = "the columns of images and texts seem to be swapped"
 
 IsHeader = Callable[[Collection[str]], bool]
 
 _SEPARATORS = ",;\t|"
 _SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
-_LABEL = re.compile(rf' *"?([^\t]{{1,1000}}?(?:{_SUFFIX}))"?(?: *([{_SEPARATORS}])| )', re.I)
+_IMAGE_FIRST = re.compile(rf' *"?([^\t]{{1,1000}}?(?:{_SUFFIX}))"?(?: *([{_SEPARATORS}])| )', re.I)
+_IMAGE_LAST = re.compile(rf'([{_SEPARATORS}]) *+"?([^{_SEPARATORS}]+(?:{_SUFFIX}))"?$', re.I)
 _EASYOCR = ["filename", "words"]
 """Its trainer takes all that follows the first comma for the text."""
-_CHOICE = "quoting=on if it is CSV, or quoting=off if quotes and commas are text"
 
 
 @lru_cache(maxsize=1024)
@@ -35,18 +36,18 @@ def column_name(typed: str) -> str:
     return "_".join(typed.replace("\ufeff", "").casefold().split())
 
 
-def refuse_repeated(names: list[str], place: str) -> None:
+def refuse_repeated(names: Iterable[str], place: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f'{place}: {count} columns are called "{name}". Rename all but one.')
 
 
-def split_label(line: str) -> tuple[str, str] | None:
-    """Return the image and the separator of a line that starts with them."""
-    found = _LABEL.match(line)
-    if found and (found[2] or " " not in found[1]):
-        return found[1], found[2] or " "
-    return None
+def image_cell(line: str) -> tuple[str, str] | None:
+    """Return the image that a row starts or ends with, and the separator beside it."""
+    if (first := _IMAGE_FIRST.match(line)) and (first[2] or " " not in first[1]):
+        return first[1], first[2] or " "
+    last = _IMAGE_LAST.search(line.rstrip(_SEPARATORS + " \r\n")[-1000:])
+    return (last[2], last[1]) if last else None
 
 
 def find_header(lines: Iterable[str], is_header: IsHeader) -> tuple[int, str, list[str]]:
@@ -72,84 +73,52 @@ def _names(line: str, separator: str) -> list[str]:
 
 
 class Table:
-    """Without a header, a file whose rows start with an image has the columns image and text."""
+    """Without a header, a file whose rows name an image has the columns image and text."""
 
     def __init__(self, path: Path, lines: Sequence[str], is_header: IsHeader) -> None:
         self._path, self._lines = path, lines
-        above = ("" if split_label(line) else line for line in lines[:TITLE_ROWS])
-        self._top, self._separator, self.names = find_header(above, is_header)
-        self.has_header = is_header(self.names) or not self._start_without_a_header()
+        top = lines[:TITLE_ROWS]
+        images = {n: cell[1] for n, line in enumerate(top) if (cell := image_cell(line))}
+        others = ("" if n in images else line for n, line in enumerate(top))
+        self._start, self._separator, self.names = find_header(others, is_header)
+        self._has_header = True
+        if images and not is_header(self.names):
+            first, separator = min(images.items())
+            # With spaces, a title can't be told from a row whose path has a typo.
+            titles = [] if separator == " " else top[:first]
+            if not any(any(_names(title, separator)[1:]) for title in titles):
+                self._has_header = False
+                self._start, self._separator, self.names = len(titles), separator, ["image", "text"]
         self._width = len(self.names)
         while self.names and not self.names[-1]:  # A spreadsheet pads the header like the rows.
             self.names.pop()
 
-    def _start_without_a_header(self) -> bool:
-        for number, line in enumerate(self._lines[:TITLE_ROWS]):
-            if label := split_label(line):
-                above = (_names(title, label[1]) for title in self._lines[:number])
-                if label[1] != " " and any(any(names[1:]) for names in above):
-                    return False
-                # With spaces, a title can't be told from a row whose path has a typo.
-                self._top = number if label[1] != " " else 0
-                self._separator, self.names = label[1], ["image", "text"]
-                return True
-        return False
-
     def rows(self, quoting: bool | None = None) -> Iterator[tuple[str, dict[str, str]]]:
         """`quoting` is the user's word on whether the file follows the rules of CSV."""
-        self._check_the_top()
-        body = self._lines[self._top :]
-        if self._separator == "," and not self.has_header and all(map(_is_icdar_word, body)):
-            body = [line.replace('\\"', '""') for line in body]
-        records = list(self._records(body, self._has_quoting(body) if quoting is None else quoting))
-
-        too_long = [cells for _, cells in records if self._overflows(cells)]
-        is_regular = len(too_long) == len(records)
-        for number, cells in records:
-            if not (self.has_header or is_image(cells[0].strip())):
-                raise InputError(
-                    f"{self._path}, line {number}: expected an image's path and its text, but the "
-                    f"row starts with {cells[0][:60]!r}. Mend it, or name the columns in a header."
-                )
-            if too_long and self._overflows(cells):
-                cells = self._fitted(number, cells, is_regular, quoting)
-            yield f"line {number}", dict(zip(self.names, cells, strict=False))
-
-    def _fitted(
-        self, number: int, cells: list[str], is_regular: bool, quoting: bool | None
-    ) -> list[str]:
-        """Read a row with too many cells. If all rows have, a column may lack its name."""
-        separator, is_padded = self._separator, not _filled(cells[len(self.names) :])
-        if is_padded and quoting:
-            return cells
-        image, _, rest = self._lines[number - 1].rstrip("\r\n").partition(separator)
-        was_quoted = _filled([image, *rest.split(separator)]) != _filled(cells)
-        # Only after an image's path is it plain where the text starts.
-        if self._width == 2 and separator != "\t" and is_image(image.strip()) and not was_quoted:
-            is_prose = separator == " " or (
-                rest[0] != " " and not re.search(rf"\{separator}(?! )", rest)
-            )
-            if is_prose or not is_regular or quoting is False or self.names == _EASYOCR:
-                return [image, rest.lstrip(" ")]
-            if quoting is None:
-                raise self._unclear(number, f"{separator!r} may end the text or be part of it")
-        if is_regular and is_padded:
-            return cells
-        raise InputError(
-            f"{self._path}, line {number}: the row has more cells than its {len(self.names)} "
-            f"columns. Put double quotes around a text that holds {separator!r}, or name every "
-            "column in a header."
-        )
-
-    def _check_the_top(self) -> None:
-        refuse_repeated([name for name in self.names if name], f"{self._path}, line {self._top}")
-        for number, line in enumerate(self._lines[: self._top], 1):
-            cells = list(filter(None, _names(line, self._separator)))
-            if (len(cells) > 1 or number == self._top) and any(map(is_image, cells)):
+        refuse_repeated(filter(None, self.names), f"{self._path}, line {self._start}")
+        for number, line in enumerate(self._lines[: self._start], 1):
+            cells = _filled(_names(line, self._separator))
+            if (len(cells) > 1 or number == self._start) and any(map(is_image, cells)):
                 raise InputError(
                     f"{self._path}, line {number}: this row names an image, but has no header "
                     "above it. Start the file with the names of its columns, such as image,text."
                 )
+        body = self._lines[self._start :]
+        if self._separator == "," and not self._has_header and all(map(_is_icdar_word, body)):
+            body = [line.replace('\\"', '""') for line in body]
+        records = list(self._records(body, self._has_quoting(body) if quoting is None else quoting))
+        all_overflow = all(self._overflows(cells) for _, cells in records)
+        for number, cells in records:
+            if not (self._has_header or is_image(cells[0].strip())):
+                is_swapped = any(map(is_image, _filled(cells)))
+                raise InputError(
+                    f"{self._path}, line {number}: expected an image's path and its text, but "
+                    f"{SWAPPED if is_swapped else f'the row starts with {cells[0][:60]!r}'}. "
+                    "Mend it, or name the columns in a header."
+                )
+            if self._overflows(cells):
+                cells = self._fitted(number, cells, all_overflow, quoting)
+            yield f"line {number}", dict(zip(self.names, cells, strict=False))
 
     def _records(self, body: Sequence[str], quoting: bool) -> Iterator[tuple[int, list[str]]]:
         """Give each row's line and cells, without empty rows and repeats of the header."""
@@ -161,12 +130,12 @@ class Table:
             skipinitialspace=True,
             strict=True,
         )
-        number = self._top + 1
+        number = self._start + 1
         try:
             for cells in reader:
                 if any(map(str.strip, cells)) and not self._repeats_the_header(cells):
                     yield number, cells
-                number = self._top + reader.line_num + 1
+                number = self._start + reader.line_num + 1
         except csv.Error as error:
             raise UnclearError(
                 f"{self._path}, line {number}: the quotes don't match ({error}). Put double "
@@ -176,71 +145,86 @@ class Table:
 
     def _repeats_the_header(self, cells: list[str]) -> bool:
         pairs = zip(cells, self.names, strict=False)
-        return len(cells) > 1 and all(len(c) < 100 and column_name(c) == n for c, n in pairs)
+        starts_alike = all(len(cell) < 100 and column_name(cell) == name for cell, name in pairs)
+        return starts_alike and len(cells) > 1 and not _filled(cells[len(self.names) :])
 
     def _overflows(self, cells: list[str]) -> bool:
-        if len(cells) <= len(self.names):
-            return False
         is_past_the_padding = len(cells) > self._width and self._separator not in "\t "
         return is_past_the_padding or any(map(str.strip, cells[len(self.names) :]))
 
+    def _fitted(
+        self, number: int, cells: list[str], all_overflow: bool, quoting: bool | None
+    ) -> list[str]:
+        """Read a row with too many cells. If all rows have, a column may lack its name."""
+        separator, is_padded = self._separator, not _filled(cells[len(self.names) :])
+        if is_padded and quoting:
+            return cells
+        image, _, rest = self._lines[number - 1].rstrip("\r\n").partition(separator)
+        was_quoted = _filled([image, *rest.split(separator)]) != _filled(cells)
+        # Only after an image's path is it plain where the text starts.
+        if self._width == 2 and separator != "\t" and is_image(image.strip()) and not was_quoted:
+            is_prose = rest[0] != " " and not re.search(rf"\{separator}(?! )", rest)
+            is_typed = separator == " " or quoting is False or self.names == _EASYOCR
+            if is_prose or is_typed or not all_overflow:
+                return [image, rest.lstrip(" ")]
+            if quoting is None:
+                raise self._unclear(number, f"{separator!r} may end the text or be part of it")
+        if all_overflow and is_padded:
+            return cells
+        raise InputError(
+            f"{self._path}, line {number}: the row has more cells than its {len(self.names)} "
+            f"columns. Put double quotes around a text that holds {separator!r}, or name every "
+            "column in a header."
+        )
+
     def _has_quoting(self, body: Sequence[str]) -> bool:
-        """Tell whether the quotes around cells are the table's, and not the text's."""
-        text = "\n".join(line.rstrip("\r\n") for line in body)
-        mark = re.escape(self._separator)
-        cell = re.compile(rf'(?:^|(?<={mark})) *+"((?:[^"]|"")*+)" *+(?={mark}|$)', re.MULTILINE)
-        wrapped = cell.findall(text) if '"' in text else []
+        """Tell whether the quotes around cells are the table's, and not the text's.
+
+        In CSV they are, unless no program would have written the file. In TSV and lists they
+        aren't, unless only a program would have. What is left over is refused.
+        """
+        separator, mark = self._separator, re.escape(self._separator)
         is_a_list = self._path.suffix.lower() == ".txt" or self.names == _EASYOCR
-        is_csv = self._separator != "\t" and not is_a_list
-        if not wrapped:
+        is_csv = separator not in "\t " and not is_a_list
+        text = "\n".join(line.rstrip("\r\n") for line in body)
+        cell = re.compile(rf'(?:^|(?<={mark})) *+"((?:[^"]|"")*+)" *+(?={mark}|$)', re.MULTILINE)
+        if '"' not in text or not (quoted := cell.findall(text)):
             return is_csv
         # No name of a column or an image has quotes of its own.
-        if (self.has_header and '"' in self._lines[self._top - 1]) or any(map(is_image, wrapped)):
+        if (self._has_header and '"' in self._lines[self._start - 1]) or any(map(is_image, quoted)):
             return True
-        if self._separator == " ":
-            return False
 
-        rest = cell.sub("\0", text)
-        rows = [row.split(self._separator) for row in rest.split("\n") if row.strip()]
+        bare = cell.sub("\0", text)
+        rows = [row.split(separator) for row in bare.split("\n") if row.strip()]
         has_bare_separators = self._width == 2 and any(map(self._overflows, rows))
-        has_bare_separators &= not is_csv or len(set(map(len, rows))) > 1
-        long_cells = [one for one in wrapped if "\n" in one]
-        joins_rows = any(self._is_a_row(line) for one in long_cells for line in one.split("\n"))
+        inner = [line.split(separator) for one in quoted if "\n" in one for line in one.split("\n")]
+        joins_rows = any(len(cells) > 1 and any(map(is_image, _filled(cells))) for cells in inner)
         if is_csv:
-            found = None if joins_rows or has_bare_separators else True
-        elif long_cells:
-            found = not joins_rows
-        elif '"' in rest or has_bare_separators:
-            found = False
-        else:
-            found = self._were_added(wrapped, len(rows), "," in rest)
-        if found is None:
-            number = self._top + 1 + rest.count("\n", 0, rest.index("\0"))
-            raise self._unclear(number, "the double quotes may wrap the text or be part of it")
-        return found
-
-    def _were_added(self, wrapped: list[str], rows: int, has_commas: bool) -> bool | None:
-        """In TSV and lists, quotes are text unless a program would have written just these."""
-        is_tsv = self._separator == "\t"
-        are_needed = all({self._separator, ",", '"'} & set(one) for one in wrapped)
-        if not are_needed and (is_tsv or len(wrapped) < rows):
+            if not joins_rows and not (has_bare_separators and len(set(map(len, rows))) > 1):
+                return True
+        elif separator == " " or joins_rows:
             return False
-        if any('"' in one or "\t" in one for one in wrapped):
+        elif inner:
             return True
-        if is_tsv:  # Excel quotes every text with a comma, and so does a novel's dialogue.
-            return False if has_commas else None
-        return None if self.names == _EASYOCR else True
-
-    def _is_a_row(self, line: str) -> bool:
-        cells = line.split(self._separator)
-        return len(cells) > 1 and any(is_image(cell.strip()) for cell in cells)
+        else:
+            are_needed = all({separator, ",", '"'} & set(one) for one in quoted)
+            are_on_all = separator != "\t" and len(quoted) >= len(rows)
+            if '"' in bare or has_bare_separators or not (are_needed or are_on_all):
+                return False
+            if any('"' in one or "\t" in one for one in quoted):
+                return True
+            if separator == "\t" and "," in bare:  # Excel quotes every text with a comma.
+                return False
+            if separator != "\t" and self.names != _EASYOCR:
+                return True
+        number = self._start + 1 + bare.count("\n", 0, bare.index("\0"))
+        raise self._unclear(number, "the double quotes may wrap the text or be part of it")
 
     def _unclear(self, number: int, doubt: str) -> UnclearError:
-        line = self._lines[number - 1].strip()
         return UnclearError(
-            f"{self._path}, line {number}: {doubt}, in {line[:80]!r}. "
+            f"{self._path}, line {number}: {doubt}, in {self._lines[number - 1].strip()[:80]!r}. "
             "Save the table as JSON Lines, or as CSV with every cell in quotes.",
-            _CHOICE,
+            "quoting=on if it is CSV, or quoting=off if quotes and commas are text",
         )
 
 

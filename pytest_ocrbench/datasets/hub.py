@@ -1,87 +1,27 @@
-"""Data sets on the Hugging Face hub: listed, downloaded, or read in ranges.
+"""Data sets on the Hugging Face hub, through its own client, which retries and resumes.
 
-Whatever comes from the hub is kept under huggingface_hub's assets cache by commit, so a run that
-has been made once needs no network again.
-
-Repeats a request to the hub through an outage. What waiting won't mend fails at once.
+Whole files lie in the client's cache. The commit, the listing and the ranges that were read lie
+in its cache for assets, so that a run which has been made once needs no network again.
 """
 
 from __future__ import annotations
 
-import hashlib
 import io
 import json
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from time import monotonic
-from typing import IO, Any, TypeVar
+from typing import IO, Any
+from urllib.parse import quote
 
-from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress, plain_faults
+from pytest_ocrbench import extras
+from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress, R, T
 from pytest_ocrbench.errors import InputError, unknown
-from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_bytes, read_text
+from pytest_ocrbench.files import MEGABYTE, digest, file_digest, parse_json, read_bytes, read_text
 from pytest_ocrbench.options import Options
-
-T = TypeVar("T")
-
-_LONGEST_OUTAGE = 90.0
-_PASSING = (408, 429, 500, 502, 503, 504)
-# By name, because huggingface_hub 1 and 2 use different HTTP libraries.
-_NETWORK_FAULTS = {"TimeoutException", "NetworkError", "RemoteProtocolError", "ProxyError"}
-_LASTING = re.compile(r"CERTIFICATE_VERIFY_FAILED|^40[37] ")
-_SAME_OUTAGE = 30.0
-_given_up: dict[str, float] = {}
-"""When each hub was last found unreachable. The next data set doesn't wait all over again."""
-
-
-def wait(seconds: float, abandoned: threading.Event) -> bool:
-    """Return False as soon as nobody needs the answer any more."""
-    return not abandoned.wait(seconds)
-
-
-def patiently(
-    request: Callable[[], T],
-    pauses: Sequence[float],
-    progress: Callable[[str], None],
-    abandoned: threading.Event,
-) -> T:
-    """Raise the request's last error once the pauses are used up, or the outage is too long."""
-    from huggingface_hub import constants, errors
-
-    hub, began = constants.ENDPOINT, None
-    is_known_down = hub in _given_up and monotonic() - _given_up[hub] < _SAME_OUTAGE
-    remaining = iter(pauses)
-    while True:
-        try:
-            answer = request()
-        except errors.HTTPError as error:  # type: ignore[attr-defined]
-            unreachable = _is_network_fault(error)
-            busy = (
-                isinstance(error, errors.HfHubHTTPError) and error.response.status_code in _PASSING
-            )
-            if not (unreachable or busy):
-                raise
-            began = monotonic() if began is None else began
-            lasted, pause = monotonic() - began, next(remaining, None)
-            if pause is None or lasted > _LONGEST_OUTAGE or (unreachable and is_known_down):
-                if unreachable:
-                    _given_up[hub] = monotonic()
-                raise
-            progress(f"no answer from {hub} for {lasted:.0f} s; trying again")
-            if not wait(pause, abandoned):
-                raise
-        else:
-            _given_up.pop(hub, None)
-            return answer
-
-
-def _is_network_fault(error: Exception) -> bool:
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    return bool(kinds & _NETWORK_FAULTS) and not _LASTING.search(str(error))
-
 
 OPTIONS = {
     "repo": "the data set's id on the Hugging Face hub",
@@ -89,11 +29,9 @@ OPTIONS = {
 }
 
 _COMMIT = re.compile("[0-9a-f]{40}")
-_PIECE = 16 * MEGABYTE
-_MOST_TO_LOSE = 256 * MEGABYTE
-"""The client starts a file again in each process, so larger ones are read in pieces."""
-_PAUSES = (0.2, 1.0, 2.0, 4.0, *[8.0] * 11)
-"""Between the tries of one request: a minute and a half in all."""
+_THREADS = 8
+_OR_LOCAL = "or name a local copy with --ocr-data=NAME=PATH."
+_LOG_IN = "run `hf auth login` or set HF_TOKEN"
 
 
 def open_source(
@@ -107,7 +45,7 @@ def open_source(
     for key in OPTIONS:
         if key in options:
             raise options.refuse(key, "--ocr-data names a local copy. Give one or the other.")
-    return LocalCopy(data, progress)
+    return LocalCopy(data)
 
 
 class Repository(DataFiles):
@@ -122,213 +60,187 @@ class Repository(DataFiles):
     def __init__(
         self, repo: str, revision: str = "", progress: Progress = lambda line: None
     ) -> None:
-        from huggingface_hub import cached_assets_path
-        from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
-
-        super().__init__(progress)
-        self.repo = repo
-        with plain_faults(repo):
-            validate_repo_id(repo)
-            self._home = cached_assets_path("pytest-ocrbench", repo, "refs").parent
-        self.commit = revision if _COMMIT.fullmatch(revision) else self._resolve(revision)
-        self.cache = self._home / self.commit
+        extras.require("benchmarks", f"downloading {repo}")
+        self.repo, self._progress, client = repo, progress, _client()
+        with _plain_errors(repo, revision):
+            client.utils.validate_repo_id(repo)
+            home = client.cached_assets_path("pytest-ocrbench", repo, "refs").parent
+        # The client's own refs would move with every `hf download`.
+        ref = home / "refs" / digest(revision or "main")
+        if _COMMIT.fullmatch(revision):
+            self.commit = revision
+        elif ref.is_file() and (not revision or client.constants.HF_HUB_OFFLINE):
+            self.commit = read_text(ref)
+        else:
+            self.commit = self._look_up(revision or "main")
+            self.keep(ref, self.commit.encode())
+        store = Path(client.constants.HF_HUB_CACHE, f"datasets--{repo.replace('/', '--')}")
+        self.folder = (store / "snapshots" / self.commit).absolute()
+        self._which = {"repo_type": "dataset", "revision": self.commit}
+        self.cache = home / self.commit
         self.settings = {"revision": f"{repo}@{self.commit}"}
-        self._sizes: dict[str, int] = {}
-        self._hashes: dict[str, str | None] = {}
 
     def __str__(self) -> str:
         return self.repo
 
-    def _ask(self, request: Callable[[], T], revision: str) -> T:
-        with plain_faults(self.repo, revision):
-            return patiently(request, _PAUSES, self.progress, self.abandoned)
-
-    def _resolve(self, revision: str) -> str:
-        from huggingface_hub import HfApi, constants
-
-        ref = self._home / "refs" / digest(revision or "main")
-        if ref.is_file() and (not revision or constants.HF_HUB_OFFLINE):
-            return read_text(ref)
-        self.progress(f"{self}: asking the hub for its revision")
-        name, timeout = revision or "main", constants.HF_HUB_DOWNLOAD_TIMEOUT
-        found = self._ask(
-            lambda: HfApi().dataset_info(self.repo, revision=name, timeout=timeout), revision
-        )
-        if not _COMMIT.fullmatch(commit := found.sha or ""):
+    def _look_up(self, revision: str) -> str:
+        self._progress(f"{self}: asking the hub for its revision")
+        url = f"{_client().constants.ENDPOINT}/api/datasets/{self.repo}/revision/"
+        with _plain_errors(self.repo, revision):
+            commit = str(_get(url + quote(revision, safe="")).json().get("sha"))
+        if not _COMMIT.fullmatch(commit):
             raise InputError(f"{self}: the hub named no commit. Check HF_ENDPOINT.")
-        self.keep(ref, commit.encode())
         return commit
 
-    def files(self) -> Mapping[str, int]:
-        if not self._sizes:
-            kept = self.cache / "files.json"
-            if not kept.is_file():
-                self.keep(kept, json.dumps(self._list()).encode())
-            entries = sorted(parse_json(read_text(kept), kept))
-            self._hashes = {name: sha256 for name, _, sha256 in entries}
-            self._sizes = {name: size for name, size, _ in entries}
-        return self._sizes
-
-    def _list(self) -> list[tuple[str, int, str | None]]:
-        """The client's own listing has no time-out, so a silent network would hold it for ever."""
-        from huggingface_hub import constants
-
-        self.progress(f"{self}: listing its files")
-        url = f"{constants.ENDPOINT}/api/datasets/{self.repo}/tree/{self.commit}?recursive=true"
-        files = []
-        while url:
-            entries, url = self._ask(partial(_page, url), self.commit)
-            files += [
-                (entry["path"], entry["size"], (entry.get("lfs") or {}).get("oid"))
-                for entry in entries
-                if entry["type"] == "file"
-            ]
-        return files
-
-    def place(self, name: str) -> str:
-        return f"{self.repo}/{name}"
+    def _list(self) -> Iterable[tuple[str, int]]:
+        kept = self.cache / "files.json"
+        if not kept.is_file():
+            self._look_up(self.commit)  # Unlike the client's listing, this has a time-out.
+            self._progress(f"{self}: listing its files")
+            with _plain_errors(self.repo, self.commit):
+                tree = _client().HfApi().list_repo_tree(self.repo, recursive=True, **self._which)
+                files = [one for one in tree if isinstance(one, _client().hf_api.RepoFile)]
+            entries = [(file.path, file.size, file.lfs and file.lfs.sha256) for file in files]
+            self.keep(kept, json.dumps(entries).encode())
+        entries = parse_json(read_text(kept), kept)
+        self._hashes = {name: sha256 for name, _, sha256 in entries}
+        return ((name, size) for name, size, _ in entries)
 
     def _size(self, name: str) -> int:
         if name not in self.files():
             raise InputError(f"{self} at {self.commit[:8]}: " + unknown("file", name, self.files()))
         return self.files()[name]
 
-    def path(self, name: str) -> Path:
-        from huggingface_hub import try_to_load_from_cache
+    def place(self, name: str) -> str:
+        return f"{self.repo}/{name}"
 
+    def path(self, name: str) -> Path:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f'{self}: the path "{name}" leads outside the data set.')
-        theirs = try_to_load_from_cache(self.repo, name, revision=self.commit, repo_type="dataset")
-        return Path(theirs) if isinstance(theirs, str) else self.cache / "files" / name
+        return super().path(name)
+
+    def each(self, what: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        done: list[R] = []
+        # This pool's threads are daemons, so Ctrl-C waits for no download and no retry.
+        with ThreadPool(_THREADS) as pool:
+            try:
+                for result in pool.imap(work, items):
+                    done.append(result)
+                    bar = "#" * (20 * len(done) // len(items))
+                    self._progress(f"{self}: [{bar:<20}] {len(done):,} of {len(items):,} {what}")
+            except InputError:
+                pool.terminate()
+                pool.join()  # What is under way is kept for the next run.
+                raise
+        return done
 
     def download(self, names: Iterable[str]) -> list[Path]:
-        paths = [(name, self.path(name)) for name in names]
-        missing = [name for name, path in dict(paths).items() if not path.is_file()]
-        small = [name for name in missing if self._size(name) <= _PIECE]
-        self.each("files", self._download, small)
-        for name in missing:
-            self._download(name)
-        return [path for _, path in paths]
+        wanted = list(names)
+        if missing := [name for name in dict.fromkeys(wanted) if not self.path(name).is_file()]:
+            self._progress(f"{self}: downloading {sum(map(self._size, missing)) // MEGABYTE:,} MB")
+            _client().utils.disable_progress_bars()  # It would show one for each file.
+            self.each("files", self._download, missing)
+        return super().download(wanted)
 
     def _download(self, name: str) -> None:
-        from filelock import FileLock
-
-        size, target = self._size(name), self.path(name)
-        part = self.cache / "partial" / digest(name)
-        with plain_faults(self.repo, self.commit):
-            part.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{part}.lock"):
-                if target.is_file():
-                    return
-                if _PIECE < size <= _MOST_TO_LOSE and not part.exists():
-                    self._try_client(name, part)
-                with part.open("a+b") as stream:
-                    while (have := stream.tell()) < size:
-                        if size > _PIECE:
-                            self.show(f"MB of {name}", have // MEGABYTE, size // MEGABYTE)
-                        stream.write(self.read(name, have, _PIECE))
-                    stream.seek(0)
-                    found = hashlib.file_digest(stream, "sha256").hexdigest()
-                if self._hashes[name] not in (None, found):
-                    part.unlink()
-                    raise InputError(f"{self.place(name)}: the download is damaged. Run again.")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                part.replace(target)
-
-    def _try_client(self, name: str, part: Path) -> None:
-        """The client brings Xet. Where it fails, reading in pieces works or says why not."""
-        from huggingface_hub import hf_hub_download
-
-        self.progress(f"{self}: downloading {name}")
-        with suppress(Exception):  # Xet's faults have no class of their own.
-            whole = hf_hub_download(
-                self.repo, name, repo_type="dataset", revision=self.commit, local_dir=part.parent
-            )
-            Path(whole).replace(part)
+        fetch = partial(_client().hf_hub_download, self.repo, name, **self._which)
+        with _plain_errors(self.repo, self.commit):
+            try:
+                fetch()
+            except _client().errors.HfHubHTTPError:  # It gives up on a 5xx from the file's server.
+                fetch()
+        path = self.path(name)
+        if self._hashes[name] not in (None, file_digest(path)):  # The client checks only the size.
+            path.resolve().unlink()
+            path.unlink(missing_ok=True)
+            raise InputError(f"{self.place(name)}: the download is damaged. Run again.")
 
     def open(self, name: str, keep: bool = False, buffer: int = 0) -> IO[bytes]:
-        if (whole := self.path(name)).is_file():
-            return LocalCopy(whole).open(whole.name, buffer=buffer)
-        read = self._read_and_keep if keep else self.read
-        raw: Any = _Ranges(lambda start, length: read(name, start, length), self._size(name))
+        """HfFileSystem would ask the hub on every opening, and take an answer of any length."""
+        from fsspec.spec import AbstractBufferedFile
+
+        if self.path(name).is_file():
+            return super().open(name, buffer=buffer)
+
+        class Ranges(AbstractBufferedFile):  # type: ignore[misc]
+            _fetch_range = staticmethod(partial(self._read, name, keep))
+
+        raw = Ranges(None, name, size=self._size(name), cache_type="none")
         opened: IO[bytes] = io.BufferedReader(raw, buffer) if buffer else raw
         return opened
 
-    def _read_and_keep(self, name: str, start: int, length: int) -> bytes:
-        kept = self.cache / "ranges" / digest(name, start, length)
-        if kept.is_file():
-            return read_bytes(kept, length)
-        data = self.read(name, start, length)
-        self.keep(kept, data)
-        return data
-
-    def read(self, name: str, start: int, length: int) -> bytes:
-        """Fetch a range of a file, cut short only by its end."""
-        if (length := min(length, self._size(name) - start)) <= 0:
-            return b""
-        return self._ask(lambda: self._request(name, start, length), self.commit)
-
-    def _request(self, name: str, start: int, length: int) -> bytes:
-        from huggingface_hub import hf_hub_url
-
-        url = hf_hub_url(self.repo, name, repo_type="dataset", revision=self.commit)
-        wanted = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
-        with _get(url, wanted) as response:
-            ranged = response.status_code == 206 or length == self._size(name)
-            data: bytes = response.read() if ranged else b""
-        if len(data) != length:
+    def _read(self, name: str, keep: bool, start: int, end: int) -> bytes:
+        kept = self.cache / "ranges" / digest(name, start, end - start)
+        if keep and kept.is_file():
+            return read_bytes(kept, end - start)
+        end = min(end, self._size(name))
+        url = _client().hf_hub_url(self.repo, name, **self._which)
+        with _plain_errors(self.repo, self.commit):
+            data: bytes = _get(url, Range=f"bytes={start}-{end - 1}").content
+        if len(data) != end - start:
             raise InputError(
                 f"{self.place(name)}: the server didn't send the range of bytes that was asked "
-                "for. Check HF_ENDPOINT and any proxy, or name a local copy with --ocr-data."
+                f"for. Check HF_ENDPOINT and any proxy, {_OR_LOCAL}"
             )
+        if keep:
+            self.keep(kept, data)
         return data
+
+
+def _client() -> Any:
+    import huggingface_hub.utils
+
+    return huggingface_hub
+
+
+def _get(url: str, **headers: str) -> Any:
+    utils, timeout = _client().utils, _client().constants.HF_HUB_DOWNLOAD_TIMEOUT
+    headers |= {**utils.build_hf_headers(), "Accept-Encoding": "identity"}
+    response = utils.http_backoff("GET", url, headers=headers, timeout=timeout)
+    utils.hf_raise_for_status(response)
+    return response
 
 
 @contextmanager
-def _get(url: str, headers: Mapping[str, str]) -> Iterator[Any]:
-    """Try once, except under the hub's rate limit, whose end the client knows how to wait for."""
-    from huggingface_hub import constants, utils
-
-    client: Any = utils
-    with client.http_stream_backoff(
-        "GET",
-        url,
-        headers={**client.build_hf_headers(), **headers},
-        timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
-        retry_on_exceptions=(),
-        retry_on_status_codes=(429,),
-    ) as response:
-        client.hf_raise_for_status(response)
-        yield response
+def _plain_errors(repo: str, revision: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The errors of Xet and of the network have no common class.
+        raise InputError(f"{repo}: {_cause(error, repo, revision)}") from None
 
 
-def _page(url: str) -> tuple[Any, str]:
-    """Return a page of a listing, and the address of the next one."""
-    with _get(url, {}) as response:
-        return json.loads(response.read()), response.links.get("next", {}).get("url", "")
+def _cause(error: BaseException, repo: str, revision: str) -> str:
+    from huggingface_hub import constants, errors
 
-
-class _Ranges(io.RawIOBase):
-    """A read-only file over a function that fetches ranges."""
-
-    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
-        self._fetch, self._size, self._at = fetch, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = max(0, offset + (0, self._at, self._size)[whence])
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._fetch(self._at, len(buffer))
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self.read(max(0, self._size - self._at))
+    hub = constants.ENDPOINT
+    match error:
+        case errors.LocalEntryNotFoundError() if error.__cause__:
+            return _cause(error.__cause__, repo, revision)
+        case errors.HFValidationError():
+            return 'not the id of a data set on the hub. Write it as "owner/name".'
+        case errors.GatedRepoError():
+            return f"the data set is gated. Accept its terms at {hub}/datasets/{repo}; {_LOG_IN}."
+        case errors.RevisionNotFoundError():
+            return f'the hub has no revision "{revision}". Try --ocr-option=revision=main.'
+        case errors.RepositoryNotFoundError():
+            return f"the hub has no such data set. Check the id; if it is private, {_LOG_IN}."
+        case errors.HfHubHTTPError(response=response):
+            status = response.status_code
+            step = f"Check your access: {_LOG_IN}" if status in (401, 403) else "Try again later"
+            return f"the hub answered {status} {response.reason_phrase}. {step}, {_OR_LOCAL}"
+        case errors.OfflineModeIsEnabled():
+            return (
+                "HF_HUB_OFFLINE is set, and this run needs data that aren't downloaded yet. "
+                f"Unset it for one run, {_OR_LOCAL}"
+            )
+        case json.JSONDecodeError() | errors.FileMetadataError():
+            return f"{hub} doesn't answer as the hub does. Check HF_ENDPOINT, {_OR_LOCAL}"
+        case OSError(strerror=str(fault)):
+            return (
+                f"can't write to the hub's cache ({fault}). Free some space, or set HF_HOME to "
+                "another folder, and run again."
+            )
+    return (
+        f"can't reach {hub} ({str(error) or type(error).__name__}). Check the network and run "
+        f"again (what was downloaded is kept), {_OR_LOCAL}"
+    )

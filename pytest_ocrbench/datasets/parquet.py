@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate, chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, digest
 from pytest_ocrbench.records import ImageRef
+
+_WORD = re.compile(r"[^\W\d_]+")
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,9 @@ class Row:
 
 def split_of(name: str, splits: Iterable[str]) -> str | None:
     """Tell the split from a file's name, else from its folders: "data/test-00000.parquet"."""
-    known = list(splits)
-    for part in reversed(PurePosixPath(name.lower()).parts):
-        words = "".join(c if c.isalpha() else " " for c in part).split()
-        if found := next((word for word in words if word in known), None):
-            return found
-    return None
+    known = set(splits)
+    parts = reversed(name.lower().split("/"))
+    return next((word for part in parts for word in _WORD.findall(part) if word in known), None)
 
 
 class ParquetSet:
@@ -58,20 +60,18 @@ class ParquetSet:
 
     def groups(self, files: Sequence[str]) -> list[RowGroup]:
         def list_groups(file: str) -> list[RowGroup]:
-            found, first = [], 0
             with self._open(file) as table:
-                for index in range(table.num_row_groups):
-                    rows = table.metadata.row_group(index).num_rows
-                    found.append(RowGroup(file, index, first, rows))
-                    first += rows
-            return found
+                sizes = [table.metadata.row_group(n).num_rows for n in range(table.num_row_groups)]
+            places = enumerate(zip(accumulate(sizes, initial=0), sizes, strict=False))
+            return [RowGroup(file, index, first, rows) for index, (first, rows) in places if rows]
 
-        return [
-            g for found in self.source.each("files", list_groups, files) for g in found if g.rows
-        ]
+        return list(chain(*self.source.each("files", list_groups, files)))
 
     def rows(self, groups: Sequence[RowGroup], columns: Collection[str], image: str) -> list[Row]:
-        """Read `columns`. The column `image` holds bytes, base64 or the hub's image feature."""
+        """Read `columns`. The column `image` holds bytes, base64 or the hub's image feature.
+
+        Of such a feature, IMAGE.path may be among `columns`. It is read without the bytes.
+        """
         by_file: dict[str, list[RowGroup]] = {}
         for group in groups:
             by_file.setdefault(group.file, []).append(group)
@@ -79,7 +79,8 @@ class ParquetSet:
         def read(file: str) -> list[Row]:
             with self._open(file) as table:
                 names = list(dict.fromkeys(columns))
-                if missing := [n for n in (*names, image) if n not in table.schema_arrow.names]:
+                known = {*table.schema_arrow.names, f"{image}.path"}
+                if missing := [name for name in (*names, image) if name not in known]:
                     raise InputError(
                         f'{self.source.place(file)}: no column "{missing[0]}". Its columns are: '
                         f"{', '.join(table.schema_arrow.names)}. All files need the same ones."
@@ -93,13 +94,7 @@ class ParquetSet:
                     )
                 ]
 
-        return [row for rows in self.source.each("files", read, list(by_file)) for row in rows]
-
-    def stored_paths(self, file: str, image: str) -> list[str]:
-        """Read the paths of the hub's image feature, without the bytes beside them."""
-        with self._open(file) as table:
-            cells = table.read([f"{image}.path"], use_threads=False).column(0).to_pylist()
-        return [(cell or {}).get("path") or "" for cell in cells]
+        return list(chain(*self.source.each("files", read, list(by_file))))
 
     def _refer(self, group: RowGroup, column: str, row: int, base64: bool) -> ImageRef:
         if not self.source.remote:
@@ -140,14 +135,14 @@ class ParquetSet:
 
     @contextmanager
     def _open(self, file: str, keep: bool = True) -> Iterator[Any]:
+        extras.require("benchmarks", f"reading {self.source.place(file)}")
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         try:
             with self.source.open(file, keep=keep) as stream:
-                yield pq.ParquetFile(
-                    stream, pre_buffer=False, buffer_size=0 if keep else 8 * MEGABYTE
-                )
+                buffer = 0 if keep else 8 * MEGABYTE
+                yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=buffer)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise InputError(
                 f"{self.source.place(file)}: not a whole Parquet file ({str(error).strip()}). "

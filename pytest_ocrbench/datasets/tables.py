@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Collection, Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pytest_ocrbench.datasets.delimited import (
-    MAX_ROW,
-    TITLE_ROWS,
-    IsHeader,
-    Table,
-    column_name,
-    refuse_repeated,
-)
+from pytest_ocrbench.datasets import delimited
+from pytest_ocrbench.datasets.delimited import MAX_ROW, IsHeader, Table, column_name
 from pytest_ocrbench.datasets.formats import read_start
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, codec, parse_json, read_text
@@ -32,34 +26,45 @@ def read_rows(
     path: Path, is_header: IsHeader, encoding: str = "", quoting: bool | None = None
 ) -> Iterator[Row]:
     """`is_header` tells the header of a CSV file from any title above it."""
-    with closing(read_lines(path, encoding)) as lines:
-        first = next(filter(str.strip, lines), "").lstrip()
-    if _is_delimited(path, first):
-        return Table(path, list(read_lines(path, encoding)), is_header).rows(quoting)
-    return _array_rows(path, encoding) if first.startswith("[") else _json_rows(path, encoding)
+    start = read_start(path, encoding).lstrip()
+    if _is_delimited(path, start):
+        yield from Table(path, list(_lines(path, encoding)), is_header).rows(quoting)
+    elif start.startswith("["):
+        for number, value in enumerate(parse_json(read_text(path, encoding=encoding), path), 1):
+            yield _record(value, path, f"record {number}")
+    else:
+        for number, line in enumerate(map(str.strip, _lines(path, encoding)), 1):
+            if line == "{":
+                raise InputError(
+                    f"{path}, line {number}: a record runs over several lines. "
+                    "Put one on each line, or all in one JSON array."
+                )
+            if line:
+                yield _record(parse_json(line, f"{path}, line {number}"), path, f"line {number}")
 
 
-def read_columns(path: Path, is_header: IsHeader, encoding: str = "") -> Collection[str]:
+def first_row(path: Path, is_header: IsHeader, encoding: str = "") -> dict[str, Any]:
     """Return the first row, or at least its names, of a file that may hold anything."""
-    top = read_start(path, encoding).splitlines()[:TITLE_ROWS]
-    first = next(filter(str.strip, top), "").strip()
-    if _is_delimited(path, first):
+    start = read_start(path, encoding).lstrip()
+    top = start.splitlines()[: delimited.TITLE_ROWS]
+    if _is_delimited(path, start):
         table = Table(path, top, is_header)
-        with suppress(InputError):
-            return dict.fromkeys(table.names) | next(table.rows(quoting=False), ("", {}))[1]
-        return table.names
+        names, rows = table.names, table.rows(quoting=False)
+    else:
+        names, rows = [], read_rows(path, is_header, encoding)
     with suppress(InputError):
-        return next(read_rows(path, is_header, encoding), ("", {}))[1]
+        return dict.fromkeys(names) | next(rows, ("", {}))[1]
     # A damaged manifest, or one object over several lines, still shows its keys.
-    return list(map(column_name, re.findall(r'"([^"\\]{1,200})"\s*:', "".join(top))))
+    keys = re.findall(r'"([^"\\]{1,200})"\s*:', "".join(top))
+    return dict.fromkeys(names or map(column_name, keys))
 
 
-def _is_delimited(path: Path, first_line: str) -> bool:
-    is_a_list = path.suffix.lower() == ".txt" and not first_line.startswith(("{", "[{"))
+def _is_delimited(path: Path, start: str) -> bool:
+    is_a_list = path.suffix.lower() == ".txt" and not start.startswith(("{", "[{"))
     return is_a_list or path.suffix.lower() in CSV_SUFFIXES
 
 
-def read_lines(path: Path, encoding: str = "") -> Generator[str, None, None]:
+def _lines(path: Path, encoding: str) -> Iterator[str]:
     try:
         with (
             path.open("rb") as stream,
@@ -77,27 +82,10 @@ def read_lines(path: Path, encoding: str = "") -> Generator[str, None, None]:
         raise InputError(f"{path}: reading it failed part of the way. Try again.") from None
 
 
-def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
-    name = str(path)
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line := line.strip():
-            if line == "{":
-                raise InputError(
-                    f"{path}, line {number}: a record runs over several lines. "
-                    "Put one on each line, or all in one JSON array."
-                )
-            yield _record(parse_json(line, f"{name}, line {number}"), path, f"line {number}")
-
-
-def _array_rows(path: Path, encoding: str) -> Iterator[Row]:
-    for number, value in enumerate(parse_json(read_text(path, encoding=encoding), path), 1):
-        yield _record(value, path, f"record {number}")
-
-
 def _record(value: object, path: Path, place: str) -> Row:
     if not isinstance(value, dict):
         raise InputError(f'{path}, {place}: expected a JSON object, as in {{"name": "value"}}.')
     row = {column_name(key): item for key, item in value.items()}
     if len(row) < len(value):
-        refuse_repeated(list(map(column_name, value)), f"{path}, {place}")
+        delimited.refuse_repeated(map(column_name, value), f"{path}, {place}")
     return place, row

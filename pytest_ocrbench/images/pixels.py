@@ -1,7 +1,4 @@
-"""Turns an image of any mode and orientation into upright 8-bit RGB.
-
-Images on which nothing could be seen, and how some of them are mended.
-"""
+"""Turns an image of any mode and orientation into upright 8-bit RGB on which its ink shows."""
 
 from __future__ import annotations
 
@@ -11,33 +8,6 @@ from pytest_ocrbench.records import Size
 
 _LEAST_CONTRAST = 24
 _DARK, _LIGHT = 100, 200
-
-
-def is_blank(image: Image.Image) -> bool:
-    ranges = ImageStat.Stat(image).extrema
-    return all(high - low < _LEAST_CONTRAST for low, high in ranges)
-
-
-def has_light_ink(layer: Image.Image) -> bool:
-    """Tell whether an RGBA image is mostly clear, with only marks that white would swallow."""
-    alpha = layer.getchannel("A")
-    counts = alpha.histogram()
-    clear = sum(counts[:128])
-    if not alpha.getbbox() or 2 * clear < layer.width * layer.height:
-        return False
-    densest = max(level for level, count in enumerate(counts) if count)
-    marks = alpha.point(lambda opacity: 255 * (2 * opacity >= densest))
-    ink = ImageStat.Stat(layer.convert("L"), marks)
-    darkest, _ = ink.extrema[0]
-    return darkest >= _DARK and ink.mean[0] >= _LIGHT
-
-
-def used_white(peak: float, white: float) -> float:
-    """Scanners store 10, 12 or 14 bits in 16 without saying so, and such a page looks black."""
-    is_dim = white > 255 and 0 < peak < (white + 1) / 4
-    return 2 ** max(int(peak).bit_length(), 8) - 1 if is_dim else white
-
-
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -47,6 +17,11 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+
+
+def is_blank(image: Image.Image) -> bool:
+    ranges = ImageStat.Stat(image).extrema
+    return all(high - low < _LEAST_CONTRAST for low, high in ranges)
 
 
 def upright_size(image: Image.Image) -> Size:
@@ -62,7 +37,7 @@ def upright_rgb(image: Image.Image) -> Image.Image:
         image = image.transpose(turn)
     if image.has_transparency_data:
         layer = image.convert("RGBA")
-        image = Image.new("RGB", layer.size, "black" if has_light_ink(layer) else "white")
+        image = Image.new("RGB", layer.size, "black" if _has_light_ink(layer) else "white")
         image.paste(layer, mask=layer)
     else:
         image = image.convert("RGB")
@@ -88,20 +63,37 @@ def orientation(image: Image.Image) -> int:
 def needs_mending(image: Image.Image) -> bool:
     """Tell whether an image that was just opened would be blank if it were taken at its word."""
     if image.mode.startswith(("I", "F")):
-        peak, white = _peak_and_white(image)
-        return used_white(peak, white) != white
-    return image.has_transparency_data and has_light_ink(image.convert("RGBA"))
+        stated, used = _whites(image)
+        return stated != used
+    return image.has_transparency_data and _has_light_ink(image.convert("RGBA"))
 
 
-def _peak_and_white(image: Image.Image) -> tuple[float, float]:
+def _has_light_ink(layer: Image.Image) -> bool:
+    """Tell whether an RGBA image is mostly clear, with only marks that white would swallow."""
+    alpha = layer.getchannel("A")
+    counts = alpha.histogram()
+    clear = sum(counts[:128])
+    if not alpha.getbbox() or 2 * clear < layer.width * layer.height:
+        return False
+    densest = max(level for level, count in enumerate(counts) if count)
+    marks = alpha.point(lambda opacity: 255 * (2 * opacity >= densest))
+    ink = ImageStat.Stat(layer.convert("L"), marks)
+    darkest, _ = ink.extrema[0]
+    return darkest >= _DARK and ink.mean[0] >= _LIGHT
+
+
+def _whites(image: Image.Image) -> tuple[float, float]:
+    """Return the value of white in deep grey: by the file's word, and as it is used."""
     import numpy as np
 
     peak = float(np.nanmax(np.asarray(image)))
     if image.mode.startswith("I;16"):
-        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (16,))[0]
-        return peak, 2**bits - 1
-    # 32-bit and float files state no range.
-    return peak, next((top for top in (1, 255, 65535) if peak <= top), peak)
+        white = 2 ** getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+    else:  # 32-bit and float files state no range.
+        white = next((top for top in (1, 255, 65535) if peak <= top), peak)
+    # Scanners store 10, 12 or 14 bits in 16 without saying so, and such a page looks black.
+    is_dim = white > 255 and 0 < peak < (white + 1) / 4
+    return white, 2 ** max(int(peak).bit_length(), 8) - 1 if is_dim else white
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
@@ -111,7 +103,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     tags = getattr(image, "tag_v2", {})
     values = np.asarray(image)
     grey = values.astype(np.float32)
-    grey *= 255 / used_white(*_peak_and_white(image))
+    grey *= 255 / _whites(image)[1]
     if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # White is zero.
         np.subtract(255, grey, out=grey)
     if (clear := image.info.get("transparency")) is not None:

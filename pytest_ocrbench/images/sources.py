@@ -1,32 +1,32 @@
-"""Finds a run's images in another copy of its data.
-
-Gets an image's bytes from where they are: a file, an archive, a span or a Parquet cell.
-"""
+"""Gets an image's bytes from where they are: a file, an archive, a span or a Parquet cell."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 import io
+import os
 import stat
 import tarfile
 import threading
 import weakref
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, digest
 from pytest_ocrbench.records import ImageRef
 
 MAX_IMAGE_BYTES = 2048 * MEGABYTE
 _PARQUET_WINDOW = 128 * MEGABYTE
+_TRIED = 50
 
 Stamp = tuple[int, ...]
 """Part of every cache key, so that a rewritten file is read again."""
@@ -43,10 +43,13 @@ def read_image_bytes(ref: ImageRef) -> bytes:
 
 def image_digest(ref: ImageRef) -> str:
     """Hash the content and what is made of it. Where the file lies plays no part."""
-    with plain_errors(ref):
-        source = replace(ref, page=None, crop=None, max_side=None, degradation=None)
-        content = _content_digest(source, stamp(ref))
     cut = ref.page, ref.crop and [float(side) for side in ref.crop], ref.max_side
+    source = ref
+    if any(cut) or ref.degradation:
+        source = replace(ref, page=None, crop=None, max_side=None, degradation=None)
+    with plain_errors(ref):
+        # Remembering a ref that carries its bytes would keep them alive.
+        content = (_hash if ref.data is None else _hash.__wrapped__)(source, stamp(ref))
     return digest(content, *cut, *(astuple(ref.degradation) if ref.degradation else ()))
 
 
@@ -80,18 +83,17 @@ def plain_errors(ref: ImageRef) -> Iterator[None]:
 def stamp(ref: ImageRef) -> Stamp:
     if ref.data is not None:
         return ()
-    status = Path(ref.path).stat()
+    status = os.stat(ref.path)  # noqa: PTH116 - making a Path would take longer
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{ref}: this is not a file. Check the path.")
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def open_source(ref: ImageRef) -> IO[bytes]:
+def open_source(ref: ImageRef) -> io.BufferedReader | io.BytesIO:
     if ref.data is not None:
         data = ref.data
     elif ref.member is not None:
-        with _containers:
-            data = _archive(ref.path, stamp(ref)).read(ref, ref.member)
+        data = _read_member(ref, ref.member)
     elif ref.cell is not None:
         data = _read_cell(ref, *ref.cell)
     elif ref.span is not None:
@@ -104,20 +106,10 @@ def open_source(ref: ImageRef) -> IO[bytes]:
     return io.BytesIO(base64.b64decode(data) if ref.base64 else data)
 
 
-def _content_digest(source: ImageRef, when: Stamp) -> str:
-    # Remembering a ref that carries its bytes would keep them alive.
-    return _hash(source, when) if source.data is not None else _remembered_hash(source, when)
-
-
+@lru_cache(maxsize=16384)
 def _hash(source: ImageRef, when: Stamp) -> str:
-    content = hashlib.sha256()
     with open_source(source) as stream:
-        while chunk := stream.read(MEGABYTE):
-            content.update(chunk)
-    return content.hexdigest()
-
-
-_remembered_hash = lru_cache(maxsize=16384)(_hash)
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _check_length(ref: ImageRef, length: int) -> None:
@@ -151,39 +143,35 @@ def _read_cell(ref: ImageRef, column: str, group: int, row: int) -> bytes:
     return value
 
 
-class _Archive:
-    """An open zip or tar file. Members are read into memory, never written out."""
+def _read_member(ref: ImageRef, name: str) -> bytes:
+    """A member is read into memory, never written out."""
+    with _containers:
+        members = _archive(ref.path, stamp(ref))
+        if name not in members:
+            raise InputError(f"{ref}: the archive has no such member. Fetch it again.")
+        length, open_member = members[name]
+        _check_length(ref, length)
+        with open_member() as stream:
+            return bytes(stream.read(length))
 
-    def __init__(self, path: str) -> None:
-        self._zip = self._tar = None
-        # A tar file that ends with a zip member also passes for a zip file, so tar comes first.
-        if tarfile.is_tarfile(path):
-            self._tar = tarfile.open(path)  # noqa: SIM115
-            weakref.finalize(self, self._tar.close)
-            self._members = {info.name: info for info in self._tar if info.isfile()}
-        else:
-            self._zip = zipfile.ZipFile(path)
-            weakref.finalize(self, self._zip.close)
 
-    def read(self, ref: ImageRef, member: str) -> bytes:
-        try:
-            if self._zip is not None:
-                length, stream = self._zip.getinfo(member).file_size, self._zip.open(member)
-            else:
-                assert self._tar is not None
-                info = self._members[member]
-                length, stream = info.size, self._tar.extractfile(info) or io.BytesIO()
-        except KeyError:
-            raise InputError(f"{ref}: the archive has no such member. Fetch it again.") from None
-        with stream:
-            _check_length(ref, length)
-            return stream.read(length)
+@lru_cache(maxsize=8)
+def _archive(path: str, when: Stamp) -> dict[str, tuple[int, Callable[[], Any]]]:
+    """Return each member's length, and what opens it."""
+    # A tar file that ends with a zip member also passes for a zip file, so tar comes first.
+    if tarfile.is_tarfile(path):
+        tar = tarfile.open(path)  # noqa: SIM115
+        weakref.finalize(tar, cast(IO[bytes], tar.fileobj).close)
+        return {m.name: (m.size, partial(tar.extractfile, m)) for m in tar if m.isfile()}
+    packed = zipfile.ZipFile(path)
+    return {m.filename: (m.file_size, partial(packed.open, m)) for m in packed.infolist()}
 
 
 class _Column:
     """One column of a row group, of which only a window is in memory: a group can be gigabytes."""
 
     def __init__(self, path: str, column: str, group: int) -> None:
+        extras.require("benchmarks", f"reading {path}")
         import pyarrow.parquet
 
         self._file = pyarrow.parquet.ParquetFile(path, buffer_size=MEGABYTE, pre_buffer=False)
@@ -202,28 +190,18 @@ class _Column:
     def value(self, row: int) -> Any:
         if row < self._start:
             self._rewind()
-        try:
-            while row >= self._start + len(self._window):
-                self._start += len(self._window)
-                self._window = ()
-                self._window = next(self._batches).column(self._column)
-        except StopIteration:
-            self._rewind()
-            raise IndexError("the row group has no such row") from None
+        while row >= self._start + len(self._window):
+            self._start += len(self._window)
+            self._window = ()
+            if (batch := next(self._batches, None)) is None:
+                raise IndexError("the row group has no such row")
+            self._window = batch.column(self._column)
         return self._window[row - self._start].as_py()
-
-
-@lru_cache(maxsize=8)
-def _archive(path: str, when: Stamp) -> _Archive:
-    return _Archive(path)
 
 
 @lru_cache(maxsize=3)
 def _column(path: str, when: Stamp, column: str, group: int) -> _Column:
     return _Column(path, column, group)
-
-
-_TRIED = 50
 
 
 def relocated(paths: Iterable[str], folder: Path) -> dict[str, str]:

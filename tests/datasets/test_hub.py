@@ -1,3 +1,5 @@
+"""Data on the hub and in Parquet, through the real client and a stand-in for the hub."""
+
 import errno
 import io
 import random
@@ -10,14 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import constants
+from own_files import book, encoded, load, simple_page
+from PIL import Image
 
-from pytest_ocrbench.datasets import hub as hub_module
-from pytest_ocrbench.datasets import hub as outages
+from pytest_ocrbench import extras
 from pytest_ocrbench.datasets.hub import Repository, open_source
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.images import read_image_bytes
+from pytest_ocrbench.images import load_image, read_image_bytes
 from pytest_ocrbench.options import Options
 
 NOISE = random.Random(0).randbytes(10_000)
@@ -30,7 +33,7 @@ def hub(monkeypatch, tmp_path):
 
 
 def test_files_are_listed_and_downloaded_once(hub):
-    files = {f"a b/é#{n:03}.txt": str(n).encode() for n in range(120)} | {"empty": b""}
+    files = {f"a b/é#{n:03}.txt": str(n).encode() for n in range(60)} | {"empty": b""}
     commit = hub.publish("lab/set", files)
     lines = []
     repository = Repository("lab/set", progress=lines.append)
@@ -62,36 +65,18 @@ def test_a_pinned_revision_is_not_asked_of_another_repository(hub):
     assert open_source(None, "lab/set", options, print, revision="a" * 40).commit == commit
 
 
-def test_a_broken_download_goes_on_where_it_stopped(hub, monkeypatch):
-    monkeypatch.setattr(hub_module, "_PIECE", 1000)
-    monkeypatch.setattr(hub_module, "_MOST_TO_LOSE", 5000)
-    hub.publish("lab/set", {"big": NOISE})
-    hub.budget = 4000
+def test_a_broken_run_keeps_its_files_and_offline_needs_no_others(hub, monkeypatch):
+    hub.publish("lab/set", {"a/one": NOISE, "two": NOISE[1:]})
+    hub.outage = lambda number: 0 if hub.requests[-1].endswith("two") else None
     with pytest.raises(InputError, match=r"can't reach http://127.* Check the network"):
-        Repository("lab/set").download(["big"])
-    assert not Repository("lab/set").path("big").exists()
-    hub.budget = None
-    assert Repository("lab/set").download(["big"])[0].read_bytes() == NOISE
-    assert hub.bytes_served() == len(NOISE)
-
-
-@pytest.mark.parametrize(("describes", "requests"), [(True, 1), (False, 10)])
-def test_the_client_fetches_a_middling_file_where_it_can(hub, monkeypatch, describes, requests):
-    monkeypatch.setattr(hub_module, "_PIECE", 1000)
-    hub.publish("lab/set", {"a/big": NOISE, "other": NOISE})
-    hub.describes = describes
-    expected = Repository("lab/set").path("a/big")
-    assert Repository("lab/set").download(["a/big"]) == [expected]
-    assert (expected.read_bytes(), len(hub.served)) == (NOISE, requests)
+        Repository("lab/set").download(["a/one", "two"])
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert Repository("lab/set").download(["a/big"]) == [expected]
+    assert Repository("lab/set").download(["a/one"])[0].read_bytes() == NOISE
     with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
-        Repository("lab/set").download(["other"])
+        Repository("lab/set").download(["two"])
 
 
-@pytest.mark.parametrize("piece", [2, 1000], ids=["by the client", "in one request"])
-def test_a_damaged_download_is_not_kept(hub, monkeypatch, piece):
-    monkeypatch.setattr(hub_module, "_PIECE", piece)
+def test_a_damaged_download_is_not_kept(hub):
     commit = hub.publish("lab/set", {"a": b"good"})
     repository = Repository("lab/set")
     repository.files()
@@ -152,40 +137,13 @@ def test_no_network(hub, monkeypatch):
         Repository("lab/set")
 
 
-def outage(hub, first, seconds, status=0):
-    """Fail the request with this number, and all others for so long."""
-    hub.requests.clear()
-    end = hub.now + seconds
-    hub.outage = lambda number: status if number >= first and hub.now < end else None
-
-
 @pytest.mark.parametrize("status", [0, 503], ids=["no network", "hub unwell"])
-@pytest.mark.parametrize("first", range(1, 8))
-def test_a_minutes_outage_is_ridden_out_at_any_request(hub, monkeypatch, first, status):
-    """The revision, two pages of the listing, and two ranges that are each redirected."""
-    monkeypatch.setattr(hub_module, "_PIECE", 5000)
-    monkeypatch.setattr(hub_module, "_MOST_TO_LOSE", 5000)
-    hub.publish("lab/set", {str(n): b"" for n in range(60)} | {"big": NOISE})
-    outage(hub, first, 65, status)
-    lines = []
-    repository = Repository("lab/set", progress=lines.append)
-    assert repository.download(["big"])[0].read_bytes() == NOISE
-    assert (len(repository.files()), hub.bytes_served()) == (61, len(NOISE))
-    assert hub.now >= 65
-    assert any("trying again" in line for line in lines)
-
-
-def test_a_long_outage_is_waited_for_once_and_the_next_one_again(hub):
-    hub.publish("lab/set", {"a": b"1"})
-    hub.down = True
-    for name in ("lab/set", "lab/second", "lab/third"):
-        with pytest.raises(InputError, match="can't reach"):
-            Repository(name)
-    assert 60 < hub.now < 120
-    hub.down = False
+def test_every_request_is_tried_again(hub, status):
+    hub.publish("lab/set", {str(n): b"" for n in range(60)} | {"a": NOISE, "b": NOISE})
+    hub.outage = lambda number: status if hub.requests.count(hub.requests[-1]) == 1 else None
     repository = Repository("lab/set")
-    outage(hub, 1, 60)
-    assert repository.files() == {"a": 1}
+    assert repository.open("a").read() == repository.download(["b"])[0].read_bytes() == NOISE
+    assert (len(repository.files()), hub.bytes_served()) == (62, 2 * len(NOISE))
 
 
 def test_nothing_is_waited_for_that_waiting_cannot_mend(hub, monkeypatch):
@@ -202,33 +160,31 @@ def test_nothing_is_waited_for_that_waiting_cannot_mend(hub, monkeypatch):
     assert hub.now == 0
 
 
-def test_ctrl_c_does_not_wait_for_the_outage_to_end(hub, monkeypatch):
-    hub.publish("lab/set", {"a": b"1"})
-    repository = Repository("lab/set")
-    repository.files()
-    hub.down, waiting, woken = True, threading.Event(), []
-
-    def pause(seconds, abandoned):
-        waiting.set()
-        woken.append(abandoned.wait(60))
-        return False
+def test_ctrl_c_waits_for_no_download(hub):
+    started, released, is_daemon = threading.Event(), threading.Event(), []
 
     def work(name):
-        if name == "interrupted" and waiting.wait(60):
-            raise KeyboardInterrupt
-        return repository.read(name, 0, 1)
+        if name == "quick":
+            return started.wait(60)
+        is_daemon.append(threading.current_thread().daemon)
+        started.set()
+        is_daemon.append(released.wait(60))
+        return None
 
-    monkeypatch.setattr(outages, "wait", pause)
+    def interrupt(line):
+        raise KeyboardInterrupt
+
     with pytest.raises(KeyboardInterrupt):
-        repository.each("files", work, ["interrupted", "a"])
-    assert woken == [True]
+        Repository("lab/set", "a" * 40, interrupt).each("files", work, ["quick", "slow"])
+    assert is_daemon == [True]
+    released.set()
 
 
 def test_a_server_without_ranges_is_refused(hub):
     hub.publish("lab/set", {"a": NOISE})
     hub.ranges = False
     with pytest.raises(InputError, match="didn't send the range"):
-        Repository("lab/set").read("a", 10, 10)
+        Repository("lab/set").open("a").read(10)
 
 
 @pytest.mark.parametrize("keep", [False, True])
@@ -241,8 +197,14 @@ def test_a_full_disk(hub, monkeypatch, keep):
     repository.files()
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", full)
-        with pytest.raises(InputError, match=r"the disk is full.*HF_HOME"):
+        with pytest.raises(InputError, match=r"No space left.*HF_HOME"):
             repository.open("a", keep=True).read(5) if keep else repository.download(["a"])
+
+
+def test_the_hub_needs_its_extra(monkeypatch):
+    monkeypatch.setitem(extras.EXTRAS, "benchmarks", ["not_installed"])
+    with pytest.raises(extras.MissingExtraError, match="lab/set"):
+        Repository("lab/set")
 
 
 def test_a_local_copy(tmp_path):
@@ -308,3 +270,84 @@ def test_local_parquet_is_read_in_place(tmp_path, images):
 )
 def test_split_of(name, split):
     assert split_of(name, ("dev", "test")) == split
+
+
+def grey(value):
+    return encoded(Image.new("L", (4, 4), value))
+
+
+def shard(*values):
+    rows = [{"image": {"bytes": grey(v), "path": f"{v}.png"}, "text": str(v)} for v in values]
+    stream = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(rows), stream, row_group_size=2)
+    return stream.getvalue()
+
+
+def fetched():
+    """Return the grey of each page, which is also its text."""
+    benchmark = load(None, repo="owner/bills")
+    benchmark.fetch(benchmark.samples)
+    greys = {one.id: str(load_image(one.image).getpixel((0, 0))[0]) for one in benchmark.samples}
+    assert greys == {one.id: one.gold for one in benchmark.samples}
+    return greys
+
+
+def test_the_test_split_runs_on_workers_and_then_needs_no_network(bench, pytester, hub):
+    pytester.makepyfile(grey="def read(image, prompt):\n    return str(image.getpixel((0, 0))[0])")
+    shards = {"test": shard(1, 2, 3), "train": shard(4), "handwritten": shard(5)}
+    files = {f"data/{split}-00000-of-00001.parquet": data for split, data in shards.items()}
+    commit = hub.publish("owner/bills", files | {"README.md": b"", ".gitattributes": b""})
+    done = bench("--ocr-model=python:grey:read", "--ocr-data=hf:owner/bills", "-n2")
+    answers = {name: sample["prediction"] for name, sample in done.samples("bills").items()}
+    assert (done.ret, answers) == (0, {"1": "1", "2": "2", "3": "3"})
+    assert commit in done.run["benchmarks"]["bills"]["signature"]
+    assert "1 split: test." in done.output
+    hub.down = True
+    assert fetched() == answers
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {
+                "metadata.csv": b"file_name,text\ntest/a.png,1\ntrain/a.png,2",
+                "test/a.png": grey(1),
+                "train/a.png": grey(2),
+            },
+            {"test/a": "1"},
+        ),
+        (
+            {"metadata.csv": b"file_name,text\na.png,1", "a.png": grey(1), "eval/run.py": b""},
+            {"a": "1"},
+        ),
+        (
+            {
+                "blood_test.png": grey(1),
+                "blood_test.txt": b"1",
+                "train_ticket.png": grey(2),
+                "train_ticket.xml": simple_page("2").encode(),
+                "doc.tiff": book("TIFF", 3, 4),
+                "doc.txt": b"3\f4",
+            },
+            {"blood_test": "1", "train_ticket": "2", "doc/1": "3", "doc/2": "4"},
+        ),
+    ],
+    ids=["split-folders", "flat", "pairs"],
+)
+def test_other_layouts(hub, files, expected):
+    hub.publish("owner/bills", files)
+    assert fetched() == expected
+
+
+def test_an_image_that_the_repository_lacks_is_its_samples_error(hub):
+    hub.publish("owner/bills", {"m.csv": b"image,text\na.png,1\nb.png,2", "a.png": grey(1)})
+    with pytest.raises(InputError, match=r"b\.png: there is no such image"):
+        fetched()
+
+
+def test_an_unknown_data_set_is_a_usage_error(bench, site, hub):
+    done = bench(site.MODEL, "--ocr-data=hf:owner/bills")
+    assert (done.ret, done.run) == (4, None)
+    assert "owner/bills" in done.output
+    assert "Traceback" not in done.output

@@ -1,9 +1,16 @@
 """Own data through pytest itself, the demo, outside formats and the real sets."""
 
+import json
 from pathlib import Path
 
 import pytest
-from own_files import PNG, load, read, simple_page, write
+from own_files import (
+    PNG,
+    load,
+    read,
+    simple_page,
+    write,
+)
 from support import need_tesseract, real_data
 
 from pytest_ocrbench import ImageRef, Page, text_benchmark
@@ -12,6 +19,46 @@ from pytest_ocrbench.benchmarks.demo import BENCHMARK, MANIFEST, demo_dataset
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.options import Options
+
+
+@pytest.mark.parametrize(
+    ("old_gold", "gold"),
+    [
+        (
+            "and the wheel ran too fast\nThe miller shut the sluice",
+            "The miller shut the sluice\nand the wheel ran too fast",
+        ),
+        ("今 天 早 上 河 边 有 很 多 小 船 。", "今天早上河边有很多小船。"),
+    ],
+)
+def test_a_poor_baseline_still_compares_when_its_gold_is_read_anew(bench, pytester, old_gold, gold):
+    """It fits neither gold, so nothing but the texts can show that the page is the same."""
+    words = "--ocr-model=replay:answers.jsonl", "--ocr-data=scans"
+    files = {"scans/a.png": PNG, "answers.jsonl": [{"id": "a", "prediction": "???"}]}
+    write(pytester.path, files | {"scans/a.txt": old_gold})
+    bench(*words, to="old.json")
+    write(pytester.path, {"scans/a.txt": gold})
+    pairing = bench(*words, "--ocr-baseline=old.json").run["benchmarks"]["scans"]["pairing"]
+    assert pairing == {"corrected": ["a"]}
+
+
+def test_an_earlier_releases_scores_follow_todays_normalisation(bench, pytester):
+    words = (
+        "--ocr-model=replay:answers.jsonl",
+        "--ocr-data=scans",
+        "--ocr-option=normalize=punctuation",
+    )
+    answers = [{"id": "a", "prediction": "1250"}]
+    write(pytester.path, {"scans/a.png": PNG, "scans/a.txt": "12.50", "answers.jsonl": answers})
+    old = bench(*words, to="old.json").run
+    old["benchmarks"]["scans"].pop("diagnosis", None)
+    [sample] = old["benchmarks"]["scans"]["samples"]
+    sample["scores"]["cer"], sample["counts"]["cer"] = 0, [0, 4]
+    (pytester.path / "old.json").write_text(json.dumps(old))
+    run = bench(*words, "--ocr-baseline=old.json").run
+    change = run["benchmarks"]["scans"]["changes"]["aggregate"]["cer"]
+    assert change["old"] == change["new"] == 0.2
+
 
 MODEL = "def read(image, prompt):\n    return 'one two'\n"
 LABELME = """
@@ -81,13 +128,11 @@ def test_a_third_partys_pages_become_samples(tmp_path):
     assert Path(sample.image.path) == Path.cwd() / "a.png"
 
 
-def test_a_damaged_image_fails_its_sample_and_the_run_goes_on(bench, pytester, workers):
+def test_a_damaged_image_fails_its_sample_and_the_run_goes_on(bench, pytester):
     files = {"a.png": PNG, "a.txt": "ONE TWO", "b.png": PNG[:60], "b.xml": simple_page("b")}
     write(pytester.path / "scans", files | {"lonely.png": PNG})
     pytester.makepyfile(model=MODEL)
-    done = bench(
-        "--ocr-model=python:model:read", "--ocr-data=scans", "--ocr-option=normalize=case", workers
-    )
+    done = bench("--ocr-model=python:model:read", "--ocr-data=scans", "--ocr-option=normalize=case")
     samples = done.samples("scans")
     assert (done.ret, done.run["verdict"]) == (1, "fail")
     assert samples["a"]["scores"]["cer"] == 0

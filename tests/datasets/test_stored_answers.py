@@ -1,3 +1,5 @@
+"""Folders and tables of answers, for `replay:`."""
+
 import pytest
 from own_files import alto_block, alto_xml, hocr, hocr_line, page_xml, simple_page, write
 

@@ -15,14 +15,14 @@ import hashlib
 import json
 import re
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from huggingface_hub import close_session, constants
-
-from pytest_ocrbench.datasets import hub as outages
 
 PAGE = 50
 ROUTE = re.compile(
@@ -47,16 +47,13 @@ class Hub(ThreadingHTTPServer):
         self.down = False
         """The network fails now."""
         self.ranges = True
-        self.describes = True
-        """It answers HEAD, which the client's own download needs."""
         self.now = 0.0
         """The time, which passes only by the pauses between tries."""
         self.outage = lambda number: None
         """Given a request's number, returns a status to fail it with, or 0 to hang up."""
 
-    def pause(self, seconds, abandoned):
+    def sleep(self, seconds):
         self.now += seconds
-        return not abandoned.is_set()
 
     def publish(self, repo, files):
         """Make a commit with just these files the head of main, and return it."""
@@ -119,8 +116,7 @@ class Handler(BaseHTTPRequestHandler):
         }
         return self.reply(302, b"", headers)
 
-    def do_HEAD(self):
-        return self.do_GET() if self.server.describes else self.reply(405, b"")
+    do_HEAD = do_GET
 
     def list_files(self, files, url):
         start = int(parse_qs(url.query).get("cursor", ["0"])[0])
@@ -182,9 +178,9 @@ def serving(monkeypatch, folder):
     monkeypatch.setattr(
         "huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", constants.HF_ASSETS_CACHE
     )
-    monkeypatch.setattr(outages, "wait", hub.pause)
-    monkeypatch.setattr(outages, "monotonic", lambda: hub.now)
-    monkeypatch.setattr(outages, "_given_up", {})
+    clock = SimpleNamespace(**vars(time) | {"sleep": hub.sleep})
+    for module in ("utils._http", "file_download"):
+        monkeypatch.setattr(f"huggingface_hub.{module}.time", clock)
     close_session()
     try:
         yield hub

@@ -1,7 +1,5 @@
 """A page that would reach the model blank is mended or named."""
 
-import json
-
 import numpy as np
 import pytest
 from own_files import encoded, write
@@ -65,25 +63,11 @@ def test_a_dark_title_above_a_pale_box_stays_on_white():
     assert paper_and_ink(image) == (255, 240)
 
 
-def test_an_image_that_stays_blank_is_named_also_from_the_cache(bench, pytester, workers):
+def test_an_image_that_stays_blank_is_named_also_from_the_cache(bench, pytester):
     blank = encoded(Image.new("L", (40, 20), 250))
     files = {"a.png": blank, "a.txt": "words", "b.png": blank, "b.txt": ""}
     write(pytester.path / "scans", files | {"c.png": encoded(deep(4095, 0)), "c.txt": "words"})
     write(pytester.path, {"m.py": LOOK})
     for _ in range(2):
-        output = bench(*RUN, workers).output
+        output = bench(*RUN).output
         assert "1 image reached the model blank, though the ground truth is not: a." in output
-
-
-def test_a_baseline_that_saw_a_blank_rendering_is_not_compared(bench, pytester):
-    images = {"dim": deep(4095, 0), "plain": Image.new("L", (40, 20), 250)}
-    for name, image in images.items():
-        write(pytester.path, {f"scans/{name}.png": encoded(image), f"scans/{name}.txt": "words"})
-    limit = "[scans.regression]\ncer = { tolerance = 0.01 }"
-    write(pytester.path, {"m.py": "def look(image, prompt): return ''", "thresholds.toml": limit})
-    old = bench(*RUN).run
-    del old["benchmarks"]["scans"]["diagnosis"]
-    write(pytester.path, {"old.json": json.dumps(old)})
-    new = bench(*RUN, "--ocr-baseline=old.json").run
-    assert new["benchmarks"]["scans"]["pairing"] == {"replaced": ["dim"]}
-    assert new["verdict"] == "incomplete"

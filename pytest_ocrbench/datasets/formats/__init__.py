@@ -3,41 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats import hocr, icdar, page, text
+from pytest_ocrbench.datasets.formats import alto, hocr, icdar, page, text
+from pytest_ocrbench.datasets.formats.layout import has_tag
+from pytest_ocrbench.datasets.source import unreadable
 from pytest_ocrbench.errors import InputError, OcrbenchError
 from pytest_ocrbench.files import codec
 from pytest_ocrbench.registry import Registry
 
-BUILT_IN = ("text", "page", "alto", "hocr", "icdar")
 _START = 8192
+
+
+def built_in(encoding: str = "", text_level: str = "") -> dict[str, Format]:
+    """Return our formats in order of preference. XML names its own encoding."""
+    read_text = partial(text.read, encoding=encoding)
+    read_page = partial(page.read, level=text_level)
+    return {
+        "text": Format([".gt.txt", ".txt"], read_text),
+        "page": Format([".page.xml", ".xml"], read_page, partial(has_tag, "PcGts")),
+        "alto": Format([".alto.xml", ".xml", ".alto"], alto.read, partial(has_tag, "alto")),
+        "hocr": Format(hocr.SUFFIXES, partial(hocr.read, encoding=encoding), hocr.recognize),
+        "icdar": Format([".txt", ".csv"], partial(icdar.read, encoding=encoding), icdar.recognize),
+        "markdown": Format([".gt.md", ".md", ".markdown", ".mmd"], read_text),
+    }
 
 
 def all_formats(
     added: Mapping[str, Format] | None = None, encoding: str = "", text_level: str = ""
 ) -> dict[str, Format]:
-    """Return the formats in order of preference, which puts those of third parties first."""
-    ours = {name: f"{__name__}.{name}:FORMAT" for name in BUILT_IN}
-    known = Registry("format", ours | {"markdown": f"{__name__}.text:MARKDOWN"}, added)
-    formats = {name: known[name] for name in sorted(known, key=_preference)}
+    """Put the formats of third parties before ours."""
+    formats = dict(Registry("format", {}, added))
     for name, found in formats.items():
         if not isinstance(found, Format) or isinstance(found.suffixes, str):
             raise InputError(
                 f'The format "{name}" must be a pytest_ocrbench.Format with a list of suffixes.'
             )
-        if found is page.FORMAT:
-            formats[name] = page.at_level(text_level)
-        elif found.read in (text.read, icdar.read, hocr.read):  # XML names its own encoding.
-            formats[name] = replace(found, read=partial(found.read, encoding=encoding))
+    for name, ours in built_in(encoding, text_level).items():
+        formats.setdefault(name, ours)
     return formats
-
-
-def _preference(name: str) -> int:
-    return 2 if name == "markdown" else int(name in BUILT_IN)
 
 
 def stem_of(name: str, kind: Format) -> str | None:
@@ -49,20 +55,18 @@ def stem_of(name: str, kind: Format) -> str | None:
 def identify(path: Path, formats: Mapping[str, Format]) -> str | None:
     """Name the format of a file, by its suffix and its start."""
     names = [name for name, kind in formats.items() if stem_of(path.name, kind)]
-    if not names:
-        return None
-    start = read_start(path)
-    # Plain text accepts anything, so it is asked last.
-    names.sort(key=lambda name: name == "text")
+    names.sort(key=lambda name: name == "text")  # Plain text accepts anything, so it is asked last.
+    start = read_start(path) if names else ""
     return next((name for name in names if formats[name].recognize(start)), None)
 
 
 def read_start(path: Path, encoding: str = "") -> str:
+    """Read enough of any file to tell its kind."""
     try:
         with path.open("rb") as stream:
             start = stream.read(_START)
     except OSError as error:
-        raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
+        raise unreadable(path, error) from None
     return start.decode(codec(start, encoding), errors="replace")
 
 

@@ -7,21 +7,9 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats.layout import (
-    Block,
-    Element,
-    Line,
-    enclose,
-    extent,
-    has_tag,
-    local_name,
-    numbers,
-    parse_xml,
-    transcript,
-    union,
-)
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.formats import layout
+from pytest_ocrbench.datasets.formats.layout import Block, Element, Line
 from pytest_ocrbench.records import Box
 from pytest_ocrbench.scoring.normalize import HYPHENS
 from pytest_ocrbench.scoring.unspaced import on_one_line
@@ -30,7 +18,7 @@ _MOST_PICTURES = 100
 
 
 def read(path: Path) -> list[Transcript]:
-    root = parse_xml(path)
+    root = layout.parse_xml(path)
     image = root.findtext("{*}Description/{*}sourceImageInformation/{*}fileName")
     unit = (root.findtext("{*}Description/{*}MeasurementUnit") or "").strip().lower()
     references = root.findall("{*}ReadingOrder//{*}ElementRef")
@@ -40,13 +28,13 @@ def read(path: Path) -> list[Transcript]:
     pages = []
     for page in root.findall("{*}Layout/{*}Page"):
         blocks = sorted(_chained(page), key=lambda block: _place(block, order))
-        size = extent(page.get("WIDTH"), page.get("HEIGHT"))
-        found = transcript((_block(block, order) for block in blocks), size, image)
+        size = layout.extent(page.get("WIDTH"), page.get("HEIGHT"))
+        found = layout.transcript((_block(block, order) for block in blocks), size, image)
         if size is None and unit not in ("", "pixel"):  # No way to tell their scale.
             found = replace(found, lines=(), paragraphs=())
         pages.append(found)
     if not pages:
-        raise InputError(f"{path}: the ALTO has no Page element. Export it again.")
+        raise layout.damaged(path, "it has no Page element")
     return pages
 
 
@@ -95,11 +83,7 @@ def _place(element: Element, order: dict[str, int]) -> int:
 
 def _block(block: Element, order: dict[str, int]) -> Block:
     elements = sorted(block.iter("{*}TextLine"), key=lambda e: order.get(e.get("ID"), len(order)))
-    lines = [
-        Line(_text(line), _box(line) or union(map(_box, line.iter("{*}String"))))
-        for line in elements
-    ]
-    return Block(lines, _box(block) or union(line.box for line in lines))
+    return Block([Line(_text(line), _box(line)) for line in elements], _box(block))
 
 
 def _text(line: Element) -> str:
@@ -107,12 +91,12 @@ def _text(line: Element) -> str:
     text = gap = hyphen = ""
     for child in line:
         content = child.get("CONTENT", "").strip()
-        if local_name(child) == "String" and content:
+        if layout.local_name(child) == "String" and content:
             text, gap = text + gap + content, "\n"  # Whether that is a space depends on the script.
             hyphen = "-" if child.get("SUBS_TYPE") == "HypPart1" else ""
-        elif local_name(child) == "SP" and text:
+        elif layout.local_name(child) == "SP" and text:
             gap = " "
-        elif local_name(child) == "HYP":
+        elif layout.local_name(child) == "HYP":
             # Some writers give a character code, or the invisible soft hyphen.
             hyphen = "-" if content in ("", "\u00ad") or content.isdigit() else content
     text = on_one_line(text)
@@ -120,13 +104,12 @@ def _text(line: Element) -> str:
 
 
 def _box(element: Element) -> Box | None:
-    if sides := numbers(element.get(name) for name in ("HPOS", "VPOS", "WIDTH", "HEIGHT")):
+    """A block or line without a place of its own is the box around its parts."""
+    if sides := layout.numbers(map(element.get, ("HPOS", "VPOS", "WIDTH", "HEIGHT"))):
         x, y, width, height = sides
-        return enclose([x, y, x + width, y + height])
-    polygon = element.find("{*}Shape/{*}Polygon")
-    if polygon is None:
-        return None
-    return enclose(numbers(polygon.get("POINTS", "").replace(",", " ").split()))
-
-
-FORMAT = Format([".alto.xml", ".xml", ".alto"], read, lambda start: has_tag(start, "alto"))
+        return layout.enclose([x, y, x + width, y + height])
+    for polygon in element.iterfind("{*}Shape/{*}Polygon"):
+        if box := layout.polygon_box(polygon.get("POINTS", "")):
+            return box
+    parts = map(_box, element.iterchildren("{*}TextLine", "{*}String"))
+    return layout.enclose([side for box in parts if box for side in box])

@@ -7,21 +7,14 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats.layout import (
-    Block,
-    Element,
-    Line,
-    enclose,
-    local_name,
-    numbers,
-    parse_html,
-    transcript,
-)
-from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.formats import layout
+from pytest_ocrbench.datasets.formats.layout import Block, Element, Line, local_name
 from pytest_ocrbench.records import Box
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
 from pytest_ocrbench.scoring.unspaced import join_unspaced_lines
+
+SUFFIXES = (".hocr", ".hocr.html", ".html", ".htm", ".xhtml", ".xml")
 
 _WORDS = {"ocrx_word", "ocr_word"}
 _LINES = {"ocr_line", "ocrx_line", "inserted_line"}
@@ -36,13 +29,17 @@ _BBOX = re.compile(r"(?:^|;)\s*bbox\s+([^;]*)")
 _IMAGE = re.compile(r"""(?:^|;)\s*image\s+(?:"([^"]*)"|'([^']*)'|([^;]*))""")
 
 
+def recognize(start: str) -> bool:
+    return re.search(r"\bocr_page\b|ocr-capabilities", start) is not None
+
+
 def read(path: Path, encoding: str = "") -> list[Transcript]:
-    root = parse_html(path, encoding)
+    root = layout.parse_html(path, encoding)
     pages = [each for each in root.iter("*") if "ocr_page" in _classes(each)]
     if not pages:
-        raise InputError(f"{path}: the hOCR has no element of class ocr_page. Export it again.")
+        raise layout.damaged(path, "it has no element of class ocr_page")
     if any("ocr_page" in _classes(outer) for page in pages for outer in page.iterancestors()):
-        raise InputError(f"{path}: one ocr_page lies inside another. Close the first one's tag.")
+        raise layout.damaged(path, "one ocr_page lies inside another, whose tag is not closed")
     return [_page(page) for page in pages]
 
 
@@ -52,12 +49,9 @@ def _page(page: Element) -> Transcript:
         for paragraph, lines in groupby(_lines(page, None), key=lambda pair: pair[0])
     ]
     box, image = _box(page), _IMAGE.search(page.get("title", ""))
-    whole = box is not None and box[:2] == (0, 0) and min(box[2:]) >= 1
-    return transcript(
-        blocks,
-        size=(round(box[2]), round(box[3])) if box and whole else None,
-        image=image and (image[1] or image[2] or image[3]),
-    )
+    is_whole = box is not None and box[:2] == (0, 0) and min(box[2:]) >= 1
+    size = (round(box[2]), round(box[3])) if box and is_whole else None
+    return layout.transcript(blocks, size, image and (image[1] or image[2] or image[3]))
 
 
 def _lines(parent: Element, paragraph: Element | None) -> Iterator[tuple[Element | None, Line]]:
@@ -106,11 +100,4 @@ def _classes(element: Element) -> set[str]:
 
 def _box(element: Element) -> Box | None:
     found = _BBOX.search(element.get("title", ""))
-    return enclose(numbers(found[1].split())) if found else None
-
-
-FORMAT = Format(
-    [".hocr", ".hocr.html", ".html", ".htm", ".xhtml", ".xml"],
-    read,
-    lambda start: re.search(r"\bocr_page\b|ocr-capabilities", start) is not None,
-)
+    return layout.polygon_box(found[1]) if found else None

@@ -5,17 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats.layout import (
-    ILLEGIBLE,
-    Block,
-    Line,
-    are_classes,
-    enclose,
-    in_reading_order,
-    numbers,
-    transcript,
-)
+from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.formats import layout
+from pytest_ocrbench.datasets.formats.layout import Block, Line
 from pytest_ocrbench.datasets.formats.text import read_plain, unix_lines
 from pytest_ocrbench.errors import InputError
 
@@ -52,19 +44,16 @@ def read(path: Path, encoding: str = "") -> list[Transcript]:
                 "--ocr-option=truth=text."
             )
     texts = _texts(rows) if rows else []
-    if are_classes(texts):
+    if layout.are_classes(texts):
         return [Transcript(None)]
     lines = [
-        Line(text, enclose(numbers(re.findall(_DIGITS, row[1]))))
+        Line(text, layout.enclose(layout.numbers(re.findall(_DIGITS, row[1]))))
         for row, text in zip(rows, texts, strict=True)
-        if text.strip() != ILLEGIBLE
+        if text.strip() != layout.ILLEGIBLE
     ]
-    more = len(texts) > 1 and all(re.match(r" *\d+, *\d+,", text) for text in texts)
-    return [
-        transcript(
-            [Block(in_reading_order(lines))], warning="every box's text starts with numbers" * more
-        )
-    ]
+    has_more = len(texts) > 1 and all(re.match(r" *\d+, *\d+,", text) for text in texts)
+    doubt = "every box's text starts with numbers" if has_more else ""
+    return [layout.transcript([Block(layout.in_reading_order(lines))], warning=doubt)]
 
 
 def _match(row: str) -> re.Match[str] | None:
@@ -113,6 +102,3 @@ def _undo_spreadsheet(texts: list[str], separator: str, all_quoted: bool) -> lis
         table = [row[:-1] for row in table]
     was_split = not any("," in cell for row in table for cell in row)
     return [("," if was_split else separator).join(row) for row in table]
-
-
-FORMAT = Format([".txt", ".csv"], read, recognize)

@@ -1,7 +1,4 @@
-"""What the formats with boxes share: blocks of lines, and the transcript that they add up to.
-
-Parses XML and HTML without expanding or fetching entities.
-"""
+"""What the formats with boxes share: safe parsing, geometry, and lines joined into a transcript."""
 
 from __future__ import annotations
 
@@ -18,72 +15,15 @@ from pytest_ocrbench.files import MEGABYTE, read_bytes, read_text
 from pytest_ocrbench.records import Box, Size, Span
 
 MAX_MARKUP_BYTES = 128 * MEGABYTE
+ILLEGIBLE = "###"
+
+_CLASSES = ("0", "1", "text", "word", "line", "textline")
+_USES_ENTITIES = (
+    "the file defines or uses XML entities, which are never expanded. "
+    "Write the characters themselves."
+)
 
 Element = Any
-
-
-def has_tag(start: str, name: str) -> bool:
-    return re.search(rf"<(?:[\w.-]+:)?{name}[\s>/]", start) is not None
-
-
-def local_name(element: Element) -> str:
-    name: str = element.tag.rpartition("}")[2].rpartition(":")[2]
-    return name
-
-
-def parse_xml(path: Path) -> Element:
-    """libxml2 refuses more than 256 levels of nesting."""
-    from lxml import etree
-
-    parser = etree.XMLParser(
-        resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
-    )
-    try:
-        root = etree.fromstring(read_bytes(path, MAX_MARKUP_BYTES).lstrip(), parser)
-    except etree.XMLSyntaxError as error:
-        raise _malformed(path, error.msg) from None
-    declared = root.getroottree().docinfo.internalDTD
-    if (declared is not None and declared.entities()) or list(root.iter(etree.Entity)):
-        raise _uses_entities(path)
-    return root
-
-
-def parse_html(path: Path, encoding: str = "") -> Element:
-    from lxml import etree
-
-    text = read_text(path, MAX_MARKUP_BYTES, encoding)
-    if "<!ENTITY" in text:
-        raise _uses_entities(path)
-    # The HTML parser would make the best of half a file.
-    if has_tag(text, "html") and not re.search(r"</(?:\w+:)?html\s*>", text):
-        raise _malformed(path, "it ends before </html>")
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
-    try:
-        root = etree.fromstring(text.encode(errors="replace"), parser)
-    except etree.XMLSyntaxError as error:
-        raise _malformed(path, error.msg) from None
-    for entry in parser.error_log.filter_from_fatals():
-        raise _malformed(path, f"{entry.message.strip()}, line {entry.line}")
-    if root is None:
-        raise _malformed(path, "it is empty")
-    return root
-
-
-def _malformed(path: Path, cause: str) -> InputError:
-    if "depth" in cause:
-        return InputError(f"{path}: the elements are nested over 256 deep. Export the file again.")
-    return InputError(f"{path}: the markup is damaged ({cause}). Mend it, or export it again.")
-
-
-def _uses_entities(path: Path) -> InputError:
-    return InputError(
-        f"{path}: the file defines or uses XML entities, which are never expanded. "
-        "Write the characters themselves."
-    )
-
-
-ILLEGIBLE = "###"
-_CLASSES = ("0", "1", "text", "word", "line", "textline")
 
 
 class Line(NamedTuple):
@@ -98,10 +38,58 @@ class Block(NamedTuple):
     """Overrides the text of the lines."""
 
 
-def are_classes(labels: Iterable[str]) -> bool:
-    """Tell a set for detection alone, which gives every box one label such as "text"."""
-    written = [label.strip().lower() for label in labels if label.strip() != ILLEGIBLE]
-    return len(written) > 1 and len(set(written)) == 1 and written[0] in _CLASSES
+def has_tag(name: str, text: str) -> bool:
+    return re.search(rf"<(?:[\w.-]+:)?{name}[\s>/]", text) is not None
+
+
+def local_name(element: Element) -> str:
+    return str(element.tag.rpartition("}")[2].rpartition(":")[2])
+
+
+def parse_xml(path: Path) -> Element:
+    from lxml import etree
+
+    parser = etree.XMLParser(
+        resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+    )
+    root = _parse(path, read_bytes(path, MAX_MARKUP_BYTES).lstrip(), parser)
+    declared = root.getroottree().docinfo.internalDTD
+    if (declared is not None and declared.entities()) or list(root.iter(etree.Entity)):
+        raise InputError(f"{path}: {_USES_ENTITIES}")
+    return root
+
+
+def parse_html(path: Path, encoding: str = "") -> Element:
+    from lxml import etree
+
+    text = read_text(path, MAX_MARKUP_BYTES, encoding)
+    if "<!ENTITY" in text:
+        raise InputError(f"{path}: {_USES_ENTITIES}")
+    # The HTML parser would make the best of half a file.
+    if has_tag("html", text) and not re.search(r"</(?:\w+:)?html\s*>", text):
+        raise damaged(path, "it ends before </html>")
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    return _parse(path, text.encode(errors="replace"), parser)
+
+
+def _parse(path: Path, content: bytes, parser: Any) -> Element:
+    from lxml import etree
+
+    try:
+        root = etree.fromstring(content, parser)
+        fatal = parser.error_log.filter_from_fatals()
+        faults = [f"{entry.message.strip()}, line {entry.line}" for entry in fatal]
+    except etree.XMLSyntaxError as error:
+        root, faults = None, [error.msg]
+    if faults and "depth" in faults[0]:  # The limit is libxml2's.
+        raise damaged(path, "the elements are nested over 256 deep")
+    if faults or root is None:
+        raise damaged(path, faults[0] if faults else "it is empty")
+    return root
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path}: the markup is damaged ({cause}). Mend it, or export it again.")
 
 
 def numbers(values: Iterable[str | None]) -> list[float]:
@@ -120,13 +108,19 @@ def enclose(points: Sequence[float]) -> Box | None:
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
 
 
-def union(boxes: Iterable[Box | None]) -> Box | None:
-    return enclose([side for box in boxes if box for side in box])
+def polygon_box(points: str) -> Box | None:
+    return enclose(numbers(points.replace(",", " ").split()))
 
 
 def extent(width: str | None, height: str | None) -> Size | None:
     sides = [round(side) for side in numbers([width, height])]
     return (sides[0], sides[1]) if sides and min(sides) > 0 else None
+
+
+def are_classes(labels: Iterable[str]) -> bool:
+    """Tell a set for detection alone, which gives every box one label such as "text"."""
+    written = [label.strip().lower() for label in labels if label.strip() != ILLEGIBLE]
+    return len(written) > 1 and len(set(written)) == 1 and written[0] in _CLASSES
 
 
 def top_down(lines: Sequence[Line]) -> list[Line] | None:
@@ -164,7 +158,7 @@ def transcript(
     return Transcript(
         text="\n".join(paragraph.text for paragraph in paragraphs) or None,
         lines=_spans(lines),
-        paragraphs=_spans(paragraphs) if _spans(lines) or not _placeholders(lines) else (),
+        paragraphs=() if _are_placeholders(lines) else _spans(paragraphs),
         size=size,
         image=(image or "").strip() or None,
         warning=warning,
@@ -172,11 +166,11 @@ def transcript(
     )
 
 
-def _placeholders(lines: Sequence[Line]) -> bool:
+def _are_placeholders(lines: Sequence[Line]) -> bool:
     """Tell whether every line was given the same box, as when a text is imported without layout."""
     return len(lines) > 1 and lines[0].box is not None and len({box for _, box in lines}) == 1
 
 
 def _spans(lines: Sequence[Line]) -> Sequence[Span]:
     spans = [Span(text, box) for text, box in lines if box]
-    return spans if len(spans) == len(lines) and not _placeholders(lines) else ()
+    return spans if len(spans) == len(lines) and not _are_placeholders(lines) else ()

@@ -5,28 +5,17 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats.layout import (
-    Block,
-    Element,
-    Line,
-    enclose,
-    extent,
-    has_tag,
-    local_name,
-    numbers,
-    parse_xml,
-    top_down,
-    transcript,
-)
+from pytest_ocrbench.datasets.base import Transcript
+from pytest_ocrbench.datasets.formats import layout
+from pytest_ocrbench.datasets.formats.layout import Block, Element, Line, numbers
 from pytest_ocrbench.datasets.formats.text import unix_lines
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Box
 from pytest_ocrbench.scoring.unspaced import on_one_line
+
+LEVELS = ("line", "region")
 
 _CUSTOM_INDEX = re.compile(r"readingOrder\s*\{\s*index:\s*(\d+)")
 _STALE = (
@@ -35,30 +24,17 @@ _STALE = (
 _USED_LINES = _STALE.format("the lines were used", "region")
 _USED_REGION = _STALE.format("the region was used", "line")
 
-LEVELS = ("line", "region")
-
-
-def at_level(level: str = "") -> Format:
-    """Without one of `LEVELS`, the lines count wherever they are whole and their order is known."""
-    return Format(
-        [".page.xml", ".xml"], partial(read, level=level), lambda start: has_tag(start, "PcGts")
-    )
-
 
 def read(path: Path, level: str = "") -> list[Transcript]:
-    page = parse_xml(path).find("{*}Page")
+    """Without one of `LEVELS`, the lines count wherever they are whole and their order is known."""
+    page = layout.parse_xml(path).find("{*}Page")
     if page is None:
-        raise InputError(f"{path}: the PAGE-XML has no Page element. Export it again.")
+        raise layout.damaged(path, "it has no Page element")
     blocks = [_block(region, level) for region in _regions(page)]
     doubts = {doubt for _, doubt in blocks}
-    return [
-        transcript(
-            [block for block, _ in blocks],
-            size=extent(page.get("imageWidth"), page.get("imageHeight")),
-            image=page.get("imageFilename"),
-            warning=next((doubt for doubt in (_USED_REGION, _USED_LINES) if doubt in doubts), ""),
-        )
-    ]
+    warning = _USED_REGION if _USED_REGION in doubts else max(doubts, default="")
+    size = layout.extent(page.get("imageWidth"), page.get("imageHeight"))
+    return [layout.transcript((b for b, _ in blocks), size, page.get("imageFilename"), warning)]
 
 
 def _regions(page: Element) -> Iterator[Element]:
@@ -91,11 +67,11 @@ def _listed(page: Element) -> Iterator[Element]:
 
 
 def _is_region(element: Element) -> bool:
-    return local_name(element).endswith(("Region", "TableCell"))
+    return layout.local_name(element).endswith(("Region", "TableCell"))
 
 
 def _references(group: Element) -> Iterator[str]:
-    for member in _by_index(group):
+    for member in sorted(group, key=_index):
         if name := member.get("regionRef"):
             yield name
         yield from _references(member)
@@ -103,10 +79,7 @@ def _references(group: Element) -> Iterator[str]:
 
 def _parts(parent: Element) -> list[Element]:
     parts = [child for child in parent if _is_region(child)]
-    cells = [_cell(part) for part in parts]
-    if all(cells):
-        return [part for _, part in sorted(zip(cells, parts, strict=True), key=lambda p: p[0])]
-    return _by_index(parts)
+    return sorted(parts, key=_cell if all(map(_cell, parts)) else _index)
 
 
 def _cell(region: Element) -> list[float]:
@@ -119,10 +92,6 @@ def _cell(region: Element) -> list[float]:
 def _index(element: Element) -> float:
     custom = _CUSTOM_INDEX.search(element.get("custom", ""))
     return (numbers([element.get("index") or (custom and custom[1])]) or [math.inf])[0]
-
-
-def _by_index(elements: Iterable[Element]) -> list[Element]:
-    return sorted(elements, key=_index)
 
 
 def _block(region: Element, level: str) -> tuple[Block, str]:
@@ -163,19 +132,19 @@ def _lines(region: Element, text: str) -> tuple[list[Line], bool]:
     elements = region.findall("{*}TextLine")
     indices = set(map(_index, elements))
     is_indexed = math.inf not in indices and len(indices) == len(elements)
-    ordered = _by_index(elements) if math.inf not in indices else elements
+    ordered = sorted(elements, key=_index) if math.inf not in indices else elements
     lines = [Line(_line_text(line), _box(line)) for line in ordered]
     agrees_with_text = text and text.split() == " ".join(line.text for line in lines).split()
     if is_indexed or agrees_with_text or len(lines) == 1:
         return lines, True
-    column = top_down(lines) if _reads_downwards(region) else None
+    column = layout.top_down(lines) if _reads_downwards(region) else None
     known = column or _as_in(text, lines)
     return known or lines, bool(known)
 
 
 def _reading(element: Element) -> str:
     """Return the main one of an element's readings, which is that with the lowest index."""
-    for reading in _by_index(element.findall("{*}TextEquiv"))[:1]:
+    for reading in sorted(element.findall("{*}TextEquiv"), key=_index)[:1]:
         text = reading.findtext("{*}Unicode") or reading.findtext("{*}PlainText") or ""
         return unix_lines(text).strip()
     return ""
@@ -186,7 +155,7 @@ def _line_text(line: Element) -> str:
         return text
     words = (
         _reading(word) or "".join(map(_reading, word.findall("{*}Glyph")))
-        for word in _by_index(line.findall("{*}Word"))
+        for word in sorted(line.findall("{*}Word"), key=_index)
     )
     return on_one_line("\n".join(filter(None, words)))
 
@@ -195,8 +164,8 @@ def _box(element: Element) -> Box | None:
     coords = element.find("{*}Coords")
     if coords is None:
         return None
-    listed = coords.get("points", "").replace(",", " ").split()
-    return enclose(numbers(listed or (point.get(axis) for point in coords for axis in "xy")))
+    of_2010 = " ".join(f"{point.get('x')},{point.get('y')}" for point in coords)
+    return layout.polygon_box(coords.get("points") or of_2010)
 
 
 def _reads_downwards(region: Element) -> bool:
@@ -215,6 +184,3 @@ def _as_in(text: str, lines: list[Line]) -> list[Line] | None:
     except LookupError:
         return None
     return [placed[place] for place in sorted(placed)]
-
-
-FORMAT = at_level()

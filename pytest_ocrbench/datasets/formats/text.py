@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pytest_ocrbench.datasets.base import Format, Transcript
+from pytest_ocrbench.datasets.base import Transcript
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE, read_text
 
@@ -58,7 +58,3 @@ def _looks_like_boxes(text: str) -> bool:
 
 def _first_rows(text: str) -> list[str]:
     return [row.strip() for row in text.split("\n", 10)[:10] if row.strip()]
-
-
-FORMAT = Format([".gt.txt", ".txt"], read)
-MARKDOWN = Format([".gt.md", ".md", ".markdown", ".mmd"], read)

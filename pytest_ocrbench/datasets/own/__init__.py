@@ -13,10 +13,10 @@ from pathlib import Path
 
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset, Format
+from pytest_ocrbench.datasets.own import manifest
 from pytest_ocrbench.datasets.own.folder import Folder
-from pytest_ocrbench.datasets.own.inventory import MANIFEST, Inventory, is_image_folder_table
-from pytest_ocrbench.datasets.own.manifest import Manifests, find_manifests
-from pytest_ocrbench.datasets.own.reading import Reading
+from pytest_ocrbench.datasets.own.inventory import MANIFEST, Inventory
+from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
 from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed
 from pytest_ocrbench.options import Options
@@ -70,7 +70,7 @@ def read_own(
         reading.pages,
         settings | {key: value for key, value in chosen.items() if value},
         reading.notes(),
-        partial(_fetch, files, reading) if source.remote else None,
+        partial(_fetch, files) if source.remote else None,
         reading.gaps(),
         has_markdown="markdown" in reading.kinds and "markdown" not in (formats or ()),
         untranscribed=reading.untranscribed,
@@ -83,7 +83,7 @@ def _the_one_reading(files: Inventory) -> Reading:
     if files.only not in ("", MANIFEST):
         return Folder(files).read()
     paired = Reading(files.options) if files.only else Folder(files).read()
-    manifests = find_manifests(files, is_all_there_is=not (paired.pages or paired.untranscribed))
+    manifests = manifest.find(files, is_all_there_is=not (paired.pages or paired.untranscribed))
     if not manifests and files.only:
         raise InputError(
             f"{files.source}: the options ask for a manifest, but there is none in JSON Lines, "
@@ -91,10 +91,11 @@ def _the_one_reading(files: Inventory) -> Reading:
         )
     if not manifests:
         return paired
-    rows = Manifests(files, paired).read(manifests)
+    rows = manifest.read(files, manifests, paired.lost[NO_IMAGE])
     if not paired.pages:
         return rows
-    first, second = (rows, paired) if is_image_folder_table(manifests[0]) else (paired, rows)
+    is_image_folder = manifest.is_image_folder_table(manifests[0])
+    first, second = (rows, paired) if is_image_folder else (paired, rows)
     in_first, in_second = _golds(first), _golds(second)
     if in_second <= in_first:
         return first
@@ -114,9 +115,8 @@ def _golds(reading: Reading) -> set[tuple[str, int | None, str]]:
     }
 
 
-def _fetch(files: Inventory, reading: Reading, images: Iterable[ImageRef | None]) -> None:
+def _fetch(files: Inventory, images: Iterable[ImageRef | None]) -> None:
     source, wanted = files.source, [image for image in images if image]
-    if reading.parquet:
-        reading.parquet.fetch(wanted)
+    files.parquet.fetch(wanted)
     paths = {image.path for image in wanted}
     source.download(name for name in source.files() if str(source.path(name)) in paths)

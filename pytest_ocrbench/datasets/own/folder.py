@@ -1,7 +1,4 @@
-"""Data sets that keep the ground truth of each image in a file of its own.
-
-Finds the image that a file of ground truth belongs to.
-"""
+"""Data sets that keep the ground truth of each image in a file of its own, and how they pair."""
 
 from __future__ import annotations
 
@@ -10,22 +7,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from pytest_ocrbench.datasets.answers import is_answer
 from pytest_ocrbench.datasets.base import Transcript
 from pytest_ocrbench.datasets.formats import identify, read_as, stem_of
 from pytest_ocrbench.datasets.formats.text import is_yolo
-from pytest_ocrbench.datasets.own.columns import choose_slices
 from pytest_ocrbench.datasets.own.inventory import (
     TRUTH_MARK,
     Inventory,
-    bare_pages,
     is_other_split,
-    pages_of,
-    sample_id,
     without_suffix,
 )
-from pytest_ocrbench.datasets.own.reading import NO_IMAGE, OWN_ANSWER, Reading
+from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading, bare_pages, pages_of
 from pytest_ocrbench.datasets.source import is_image, is_paged
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import fold
@@ -33,9 +27,18 @@ from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 _OCROPUS_MARK = re.compile(r"\.(bin|nrm|raw)$")
 _NUMBERED = re.compile(r"(.+?)[ ._-](?:p|page)?[ ._-]?(\d{1,6})", re.IGNORECASE)
+_MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
+_EXPORT_FOLDERS = {"txt": "text", "page": "page", "alto": "alto"}
+"""Transkribus exports one transcription in several formats, each into a folder of its name."""
+_OUTPUT_ONLY = (
+    "a page's only file is like those that lose to files marked gt, and so may be an engine's "
+    "output (if it is ground truth, mark it too)"
+)
+_OWN_ANSWER = "ground truth is also the stored answer (keep answers out of the data's folder)"
+_BESIDE, _BY_PATH, _ELSEWHERE = range(3)
 
-_BY_PATH, _ELSEWHERE = 1, 2
-
+_Series = tuple[str, str, int]
+"""Files that were made alike: their folder, their kind, and how often their path says gt."""
 Distance = tuple[int, int, int]
 """How it was found, the levels up to the common folder, and minus the like-named last folders."""
 
@@ -52,11 +55,6 @@ class Match:
     def folder(self) -> str:
         return posixpath.dirname(self.images[0])
 
-    @property
-    def is_guess(self) -> bool:
-        """Tell whether nothing but a name in common connects it with the image."""
-        return self.distance[0] == _ELSEWHERE
-
 
 def _ancestors(folder: str) -> Iterator[str]:
     yield folder
@@ -65,13 +63,24 @@ def _ancestors(folder: str) -> Iterator[str]:
         yield folder
 
 
+def _ways_up(folder: str) -> Iterator[tuple[Distance, tuple[str, ...]]]:
+    """Yield each folder above this one with each end of the rest, the nearest first.
+
+    So labels/val/1.txt goes with images/val/1.png, not with images/train/1.png.
+    """
+    parts = fold(folder).split("/")
+    for level, above in enumerate(_ancestors(folder)):
+        for alike in range(level, -1, -1):
+            yield (_ELSEWHERE, level, -alike), (above, *parts[len(parts) - alike :])
+
+
 class Images:
     """The images of a data set, indexed so that a look-up doesn't grow with their number."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._by_path: dict[str, list[str]] = defaultdict(list)
         self._by_name: dict[str, list[str]] = defaultdict(list)
-        self._trees: dict[str, dict[tuple[str, tuple[str, ...]], list[str]]] = {}
+        self._kept_index = cache(self._index)
         for name in names:
             folder, base = posixpath.split(name)
             stem = without_suffix(base)
@@ -87,7 +96,7 @@ class Images:
 
         for alias in stems:
             if found := self._by_path.get(fold(posixpath.join(folder, alias))):
-                return Match(_narrow(found, alias, base), (0, 0, 0))
+                return Match(_narrow(found, alias, base), (_BESIDE, 0, 0))
         for level, above in enumerate(_ancestors(folder) if named else ()):
             if found := self._by_path.get(fold(posixpath.normpath(posixpath.join(above, named)))):
                 return Match(_narrow(found, "", base), (_BY_PATH, level, 0))
@@ -98,11 +107,8 @@ class Images:
 
     def _find_page(self, folder: str, stem: str) -> Match | None:
         """Take report_2.txt and report/2.txt for page 2 of report.pdf."""
-        places = [
-            (folder, stem),
-            (posixpath.dirname(folder), f"{posixpath.basename(folder)}_{stem}"),
-        ]
-        for place, name in places:
+        parent, document = posixpath.split(folder)
+        for place, name in ((folder, stem), (parent, f"{document}_{stem}")):
             numbered = _NUMBERED.fullmatch(name)
             match = numbered and self._nearest(place, numbered[1], "")
             if numbered and match and (paged := list(filter(is_paged, match.images))):
@@ -110,31 +116,20 @@ class Images:
         return None
 
     def _nearest(self, folder: str, alias: str, base: str) -> Match | None:
-        if fold(alias) not in self._by_name:
-            return None
-        tree, parts = self._tree(fold(alias)), tuple(fold(folder).split("/"))
-        for level, above in enumerate(_ancestors(folder)):
-            # labels/val/1.txt goes with images/val/1.png, not with images/train/1.png.
-            for alike in range(level, -1, -1):
-                if found := tree.get((above, parts[len(parts) - alike :])):
-                    direct = [name for name in found if posixpath.dirname(name) == above]
-                    return Match(_narrow(direct or found, alias, base), (_ELSEWHERE, level, -alike))
+        is_common = len(self._by_name.get(fold(alias), ())) > 1
+        namesakes = (self._kept_index if is_common else self._index)(fold(alias))
+        for distance, way in _ways_up(folder) if namesakes else ():
+            if found := namesakes.get(way):
+                direct = [name for name in found if posixpath.dirname(name) == way[0]]
+                return Match(_narrow(direct or found, alias, base), distance)
         return None
 
-    def _tree(self, key: str) -> dict[tuple[str, tuple[str, ...]], list[str]]:
-        """Index the images of one name by each folder above them, and each end of the rest."""
-        if key in self._trees:
-            return self._trees[key]
-        tree = defaultdict(list)
-        for name in self._by_name[key]:
-            folder = posixpath.dirname(name)
-            parts = tuple(fold(folder).split("/"))
-            for level, above in enumerate(_ancestors(folder)):
-                for alike in range(level + 1):
-                    tree[above, parts[len(parts) - alike :]].append(name)
-        if len(self._by_name[key]) > 1:
-            self._trees[key] = tree
-        return tree
+    def _index(self, key: str) -> dict[tuple[str, ...], list[str]]:
+        by_way = defaultdict(list)
+        for name in self._by_name.get(key, ()):
+            for _, way in _ways_up(posixpath.dirname(name)):
+                by_way[way].append(name)
+        return by_way
 
 
 def _narrow(found: Sequence[str], stem: str, base: str) -> Sequence[str]:
@@ -142,18 +137,6 @@ def _narrow(found: Sequence[str], stem: str, base: str) -> Sequence[str]:
     named = [name for name in found if posixpath.basename(name) == base]
     alike = [name for name in found if without_suffix(posixpath.basename(name)) == stem]
     return named or alike or found
-
-
-_MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
-_EXPORT_FOLDERS = {"txt": "text", "page": "page", "alto": "alto"}
-"""Transkribus exports one transcription in several formats, each into a folder of its name."""
-_OUTPUT_ONLY = (
-    "a page's only file is like those that lose to files marked gt, and so may be an engine's "
-    "output (if it is ground truth, mark it too)"
-)
-
-_Series = tuple[str, str, int]
-"""Files that were made alike: their folder, their kind, and how often their path says gt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,7 +178,7 @@ class Folder:
         truths = [truth for name in names for truth in self._open(name)]
         images = list(filter(is_image, self._names))
         if files.replay and not images:
-            reading.has_images, images = False, sorted(set(map(_stand_in, truths)))
+            reading.has_images, images = False, sorted(set(map(_missing_image, truths)))
 
         claims = self._claims(truths, images)
         for image in files.images or images:
@@ -204,14 +187,14 @@ class Folder:
             elif files.images or not files.source.is_one_file:
                 reading.no_truth_for(source, image)
         if files.replay and files.replay.is_dir():
-            reading.lost[OWN_ANSWER] = [
+            reading.lost[_OWN_ANSWER] = [
                 file
                 for file, sample in reading.files.items()
                 if is_answer(source.path(file), files.replay, sample)
             ]
         if reading.pages and "split" in files.options and not files.split.has_files:
             raise files.options.refuse("split", "no folder or file has that in its name.")
-        choose_slices(reading, files.options, is_a_manifest=False)
+        reading.choose_slices(is_a_manifest=False)
         return reading
 
     def _open(self, file: str) -> Iterator[_Truth]:
@@ -260,6 +243,8 @@ class Folder:
         self._refuse_unclear_numbers([truth for truth in used if truth.series not in outputs])
         claims: dict[str, dict[int | None, _Truth]] = defaultdict(dict)
         for (image, number), found in rivals.items():
+            if self._files.source.is_one_file and self._files.images not in ([], [image]):
+                continue  # The user named its neighbour.
             if candidates := [truth for truth in found if truth.series not in outputs]:
                 claims[image][number] = self._choose(image, candidates)
             elif not self._reading.skips_untranscribed:
@@ -289,11 +274,11 @@ class Folder:
 
     def _choose(self, image: str, truths: list[_Truth]) -> _Truth:
         """Files that say the same are one reading, and then the order of the formats decides."""
-        if len(truths) == 1:
-            return truths[0]
         for truth in truths:
             if truth.fault:
                 raise truth.fault
+        if len(truths) == 1:
+            return truths[0]
         written = [t for t in truths if any(page.text is not None for page in t.pages)] or truths
         is_one_export = len({posixpath.dirname(truth.folder) for truth in written}) == 1 and all(
             _EXPORT_FOLDERS.get(posixpath.basename(truth.folder)) == truth.kind for truth in written
@@ -319,8 +304,6 @@ class Folder:
             )
         numbered = {}
         for first, truth in truths.items():
-            if truth.fault:
-                raise truth.fault
             for number, transcript in enumerate(truth.pages, 1 if first is None else first):
                 numbered[number] = truth, transcript
 
@@ -330,7 +313,7 @@ class Folder:
             indices = pages_of(self._source, image) or list(range(last if is_paged(image) else 1))
         if 0 in numbered or last > len(indices) or (None in truths and last < len(indices)):
             found = f"{last} page(s)" if None in truths else f"page {0 if 0 in numbered else last}"
-            stem = posixpath.basename(sample_id(image))
+            stem = without_suffix(posixpath.basename(image))
             raise InputError(
                 f"{self._source.place(numbered[0 if 0 in numbered else last][0].file)}: this is "
                 f"the ground truth of {found}, but {image} has {len(indices)} page(s). End each "
@@ -368,7 +351,7 @@ def _pair(truths: Sequence[_Truth], images: Images) -> Iterator[tuple[_Truth, Ma
                 key = folder, truth.kind, truth.marks
                 nearest[key] = min(match.distance, nearest.get(key, match.distance))
     for truth, match in zip(truths, matches, strict=True):
-        if match and match.is_guess:
+        if match and match.distance[0] == _ELSEWHERE:
             is_outside = match.folder and not truth.file.startswith(f"{match.folder}/")
             is_taken = is_outside and for_images[match.folder, *truth.series[1:]] < match.distance
             is_far = for_files[truth.series] < match.distance
@@ -377,7 +360,7 @@ def _pair(truths: Sequence[_Truth], images: Images) -> Iterator[tuple[_Truth, Ma
         yield truth, match
 
 
-def _stand_in(truth: _Truth) -> str:
+def _missing_image(truth: _Truth) -> str:
     """Name the image that a file would have: a TIFF, since it may have several pages."""
     named = posixpath.basename((truth.pages[0].image or "").replace("\\", "/"))
     stem = truth.stem and f"{TRUTH_MARK.sub('', truth.stem) or truth.stem}.tif"

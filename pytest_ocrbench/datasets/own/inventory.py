@@ -1,9 +1,4 @@
-"""Which files belong to the data set that --ocr-data names.
-
-What the names of files tell: which are tables or paperwork, and the ids of an image's pages.
-
-Which files and rows of a data set are in the split that is to run.
-"""
+"""Which files belong to the data set that --ocr-data names, and to the split that is to run."""
 
 from __future__ import annotations
 
@@ -16,43 +11,33 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.datasets.base import Format
-from pytest_ocrbench.datasets.delimited import split_label
+from pytest_ocrbench.datasets.delimited import image_cell
 from pytest_ocrbench.datasets.formats import all_formats, page, read_start, stem_of
-from pytest_ocrbench.datasets.parquet import split_of
-from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, is_image, is_paged
+from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
+from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, is_image
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES
-from pytest_ocrbench.errors import InputError, unknown
+from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.files import encodable, typed_path
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import ImageRef, Page
 
+MANIFEST = "manifest"
 TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
-FOLDER = " folder"
-"""The key of a page's folder until its slices are chosen. No column's name has a space."""
 
+_SPLITS = ("test", "eval", "validation", "valid", "val", "dev", "train")
+"""On the hub, the first of these that exists is the default."""
+_FILE_OPTIONS = ("checks", "equivalences", "prompt_file")
+_LITTER = re.compile(r"(^|/)(\.|~\$|(__MACOSX|__snapshots__|@eaDir)/)")
+_IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|scans?|png|jpe?g|tiff?)", re.IGNORECASE)
 _PAPERWORK = re.compile(
     r"((?i:read_?me([._ -].*)?|licen[cs]e|requirements|classes|dict|filestate)"
     r"|COPYING|NOTICE|CHANGELOG|SOURCE|CITATION|CONTRIBUTING|AUTHORS)\.(?i:md|txt)"
     r"|(?i:.+\.(pred|(png|jpe?g|tiff?)\.(?!gt\.)[a-z]+)\.txt)"
 )
-
-
-def is_paperwork(name: str) -> bool:
-    """Tell the fixed names of files about a data set, and of answers: a.pred.txt, a.png.rec.txt."""
-    return _PAPERWORK.fullmatch(posixpath.basename(name)) is not None
+"""The fixed names of files about a data set, and of answers: a.pred.txt, a.png.rec.txt."""
 
 
 def is_table(name: str) -> bool:
     return name.lower().endswith((*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"))
-
-
-def is_parquet(name: str) -> bool:
-    return name.lower().endswith(".parquet")
-
-
-def is_image_folder_table(name: str) -> bool:
-    """Tell the table of a Hugging Face image folder."""
-    return f"/{name.lower()}".endswith(("/metadata.jsonl", "/metadata.csv", "/metadata.parquet"))
 
 
 def without_suffix(name: str) -> str:
@@ -61,41 +46,8 @@ def without_suffix(name: str) -> str:
 
 def sample_id(image: str, number: int | None = None) -> str:
     """Make the id of an image from its relative path, and its page's number if it has several."""
-    name = without_suffix(image)
-    while name.startswith("../"):
-        name = name[3:]
-    name = encodable(name)
+    name = encodable(re.sub(r"^(\.\./)+", "", without_suffix(image)))
     return name if number is None else f"{name}/{number}"
-
-
-def folder_of(image: str) -> str:
-    return posixpath.dirname(sample_id(image)) or "."
-
-
-def bare_pages(source: DataFiles, image: str, indices: list[int]) -> list[Page]:
-    """Return an image's pages without their text. `indices` are from `pages_of`."""
-    path, folder = str(source.path(image)), folder_of(image)
-    if len(indices) < 2:
-        return [Page(sample_id(image), ImageRef(path), "", {FOLDER: folder})]
-    return [
-        Page(sample_id(image, number), ImageRef(path, page=index), "", {FOLDER: folder})
-        for number, index in enumerate(indices, 1)
-    ]
-
-
-def pages_of(source: DataFiles, image: str) -> list[int]:
-    """Return the index of each page, or none for a damaged file, whose samples will say so."""
-    from pytest_ocrbench.images import page_indices
-
-    paths = source.download([image] if is_paged(image) else [])
-    try:
-        return page_indices(ImageRef(str(paths[0]))) if paths else []
-    except InputError:
-        return []
-
-
-# On the hub, the first of these that exists is the default.
-_SPLITS = ("test", "eval", "validation", "valid", "val", "dev", "train")
 
 
 def is_other_split(folder: str, table: str) -> bool:
@@ -167,13 +119,6 @@ class Split:
         return "image" if is_image(name) else "truth"
 
 
-MANIFEST = "manifest"
-
-_FILE_OPTIONS = ("checks", "equivalences", "prompt_file")
-_LITTER = re.compile(r"(^|/)(\.|~\$|(__MACOSX|__snapshots__|@eaDir)/)")
-_IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|scans?|png|jpe?g|tiff?)", re.IGNORECASE)
-
-
 class Inventory:
     def __init__(
         self,
@@ -183,6 +128,7 @@ class Inventory:
         replay: Path | None,
     ) -> None:
         self.source, self.options, self.replay = source, options, replay
+        self.parquet = ParquetSet(source)
         self.encoding = options.encoding("encoding")
         self.text_level = options.choice("text_level", page.LEVELS, "")
         self.formats = all_formats(added, self.encoding, self.text_level)
@@ -192,17 +138,17 @@ class Inventory:
 
         names = [name for name in source.files() if not _LITTER.search(name)]
         self.ignored = list(filter(self.is_ignored, names))
-        others = [typed_path(options.text(key)) for key in _FILE_OPTIONS if key in options]
-        for other in [*others, *filter(None, [replay])]:
-            names = _without(other, names, source)
+        inputs = [typed_path(options.text(key)) for key in _FILE_OPTIONS if key in options]
+        for path in filter(None, [*inputs, replay]):
+            names = _without(path, names, source)
         names = [name for name in names if not self.is_ignored(name)]
-        names = [name for name in names if is_image(name) or is_table(name) or self.is_truth(name)]
         self._stems = {posixpath.basename(without_suffix(n)) for n in names if is_image(n)}
-        names = [name for name in names if not is_paperwork(name) or self.is_namesake(name)]
+        names = list(filter(self._may_be_data, names))
         tables = {name for name in names if is_table(name) and not self.is_namesake(name)}
         self.split = Split(source, names, tables, options)
         self.images = list(filter(is_image, self.split.names))
-        self.tables = [*filter(is_table, self.split.names), *self._label_lists()]
+        self._lists = self._label_lists() if self.only in ("", MANIFEST) else []
+        self.tables = [*filter(is_table, self.split.names), *self._lists]
 
     def is_ignored(self, name: str) -> bool:
         return self._ignores.match(name) is not None
@@ -215,19 +161,19 @@ class Inventory:
         stem = posixpath.basename(name).rpartition(".")[0]
         return stem in self._stems or without_suffix(TRUTH_MARK.sub("", stem)) in self._stems
 
+    def _may_be_data(self, name: str) -> bool:
+        if _PAPERWORK.fullmatch(posixpath.basename(name)):
+            return self.is_namesake(name)
+        return is_image(name) or is_table(name) or self.is_truth(name)
+
     def _label_lists(self) -> list[str]:
-        """Find the text files in which most lines start with an image's path."""
-        texts = [
-            name
-            for name in self.split.names
-            if name.lower().endswith(".txt")
-            and not self.is_namesake(name)
-            and self.only in ("", MANIFEST)
-        ]
+        """Find the text files in which most lines name an image."""
+        texts = [name for name in self.split.names if name.lower().endswith(".txt")]
+        texts = [name for name in texts if not self.is_namesake(name)]
         found = []
         for name, path in zip(texts, self.source.download(texts), strict=True):
             lines = list(filter(str.strip, read_start(path, self.encoding).splitlines()))
-            images = [label[0] for label in map(split_label, lines) if label]
+            images = [cell[0] for cell in map(image_cell, lines) if cell]
             is_of_this_set = any(self.is_namesake(image.replace("\\", "/")) for image in images)
             are_elsewhere = "image_root" in self.options or not self._stems
             if images and 2 * len(images) >= len(lines) and (is_of_this_set or are_elsewhere):
@@ -236,8 +182,8 @@ class Inventory:
 
     def with_partners(self) -> tuple[DataFiles, list[str]]:
         """Add what lies around one file, or around a folder that has ground truth but no image."""
-        source, tables = self.source, set(self.tables)
-        names = [n for n in self.split.names if n not in tables or not n.lower().endswith(".txt")]
+        source, lists = self.source, set(self._lists)
+        names = [name for name in self.split.names if name not in lists]
         if not isinstance(source, LocalCopy) or (self.images and not source.is_one_file):
             return source, names
         folder = source.folder
@@ -265,7 +211,7 @@ def _matcher(patterns: Sequence[str]) -> re.Pattern[str]:
 
 def _without(path: Path, names: list[str], source: DataFiles) -> list[str]:
     """Leave out this file, or all that is in this folder, if it lies inside the data."""
-    if source.remote or not path.resolve().is_relative_to(top := source.path("").resolve()):
+    if source.remote or not path.resolve().is_relative_to(top := source.folder.resolve()):
         return names
     inside = path.resolve().relative_to(top).as_posix()
     return [name for name in names if name != inside and not name.startswith(f"{inside}/")]

@@ -1,19 +1,21 @@
-"""One reading of a data set: its pages, what it left out, and what the user must hear."""
+"""One reading of a data set: its pages, their slices, what it left out, and what to tell of it."""
 
 from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from pytest_ocrbench.datasets.own.inventory import bare_pages, pages_of
-from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.datasets.source import DataFiles
+from pytest_ocrbench.datasets.delimited import column_name
+from pytest_ocrbench.datasets.own.inventory import sample_id
+from pytest_ocrbench.datasets.source import DataFiles, is_paged
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.files import encodable
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Page
+from pytest_ocrbench.records import ImageRef, Page
 
 MAX_TEXT = 1_000_000
 MAX_ID = 1000
@@ -22,13 +24,16 @@ NO_IMAGE = "ground truth has no image (restore it, or give --ocr-option=ignore=P
 NO_TRUTH = (
     "a page has no ground truth (add it, or give --ocr-option=ignore=PATTERN or untranscribed=skip)"
 )
-OWN_ANSWER = "ground truth is also the stored answer (keep answers out of the data's folder)"
 WAY_OUT = (
     'Write a JSON Lines file with a row such as {"image": "a.png", "text": "..."} for each image, '
     "or add a format (docs/extending.md)."
 )
 
+_FOLDER = " folder"  # No column's name has a space.
+_MOST_VALUES, _FEW_VALUES, _LONGEST_VALUE = 100, 12, 80
+_TOO_VARIED = "No slices (--ocr-option=slice_columns=A,B chooses), too long or varied values in"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_NO_CHARACTER = re.compile("[\0\ud800-\udfff]")
 _UNREAD = {
     ".mdb": "LMDB",
     ".arrow": "Arrow",
@@ -37,6 +42,33 @@ _UNREAD = {
     **dict.fromkeys((".zip", ".tar", ".gz", ".7z"), "archives; unpack them"),
     **dict.fromkeys((".json", ".xml", ".mat", ".h5", ".pkl", ".tfrecord"), "an unknown layout"),
 }
+
+
+def in_folder(image: str) -> dict[str, str]:
+    """Return what a page's slices hold of its folder until they are chosen."""
+    return {_FOLDER: posixpath.dirname(sample_id(image)) or "."}
+
+
+def pages_of(source: DataFiles, image: str) -> list[int]:
+    """Return the index of each page, or none for a damaged file, whose samples will say so."""
+    from pytest_ocrbench.images import page_indices
+
+    paths = source.download([image] if is_paged(image) else [])
+    try:
+        return page_indices(ImageRef(str(paths[0]))) if paths else []
+    except InputError:
+        return []
+
+
+def bare_pages(source: DataFiles, image: str, indices: list[int]) -> list[Page]:
+    """Return an image's pages without their text. `indices` are from `pages_of`."""
+    path = str(source.path(image))
+    if len(indices) < 2:
+        return [Page(sample_id(image), ImageRef(path), "", in_folder(image))]
+    return [
+        Page(sample_id(image, number), ImageRef(path, page=index), "", in_folder(image))
+        for number, index in enumerate(indices, 1)
+    ]
 
 
 class Reading:
@@ -49,10 +81,11 @@ class Reading:
         """The files of ground truth that were used, each with the id of one of its pages."""
         self.lost: dict[str, list[str]] = defaultdict(list)
         """What could be a page and isn't scored, by its cause."""
-        self.parquet: ParquetSet | None = None
         self.has_images = True
         self.keeps_untranscribed = "checks" in options
         self.skips_untranscribed = bool(options.choice("untranscribed", ["skip"], ""))
+        self.named_slices = set(map(column_name, options.names("slice_columns")))
+        self._options = options
         self._notes: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def no_truth(self, page: Page, name: str) -> None:
@@ -74,12 +107,65 @@ class Reading:
 
     def notes(self) -> list[str]:
         return [
-            f"{cause} {counted(len(names), noun)}: {_named(names, 3)}."
+            encodable(f"{cause} {counted(len(names), noun)}: {listed(names, 3)}.")
             for (cause, noun), names in self._notes.items()
         ]
 
     def gaps(self) -> list[str]:
-        return [f"{cause}: {_named(names, 20)}" for cause, names in self.lost.items() if names]
+        gaps = (f"{cause}: {listed(names, 20)}" for cause, names in self.lost.items() if names)
+        return list(map(encodable, gaps))
+
+    def choose_slices(self, is_a_manifest: bool) -> None:
+        """Keep the slices that the user names, or else those that have a few short values.
+
+        Until then, a page's value is "" for an empty cell, and None for one that is no plain value.
+        """
+        pages: list[Any] = [page.slices for page in (*self.pages, *self.untranscribed)]
+        folders = [slices.pop(_FOLDER) for slices in pages]
+        columns: dict[str, Counter[Any]] = defaultdict(Counter)
+        for slices in pages:
+            for name, value in slices.items():
+                columns[name][value] += 1
+        for name in sorted(self.named_slices) if is_a_manifest else ():
+            if name not in (*columns, "folder", "top_folder") or None in columns.get(name, ()):
+                why = f'there is no column "{name}" of plain values.'
+                raise self._options.refuse("slice_columns", why)
+
+        chosen = {name for name, counts in columns.items() if self._is_a_slice(name, counts)}
+        by_folder = self.named_slices or self._folder_slices(set(folders), is_a_manifest)
+        by_folder = set() if "folder" in chosen else by_folder - set(columns)
+        for slices, folder in zip(pages, folders, strict=True):
+            for name in [name for name, value in slices.items() if not value or name not in chosen]:
+                del slices[name]
+            both = {"folder": folder, "top_folder": folder.partition("/")[0]}
+            slices |= {name: value for name, value in both.items() if name in by_folder}
+
+    def _is_a_slice(self, name: str, counts: Counter[Any]) -> bool:
+        del counts[""]
+        most = min(_MOST_VALUES, max(_FEW_VALUES, counts.total() // 2))
+        is_short = all(value and len(value) <= _LONGEST_VALUE for value in counts)
+        if not self.named_slices and not (is_short and len(counts) <= most):
+            self.note(_TOO_VARIED, "column", name)
+            return False
+        # A gate on the slice "de" doesn't cover the rows that have "DE".
+        first: dict[str, str] = {}
+        for value in counts:
+            key = unicodedata.normalize("NFKC", value).casefold().removesuffix(".0").rstrip(".")
+            if first.setdefault(key, value) != value:
+                cause = f'Kept apart in the slice "{name}", though spelled nearly alike:'
+                self.note(cause, "pair", f'"{first[key]}" and "{value}"')
+        return True
+
+    def _folder_slices(self, folders: Collection[str], is_a_manifest: bool) -> set[str]:
+        names = set()
+        if len(folders) > _MOST_VALUES:
+            self.note(_TOO_VARIED, "column", "folder")
+        elif len(folders) > 1 or not (is_a_manifest or "." in folders):
+            names.add("folder")
+        tops = {folder.partition("/")[0] for folder in folders}
+        if 1 < len(tops) <= _MOST_VALUES and any("/" in folder for folder in folders):
+            names.add("top_folder")
+        return names
 
     def check(self, place: str, files: Iterable[str] = ()) -> None:
         """Hold the pages to what all must satisfy. `files` are all that the data set has."""
@@ -98,40 +184,28 @@ class Reading:
                     f"{page.image}. Rename or remove one."
                 )
             seen[page.id] = page
-            _check_text(page.text, f"{place}, {page.id}")
+            if len(page.text) > MAX_TEXT:
+                raise InputError(
+                    f"{place}, {page.id}: {len(page.text):,} characters are over the limit of "
+                    f"{MAX_TEXT:,} for one page. Check that it is the text of one image."
+                )
+            if found := _NO_CHARACTER.search(page.text):
+                what = "a NUL character" if found[0] == "\0" else "half of a surrogate pair"
+                raise InputError(
+                    f"{place}, {page.id}: the text holds {what}, {found[0]!r}. Mend it."
+                )
             if not page.text or page.text.isspace():
                 self.note("Scored as blank, the ground truth is empty on", "page", page.id)
 
     def _nothing_found(self, place: str, files: Iterable[str]) -> InputError:
         unread = defaultdict(list)
         for name in files:
-            unread[_UNREAD.get(posixpath.splitext(name)[1].lower())].append(name)
+            unread[_UNREAD.get(posixpath.splitext(name)[1].lower())].append(encodable(name))
         found = [f"{gap[0].upper()}{gap[1:]}." for gap in self.gaps()] + self.notes()
-        found += [f"Not read: {_named(some, 3)} ({kind})." for kind, some in unread.items() if kind]
+        found += [f"Not read: {listed(some, 3)} ({kind})." for kind, some in unread.items() if kind]
         return InputError(
             f"{place}: no image with ground truth was found. {' '.join([*found, 'Give'])} a folder "
             "that holds both the images and their ground truth (text, Markdown, PAGE, ALTO, hOCR "
             "or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet. "
             f"For any other layout: {WAY_OUT}"
         )
-
-
-def _named(names: list[str], most: int) -> str:
-    return encodable(listed(names, most))
-
-
-def _check_text(text: str, place: str) -> None:
-    if len(text) > MAX_TEXT:
-        raise InputError(
-            f"{place}: {len(text):,} characters are over the limit of "
-            f"{MAX_TEXT:,} for one page. Check that it is the text of one image."
-        )
-    if "\0" in text:
-        raise InputError(f"{place}: the text holds a NUL character. Remove it there.")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{place}: the text holds half of a surrogate pair "
-            f"({text[error.start]!r}), which is no character. Mend it there."
-        ) from None

@@ -23,9 +23,9 @@ class ImageRoot:
         self, source: DataFiles, options: Options, manifest: str, cells: Sequence[object]
     ) -> None:
         """`cells` are some from the manifest's column of images."""
-        self._source, self._options, self.manifest = source, options, manifest
-        self._base = base = posixpath.dirname(manifest)
-        self._top = "" if source.remote else str(source.path(""))
+        self._source, self._place = source, source.place(manifest)
+        self._base = posixpath.dirname(manifest)
+        self._top = "" if source.remote else str(source.folder)
         self._is_named = "image_root" in options
         self._written_as: dict[str, str] = {}
         # PPOCRLabel starts each path with the name of the folder that its list is in.
@@ -34,7 +34,7 @@ class ImageRoot:
         self._prefix = f"{home.name}/" if is_a_list else ""
         self._paths = list(filter(None, map(self._typed, cells)))
 
-        self.folder = self._named() if self._is_named else base
+        self.folder = self._named(options) if self._is_named else self._base
         self.is_lost = bool(self._paths) and not self._has_any(self.folder)
         if self.is_lost and self._is_named:
             why = f"it has none of the images of {manifest}, such as {self._paths[0]}."
@@ -42,8 +42,7 @@ class ImageRoot:
         near = (one for one in self._near() if not is_other_split(one, manifest))
         found = list(filter(self._has_any, near)) if self.is_lost else []
         if len(found) > 1:
-            place = source.place(manifest)
-            raise InputError(f"{place}: its images could be in {listed(found)}. {_ADVICE}")
+            raise InputError(f"{self._place}: its images could be in {listed(found)}. {_ADVICE}")
         self.was_found = bool(found)
         if found:
             self.folder, self.is_lost = found[0], False
@@ -70,8 +69,8 @@ class ImageRoot:
         return f"{self._top}/{image}" if self._top else str(self._source.path(image))
 
     def refusal(self) -> InputError:
-        place, some = self._source.place(self.manifest), listed(self._paths, 3)
-        return InputError(f"{place}: its images are not there ({some}). {_ADVICE}")
+        some = listed(self._paths, 3)
+        return InputError(f"{self._place}: its images are not there ({some}). {_ADVICE}")
 
     def _typed(self, cell: object) -> str:
         typed = cell.get("path") if isinstance(cell, dict) else cell
@@ -93,15 +92,15 @@ class ImageRoot:
             return posixpath.normpath(next(filter(self._exists, ends), path))
         return posixpath.normpath(posixpath.join(root, path))
 
-    def _named(self) -> str:
-        typed = self._options.text("image_root")
+    def _named(self, options: Options) -> str:
+        typed = options.text("image_root")
         beside = posixpath.normpath(posixpath.join(self._base, typed.replace("\\", "/")))
         if self._source.remote:
             return beside
         for folder in (typed_path(typed), self._source.path(beside)):
             if folder.is_dir():
                 return self._from_the_top(folder)
-        raise self._options.refuse("image_root", "there is no such folder. Check the path.")
+        raise options.refuse("image_root", "there is no such folder. Check the path.")
 
     def _near(self) -> Iterator[str]:
         """The folders inside its own and the one above, and the one where training would start."""
@@ -116,7 +115,7 @@ class ImageRoot:
             yield from sorted(set(map(self._from_the_top, [*inner, home.parent, Path.cwd()])))
 
     def _from_the_top(self, folder: Path) -> str:
-        return Path(os.path.relpath(folder.resolve(), Path(self._top).resolve())).as_posix()
+        return Path(os.path.relpath(folder.resolve(), self._source.folder.resolve())).as_posix()
 
     def _has_any(self, root: str) -> bool:
         return any(self._exists(self._under(root, path)) for path in self._paths)

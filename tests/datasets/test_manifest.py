@@ -1,3 +1,5 @@
+"""Tables and label lists: their columns, cells and images."""
+
 import csv
 import io
 import json
@@ -8,9 +10,21 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from own_files import PNG, book, encoded, load, lost, read, replayed, simple_page, texts, write
+from own_files import (
+    PNG,
+    book,
+    encoded,
+    load,
+    lost,
+    read,
+    replayed,
+    simple_page,
+    texts,
+    write,
+)
 from PIL import Image
 
+from pytest_ocrbench import extras
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.records import Span
@@ -92,7 +106,7 @@ def test_a_manifest_however_it_was_saved(tmp_path, name):
         (
             "m.csv",
             "image,text\na.png,a\na.jpg,b\n",
-            'line 3: duplicate id "a", as in m.csv, line 2',
+            'line 3: duplicate id "a", as in line 2',
         ),
         ("m.jsonl", JSONL + "{oops}", "line 3: not valid JSON"),
         ("m.jsonl", JSONL + "7", "line 3: expected a JSON object"),
@@ -331,3 +345,315 @@ def test_any_manifest_gives_pages_or_our_error(tmp_path, name, content):
         return
     for page in pages:
         assert all(isinstance(each, str) for each in (page.id, page.text, *page.slices.values()))
+
+
+def test_only_parquet_needs_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(extras.EXTRAS, "benchmarks", ["not_installed"])
+    write(tmp_path, {"a.png": PNG, "a.txt": "a", "m.csv": "image,text\na.png,a"})
+    assert texts(tmp_path) == {"a": "a"}
+    write(tmp_path, {"log.parquet": parquet([{"loss": 1}])})
+    with pytest.raises(extras.MissingExtraError, match=r"log\.parquet .*ignore=\*\.parquet"):
+        read(tmp_path)
+    assert texts(tmp_path, ignore="*.parquet") == texts(tmp_path / "m.csv") == {"a": "a"}
+
+
+IMAGES = {"a.png": PNG, "b.png": PNG}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'a.png\t"GATE" 4\nb.png\t[1] b.png\n',
+        '\ufeffLabels\r\n\r\n.\\a.png\t"GATE" 4\t\r\n\t\r\nb.png \t[1] b.png'.encode("utf-16"),
+        'a.png "GATE" 4\nb.png [1] b.png',
+    ],
+)
+@pytest.mark.parametrize("named", ["", "rec_gt.txt"])
+def test_a_list_of_texts(tmp_path, content, named):
+    write(tmp_path, IMAGES | {"rec_gt.txt": content, "dict.txt": "a\nb"})
+    assert texts(tmp_path / named) == {"a": '"GATE" 4', "b": "[1] b.png"}
+
+
+def boxes(*words):
+    points = ([[8, y], [90, y + 2], [90, y + 20], [8, y + 18]] for y in range(0, 90, 30))
+    return json.dumps(
+        [{"transcription": w, "points": p} for w, p in zip(words, points, strict=False)]
+    )
+
+
+def test_a_list_of_boxes_as_its_editor_leaves_it(tmp_path):
+    labels = f"set/a.png\t{boxes('GATE', '###', '4')}\nset/b.png\t[]\n"
+    files = IMAGES | {
+        "Label.txt": labels,
+        "fileState.txt": "C:\\set\\a.png\t1\nC:\\set\\b.png\t1\n",
+    }
+    dataset = read(write(tmp_path / "set", files))
+    [page] = dataset.pages
+    assert (page.id, page.text) == ("a", "GATE\n4")
+    assert [span.box for span in page.lines] == [(8, 0, 90, 20), (8, 60, 90, 80)]
+    assert lost(dataset) == ["b"]
+    assert load(tmp_path / "set", tasks="detect_lines").samples[0].id == "a/detect_lines"
+
+    write(tmp_path / "set", {"crop_img/c.png": PNG, "rec_gt.txt": "crop_img/c.png\tGATE"})
+    with pytest.raises(InputError, match=r"several manifests \(Label.txt, rec_gt.txt\)"):
+        read(tmp_path / "set")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("and a second line", "expected an image's path"),
+        ("b.png\ttext\ten", "more cells"),
+        ('b.png\t[{"transcription": "x"', "JSON"),
+        ('b.png\t[{"transcription": "x", "points": []}]', '"points"'),
+    ],
+)
+def test_a_faulty_label_is_refused_with_its_line(tmp_path, row, message):
+    first = boxes("GATE 4") if "[" in row else "GATE 4"
+    with pytest.raises(InputError, match=f"line 2.*{message}"):
+        read(write(tmp_path, IMAGES | {"gt.txt": f"a.png\t{first}\n{row}\n"}))
+
+
+def place(dataset, top):
+    [page] = dataset.pages
+    return page.id, (top / page.image.path).resolve().relative_to(top).as_posix()
+
+
+@pytest.mark.parametrize(
+    ("typed", "image", "options"),
+    [
+        ("a.png", "data/set/imgs/a.png", {}),
+        ("scans/a.png", "data/scans/a.png", {}),
+        ("work/a.png", "work/a.png", {}),
+        ("a.png", "far/away/a.png", {"image_root": "far/away"}),
+        ("a.png", "data/set/x/y/a.png", {"image_root": "x/y"}),
+    ],
+)
+def test_ids_stay_as_written_wherever_the_images_are(tmp_path, monkeypatch, typed, image, options):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, {image: PNG, "data/set/m.jsonl": [{"image": typed, "text": "x"}]})
+    for path in ("data/set", "data/set/m.jsonl"):
+        dataset = read(tmp_path / path, **options)
+        assert place(dataset, tmp_path) == (typed.removesuffix(".png"), image)
+        assert not any("no row" in note for note in dataset.notes)
+
+
+def test_another_machines_paths_are_found_under_the_root(tmp_path):
+    rows = [{"image": "/mnt/team/scans/a.png", "text": "x", "id": "a"}]
+    write(tmp_path, {"m.jsonl": rows, "copy/scans/a.png": PNG, "copy/a.png": PNG})
+    assert place(read(tmp_path / "m.jsonl", image_root="copy"), tmp_path) == (
+        "a",
+        "copy/scans/a.png",
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "option", "message"),
+    [
+        ([], [], "its images are not there (a.png). Name the folder"),
+        (["clean/a.png", "dirty/a.png"], [], "could be in clean, dirty"),
+        (["a.png", "empty/b.png"], ["--ocr-option=image_root=empty"], "has none of the images"),
+        (["a.png"], ["--ocr-option=image_root=lost"], "no such folder"),
+    ],
+)
+def test_missing_images_stop_the_run_before_the_model_loads(bench, site, files, option, message):
+    rows = [{"image": "a.png", "text": "x"}]
+    write(site.path / "set", dict.fromkeys(files, PNG) | {"m.jsonl": rows})
+    done = bench(site.MODEL, "--ocr-data=set", *option)
+    assert (done.ret, site.calls("load")) == (4, [])
+    assert message in done.output
+
+
+def test_stored_answers_need_none_of_a_manifests_images(bench, pytester):
+    answers = [{"id": "a", "prediction": "x"}]
+    write(pytester.path, {"m.jsonl": [{"image": "a.png", "text": "x"}], "answers.jsonl": answers})
+    assert list(bench("--ocr-model=replay:answers.jsonl", "--ocr-data=m.jsonl").samples("m")) == [
+        "a"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (
+            {"l.json": '{"images": [], "annotations": []}'},
+            "l.json: it is one JSON object in COCO's",
+        ),
+        ({"l.json": '{"a.png": "GATE 4"}'}, "l.json: it is one JSON object, with the keys .a.png"),
+        ({"a.json": '{"shapes": []}', "b.json": '{"shapes": []}'}, "Not read: a.json, b.json"),
+        ({"data.mdb": b"\0", "lock.mdb": b"\0"}, r"Not read: data.mdb, lock.mdb \(LMDB\)"),
+        ({"labels.xlsx": b"PK"}, r"labels.xlsx \(spreadsheets; save them as CSV\)"),
+    ],
+)
+def test_a_layout_that_is_not_read_is_named_with_the_way_out(tmp_path, files, message):
+    with pytest.raises(InputError, match=f"{message}.*rite a JSON Lines file"):
+        read(write(tmp_path, IMAGES | files))
+
+
+@pytest.mark.parametrize(
+    ("labels", "what"),
+    [
+        ((boxes("text"), boxes("text", "###")), "classes"),
+        (("0", "180"), "angles"),
+        (("gt/a.json", "gt/b.json"), "files"),
+    ],
+)
+def test_a_list_for_another_task_is_refused(tmp_path, labels, what):
+    with pytest.raises(InputError, match=f"gt.txt: its labels could be {what}.*text_column=text"):
+        read(write(tmp_path, IMAGES | {"gt.txt": "a.png\t{}\nb.png\t{}".format(*labels)}))
+
+
+def test_placeholders_are_no_text_but_brackets_are(tmp_path):
+    labels = f"a.png\t{boxes('GATE', '待识别')}\nb.png\t{boxes('4')}"
+    assert texts(write(tmp_path, IMAGES | {"gt.txt": labels})) == {"b": "4"}
+    assert texts(write(tmp_path, {"gt.txt": "a.png\tGATE\nb.png\t[]"})) == {"a": "GATE", "b": "[]"}
+
+
+def test_no_row_gets_another_rows_or_another_splits_image(tmp_path):
+    rows = [{"image": f"/mnt/{folder}/1.png", "text": "x"} for folder in ("print", "hand")]
+    files = {"m.jsonl": rows, "test.jsonl": [{"image": "1.png", "text": "x"}], "train/1.png": PNG}
+    write(tmp_path, files)
+    with pytest.raises(InputError, match=r"line 2: both .* would be train/1\.png"):
+        read(tmp_path / "m.jsonl", image_root="train")
+    with pytest.raises(InputError, match="its images are not there"):
+        read(tmp_path / "test.jsonl")
+
+
+def listed(folder, name, content, **options):
+    return list(texts(write(folder, IMAGES | {name: content}), **options).values())
+
+
+@pytest.mark.parametrize(
+    "rival",
+    [
+        "ground_truth",
+        "Ground Truth",
+        "GT",
+        "transcription",
+        "label",
+        "corrected_text",
+        "korrektur",
+        "ocr_fixed",
+        "expected_output",
+    ],
+)
+def test_a_second_column_that_could_be_the_gold_is_refused(tmp_path, rival):
+    rows = f"image,text,{rival}\na.png,Tota1 7.80,Total 7.50\nb.png,Dear Sir,Dear Sir"
+    with pytest.raises(InputError, match=r'both "text" and ".*text_column=NAME'):
+        listed(tmp_path, "m.csv", rows)
+    assert listed(tmp_path, "m.csv", rows, text_column=rival) == ["Total 7.50", "Dear Sir"]
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("text,ground_truth", "Total 7.50", "Dear  Sir"),
+        ("text,label", "letter", "letter"),
+        ("text,prediction", "Tota1 7.80", "Dear 5ir"),
+        ("ground_truth,tesseract", "Tota1 7.80", "Dear 5ir"),
+    ],
+)
+def test_a_column_that_could_not_is_no_rival(tmp_path, header, first, second):
+    rows = f"image,{header}\na.png,Total 7.50,{first}\nb.png,Dear Sir,{second}"
+    assert listed(tmp_path, "m.csv", rows) == ["Total 7.50", "Dear Sir"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [{"text": "", "any": "Total"}, {"text": "1Z3", "label": 123}, {"text": "x", "gt_text": "y"}],
+)
+def test_a_rival_need_not_look_like_a_sentence(tmp_path, row):
+    with pytest.raises(InputError, match="could be the ground truth"):
+        listed(tmp_path, "m.jsonl", [{"image": "a.png", **row}])
+
+
+def test_a_rival_in_a_late_row_counts(tmp_path):
+    rows = [{"image": f"{n}.png", "text": "x"} for n in range(1500)]
+    with pytest.raises(InputError, match='"text" and "gt"'):
+        replayed(write(tmp_path, {"m.jsonl": [*rows, rows[0] | {"gt": "y"}]}) / "m.jsonl")
+
+
+def result(**more):
+    turns = [{"role": "user", "content": "Copy it."}, {"role": "assistant", "content": "GATE 9"}]
+    return [{"messages": turns, "images": [image], **more} for image in IMAGES]
+
+
+def test_a_result_of_inference_gives_its_labels(tmp_path):
+    rows = result(response="GATE 9", labels="<think>\n</think>\nGATE 4")
+    assert listed(tmp_path, "m.jsonl", rows) == ["GATE 4"] * 2
+    for more, message in (({"labels": None}, "no image with ground truth"), ({}, "text_column")):
+        with pytest.raises(InputError, match=message):
+            listed(tmp_path, "m.jsonl", result(response="GATE 9", **more))
+
+
+@pytest.mark.parametrize("key", ["label", "labels", "solution", "ground_truth"])
+def test_a_chat_with_a_second_gold_is_refused(tmp_path, key):
+    with pytest.raises(InputError, match=f'both "messages" and "{key}"'):
+        listed(tmp_path, "m.jsonl", result(**{key: "GATE 4"}))
+    for chosen, gold in ((key, "GATE 4"), ("messages", "GATE 9")):
+        pages = read(tmp_path, text_column=chosen).pages
+        assert [(page.text, page.prompt) for page in pages] == [(gold, "Copy it.")] * 2
+
+
+DONUT = {"meta": {}, "gt_parse": {"text_sequence": "one\ntwo"}}
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        *[(cell, "one\ntwo") for cell in (DONUT, json.dumps(DONUT), ["one", "two"])],
+        *[(cell, "one\ntwo") for cell in ('["one","two"]', "['one', \"two\"]", "['one'\n 'two']")],
+        *[(text, text) for text in ("[1]", "[sic]", '["a"] and b', '{"total": 4}', "[]")],
+    ],
+)
+def test_a_cells_wrapper_is_no_gold(tmp_path, cell, text):
+    rows = [{"image": image, "ground_truth": cell} for image in IMAGES]
+    assert listed(tmp_path, "m.jsonl", rows) == [text] * 2
+
+
+def test_donuts_fields_are_no_text(tmp_path):
+    rows = [{"image": "a.png", "ground_truth": '{"gt_parse": {"total": "4"}}'}]
+    with pytest.raises(InputError, match=r'line 1: .* no "text_sequence"'):
+        listed(tmp_path, "m.jsonl", rows)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "text"), [(0, 0, "top\nlow"), (200, 40, "low\ntop"), (200, 0, "low\ntop")]
+)
+@pytest.mark.parametrize("kind", ["paddle", "icdar", "lines"])
+def test_one_column_is_read_from_the_top_and_else_the_list_decides(tmp_path, kind, x, y, text):
+    boxes = {"low": [0, 40, 90, 60], "top": [x, y, x + 90, y + 20]}
+    points = {t: [[a, b], [c, b], [c, d], [a, d]] for t, (a, b, c, d) in boxes.items()}
+    paddle = [{"transcription": t, "points": p} for t, p in points.items()]
+    icdar = [",".join(f"{a},{b}" for a, b in p) + f",{t}" for t, p in points.items()]
+    lines = [{"text": t, "bbox": box} for t, box in boxes.items()]
+    files = {
+        "paddle": {"Label.txt": f"a.png\t{json.dumps(paddle)}"},
+        "icdar": {"a.txt": "\n".join(icdar)},
+        "lines": {"m.jsonl": [{"image": "a.png", "lines": lines}]},
+    }
+    assert texts(write(tmp_path, {"a.png": PNG, **files[kind]})) == {"a": text}
+
+
+def test_an_empty_list_is_no_text(tmp_path):
+    write(tmp_path, IMAGES | {"m.csv": "image,text\na.png,['one']\nb.png,[]"})
+    assert (texts(tmp_path), lost(read(tmp_path))) == ({"a": "one"}, ["b"])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"text": "a\r\nb\rc"},
+        {"text": ["a\r\nb", "c"]},
+        {"text": {"gt_parse": {"text_sequence": "a\r\nb\rc"}}},
+        {"lines": [{"text": "a\r\nb\rc", "bbox": [0, 0, 5, 5]}]},
+        {
+            "messages": [
+                {"role": "user", "content": "Read it."},
+                {"role": "assistant", "content": "a\r\nb\rc"},
+            ]
+        },
+    ],
+)
+def test_line_ends_are_the_same_wherever_a_row_keeps_its_text(tmp_path, row):
+    assert listed(tmp_path, "m.jsonl", [{"image": "a.png", **row}]) == ["a\nb\nc"]

@@ -1,6 +1,5 @@
-"""Scripts without spaces, equivalent characters, broken words, and digits that must stay apart."""
+"""Scripts without spaces, broken words, and digits that must stay apart."""
 
-import json
 import re
 
 import pytest
@@ -8,56 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from own_files import (
     PNG,
-    alto_block,
-    alto_xml,
-    equiv,
-    hocr,
-    hocr_line,
-    line,
-    page_xml,
-    region,
-    texts,
     write,
 )
 
 from pytest_ocrbench import score
-from pytest_ocrbench.datasets.equivalences import read_equivalences
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.scoring.normalize import STEPS
 from pytest_ocrbench.scoring.text import Text
 
-WORDS = ["今天", "早上", "，", "New", "York", "ไม่", "มี"]
-JOINED = "今天早上， New York ไม่มี"
 RUN = "--ocr-model=replay:answers.jsonl", "--ocr-data=scans"
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.xml", alto_xml(alto_block("".join(f'<String CONTENT="{w}"/>' for w in WORDS)))),
-        (
-            "a.xml",
-            page_xml(
-                region("r", line(None, inside="".join(f"<Word>{equiv(w)}</Word>" for w in WORDS)))
-            ),
-        ),
-        *[
-            (
-                "a.hocr",
-                hocr(hocr_line(gap.join(f"<span class='ocrx_word'>{w}</span>" for w in WORDS))),
-            )
-            for gap in ("", "\n    ")
-        ],
-    ],
-    ids=["alto", "page", "hocr", "indented hocr"],
-)
-def test_no_reader_invents_a_space(tmp_path, name, content):
-    assert texts(write(tmp_path, {"a.png": PNG, name: content})) == {"a": JOINED}
-
-
-def test_a_space_that_the_file_has_stays(tmp_path):
-    alto = alto_xml(alto_block('<String CONTENT="ไม่"/><SP/><String CONTENT="มี"/>'))
-    assert texts(write(tmp_path, {"a.png": PNG, "a.xml": alto})) == {"a": "ไม่ มี"}
 
 
 @pytest.mark.parametrize("scorer", ["text", "markdown"])
@@ -121,7 +78,7 @@ def test_only_spaced_text_has_word_scores(gold, has_words):
         "sample]\nwer = { max = 0.1 }\n[scans.aggregate]\npass_rate = { min = 0.9 }",
     ],
 )
-def test_limits_on_words_alone_cannot_pass_chinese_pages(bench, pytester, workers, limit):
+def test_limits_on_words_alone_cannot_pass_chinese_pages(bench, pytester, limit):
     golds = {"a": "one two", "b": "three four", "c": "山下有井井邊有竹12"}
     answers = [{"id": k, "prediction": v.replace("井", "并")} for k, v in golds.items()]
     files = {
@@ -130,9 +87,11 @@ def test_limits_on_words_alone_cannot_pass_chinese_pages(bench, pytester, worker
         for end in (".txt", ".png")
     }
     write(pytester.path, files | {"answers.jsonl": answers})
-    bench(*RUN, to="old.json")
+    baseline = ["--ocr-baseline=old.json"] if "regression" in limit else []
+    if baseline:
+        bench(*RUN, to="old.json")
     write(pytester.path, {"thresholds.toml": f"[scans.{limit}"})
-    done = bench(*RUN, workers, *["--ocr-baseline=old.json"] * ("regression" in limit))
+    done = bench(*RUN, *baseline)
     assert done.run["benchmarks"]["scans"]["aggregate"]["wer"] == 0
     assert done.run["verdict"] == "incomplete"
     assert "no limit would stop blank answers to 1 sample: c." in done.output
@@ -200,79 +159,6 @@ def test_the_step_marks_frees_every_vowel_sign(word):
 
 def test_other_punctuation_still_goes():
     assert Text("punctuation").normalised("Total: 12.50, (paid).") == "Total 12.50 paid"
-
-
-TABLE = {"\uf502": "ch", "ſ": "s", "aͤ": "ä"}
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("t.csv", "\uf502,ch\nſ,s\naͤ,ä\n"),
-        (
-            "t.csv",
-            "\ufeffOur table;\r\nFrom;To\r\n;\r\nU+F502;ch\r\nu+017f;s\r\nU+0061 U+0364;ä\r\n",
-        ),
-        (
-            "t.csv",
-            'character,replacement,note\n"U+F502","ch",a ligature\nſ,s,\naͤ,a\u0308,"old, rare"\n',
-        ),
-        ("t.tsv", "# MUFI\n\\uF502\tch\nſ\ts\naͤ\tä".encode("utf-16")),
-        ("t.csv", "0xF502,ch\nſ,s\naͤ,ä"),
-        ("t.txt", "U+F502 ch\nſ s\naͤ ä"),
-        ("t.txt", "U+F502 -> ch\nſ -> s\naͤ → ä"),
-        ("t.txt", "U+F502 = ch\nſ = s\naͤ = ä"),
-        ("t.json", json.dumps({"U+F502": "ch", "ſ": "s", "aͤ": "ä"})),
-    ],
-)
-def test_a_table_of_equivalences_however_it_was_typed(tmp_path, name, content):
-    assert read_equivalences(write(tmp_path, {name: content}) / name) == TABLE
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("ſ,s\n‚,,", "line 2: expected two cells"),
-        ("ſ,s\nß", "line 2: expected two cells"),
-        ("ſ,s\nſ,f", 'line 2: "ſ" already stands for "s"'),
-        ("ſ,s\ncolour,color", "line 2: .* is for characters"),
-        ("F502,ch\nſ,s", "line 1: .* as U.F502"),
-        ("ſ\ts\n\u00a0\t ", "line 2: .* a space as"),
-        ("U+D800,s", "is no character"),
-        ("from,to", "expected 1 to 10,000"),
-    ],
-)
-def test_a_faulty_table_is_refused_with_its_line(tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
-        read_equivalences(write(tmp_path, {"t.csv": content}) / "t.csv")
-
-
-def test_equivalences_hold_on_both_sides_and_through_chains():
-    table = {"\ueada": "ſt", "ſ": "s", "\u0364": "\u0308", "١": "1"}
-    for scorer in ("text", "markdown"):
-        scores = score(scorer, "Fürſt 1", "Fuͤr\ueada ١", equivalences=table)
-        assert (scores["cer"], scores["numbers"]) == (0, 1)
-    with pytest.raises(InputError, match="circle"):
-        score("text", "a", "b", equivalences={"a": "b", "b": "a"})
-
-
-def test_a_changed_table_is_in_the_signature_and_scores_the_baseline_again(
-    bench, pytester, ocrbench
-):
-    answers = [{"id": name, "prediction": "Nacht ist"} for name in "ab"]
-    files = {f"scans/{name}.txt": "Na\uf502t iſt" for name in "ab"} | {"answers.jsonl": answers}
-    write(pytester.path, files | {"scans/a.png": PNG, "scans/b.png": PNG, "scans/same.txt": "ſ,s"})
-    words = *RUN, "--ocr-option=equivalences=scans/same.txt"
-    old = bench(*words, to="old.json").run["benchmarks"]["scans"]
-    write(pytester.path, {"scans/same.txt": "ſ,s\nU+F502,ch"})
-    new = bench(*words).run["benchmarks"]["scans"]
-    assert old["settings"]["equivalences"] != new["settings"]["equivalences"]
-    assert (old["aggregate"]["cer"], new["aggregate"]["cer"]) == (0.25, 0)
-    assert "notes" not in new or not new["notes"]
-    assert (pytester.path / "run.json").read_text().count('"ſ":"s"') == 1
-
-    (pytester.path / "scans" / "same.txt").unlink()
-    assert "cer 0.000 to 0.000" in ocrbench("compare", "old.json", "run.json")[1]
 
 
 def test_a_gate_on_words_says_what_to_limit_on_a_chinese_set(bench, pytester):
