@@ -15,10 +15,10 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import regex
-from rapidfuzz.distance import Levenshtein, Postfix, Prefix
+from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.scoring.edits import LIKELY_EDITS, char_edits
+from pytest_ocrbench.scoring.edits import LIKELY_EDITS, char_edits, word_ids
 from pytest_ocrbench.scoring.unspaced import UNSPACED
 
 LONG = 50_000
@@ -33,7 +33,8 @@ _RESYNC = 4  # letters that must agree again after a misreading,
 _REACH = 12  # within this distance
 _DRIFT = 3  # and this difference in length
 
-_MOST_LETTER_PAIRS = 4_000_000
+_MOST_WORD_PAIRS = 100_000_000
+_BARE_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _GRAPHEME = regex.compile(r"\X")
 # A mark stays with whatever it follows, a space included.
 _WORD = regex.compile(
@@ -270,8 +271,8 @@ def _words(text: str) -> list[str]:
 
 
 def _lower(text: str) -> str:
-    """Keep every position: "İ" alone would become two characters."""
-    return text.replace("İ", "I").lower()
+    """Go letter for letter: "İ" would become two, and "Σ" depend on its neighbours."""
+    return text.replace("İ", "I").replace("Σ", "σ").lower()
 
 
 def _for_a_reader(gold: str, answer: str) -> list[Difference]:
@@ -297,38 +298,36 @@ def _longest_chain(passages: list[Stretch]) -> list[Stretch]:
     return [passages[number] for number in dict(_in_order(steps))]
 
 
-def _within(part: Stretch, gold: str, answer: str, depth: int = 0) -> list[Difference]:
-    """Align like stretches letter by letter, and unlike ones only around their long matches."""
+def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> list[Difference]:
+    """Align like stretches letter by letter, and unlike ones only around the words they share."""
     i, i_end, j, j_end = part
     left, right = gold[i:i_end], answer[j:j_end]
     allowed = 0.6 * part.size
     is_alike = abs(len(left) - len(right)) <= allowed and section_edits(left, right) <= allowed
     if is_alike or part.size <= _REACH:
         places = _merged(edit_runs(left, right), 2)
-        return [Stretch(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in places]
-
-    is_affordable = depth < 7 and len(left) * len(right) <= _MOST_LETTER_PAIRS
-    a, b, size = _longest_match(left, right) if is_affordable else (0, 0, 0)
-    if size:
-        around = Stretch(i, i + a, j, j + b), Stretch(i + a + size, i_end, j + b + size, j_end)
-        return [place for side in around for place in _within(side, gold, answer, depth + 1)]
-    head = Prefix.similarity(left, right)
-    tail = Postfix.similarity(left[head:], right[head:])
-    return [Stretch(i + head, i_end - tail, j + head, j_end - tail)]
+    elif by_words and (words := _shared_words(left, right)):
+        holes = _between(words, left, right)
+        places = [place for hole in holes for place in _within(hole, left, right, by_words=False)]
+    else:
+        head = Prefix.similarity(left, right)
+        tail = Postfix.similarity(left[head:], right[head:])
+        places = [Stretch(head, len(left) - tail, head, len(right) - tail)]
+    return [Stretch(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in places]
 
 
-def _longest_match(gold: str, answer: str) -> tuple[int, int, int]:
-    """Return where it starts on each side and its size, which is 0 if it may be chance."""
-    if len(gold) > len(answer):
-        j, i, size = _longest_match(answer, gold)
-        return i, j, size
-    found = 0, 0, 0
-    wanted = min(5 + len(gold) // 30, _SURE)
-    for i in range(len(gold)):
-        while i + wanted <= len(gold) and (j := answer.find(gold[i : i + wanted])) >= 0:
-            found = i, j, wanted
-            wanted += 1
-    return found
+def _shared_words(gold: str, answer: str) -> list[Stretch]:
+    """Pair words in order, such as a table's in two syntaxes. Give none if it may be chance."""
+    left, right = (list(_BARE_WORD.finditer(text)) for text in (gold, answer))
+    if len(left) * len(right) > _MOST_WORD_PAIRS:
+        return []
+    ids = word_ids([word[0] for word in left], [word[0] for word in right])
+    shared = [
+        Stretch(*left[block.a + n].span(), *right[block.b + n].span())
+        for block in LCSseq.editops(*ids).as_matching_blocks()
+        for n in range(block.size)
+    ]
+    return shared if 2 * len(shared) > min(len(left), len(right)) else []
 
 
 def _in_case_alone(places: list[Difference], gold: str, answer: str) -> Iterator[Difference]:

@@ -52,6 +52,12 @@ def test_a_short_text_is_found_amid_others():
     assert pairs == [("", "The text that I see: "), ("", " (in all)")]
 
 
+def test_the_cells_of_a_table_in_another_syntax_are_not_marked():
+    cells = [str(n * 37 % 91) for n in range(100)]
+    pairs = marked(" ".join(cells), "".join(f"<td>{cell}</td>" for cell in cells))
+    assert {gold for gold, _ in pairs} == {"", " "}
+
+
 def test_a_gold_in_capitals_still_lines_up():
     places = differences("SUB TOTAL 65.20 CASH", "Sub Total 65.20 Cash")
     assert places == [(1, 3, 1, 3), (5, 9, 5, 9), (17, 20, 17, 20)]
