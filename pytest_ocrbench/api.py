@@ -1,4 +1,4 @@
-"""The door for Python: evaluate a model from a script or a notebook, and work with the run."""
+"""The Python interface: evaluate a model from a script or a notebook, and work with the run."""
 
 from __future__ import annotations
 
@@ -11,19 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.evaluation import settings as parsing
 from pytest_ocrbench.evaluation.loading import Evaluation
 from pytest_ocrbench.evaluation.loop import Loop
 from pytest_ocrbench.evaluation.outputs import check_output
-from pytest_ocrbench.evaluation.settings import Extensions, Settings
+from pytest_ocrbench.evaluation.settings import Extensions, Given, Settings, absolute, data_copies
 from pytest_ocrbench.files import typed_path
+from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.models.live import LiveFunction, LiveModel, live_model
 from pytest_ocrbench.options import as_text
 from pytest_ocrbench.records import Run, Verdict
-from pytest_ocrbench.report import export as flat
+from pytest_ocrbench.report import export
 from pytest_ocrbench.report.terminal import summary_lines
-from pytest_ocrbench.stored import run_file as run_reading
-from pytest_ocrbench.stored import run_file as run_writing
+from pytest_ocrbench.stored import run_file
 
 Place = str | os.PathLike[str]
 
@@ -38,25 +37,24 @@ class OcrRun:
         self.label: str = run.model.called
 
     def metrics(self) -> dict[str, float]:
-        """Return every figure, with keys such as "scans/cer" and "scans/language=ar/cer"."""
-        return flat.figures(self._run)
+        """Return every aggregate, with keys such as "scans/cer" and "scans/language=ar/cer"."""
+        return export.figures(self._run)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a flat dict for each sample, as `pandas.DataFrame` takes them."""
-        return flat.rows(self._run)
+        return export.rows(self._run)
 
     def save(self, path: Place) -> None:
         """Write the run file."""
         check_output(typed_path(path), "run file", f"save({str(path)!r})", self._inputs)
-        run_writing.write_run(self._run, typed_path(path))
+        run_file.write_run(self._run, typed_path(path))
 
     def report(self, path: Place, data: Place | Mapping[str, Place] | None = None) -> None:
         """Write the HTML report. `data` says where the images are, if they have moved."""
         from pytest_ocrbench.report.html import write_report
 
         check_output(typed_path(path), "report", f"report({str(path)!r})", self._inputs)
-        given = _pairs("data", data) if isinstance(data, Mapping) else _texts("data", data)
-        write_report(self._run, typed_path(path), parsing.data_copies(given, self._run.benchmarks))
+        write_report(self._run, typed_path(path), data_copies(_data(data), self._run.benchmarks))
 
     def summary(self, verbose: bool = False, width: int | None = None) -> str:
         """Return what pytest prints at its end, with or without -v."""
@@ -74,7 +72,7 @@ class OcrRun:
 
 def read_run(path: Place) -> OcrRun:
     """Open a run file, from `--ocr-json` or `save`."""
-    return OcrRun(run_reading.read_run(_path("path", path)))
+    return OcrRun(run_file.read_run(absolute(Path.cwd(), _path("path", path))))
 
 
 def evaluate(
@@ -104,59 +102,38 @@ def evaluate(
     mirror the options; docs/python.md has them all.
     """
     here, live = Path.cwd(), _live(model)
-    if thresholds is None and os.path.lexists("thresholds.toml"):
-        thresholds = "thresholds.toml"
-    typed = {
+    values = {
         "model": [model] if isinstance(model, str) else [],
-        "model_option": _pairs("model_options", model_options),
-        "name": [] if name is None else _texts("name", name),
+        "model-option": _pairs("model_options", model_options),
+        "name": _texts("name", name)[:1],
+        "label": [str(label)] if str(label or "").strip() else [],
         "endpoint": _texts("endpoints", endpoints),
         "benchmark": _texts("benchmarks", benchmarks),
-        "data": _pairs("data", data) if isinstance(data, Mapping) else _texts("data", data),
+        "data": _data(data),
         "option": _pairs("options", options),
-        "thresholds": _texts("thresholds", thresholds),
-        "baseline": _texts("baseline", baseline),
-        "seed": [str(seed)] if seed else [],
+        "thresholds": [] if thresholds is None else [_path("thresholds", thresholds)],
+        "baseline": [] if baseline is None else [_path("baseline", baseline)],
+        "limit": [] if limit is None else [str(limit)],
+        "seed": [] if seed == 0 else [str(seed)],
+        "cache": [_path("cache", cache)] if cache and cache is not True else [],
     }
-    places = parsing.data_places(typed["data"], here)
-    names = list(dict.fromkeys([*parsing.benchmark_names(typed["benchmark"], places), *places]))
-    if not names:
+    values = {key: texts for key, texts in values.items() if texts}
+    switches = {"new-images": new_images, "no-cache": not cache}
+    given = Given(here, values | {switch: [] for switch, is_on in switches.items() if is_on})
+    settings = Settings(given, ini=Given(here), home=here)
+    if not (names := given.benchmarks(settings.data)):
         raise InputError('evaluate has nothing to run. Give data="scans/" or benchmarks=["demo"].')
     if live and endpoints:
         raise InputError('endpoints go with a preset or "openai:NAME", not with a model object.')
-    settings = Settings(
-        model=model if isinstance(model, str) else "",
-        live=live,
-        label=str(label or "").strip(),
-        model_options=parsing.pairs("model-option", typed["model_option"]),
-        name=next(iter(typed["name"]), None),
-        endpoints=typed["endpoint"],
-        data=places,
-        options=parsing.pairs("option", typed["option"]),
-        home=here,
-        thresholds=None if thresholds is None else _path("thresholds", thresholds),
-        baseline=None if baseline is None else _path("baseline", baseline),
-        cache=_path("cache", ".ocrbench" if cache is True else cache) if cache else None,
-        limit=None if limit is None else parsing.whole_number("limit", str(limit), 1),
-        seed=parsing.whole_number("seed", str(seed), 0),
-        command=""
-        if live
-        else parsing.rerun_command(["--ocr-new-images"] * bool(new_images), typed),
-        folder=here,
-        new_images=bool(new_images),
-    )
     extensions = Extensions(
         benchmarks=benchmarks if isinstance(benchmarks, Mapping) else {},
         scorers=_mapping("scorers", scorers),
         metrics=_mapping("metrics", metrics),
     )
     try:
-        evaluation = Evaluation(settings, extensions, progress)
-        with closing(evaluation.answerer):
-            outlines = filter(None, [evaluation.load(one, one, {}) for one in names])
-            selected = {outline.name: list(outline.samples) for outline in outlines}
-            evaluation.prepare(selected)
-            return OcrRun(Loop(evaluation, selected).run(), settings.inputs())
+        with closing(Evaluation(settings, extensions, Progress(progress), live)) as evaluation:
+            evaluation.load_all(names)
+            return OcrRun(Loop(evaluation).run(), settings.inputs())
     except OSError as error:
         raise InputError(str(error)) from error
 
@@ -174,10 +151,14 @@ def _live(model: Any) -> LiveModel | None:
     return None
 
 
-def _path(argument: str, given: Any) -> Path:
+def _path(argument: str, given: Any) -> str:
     if not isinstance(given, str | os.PathLike) or not str(given).strip():
         raise InputError(f"{argument}={given!r:.80}: expected the path of a file or folder.")
-    return parsing.absolute(Path.cwd(), os.fspath(given))
+    return os.fspath(given)
+
+
+def _data(given: Any) -> list[str]:
+    return _pairs("data", given) if isinstance(given, Mapping) else _texts("data", given)
 
 
 def _texts(argument: str, given: Any) -> list[str]:
@@ -185,7 +166,7 @@ def _texts(argument: str, given: Any) -> list[str]:
     is_many = isinstance(some, list | tuple | Mapping)
     if not is_many or not all(isinstance(s, str | os.PathLike) and str(s).strip() for s in some):
         raise InputError(f"{argument}={given!r:.80}: expected a name or path, or a list of them.")
-    return [os.fspath(one).strip() for one in some]
+    return [os.fspath(one) for one in some]
 
 
 def _mapping(argument: str, given: Any) -> Mapping[str, Any]:

@@ -1,7 +1,4 @@
-"""Takes this machine's paths out of all that a run says in its own words.
-
-Names a run's files so that they mean the same elsewhere, and tell little of this machine.
-"""
+"""Names a run's files so that they mean the same elsewhere, and tell little of this machine."""
 
 from __future__ import annotations
 
@@ -16,13 +13,14 @@ from pytest_ocrbench.records import ModelInfo, Result, Run
 
 _PACKAGE = "{ocrbench}"
 """Stands for this package's folder, which holds the demo."""
+_PACKAGE_FOLDER = Path(__file__).parent
 _EXPANDS_HOME = re.compile(r"--ocr-(?:data|option|thresholds|baseline|cache)=|--ocr-model=replay:")
 
 
 class Places:
     def __init__(self, folder: str) -> None:
         """`folder` is where the run was started, or empty if that is unknown."""
-        self._folder = folder
+        self._folder, self._home = folder, _home()
         self._names = _short_names(Path(folder) if folder else None)
         known = "|".join(map(re.escape, self._names))
         self._known = re.compile(rf"(?<![\w./\\~-])(?:{known})(?=[/\\]|$)")
@@ -56,18 +54,17 @@ class Places:
 
     def whole(self, short: str) -> str:
         first, _, rest = short.partition("/")
-        if start := {_PACKAGE: _package, "~": _home}.get(first):
-            return str(start() / rest)
+        if start := {_PACKAGE: _PACKAGE_FOLDER, "~": self._home}.get(first):
+            return str(start / rest)
         return os.path.normpath(Path(self._folder, short)) if self._folder else short
 
 
 def shell_command(words: Sequence[str]) -> str:
     """Join words for a shell, which is left to fill in the user's home."""
-    home = re.compile(rf"(?<![\w./~-]){re.escape(str(_home()))}(?=/|$)")
 
     def quoted(word: str) -> str:
-        first, *rest = home.split(word) if len(_home().parts) > 1 else [word]
-        if len(rest) == 1 and not first:
+        first, *rest = _split_at_home(word)
+        if len(rest) == 1 and not first and rest[0][:1] in ("", "/"):
             return "~" + (rest[0] and "/" + shlex.quote(rest[0][1:]))
         return '"$HOME"'.join(part and shlex.quote(part) for part in (first, *rest)) or "''"
 
@@ -75,9 +72,14 @@ def shell_command(words: Sequence[str]) -> str:
 
 
 def without_home(text: str) -> str:
+    return "~".join(_split_at_home(text))
+
+
+def _split_at_home(text: str) -> list[str]:
     home = _home()
-    pattern = rf"(?<![\w./~-]){re.escape(str(home))}(?![\w.-])"
-    return re.sub(pattern, "~", text) if len(home.parts) > 1 and str(home) in text else text
+    if len(home.parts) < 2 or str(home) not in text:
+        return [text]
+    return re.split(rf"(?<![\w./~-]){re.escape(str(home))}(?![\w.-])", text)
 
 
 def is_relative(short: str) -> bool:
@@ -95,10 +97,6 @@ def folder_with(paths: Sequence[str], file: Path, way: str) -> str:
     return ""
 
 
-def _package() -> Path:
-    return Path(__file__).parent
-
-
 def _home() -> Path:
     return Path(os.path.expanduser("~"))  # noqa: PTH111 - Path's own raises without a home
 
@@ -106,7 +104,7 @@ def _home() -> Path:
 def _short_names(folder: Path | None) -> dict[str, str]:
     """The first that a path starts with counts."""
     home = _home()
-    names = {_package(): _PACKAGE}
+    names = {_PACKAGE_FOLDER: _PACKAGE}
     if folder is not None:
         names.setdefault(folder, ".")
         for steps, parent in enumerate(folder.parents, 1):

@@ -11,8 +11,8 @@ from browser import browser, show, visit  # noqa: F401
 from fakes import Site
 from weekly import Weekly
 
-# These would only slow the inner runs down.
-_UNUSED_PLUGINS = ["-pno:hypothesispytest", "-pno:anyio", "-pno:huggingface_hub"]
+_UNUSED_PLUGINS = "-pno:hypothesispytest -pno:anyio -pno:huggingface_hub"
+"""These would only slow the inner runs down."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -68,7 +68,8 @@ def _kept_libraries(tmp_path_factory):
 
 
 @pytest.fixture
-def pytester(_kept_libraries, pytester):
+def pytester(_kept_libraries, pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", _UNUSED_PLUGINS)
     yield pytester
     _kept_libraries.pytest_unconfigure()
 
@@ -125,7 +126,7 @@ def bench(pytester):
     def run(*args, to="run.json", apart=False, judged=False):
         path = pytester.path / to
         path.unlink(missing_ok=True)
-        words = [*_UNUSED_PLUGINS, *map(str, args), f"--ocr-json={path}"]
+        words = [*map(str, args), f"--ocr-json={path}"]
         if not (judged or _has_limits(pytester.path, words)):
             words.append("--ocr-score-only")
         if apart:
@@ -141,7 +142,7 @@ def bench(pytester):
 
 @pytest.fixture(params=["-n0", "-n2"])
 def workers(request):
-    """Run a test serially and with two workers."""
+    """Run a test serially and with two workers, which costs twenty times as much."""
     return request.param
 
 

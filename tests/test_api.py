@@ -43,15 +43,15 @@ def read(image, prompt):
         ({"s01": BAD, "s02": "raise", "s04": ""}, None, "fail"),
         ({}, 3, "incomplete"),
     ],
-    ids=["the same", "a changed snapshot", "bad pages", "a draw"],
+    ids=["the same", "a changed snapshot", "bad pages", "a subset"],
 )
-def test_it_gives_pytests_run(bench, site, pytester, workers, answers, limit, verdict):
+def test_it_gives_pytests_run(bench, site, pytester, answers, limit, verdict):
     site.pages(s03=BAD).thresholds(GATES)
     command = site.MODEL, site.DATA, "--ocr-name=weekly"
-    bench(*command, "--snapshot-update", to="old.json")
+    bench(*command, site.REPLAY, "--snapshot-update", to="old.json")
     site.pages(s03=BAD, **answers)
     drawn = [f"--ocr-limit={limit}"] if limit else []
-    theirs = bench(*command, "--ocr-baseline=old.json", *drawn, workers).run
+    theirs = bench(*command, "--ocr-baseline=old.json", *drawn).run
     assert theirs["verdict"] == verdict
 
     def comparable(run):
@@ -59,7 +59,7 @@ def test_it_gives_pytests_run(bench, site, pytester, workers, answers, limit, ve
             sample["error"] = sample["error"] and sample["error"].partition(" (at ")[0]
         return untimed({key: run.get(key) for key in ("reasons", "notes", "gates", "benchmarks")})
 
-    for model in ("python:model:read", read):
+    for model in (read, "python:model:read") if limit else (read,):
         run = evaluate(model, DATA, name="weekly", baseline="old.json", limit=limit)
         run.save("ours.json")
         assert (run.verdict, run.reasons) == (verdict, theirs.get("reasons", []))

@@ -159,7 +159,7 @@ def test_the_cache_is_its_owners_unless_it_was_made_for_a_team(bench, site):
     (team := site.path / "team").mkdir()
     team.chmod(0o2770)
     for folder, mode in ((".ocrbench", 0o700), ("deep/er", 0o700), ("team", 0o2770)):
-        bench(site.pages(1).MODEL, site.DATA, f"--ocr-cache={folder}")
+        bench(site.pages(1).REPLAY, site.DATA, f"--ocr-cache={folder}")
         assert stat.S_IMODE((site.path / folder).stat().st_mode) == mode
 
 

@@ -1,20 +1,15 @@
-"""Sets a run up: its model, and each benchmark with its thresholds, baseline and snapshots.
-
-The benchmarks that a run can name, and the options that reach each of them.
-
-All the metrics of a benchmark: its own, the user's, the costs and the rates of its flags.
-"""
+"""Sets a run up: its model, and each benchmark with its thresholds, baseline and snapshots."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeGuard
 
-from pytest_ocrbench.benchmarks import suites
+from pytest_ocrbench.benchmarks import open_benchmark, suites
 from pytest_ocrbench.benchmarks.base import (
     COMMON_OPTIONS,
     OWN_PROMPTS,
@@ -23,42 +18,42 @@ from pytest_ocrbench.benchmarks.base import (
     Setup,
 )
 from pytest_ocrbench.benchmarks.own import OWN
-from pytest_ocrbench.diagnosis.causes import RULES
-from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, listed, unknown
+from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, counted, listed, unknown
 from pytest_ocrbench.evaluation.baseline import Baseline, truth_of
 from pytest_ocrbench.evaluation.scoring import BenchmarkOutline, Scoring
-from pytest_ocrbench.evaluation.settings import Extensions, Settings, usual_baseline
+from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.evaluation.subsets import census, draw, shard
+from pytest_ocrbench.extras import MissingExtraError, is_installed
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.limits import Rules, plan_gates
-from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer
+from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.inference.replay import Replay
 from pytest_ocrbench.model_names import default_label
 from pytest_ocrbench.models import Choice, choose_model, named_models
+from pytest_ocrbench.models.live import LiveModel
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import (
-    BOX_TASKS,
-    FLAGS,
-    BenchmarkRun,
-    ImageRef,
-    ModelInfo,
-    Prediction,
-    Result,
-    Sample,
-)
+from pytest_ocrbench.records import BOX_TASKS, FLAGS, BenchmarkRun, ModelInfo, Result, Sample
 from pytest_ocrbench.scoring import scorers
 from pytest_ocrbench.scoring.user_metrics import check_name, user_metrics
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, rate_of
 from pytest_ocrbench.stored.cache import Cache
 from pytest_ocrbench.stored.run_file import read_run
-from pytest_ocrbench.stored.thresholds import RESERVED, Thresholds
+from pytest_ocrbench.stored.thresholds import RESERVED, Thresholds, usual_baseline
+
+_PROMPT_REPLACED = (
+    "Where the model has a prompt option of its own, that replaced yours. "
+    'To send another text: --ocr-model-option="prompt=TEXT", or prompt_file=FILE to a chat model.'
+)
 
 
 class Catalogue:
+    """The benchmarks that a run can name, and the options that reach each of them."""
+
     def __init__(self, settings: Settings, added: Mapping[str, BenchmarkDefinition]) -> None:
         self._given, self._definitions = settings.options, suites(added)
         self.names = [*self._definitions, *settings.data]
@@ -108,8 +103,8 @@ class Catalogue:
                 raise InputError(f"--ocr-option: {unknown('option', key, taken)}")
 
 
-def with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[str]) -> BenchmarkRun:
-    """`scorers` name those of the benchmark's samples."""
+def _with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[str]) -> BenchmarkRun:
+    """Add the user's metrics, the costs and the rates of flags. `scorers` are its samples'."""
     flags = {
         flag: str(meaning)
         for name in sorted(scorers)
@@ -130,16 +125,6 @@ def with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[str
     return replace(benchmark, metrics=metrics, settings=settings, flags=flags)
 
 
-_PROMPT_REPLACED = (
-    "Where the model has a prompt option of its own, that replaced yours. "
-    'To send another text: --ocr-model-option="prompt=TEXT", or prompt_file=FILE to a chat model.'
-)
-
-
-def unloaded_fault(name: str, why: str) -> str:
-    return f"{name} did not run, as its data can't be loaded: {' '.join(why.split())}"
-
-
 @dataclass
 class BenchmarkState:
     """A benchmark while it runs."""
@@ -149,8 +134,10 @@ class BenchmarkState:
     run: BenchmarkRun
     rules: Rules
     samples: Mapping[str, Sample]
-    """Those of this draw and shard."""
+    """Those of this subset and shard."""
     snapshots: Snapshots
+    selected: Sequence[Sample] = ()
+    """Those of them that are to run, in order."""
     results: dict[str, Result] = field(default_factory=dict)
 
 
@@ -158,42 +145,60 @@ class Evaluation:
     """A run before its loop: the model, not yet loaded, and the benchmarks asked for so far."""
 
     def __init__(
-        self, settings: Settings, extensions: Extensions, progress: Callable[[str], None]
+        self,
+        settings: Settings,
+        extensions: Extensions,
+        progress: Progress,
+        live: LiveModel | None = None,
     ) -> None:
+        """`live` is an object of the caller's, which runs in place of the settings' model."""
         self.settings, self._extensions, self.progress = settings, extensions, progress
-        self.cache = Cache(settings.cache) if settings.cache else None
         self._catalogue = Catalogue(settings, extensions.benchmarks)
-        self.scorers = scorers(extensions.scorers)
+        self._scorers = scorers(extensions.scorers)
         self._functions = user_metrics(extensions.metrics)
         self.thresholds = Thresholds()
         if self._is_read(path := settings.thresholds) and not settings.score_only:
             self.thresholds = Thresholds.read(path, settings.home)
-        path = settings.baseline
-        self.baseline = (
-            Baseline(read_run(path), path, settings.home) if self._is_read(path) else None
-        )
+        self.baseline: Baseline | None = None
+        if self._is_read(path := settings.baseline):
+            self.baseline = Baseline(read_run(path), path, settings.home)
         self.benchmarks: dict[str, BenchmarkState] = {}
         self.unloaded: dict[str, str] = {}
         """Why the data of each other benchmark that was asked for could not be loaded."""
-        self._asked: dict[str, tuple[str, Mapping[str, str]]] = {}
-        """The kind and options of each."""
-        self._outlines: dict[str, BenchmarkOutline] = {}
-        self._is_abandoned = False
         self.notes: list[str] = []
-        choice = self._choice()
-        caches_nothing = settings.live is not None and "revision" not in settings.model_options
-        if self.cache is not None and not caches_nothing:
+        self._asked: dict[str, tuple[str, Mapping[str, str]]] = {}
+        """The kind and options of each benchmark."""
+        self._outlines: dict[str, BenchmarkOutline] = {}
+        self._needs: dict[str, str] = {}
+        """The extras that are missing. Once there is one, nothing more is loaded."""
+        self._is_closed = False
+
+        options = settings.model_options
+        if live:
+            choice = live.choice(options)
+        else:
+            choice = choose_model(settings.model, options, settings.endpoints, extensions.models)
+        choice = replace(choice, name=settings.name or choice.name)
+        self.cache = Cache(settings.cache) if settings.cache else None
+        if self.cache and (not live or "revision" in options):
             self.cache.create()
-        model = ModelInfo(choice.name, "", settings.model or f"live:{choice.spec.target}")
-        label = settings.label or default_label(model, settings.model_options, Path.cwd())
-        self.answerer = self._answerer(choice, label)
-        self.command = self.answerer.secrets.in_command(settings.command)
-        self.model = replace(
-            model,
-            fingerprint=self.answerer.fingerprint,
-            label=label,
-            knows_weights=self.answerer.knows_weights,
+        spec = settings.model or f"live:{choice.spec.target}"
+        label = settings.label or default_label(
+            ModelInfo(choice.name, "", spec), options, Path.cwd()
         )
+        self.answerer = answerer = self._answerer(choice, label, live)
+        self.model = ModelInfo(
+            choice.name, answerer.fingerprint, spec, label, answerer.knows_weights
+        )
+        self.command = "" if live else answerer.secrets.in_command(settings.command)
+
+    def load_all(self, names: Sequence[str]) -> None:
+        """Load these, which are all the benchmarks of the run."""
+        for name in names:
+            self._note_needs(name, name)
+        for name in names:
+            self.load(name, name, {})
+        self._require_data(of_all=False)
 
     def load(self, kind: str, name: str, marked: Mapping[str, str]) -> BenchmarkOutline | None:
         """Load the benchmark or own set `kind` as `name`, with a marker's options.
@@ -202,51 +207,86 @@ class Evaluation:
         all workers must collect the same tests.
         """
         options = self._catalogue.options(kind, name, marked)
-        if name not in self._asked:
-            try:
+        self._note_needs(kind, name)
+        if name not in self._asked and not self._needs:
+            with self._failing_alone(name):
                 self.benchmarks[name] = self._load(kind, name, options)
                 self._outlines[name] = self._outline(self.benchmarks[name])
-            except DataError as error:
-                self.unloaded[name] = str(error)
-            self._asked[name] = kind, options
-        if self._asked[name] != (kind, options):
+        if self._asked.setdefault(name, (kind, options)) != (kind, options):
             raise InputError(
                 f'Two tests run "{name}" with different options. Give one of them another name: '
                 f'@pytest.mark.ocr_benchmark("{kind}", name="{name}-2", ...).'
             )
         return self._outlines.get(name)
 
-    def prepare(self, selected: Mapping[str, Sequence[str]]) -> None:
+    def select(self, ids: Mapping[str, Sequence[str]], will_run: bool = True) -> None:
         """Make the last checks, now that all benchmarks are known, and fetch these images."""
         self._catalogue.check_options({name: kind for name, (kind, _) in self._asked.items()})
+        self._require_data(of_all=not will_run)
         if self.benchmarks:
             real = [*self._catalogue.names, *named_models(self._extensions.models)]
-            self.notes = self.thresholds.unused_tables(self.model.name, self._asked, real)
-        for name, ids in selected.items():
-            try:
-                self._fetch(name, ids)
-            except DataError as error:
-                self.unloaded[name] = str(error)
-                del self.benchmarks[name]
-        if not self.benchmarks:
-            self.require_data()
-        for name, why in self.unloaded.items() if selected else ():
-            self.progress(Notice(f"{name} will fail, as its data can't be loaded: {why}"))
+            self.notes += self.thresholds.unused_tables(self.model.name, self._asked, real)
+        for name, state in self.benchmarks.items():
+            state.selected = [state.samples[sample_id] for sample_id in ids.get(name, ())]
+        if not will_run:
+            return
+        for name, state in list(self.benchmarks.items()):
+            with self._failing_alone(name), blaming_the_data(name):
+                self._fetch(state)
+        self._require_data(of_all=False)
+        for name, why in self.unloaded.items():
+            self.progress.notice(f"{name} will fail, as its data can't be loaded: {why}")
+        if sizes := {name: len(ids[name]) for name in self.benchmarks if name in ids}:
+            parts = listed((f"{name} {size:,}" for name, size in sizes.items()), 20)
+            self.progress.notice(f"{counted(sum(sizes.values()), 'sample')} to run ({parts})")
 
-    def require_data(self) -> None:
-        """Make a usage error of any data that could not be loaded, where nothing is left to run."""
-        if self.unloaded:
+    def close(self) -> None:
+        """End the model, and a download that another thread is in at its next sign of life."""
+        self._is_closed = True
+        self.answerer.close()
+
+    def _answerer(self, choice: Choice, label: str, live: LiveModel | None) -> Answerer:
+        shared = self.cache, self._scorers, self.progress
+        try:
+            if live:
+                return LivePredictor(live, choice, *shared)
+            if choice.spec.backend == "replay":
+                return Replay(choice.spec)
+            return HostedPredictor(replace(choice, name=label), *shared)
+        except MissingExtraError as error:  # The benchmarks may lack others.
+            self._needs |= error.needs
+            return Answerer(choice.spec)
+
+    def _note_needs(self, kind: str, name: str) -> None:
+        data, definition = self._data_of(kind, name), self._catalogue.definition(kind)
+        if data is not None:
+            is_hub_or_parquet = isinstance(data, str) or data.suffix.lower() == ".parquet"
+        else:  # Official predictions may bring their gold along, and then nothing is downloaded.
+            is_on_the_hub = hub.OPTIONS.keys() <= definition.options.keys()
+            is_hub_or_parquet = is_on_the_hub and not isinstance(self.answerer, Replay)
+        extra = definition.extra or ("benchmarks" if is_hub_or_parquet else "")
+        if extra and not is_installed(extra):
+            self._needs[name] = extra
+
+    @contextmanager
+    def _failing_alone(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except MissingExtraError as error:
+            self._needs |= error.needs
+        except DataError as error:
+            self.unloaded[name] = str(error)
+            self.benchmarks.pop(name, None)
+
+    def _require_data(self, of_all: bool) -> None:
+        """Data that can't be loaded are a usage error only where nothing is left to run."""
+        if self._needs:
+            raise MissingExtraError(self._needs)
+        if self.unloaded and (of_all or not self.benchmarks):
             raise DataError("\n".join(self.unloaded.values()))
 
-    def abandon(self) -> None:
-        """Stop a download that another thread is in, at its next sign of life."""
-        self._is_abandoned = True
-
-    def predict(self, image: ImageRef, prompt: str) -> Future[Prediction]:
-        """Ask the model about an image of a test's own."""
-        if isinstance(self.answerer, Replay):
-            raise InputError("replay: has no model to ask. Run this test with a real one.")
-        return self.answerer.start("", [Sample("", image, "", prompt=prompt)], {})("")
+    def _data_of(self, kind: str, name: str) -> Path | str | None:
+        return self.settings.data.get(name, self.settings.data.get(kind))
 
     def _is_read(self, path: Path | None) -> TypeGuard[Path]:
         return path is not None and (path.exists() or not self.settings.accept)
@@ -265,9 +305,9 @@ class Evaluation:
         return self.baseline
 
     def _data_progress(self, line: str) -> None:
-        if self._is_abandoned:
+        if self._is_closed:
             raise KeyboardInterrupt
-        self.progress(line)
+        self.progress.status(line)
 
     def _outline(self, state: BenchmarkState) -> BenchmarkOutline:
         return BenchmarkOutline(
@@ -279,63 +319,47 @@ class Evaluation:
             flags=state.run.flags,
         )
 
-    def _fetch(self, name: str, ids: Sequence[str]) -> None:
-        state = self.benchmarks[name]
-        needed = [state.samples[sample_id] for sample_id in ids]
+    def _fetch(self, state: BenchmarkState) -> None:
+        needed = state.selected
         if isinstance(self.answerer, Replay) and self.settings.report is None:
             needed = [sample for sample in needed if sample.task in BOX_TASKS]
         if needed and state.data.fetch:
-            with blaming_the_data(name):
-                state.data.fetch(needed)
-
-    def _choice(self) -> Choice:
-        settings, added = self.settings, self._extensions.models
-        if settings.live is not None:
-            choice = settings.live.choice(settings.model_options)
-        else:
-            choice = choose_model(settings.model, settings.model_options, settings.endpoints, added)
-        return replace(choice, name=settings.name or choice.name)
-
-    def _answerer(self, choice: Choice, label: str) -> Answerer:
-        if self.settings.live is not None:
-            return LivePredictor(self.settings.live, choice, self.cache, self.scorers)
-        if choice.spec.backend == "replay":
-            return Replay(choice.spec)
-        return HostedPredictor(replace(choice, name=label), self.cache, self.scorers, self.progress)
+            state.data.fetch(needed)
 
     def _load(self, kind: str, name: str, options: dict[str, str]) -> BenchmarkState:
-        settings, answerer = self.settings, self.answerer
+        settings, answerer, model = self.settings, self.answerer, self.model.name
         if name.lower() in RESERVED:
             raise InputError(f'"{name}" is a word of thresholds.toml. Use --ocr-data=NAME=PATH.')
-        data = settings.data.get(name, settings.data.get(kind))
+        data = self._data_of(kind, name)
         setup = Setup(
             name=name,
             data=data if isinstance(data, Path) else None,
             options=Options({"repo": data, **options} if isinstance(data, str) else options),
             seed=settings.seed,
             replay=answerer.path if isinstance(answerer, Replay) else None,
-            gated=self.thresholds.limited_metrics(self.model.name, name),
+            gated=self.thresholds.limited_metrics(model, name),
             formats=self._extensions.formats,
-            scorers=self.scorers,
+            scorers=self._scorers,
             progress=self._data_progress,
         )
         definition = self._catalogue.definition(kind)
-        benchmark = definition.open(setup)
+        benchmark = open_benchmark(definition, setup)
         functions = {n: one for n, one in self._functions.items() if one.scores(kind, name)}
-        scoring = Scoring(self.scorers, functions)
+        scoring = Scoring(self._scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
-        run = with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
+        run = _with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
         replaces = answerer.prompts.keys() - {"system"}
         has_own = benchmark.settings.get("prompt", "").startswith(OWN_PROMPTS)
         if replaces and (has_own or any(key.endswith("prompt_file") for key in options)):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
-        snapshots = Snapshots(
-            settings.home, self.model.name, name, run.settings, settings.snapshots
-        )
+        snapshots = Snapshots(settings.home, model, name, run.settings, settings.snapshots)
         snapshots.claim(run.planned.keys())
-        use = snapshots.use(run.originals.planned)
-        run = replace(run, snapshots=use, named_revision=bool(options.get("revision")))
-        run = replace(run, limits=definition.limits(setup.options))
+        run = replace(
+            run,
+            snapshots=snapshots.use(run.originals.planned),
+            named_revision=bool(options.get("revision")),
+            limits=definition.limits(setup.options),
+        )
         samples = benchmark.samples
         if isinstance(answerer, Replay):
             answerer.read(run, benchmark.answers)
@@ -346,10 +370,8 @@ class Evaluation:
         if settings.shard is not None:
             samples = shard(samples, *settings.shard)
         if baseline := self._baseline_of(name):
-            run = baseline.pair(run, samples, self.model.name, scoring, self.progress)
-        rules = (
-            Rules() if settings.score_only else plan_gates(self.thresholds, self.model.name, run)
-        )
+            run = baseline.pair(run, samples, model, scoring, self.progress.status)
+        rules = Rules() if settings.score_only else plan_gates(self.thresholds, model, run)
         return BenchmarkState(
             data=benchmark,
             scoring=scoring,
@@ -383,5 +405,4 @@ class Evaluation:
             notes=benchmark.notes,
             unscored=benchmark.unscored,
             degradations=benchmark.degradations,
-            diagnosis=RULES,
         )

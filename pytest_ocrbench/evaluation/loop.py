@@ -5,57 +5,41 @@
 
 from __future__ import annotations
 
-import queue
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from pytest_ocrbench.errors import InputError, counted
-from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation, unloaded_fault
+from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation
 from pytest_ocrbench.evaluation.scoring import Case, examine
 from pytest_ocrbench.gates.judge import assess
 from pytest_ocrbench.gates.limits import Rules
 from pytest_ocrbench.gates.verdict import conclude, failed, only_scored, undecided
-from pytest_ocrbench.inference.forecast import Forecast, headcount
-from pytest_ocrbench.inference.ledger import Ledger
-from pytest_ocrbench.inference.predictor import Answers
 from pytest_ocrbench.paths import Places, with_short_paths
-from pytest_ocrbench.records import BenchmarkRun, Judgement, Prediction, Result, Run
-from pytest_ocrbench.report.rerun import Rerun
+from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Prediction, Result, Run
 
 _WEIGHT = ("skipped", "xfailed", "passed", "failed")
 """Of several tests of one sample, the last here counts: one that passed held it to its limits."""
 
 
+def unloaded_fault(name: str, why: str) -> str:
+    return f"{name} did not run, as its data can't be loaded: {' '.join(why.split())}"
+
+
 class Loop:
-    def __init__(self, evaluation: Evaluation, selected: Mapping[str, Sequence[str]]) -> None:
-        """`selected` has the ids of the samples to run, by benchmark."""
+    def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation = evaluation
-        self._selected = {n: ids for n, ids in selected.items() if n not in evaluation.unloaded}
         self._benchmarks, self._answerer = evaluation.benchmarks, evaluation.answerer
-        self._answers: dict[str, Answers] = {}
-        self._forecast = Forecast(evaluation.progress)
-        self._starting = threading.Lock()
+        self._starting, self._has_started = threading.Lock(), False
         self._assessed: dict[str, BenchmarkRun] = {}
         self._judgements: list[Judgement] = []
-        settings, count = evaluation.settings, len(self._benchmarks) + len(evaluation.unloaded)
-        command = Places(str(settings.folder)).in_command(evaluation.command)
-        self._rerun = Rerun(command, str(settings.folder), names_the_benchmark=count > 1)
-
-    def announce(self) -> None:
-        if sizes := {name: len(ids) for name, ids in self._selected.items() if ids}:
-            self._evaluation.progress(headcount(sizes))
 
     def run(self) -> Run:
-        self.announce()
-        cases: queue.SimpleQueue[Case] = queue.SimpleQueue()
-        for name, ids in self._selected.items():
-            state = self._benchmarks[name]
-            for sample_id in ids:
-                self.ask(name, sample_id, cases.put)
-                case = cases.get()
+        self._evaluation.select({name: list(one.samples) for name, one in self._benchmarks.items()})
+        for name, state in self._benchmarks.items():
+            for sample_id in state.samples:
+                case = self.case(name, sample_id)
                 result, _ = examine(case, state.rules.sample, state.scoring)
                 self.record(name, result)
                 if case.fatal:
@@ -63,53 +47,50 @@ class Loop:
         self.judge({gate.id for state in self._benchmarks.values() for gate in state.rules.gates})
         return self.finish()
 
-    def ask(self, name: str, sample_id: str, reply: Callable[[Case], None]) -> None:
-        """Call `reply` once the answer is there. The first call starts the look-ahead."""
+    def case(self, name: str, sample_id: str) -> Case:
+        """Wait for a sample's answer, on any thread. The first call starts the look-ahead."""
         with self._starting:
-            self._answers = self._answers or self._start()
+            if not self._has_started:
+                self._has_started = True
+                for one in self._benchmarks.values():
+                    self._answerer.look_ahead(one.run.name, one.selected, one.run.baseline)
         state = self._benchmarks[name]
         sample, old = state.samples[sample_id], state.run.baseline.get(sample_id)
-
-        def answered(future: Future[Prediction]) -> None:
-            prediction = future.result()
-            case = Case(
-                sample=sample,
-                prediction=prediction,
-                snapshot=state.snapshots.expected(sample, state.rules.snapshot_tolerance),
-                baseline=old and replace(old, sample=sample, prediction=Prediction()),
-                rerun=self._rerun.of(name, sample_id),
-                fatal=prediction.error is not None and prediction.error == self._answerer.fault,
-            )
-            reply(case)
-
-        self._answers[name](sample_id).add_done_callback(answered)
+        prediction = self._answerer.answer(name, sample)
+        return Case(
+            sample=sample,
+            prediction=prediction,
+            snapshot=state.snapshots.expected(sample, state.rules.snapshot_tolerance),
+            baseline=old and replace(old, sample=sample, prediction=Prediction()),
+            fatal=prediction.error is not None and prediction.error == self._answerer.fault,
+        )
 
     def record(self, name: str, result: Result) -> None:
         state, sample_id = self._benchmarks[name], result.sample.id
+        if result.sample is not state.samples[sample_id]:  # A worker's copy, gold and all.
+            result = replace(result, sample=state.samples[sample_id])
+        if result.failure:
+            result = replace(result, failure=self._answerer.secrets.scrub(result.failure))
         earlier = state.results.get(sample_id)
         if earlier is None or _WEIGHT.index(result.test) > _WEIGHT.index(earlier.test):
-            # A result from a worker brings its own copy of the sample, gold and all.
-            failure = result.failure and self._answerer.secrets.scrub(result.failure)
-            state.results[sample_id] = replace(
-                result, sample=state.samples[sample_id], failure=failure
-            )
+            state.results[sample_id] = result
         state.snapshots.offer(result, state.rules.snapshot_tolerance)
 
     def judge(self, selected: Collection[str]) -> list[Judgement]:
-        """Work out the figures, and judge the gates with these ids."""
+        """Work out the aggregates, and judge the gates with these ids."""
         self._judgements = []
         for name, state in self._benchmarks.items():
             gates = [gate for gate in state.rules.gates if gate.id in selected]
-            lost = sorted(set(self._selected.get(name, ())) - state.results.keys())
+            lost = sorted({sample.id for sample in state.selected} - state.results.keys())
             run = replace(state.run, results=list(state.results.values()), lost=lost)
-            self._assessed[name], judged = assess(run, gates, self._recall(state) if gates else [])
+            self._assessed[name], judged = assess(run, gates, self._score_absent(state, gates))
             self._judgements += judged
         return self._judgements
 
     def finish(
         self, faults: Sequence[str] = (), gaps: Sequence[str] = (), last_failed: bool = False
     ) -> Run:
-        """End the model, store what there is to store, and give the verdict."""
+        """End the model, record any snapshots, and give the verdict."""
         evaluation, settings = self._evaluation, self._evaluation.settings
         self._answerer.close()
         if len(self._assessed) < len(self._benchmarks):
@@ -118,14 +99,10 @@ class Loop:
         faults += [unloaded_fault(name, why) for name, why in evaluation.unloaded.items()]
         notes = [*evaluation.notes, *self._answerer.notes]
         for name, state in self._benchmarks.items():
-            if state.results and (ledger := self._ledger(state)):
-                ledger.record(list(state.results.values()))
             lost = (*state.data.gaps, *state.snapshots.gaps(state.run))
             gaps += [f"{name}: {gap}" for gap in lost]
         if evaluation.cache is not None and evaluation.cache.trouble:
             notes.append(f"Not all answers were cached: {evaluation.cache.trouble}")
-        if not self._answerer.knows_weights:
-            notes.append(f"Answers were not cached, because {self._answerer.why_uncached}")
         thresholds, places = evaluation.thresholds, Places(str(settings.folder))
         home, limits, accepted = (places.short(str(path)) for path in settings.kept_in)
         run = Run(
@@ -180,32 +157,17 @@ class Loop:
             run.verdict == "fail" or is_unjudged or is_cut_short or any(undecided(run, plans))
         )
 
-    def _start(self) -> dict[str, Answers]:
-        samples = {
-            name: [self._benchmarks[name].samples[sample_id] for sample_id in ids]
-            for name, ids in self._selected.items()
-        }
-        self._forecast.expect(samples)
-        self._answerer.tell(self._forecast.heard)
-        return {
-            name: self._answerer.start(name, some, self._benchmarks[name].run.baseline)
-            for name, some in samples.items()
-        }
-
-    def _recall(self, state: BenchmarkState) -> list[Result]:
-        """Return the stored results of the samples that didn't run this time."""
-        absent = [sample for sample in state.samples.values() if sample.id not in state.results]
-        if not absent or (ledger := self._ledger(state)) is None:
+    def _score_absent(self, state: BenchmarkState, gates: Sequence[Gate]) -> list[Result]:
+        """Score the stored answers of the samples that these gates cover and that were left out."""
+        if not gates or self._evaluation.cache is None:
             return []
-        stored = map(state.scoring.with_user_scores, ledger.recall(absent))
-        return [state.rules.sample.judge(one) for one in stored if not one.prediction.error]
-
-    def _ledger(self, state: BenchmarkState) -> Ledger | None:
-        if self._evaluation.cache is None or not self._answerer.knows_weights:
-            return None
-        run = state.run
-        if self._evaluation.settings.endpoints:
-            # Stored scores don't say who answered, so they count only under the same rule on names.
-            aliases = self._answerer.options.text("served_as")
-            run = replace(run, settings={**run.settings, "served_as": aliases})
-        return Ledger(self._evaluation.cache, self._answerer, run)
+        run, parts, results = state.run, {gate.slice for gate in gates}, []
+        selected = {sample.id for sample in state.selected}
+        for sample in (one for one in state.samples.values() if one.id not in selected):
+            # A gate on degraded copies sets them against their originals.
+            is_covered = run.degradations or not parts.isdisjoint(sample.parts)
+            if is_covered and (answer := self._answerer.stored(run.name, sample)):
+                self._evaluation.progress.status(f"scoring the stored answer to {sample.id}")
+                result, _ = state.scoring.score(sample, answer)
+                results.append(state.rules.sample.judge(result, run.baseline.get(sample.id)))
+        return [result for result in results if result.prediction.error is None]

@@ -1,8 +1,6 @@
-"""Writes a finished run to the places that the user named.
+"""Writes a finished run to the places that the user named, and checks those beforehand.
 
-The one check before anything is written: an output may replace only one of its own kind.
-
-Even then it never replaces what the command reads, or the accepted baseline.
+An output may replace only one of its own kind, and never an input or the accepted baseline.
 """
 
 from __future__ import annotations
@@ -17,15 +15,19 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_ocrbench.errors import InputError, explain
-from pytest_ocrbench.evaluation.settings import USUAL_THRESHOLDS, Settings, usual_baseline
+from pytest_ocrbench.evaluation.settings import Settings
+from pytest_ocrbench.extras import require
 from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.records import ModelInfo, Run
 from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.stored.cache import Cache
 from pytest_ocrbench.stored.run_file import accepted_as, copy_run, is_run_file, read_run, write_run
+from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, usual_baseline
 
 Kind = Literal["run file", "report", "export", "ranking", "JUnit file"]
 
+LAST_RUN = Path(".ocrbench", "last.json")
+_UNFINISHED = "the run that was to write this file did not finish"
 _STARTS = {
     "report": re.compile(r"<!doctype html>.*· OCR report</title>", re.DOTALL),
     "export": re.compile("label,benchmark,id,outcome,flags,"),
@@ -76,11 +78,13 @@ def _is_a(kind: Kind, path: Path) -> bool:
         return is_run_file(path)
     with path.open("rb") as stream:
         start = stream.read(8192)
-    text = _columns(path) if start.startswith(b"PAR1") else start.decode("utf-8-sig", "replace")
+    is_parquet = kind == "export" and start.startswith(b"PAR1")
+    text = _columns(path) if is_parquet else start.decode("utf-8-sig", "replace")
     return _STARTS[kind].match(text) is not None
 
 
 def _columns(path: Path) -> str:
+    require("benchmarks", "a Parquet file")
     import pyarrow.parquet
 
     try:
@@ -89,28 +93,23 @@ def _columns(path: Path) -> str:
         return ""
 
 
-LAST_RUN = Path(".ocrbench", "last.json")
-_UNFINISHED = "the run that was to write this file did not finish"
-
-
-class EarlierOutputs:
-    """Lie aside while a run goes on, so that they can't pass for those of one that was killed."""
+class Outputs:
+    """Earlier files lie aside while a run goes on, so that none can pass for a killed run's."""
 
     def __init__(self, settings: Settings) -> None:
+        self._json, self._report = settings.json, settings.report
+        self._last_runs = _last_runs(settings)
         self._aside: dict[Path, Path] = {}
         model = ModelInfo(settings.name or "unfinished", "", label=settings.label)
         unfinished = Run(model, {}, "fail", reasons=[_UNFINISHED], faults=[_UNFINISHED])
-        run_files = [settings.json, *_last_runs(settings)]
-        for path in filter(None, [*run_files, settings.report]):
+        paths = filter(None, [self._json, *self._last_runs, self._report])
+        for real, path in {path.resolve(): path for path in paths}.items():
             with suppress(InputError, OSError):  # Writing it at the end will tell of that.
-                real = path.resolve()
                 aside = real.with_name(f".{real.name}.earlier")
-                if real in self._aside:
-                    continue
                 aside.unlink(missing_ok=True)  # A killed run's.
                 if real.is_file():
                     self._aside[real] = real.replace(aside)
-                    if path in run_files:
+                    if path != self._report:
                         write_run(unfinished, real)
                         shutil.copymode(aside, real)
 
@@ -120,26 +119,40 @@ class EarlierOutputs:
             return bool(benchmarks) and all(len(one.results) == one.total for one in benchmarks)
         return False
 
-    def has(self, path: Path) -> bool:
-        return path.resolve() in self._aside
+    def spare(self, path: Path) -> bool:
+        """Leave the earlier file in its place, and tell whether there was one."""
+        if (aside := self._aside.pop(path.resolve(), None)) is None:
+            return False
+        with suppress(OSError):
+            aside.replace(path.resolve())
+        self._json, self._report = (None if p == path else p for p in (self._json, self._report))
+        return True
 
     def restore(self) -> None:
-        """Put them back after a usage error, which writes nothing."""
+        """Put them all back after a usage error, which writes nothing."""
         for path in list(self._aside):
-            self.put_back(path)
+            self.spare(path)
 
-    def put_back(self, path: Path) -> None:
-        if aside := self._aside.pop(path.resolve(), None):
-            with suppress(OSError):
-                aside.replace(path.resolve())
-
-    def discard(self) -> None:
-        while self._aside:
-            path, aside = self._aside.popitem()
+    def write(self, run: Run) -> Run:
+        """Return the run, failed if its run file can't be written. No report changes a verdict."""
+        written = None
+        if self._json:
+            try:
+                write_run(run, self._json)
+                written = self._json if self._json.is_file() else None
+            except InputError as error:
+                run = failed(run, str(error))
+                self.spare(self._json)
+        for last in self._last_runs:
+            keep_as_last(run, last, written)
+        if self._report:
+            run = _with_report(run, self._report)
+        for path, aside in self._aside.items():
             with suppress(OSError):
                 shutil.copymode(aside, path)
             with suppress(OSError):
                 aside.unlink()
+        return with_step_summary(run)
 
 
 def _last_runs(settings: Settings) -> list[Path]:
@@ -148,24 +161,6 @@ def _last_runs(settings: Settings) -> list[Path]:
     paths = [settings.cache / LAST_RUN.name, usual] if settings.cache else [usual] * usual.exists()
     unread = (path for path in dict.fromkeys(paths) if path.resolve() not in settings.inputs())
     return [] if settings.is_rerun else list(unread)
-
-
-def write_outputs(run: Run, settings: Settings, earlier: EarlierOutputs) -> Run:
-    """Return the run, failed if its run file could not be written. No report changes a verdict."""
-    written = None
-    if settings.json is not None:
-        try:
-            write_run(run, settings.json)
-            written = settings.json if settings.json.is_file() else None
-        except InputError as error:
-            run = failed(run, str(error))
-            earlier.put_back(settings.json)
-    for last in _last_runs(settings):
-        keep_as_last(run, last, written)
-    if settings.report is not None:
-        run = _with_report(run, settings.report)
-    earlier.discard()
-    return with_step_summary(run)
 
 
 def with_step_summary(run: Run) -> Run:

@@ -1,7 +1,4 @@
-"""Scores one answer and holds it to its limits and its snapshot, in whichever process tests it.
-
-Scores one answer. This is the only place that computes a sample's scores.
-"""
+"""Scores one answer and holds it to its limits and its snapshot, in whichever process tests it."""
 
 from __future__ import annotations
 
@@ -100,7 +97,7 @@ class Scoring:
 
 @dataclass(frozen=True)
 class BenchmarkOutline:
-    """All that collecting a benchmark takes."""
+    """All that a worker needs of a benchmark. It gets the samples one at a time."""
 
     name: str
     samples: Mapping[str, Mapping[str, str]]
@@ -120,8 +117,6 @@ class Case:
     snapshot: Expectation | None
     baseline: Result | None
     """The baseline's scores, flags and checks for the sample."""
-    rerun: str
-    """The command that runs this sample alone."""
     fatal: bool
     """The model is gone, so the run should stop here."""
 

@@ -35,7 +35,7 @@ from pytest_ocrbench.scoring.edits import edit_share
 
 FOLDER = "ocr_snapshots"
 _OF = "# answers to: "
-_STRAY = re.compile(r"^(?!# |  |$)", re.MULTILINE)
+_FOREIGN_LINE = re.compile(r"^(?!# |  |$)", re.MULTILINE)
 
 
 def _file_name(name: str) -> str:
@@ -182,7 +182,7 @@ class Snapshots:
 
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            # The lock lies elsewhere, so that no stray file is committed with the snapshots.
+            # The lock lies elsewhere, so that it is not committed with the snapshots.
             with FileLock(Path(gettempdir(), f"ocrbench-{digest(str(self.path))[:16]}.lock")):
                 content = self.content(remove)
                 with replacing(self.path) as stream:
@@ -196,19 +196,16 @@ class Snapshots:
     def content(self, remove: Collection[str]) -> bytes:
         """Return what `save` would write."""
         with TemporaryDirectory() as folder:
-            self._write(path := Path(folder, self.path.name), remove)
-            version, *rest = path.read_bytes().splitlines(keepends=True)
+            collection = SnapshotCollection(location=str(Path(folder, self.path.name)))
+            for name, text in (self._read() | self.changes).items():
+                # Each line is a JSON string, so that any answer comes back exactly.
+                data = "\n".join(map(_quoted, text.split("\n")))
+                if name not in remove:
+                    collection.add(Snapshot(name=_quoted(name), data=data))
+            AmberDataSerializer.write_file(collection, file_lock=False)
+            version, *rest = Path(collection.location).read_bytes().splitlines(keepends=True)
         mark = f"{_OF}{self._variant}\n" if self._variant else ""
         return b"".join([version, mark.encode(), *rest])
-
-    def _write(self, path: Path, remove: Collection[str]) -> None:
-        collection = SnapshotCollection(location=str(path))
-        for name, text in (self._read() | self.changes).items():
-            # Each line is a JSON string, so that any answer comes back exactly.
-            data = "\n".join(map(_quoted, text.split("\n")))
-            if name not in remove:
-                collection.add(Snapshot(name=_quoted(name), data=data))
-        AmberDataSerializer.write_file(collection, file_lock=False)
 
     def _read(self) -> dict[str, str]:
         if not self.path.exists():
@@ -217,7 +214,7 @@ class Snapshots:
             # Syrupy's reader passes over what it doesn't know, and the next save would lose it.
             text = self.path.read_text("utf-8")
             endings = "# ---", "version: 1", f"{_OF}{self._variant}"
-            if not text.rstrip().endswith(endings) or _STRAY.search(text):
+            if not text.rstrip().endswith(endings) or _FOREIGN_LINE.search(text):
                 raise ValueError("it is cut short, or has lines of something else")
             collection = AmberDataSerializer.read_file(str(self.path))
             if collection.tainted:

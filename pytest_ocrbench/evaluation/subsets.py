@@ -1,4 +1,4 @@
-"""Which samples a draw or a shard holds. Both depend on ids alone, not on order or machine."""
+"""Which samples a subset or a shard holds. Both depend on ids alone, not on order or machine."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _own_slices(sample: Sample) -> dict[str, str]:
 def _drawn_ids(samples: Sequence[Sample], limit: int, seed: int) -> set[str]:
     """Take a sample for each slice value first, then from each combination of values in turn."""
     shuffled = sorted(samples, key=lambda sample: digest(seed, sample.id))
-    # Slices with few values are covered first, so that one with many can't use up the draw.
+    # Slices with few values are covered first, so that one with many can't use up the limit.
     firsts: dict[str, dict[str, Sample]] = {}
     for sample in shuffled:
         for name, value in sample.slices.items():

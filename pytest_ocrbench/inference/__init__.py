@@ -1,1 +1,1 @@
-"""The one model host, look-ahead batching, and what is stored of its answers."""
+"""Gets the answers: from a model in a host process or in this one, the cache, or a file."""

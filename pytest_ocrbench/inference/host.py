@@ -1,10 +1,8 @@
-"""The process that holds the model. It reads pickles on stdin and writes them on stdout.
+"""The process that holds the model, and the handle that makes sure that it ends with pytest.
 
-In: (spec, import paths), then batches of (ticket, Question, draft).
-Out: Ready, then (ticket, Prediction) for each question; or a ModelError, and nothing more.
-A model that refills sends Filled before each answer.
-
-Puts questions to a loaded model, in a host or in the caller's own process.
+It reads pickles on stdin and writes them on stdout.
+In: (spec, import paths), then batches of Questions by their tickets.
+Out: Ready, then an Answered for each question; or a ModelError, and nothing more.
 """
 
 from __future__ import annotations
@@ -12,108 +10,38 @@ from __future__ import annotations
 import os
 import pickle
 import queue
+import signal
+import subprocess
 import sys
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import IO, Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple, cast
 
 from pytest_ocrbench.errors import ModelError, explain
-from pytest_ocrbench.inference.questions import Prepared, prepare
+from pytest_ocrbench.inference.asking import Asker, Batch
 from pytest_ocrbench.models import backend, secrets_of
-from pytest_ocrbench.models.base import Model, Request
-from pytest_ocrbench.records import Prediction, Size
+from pytest_ocrbench.models.base import Spec
+from pytest_ocrbench.records import Prediction
 
-Ticket = TypeVar("Ticket")
-Stops = tuple[type[BaseException], ...]
-
-
-class _Asked(Generic[Ticket]):
-    """The questions that a model has been given and has not yet answered."""
-
-    def __init__(self, model: Model, deliver: Callable[[Ticket, Prediction], None]) -> None:
-        self._model, self._deliver = model, deliver
-        self._open: dict[int, tuple[Ticket, Prepared, Size]] = {}
-        self._count = 0
-
-    def add(self, ticket: Ticket, prepared: Prepared) -> Request:
-        request = prepared.request
-        # A model may resize an image in place, so the size is read before it gets it.
-        self._open[self._count] = ticket, prepared, request.image.size
-        self._count += 1
-        return request
-
-    def settle(self, ask: Callable[[], Iterator[tuple[int, Prediction]]], stops: Stops) -> None:
-        """Deliver one prediction for each ticket. Any fault but `stops` is a sample's error."""
-        why = "the model gave no answer"
-        try:
-            self._listen(ask)
-        except stops:
-            raise
-        except BaseException as error:
-            why = explain(error, secrets_of(self._model.spec))
-        for ticket, prepared, size in self._open.values():
-            if self._count > 1:
-                answer_batch(self._model, {ticket: prepared}, self._deliver, stops)
-            else:
-                self._deliver(ticket, Prediction(error=why, size=size, frame=prepared.frame))
-
-    def _listen(self, ask: Callable[[], Iterator[tuple[int, Prediction]]]) -> None:
-        last, share = time.perf_counter(), 0.0
-        answers = ask()
-        try:
-            for index, answer in answers:
-                # The pages that are still open share the time, so that their costs add up to it.
-                share += (time.perf_counter() - last) / len(self._open)
-                seconds = round(share if answer.seconds is None else answer.seconds, 4)
-                ticket, (_, frame, is_blank), size = self._open.pop(index)
-                error = answer.error and secrets_of(self._model.spec).scrub(answer.error)
-                timed = replace(answer, seconds=seconds, error=error)
-                self._deliver(ticket, replace(timed, size=size, frame=frame, blank_image=is_blank))
-                last = time.perf_counter()
-        finally:
-            if isinstance(answers, Generator):
-                answers.close()  # After Ctrl-C, a borrowed model must be itself again at once.
+_HOST = "from pytest_ocrbench.inference.host import main; main()"
+# The guard waits for its stdin to close, which happens however pytest ends, even by SIGKILL. It is
+# a process of its own because native code in the host can hold the interpreter for minutes. A line
+# does the same, since a process that a test forked keeps the pipe open.
+_GUARD = """
+import os, sys
+sys.stdin.readline()
+try:
+    getattr(os, "killpg", os.kill)(int(sys.argv[1]), 9)
+except OSError:
+    pass
+"""
 
 
-def answer_batch(
-    model: Model,
-    batch: Mapping[Ticket, Prepared],
-    deliver: Callable[[Ticket, Prediction], None],
-    stops: Stops = (ModelError,),
-) -> None:
-    asked = _Asked(model, deliver)
-    requests = [asked.add(ticket, prepared) for ticket, prepared in batch.items()]
-    asked.settle(lambda: model.answer(requests), stops)
-
-
-def answer_queue(
-    model: Model,
-    take: Callable[[], tuple[Ticket, Prepared] | None],
-    deliver: Callable[[Ticket, Prediction], None],
-    stops: Stops = (ModelError,),
-) -> None:
-    """For a model that refills. After a fault, questions may be left in the queue."""
-    asked = _Asked(model, deliver)
-    first = take()  # Taken here, so that a model that fails at once still uses the queue up.
-    if first is None:
-        return
-    early = [asked.add(*first)]
-
-    def next_request() -> Request | None:
-        if early:
-            return early.pop()
-        taken = take()
-        return asked.add(*taken) if taken else None
-
-    asked.settle(lambda: model.answer_queue(next_request), stops)
-
-
-@dataclass(frozen=True)
-class Ready:
+class Ready(NamedTuple):
     batch_size: int
     concurrency: int
     wants_drafts: bool
@@ -122,96 +50,11 @@ class Ready:
     notes: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Filled:
-    """The rows in all passes so far, and the rows that would have filled them."""
-
-    rows: int = 0
-    places: int = 0
-
-
-class Host:
-    def __init__(self, inbox: IO[bytes], outbox: IO[bytes]) -> None:
-        self._inbox, self._outbox = inbox, outbox
-        self._sending = threading.Lock()
-        self._batches: queue.SimpleQueue[dict[int, Future[Prepared]]] = queue.SimpleQueue()
-        self._model: Model
-
-    def run(self) -> None:
-        spec, paths = pickle.load(self._inbox)
-        sys.path[:0] = paths
-        try:
-            model = self._model = backend(spec.backend)(spec)
-        except BaseException as error:
-            self._send(
-                ModelError(f"The model could not be loaded: {explain(error, secrets_of(spec))}")
-            )
-            return
-        concurrency = 1 if model.refills else spec.options.integer("concurrency", model.concurrency)
-        size = max(spec.options.integer("batch_size", model.batch_size), 1)
-        self._send(
-            Ready(size, concurrency, model.wants_drafts, model.replicas, model.refills, model.notes)
-        )
-        for work in (self._receive, *[self._serve] * (concurrency - 1)):
-            threading.Thread(target=work, daemon=True).start()
-        self._serve()
-
-    def _send(self, message: object) -> None:
-        data = pickle.dumps(message)
-        with self._sending:
-            self._outbox.write(data)
-            self._outbox.flush()
-
-    def _receive(self) -> None:
-        """Decode the next batches' images while the model works on this one."""
-        decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-        try:
-            while True:
-                batch = pickle.load(self._inbox)
-                self._batches.put(
-                    {
-                        ticket: decoders.submit(prepare, self._model, question, draft)
-                        for ticket, question, draft in batch
-                    }
-                )
-        finally:
-            os._exit(0)
-
-    def _serve(self) -> None:
-        try:
-            while True:
-                batch = self._batches.get()
-                if self._model.refills:
-                    self._serve_queue(batch)
-                elif ready := dict(self._decoded(batch)):
-                    answer_batch(self._model, ready, self._deliver)
-        except ModelError as error:
-            self._send(ModelError(explain(error, secrets_of(self._model.spec))))
-            threading.Event().wait()
-
-    def _serve_queue(self, first: dict[int, Future[Prepared]]) -> None:
-        """Hand the model one question after another, until it finds none waiting and is done."""
-        waiting = deque(self._decoded(first))
-
-        def take() -> tuple[int, Prepared] | None:
-            while not waiting and not self._batches.empty():
-                waiting.extend(self._decoded(self._batches.get()))
-            return waiting.popleft() if waiting else None
-
-        while waiting:
-            answer_queue(self._model, take, self._deliver)
-
-    def _decoded(self, batch: dict[int, Future[Prepared]]) -> Iterator[tuple[int, Prepared]]:
-        for ticket, preparing in batch.items():
-            if (error := preparing.exception()) is not None:
-                self._deliver(ticket, Prediction(error=explain(error)))
-            else:
-                yield ticket, preparing.result()
-
-    def _deliver(self, ticket: int, prediction: Prediction) -> None:
-        if self._model.refills:
-            self._send(Filled(*self._model.filled()))
-        self._send((ticket, prediction))
+class Answered(NamedTuple):
+    ticket: int
+    prediction: Prediction
+    filled: tuple[int, int]
+    """As `Asker.filled`."""
 
 
 def main() -> None:
@@ -219,4 +62,134 @@ def main() -> None:
     inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    Host(inbox, outbox).run()
+    sending = threading.Lock()
+    batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
+
+    def send(message: object) -> None:
+        with sending:
+            outbox.write(pickle.dumps(message))
+            outbox.flush()
+
+    def receive() -> None:
+        """Decode the next batches' images while the model works on this one."""
+        try:
+            while True:
+                batches.put(asker.decode(pickle.load(inbox)))
+        finally:
+            os._exit(0)
+
+    def serve() -> None:
+        try:
+            while True:
+                asker.answer(batches.get(), lambda: {} if batches.empty() else batches.get())
+        except ModelError as error:
+            send(ModelError(explain(error, secrets_of(spec))))
+            threading.Event().wait()
+
+    spec, paths = pickle.load(inbox)
+    sys.path[:0] = paths
+    try:
+        model = backend(spec.backend)(spec)
+    except BaseException as error:
+        send(ModelError(f"The model could not be loaded: {explain(error, secrets_of(spec))}"))
+        return
+    asker = Asker(model, lambda ticket, answer: send(Answered(ticket, answer, asker.filled)))
+    threads = 1 if model.refills else spec.options.integer("concurrency", model.concurrency)
+    size = asker.batch_size
+    send(Ready(size, threads, model.wants_drafts, model.replicas, model.refills, model.notes))
+    for work in (receive, *[serve] * (threads - 1)):
+        threading.Thread(target=work, daemon=True).start()
+    serve()
+
+
+class Surroundings(NamedTuple):
+    """Taken when pytest starts, so that a test's fixtures can't change what the model sees."""
+
+    import_paths: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str]
+
+
+class HostProcess:
+    def __init__(
+        self, spec: Spec, around: Surroundings, heard: Callable[[HostProcess, object], None]
+    ) -> None:
+        """`heard` gets each message, on another thread."""
+        pipe = subprocess.PIPE
+        self._host = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _HOST],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            cwd=around.folder,
+            env=around.environment,
+            start_new_session=True,
+        )
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _GUARD, str(self._host.pid)],
+            stdin=pipe,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._last_lines: deque[str] = deque(maxlen=12)
+        self._secrets = secrets_of(spec)
+        self._writer = ThreadPoolExecutor(1)  # A host that stops reading must not stop us.
+        self._readers = [
+            threading.Thread(target=self._listen, args=(heard,), daemon=True),
+            threading.Thread(target=self._overhear, daemon=True),
+        ]
+        for reader in self._readers:
+            reader.start()
+        self.send((spec, list(around.import_paths)))
+
+    def send(self, message: object) -> None:
+        self._writer.submit(self._write, pickle.dumps(message))
+
+    def last_words(self, lines: int = 12) -> list[str]:
+        return [self._secrets.scrub(line)[:500] for line in list(self._last_lines)[-lines:]]
+
+    @property
+    def alive(self) -> bool:
+        return self._host.poll() is None
+
+    def close(self) -> None:
+        """Kill the host and its children. Afterwards `heard` has had all that it sent."""
+        if self._guard.returncode is None:
+            self._guard.communicate(b"\n")
+        self._host.kill()
+        self._host.wait()
+        self._writer.shutdown(wait=False, cancel_futures=True)
+        with suppress(OSError):
+            cast(IO[bytes], self._host.stdin).close()
+        for reader in self._readers:
+            reader.join(2)
+
+    def cause_of_death(self) -> str:
+        code = self._host.returncode
+        if code >= 0:
+            return f"exit code {code}"
+        name = signal.strsignal(-code) or "signal"
+        return f"{name}, signal {-code}" + ("; it may have run out of memory" * (code == -9))
+
+    def _write(self, data: bytes) -> None:
+        stream = cast(IO[bytes], self._host.stdin)
+        stream.write(data)
+        stream.flush()
+
+    def _listen(self, heard: Callable[[HostProcess, object], None]) -> None:
+        with cast(IO[bytes], self._host.stdout) as stream:
+            try:
+                while True:
+                    heard(self, pickle.load(stream))
+            except Exception:  # The end of the stream, or a message that the host's death cut.
+                with suppress(subprocess.TimeoutExpired):
+                    self._host.wait(5)
+                self._host.kill()
+
+    def _overhear(self) -> None:
+        errors = cast(IO[bytes], self._host.stderr)
+        with errors, open(errors.fileno(), errors="replace", closefd=False) as lines:
+            while line := lines.readline(100_000):
+                if line.strip():
+                    self._last_lines.append(line.rstrip())

@@ -1,65 +1,193 @@
-"""Answers from a model that is loaded in host processes, asked far ahead of the tests."""
+"""Answers from a model in host processes, kept supplied with full batches ahead of the tests."""
 
 from __future__ import annotations
 
+import os
+import queue
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from pytest_ocrbench.inference.predictor import Answers, Predictor
-from pytest_ocrbench.inference.questions import page_by_page
-from pytest_ocrbench.inference.scheduler import Scheduler, Surroundings
+from pytest_ocrbench.errors import ModelError
+from pytest_ocrbench.inference.host import Answered, HostProcess, Ready, Surroundings
+from pytest_ocrbench.inference.predictor import LookUp, Predictor
+from pytest_ocrbench.inference.progress import Progress
+from pytest_ocrbench.inference.questions import Question
 from pytest_ocrbench.models import Choice, backend
-from pytest_ocrbench.records import Result, Sample
 from pytest_ocrbench.scoring import Scorers
 from pytest_ocrbench.stored.cache import Cache
 
+_WINDOW = 4
+"""A batch takes the answers nearest in length from this many batches' worth of questions."""
+_TOGETHER = 32
+"""So many questions about one image go to the same host, if its model refills."""
+_TICK = 0.25
+
+
+@dataclass
+class _Replica:
+    last_heard: float = field(default_factory=time.monotonic)
+    ready: Ready | None = None
+    batches: list[set[int]] = field(default_factory=list)
+    """The tickets that it has yet to answer."""
+    filled: tuple[int, int] = (0, 0)
+
+    def load(self, ready: Ready) -> float:
+        """Return its unanswered work, where 1 is as much as it can work on at once."""
+        if ready.refills:
+            return sum(map(len, self.batches)) / ready.batch_size
+        return len(self.batches) / ready.concurrency
+
 
 class HostedPredictor(Predictor):
+    """One thread owns all state. The first question that the cache lacks starts the first host."""
+
     def __init__(
-        self, choice: Choice, cache: Cache | None, scorers: Scorers, progress: Callable[[str], None]
+        self, choice: Choice, cache: Cache | None, scorers: Scorers, progress: Progress
     ) -> None:
         spec = choice.spec
         identity = backend(spec.backend).identify(spec, cache.folder if cache else None)
-        super().__init__(choice, identity, cache, scorers)
-        self._closing = threading.Event()
-        self._feeder = ThreadPoolExecutor(1)
-        around = Surroundings(spec.search_path if spec.backend == "python" else ())
-        pinned = replace(spec, options=self.options)
-        self._scheduler = Scheduler(pinned, around, choice.name, progress)
-
-    def start(
-        self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
-    ) -> Answers:
-        futures = self._futures(benchmark, samples)
-        ordered = page_by_page(samples)  # Here, as a fault in the feeder's thread would go unseen.
-
-        def feed() -> None:
-            self._scheduler.expect(True)
-            for sample in ordered:
-                if self._closing.is_set():
-                    return
-                if job := self._job(sample, earlier.get(sample.id), futures[sample.id]):
-                    self._scheduler.add(job)
-            self._scheduler.expect(False)
-
-        self._feeder.submit(feed)
-        return futures.__getitem__
-
-    @property
-    def fault(self) -> str | None:
-        return self._scheduler.fault
-
-    @property
-    def notes(self) -> Sequence[str]:
-        return [*super().notes, *self._scheduler.notes]
-
-    @property
-    def usage(self) -> Mapping[str, float]:
-        return {**self._scheduler.usage, **self._spared()}
+        super().__init__(choice, identity, cache, scorers, progress)
+        import_paths = spec.search_path if spec.backend == "python" else ()
+        self._around = Surroundings(import_paths, Path.cwd(), dict(os.environ))
+        self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._look_ups: deque[LookUp] = deque()
+        self._replicas: dict[HostProcess, _Replica] = {}
+        self._is_closed = False
+        self._working_since = 0.0
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def close(self) -> None:
-        self._closing.set()
-        self._feeder.shutdown()
-        self._scheduler.close()
+        self._events.put(lambda: setattr(self, "_is_closed", True))
+        self._thread.join()
+
+    def _submit(self, look_ups: Sequence[LookUp]) -> None:
+        self._events.put(lambda: self._look_ups.extend(look_ups))
+
+    def _run(self) -> None:
+        while not self._is_closed:
+            try:
+                # One at a time, since each reads an image and no host should wait for them all.
+                if not self._look_ups:
+                    with suppress(queue.Empty):
+                        self._events.get(timeout=_TICK)()
+                elif question := self._look_ups.popleft()():
+                    self._waiting.append(question)
+                self._drain()
+                if self.fault is not None:
+                    self._fail(self.fault)
+                elif not self._is_closed:
+                    self._watch()
+                    self._dispatch()
+            except Exception as error:  # Whatever it is, the tests must not wait for ever.
+                self._fail(str(error) if isinstance(error, ModelError) else repr(error))
+                self._end_hosts()
+        self._end_hosts()
+        with suppress(ModelError):
+            self._drain()  # Answers that were on their way are still worth storing.
+
+    def _drain(self) -> None:
+        for _ in range(self._events.qsize()):
+            self._events.get()()
+
+    def _start_host(self, **changes: str) -> None:
+        def heard(process: HostProcess, message: object) -> None:
+            self._events.put(lambda: self._hear(self._replicas[process], message))
+
+        options = replace(self.options, values={**self.options.values, **changes})
+        process = HostProcess(replace(self._spec, options=options), self._around, heard)
+        self._replicas[process] = _Replica()
+
+    def _end_hosts(self) -> None:
+        for process in self._replicas:
+            process.close()
+
+    def _hear(self, replica: _Replica, message: object) -> None:
+        replica.last_heard = now = time.monotonic()
+        if self.fault is not None:
+            return
+        if isinstance(message, ModelError):
+            raise message
+        if isinstance(message, Ready):
+            replica.ready = message
+            self.notes += [note for note in message.notes if note not in self.notes]
+            self.usage["loads"] += 1
+            if self.usage["loads"] == 1 and not self._is_closed:
+                self._working_since = now
+                for changes in message.replicas:
+                    self._start_host(**changes)
+        elif isinstance(message, Answered):
+            next(b for b in replica.batches if message.ticket in b).remove(message.ticket)
+            replica.batches = [batch for batch in replica.batches if batch]
+            replica.filled = max(replica.filled, message.filled)
+            self.usage["sent"] = sum(one.filled[0] for one in self._replicas.values())
+            self.usage["places"] = sum(one.filled[1] for one in self._replicas.values())
+            self.usage["seconds"] = now - self._working_since
+            self._deliver(message.ticket, message.prediction)
+
+    def _watch(self) -> None:
+        """Raise if a host has died or hangs, and else say what is going on."""
+        for process, replica in list(self._replicas.items()):
+            key, default = ("timeout", 1800) if replica.ready else ("load_timeout", 3600)
+            limit = self.options.number(key, default)
+            silence = time.monotonic() - replica.last_heard
+            if not process.alive:
+                process.close()
+                self._drain()
+                what = f"The model host died ({process.cause_of_death()})."
+            elif (replica.batches or not replica.ready) and silence > limit:
+                what = (
+                    f"The model host seems hung: {'no answer' if replica.ready else 'not loaded'} "
+                    f"after {limit:g} s. If it is slow, raise --ocr-model-option={key}=SECONDS."
+                )
+            else:
+                continue
+            said = "".join(f"\n  > {line}" for line in process.last_words())
+            raise ModelError(f"{what} Its last output:{said}" if said else what)
+        if self._replicas and not self.usage["loads"]:
+            [(process, replica)] = self._replicas.items()
+            seconds, said = time.monotonic() - replica.last_heard, "".join(process.last_words(1))
+            self._progress.status(f"loading {self._name} ({seconds:.0f} s) {said}")
+        else:
+            self._progress.show_count()
+
+    def _dispatch(self) -> None:
+        """Give each host a batch for each of its threads, and as many again to decode ahead."""
+        if self._waiting and not self._replicas:
+            self._start_host()
+        while self._waiting:
+            free = [
+                (replica.load(ready), order, process, ready)
+                for order, (process, replica) in enumerate(self._replicas.items())
+                if (ready := replica.ready) and replica.load(ready) < 2
+            ]
+            if not free:
+                return
+            *_, process, ready = min(free)
+            if self._look_ups and len(self._waiting) < ready.batch_size:
+                return  # More are about to come.
+            questions = self._take_image() if ready.refills else self._take(ready.batch_size)
+            batch, replica = self._hand_out(questions, ready.wants_drafts), self._replicas[process]
+            if not replica.batches:
+                replica.last_heard = time.monotonic()
+            replica.batches.append(set(batch))
+            process.send(batch)
+
+    def _take_image(self) -> list[Question]:
+        """Take the oldest question, and those behind it that can share the reading of its image."""
+        taken = [self._waiting.popleft()]
+        while self._waiting and len(taken) < _TOGETHER and self._waiting[0].image == taken[0].image:
+            taken.append(self._waiting.popleft())
+        return taken
+
+    def _take(self, size: int) -> list[Question]:
+        """Take the oldest question, so that the tests move on, and those most like it."""
+        window = [self._waiting.popleft() for _ in range(min(len(self._waiting), size * _WINDOW))]
+        chosen = set(sorted(window, key=lambda one: abs(one.length - window[0].length))[:size])
+        self._waiting.extendleft(one for one in reversed(window) if one not in chosen)
+        return [one for one in window if one in chosen]

@@ -1,35 +1,27 @@
-"""The order in which samples are put to a model.
-
-What a model is asked for a sample, and what becomes of its answer.
-
-Turns a question into a request: its image is decoded, and its pointers converted.
-"""
+"""What a model is asked for a sample, in which order, and what becomes of its answer."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from PIL import ImageFile
-
-from pytest_ocrbench.images import load_image
-from pytest_ocrbench.images.pixels import is_blank
-from pytest_ocrbench.models.base import Model, Request
+from pytest_ocrbench.files import digest
+from pytest_ocrbench.images import image_digest
 from pytest_ocrbench.models.chat import without_reasoning
-from pytest_ocrbench.models.geometry import GRID, convert_pointers, frame_of
 from pytest_ocrbench.models.markup import MARKUPS, converted, converted_again, markup_of
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import ImageRef, Prediction, Sample, Size, Task
+from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
 
 LONGEST_ANSWER = 2_000_000
 """Characters. Edit distance is quadratic at worst, and no token limit allows as many."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False)
 class Question:
-    """All that the model gets. It holds no gold."""
+    """All that the model gets, and where its answer goes."""
 
     image: ImageRef
     prompt: str
@@ -38,6 +30,20 @@ class Question:
     query: str | None
     pointers: str | None
     max_new_tokens: int | None
+    draft: str | None = None
+    length: int = 0
+    """About how long the answer will be."""
+    answer: Future[Prediction] = field(default_factory=Future)
+
+    @cached_property
+    def key(self) -> str:
+        """Its name in the cache. This reads the image."""
+        asked = self.prompt, self.system, self.task, self.query
+        return digest(image_digest(self.image), asked, (self.pointers, self.max_new_tokens))[:32]
+
+    def __getstate__(self) -> dict[str, object]:
+        """The answer is awaited here, and a host gets the rest."""
+        return vars(self) | {"answer": None}
 
 
 def question_for(sample: Sample, options: Options) -> Question:
@@ -84,38 +90,10 @@ def finished(prediction: Prediction, options: Options, sample: Sample) -> Predic
     if markup := options.choice("markup", MARKUPS, ""):
         form = MARKUPS[markup].formula_form if is_formula else sample.form
         return converted(prediction, words, markup, form, repeats)
+    if words == prediction.text and repeats == prediction.repeats:
+        return prediction
     raw = prediction.raw if words == prediction.text else prediction.text
     return replace(prediction, text=words, raw=raw, repeats=repeats)
-
-
-class Prepared(NamedTuple):
-    request: Request
-    frame: Size
-    """The extent of the model's coordinates over the image."""
-    is_blank: bool
-
-
-def prepare(model: Model, question: Question, draft: str | None) -> Prepared:
-    # Training code often turns this on, and half a file would then pass for a page.
-    ImageFile.LOAD_TRUNCATED_IMAGES = False
-    image = load_image(question.image)
-    is_served = model.spec.backend == "openai"
-    frame = frame_of(model.spec.options, image.size, model.resized, is_served)
-    prompt, pointer = question.prompt, None
-    if question.pointers is not None:
-        source = image.size if question.pointers == "pixels" else GRID
-        prompt, pointer = convert_pointers(prompt, source, frame)
-    request = Request(
-        image=image,
-        prompt=prompt,
-        system=question.system,
-        task=question.task,
-        query=question.query,
-        pointer=pointer,
-        max_new_tokens=question.max_new_tokens,
-        draft=draft,
-    )
-    return Prepared(request, frame, is_blank(image))
 
 
 def page_by_page(samples: Iterable[Sample]) -> list[Sample]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,22 +11,18 @@ from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest, file_digest, typed_path
 from pytest_ocrbench.images import image_size, short_digest
-from pytest_ocrbench.inference.predictor import Answerer, Answers, shaping
+from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.questions import finished
-from pytest_ocrbench.models import secrets_of
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.geometry import convention, frame_of
-from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Result, Sample
+from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Prediction, Sample
 from pytest_ocrbench.stored.run_file import is_run_file, read_run
 
 
 class Replay(Answerer):
-    knows_weights = True
-
     def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
         self.path = typed_path(spec.target).absolute()
-        self.options, self.decoding = spec.options, shaping(spec.options)
-        self.secrets = secrets_of(spec)
         self._answers: dict[str, Mapping[str, Prediction]] = {}
         # Path.rglob would pass over linked folders, from which answers are read too.
         names = LocalCopy(self.path).files() if self.path.is_dir() else ["."]
@@ -39,7 +34,6 @@ class Replay(Answerer):
                 "Check the path."
             ) from None
         self.fingerprint = digest("replay", contents, self.decoding)[:16]
-        self.cache_key = self.fingerprint
 
     def read(self, run: BenchmarkRun, official: Mapping[str, Prediction] | None) -> None:
         """Read a benchmark's answers now, so that a bad file is a usage error."""
@@ -64,27 +58,16 @@ class Replay(Answerer):
         else:
             self._answers[benchmark] = read_answers(self.path, run.planned)
 
-    def start(
-        self, benchmark: str, samples: Sequence[Sample], earlier: Mapping[str, Result]
-    ) -> Answers:
-        by_id = {sample.id: sample for sample in samples}
+    def answer(self, benchmark: str, sample: Sample) -> Prediction:
+        stored = self._answers[benchmark].get(sample.id)
+        stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
+        # An answer that names no image is taken for one to today's, if that is at hand.
+        if stored.image_digest is None and sample.image is not None:
+            with suppress(InputError):
+                stored = replace(stored, image_digest=short_digest(sample.image))
+        return finished(self._placed(sample, stored), self.options, sample)
 
-        def answer(sample_id: str) -> Future[Prediction]:
-            future: Future[Prediction] = Future()
-            stored = self._answers[benchmark].get(sample_id)
-            stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
-            sample = by_id[sample_id]
-            stored = _with_its_image(self._placed(sample, stored), sample)
-            future.set_result(finished(stored, self.options, sample))
-            return future
-
-        return answer
-
-    def key(self, sample: Sample) -> str | None:
-        return "replayed"
-
-    def close(self) -> None:
-        self._answers.clear()
+    stored = answer
 
     def _placed(self, sample: Sample, stored: Prediction) -> Prediction:
         """Add the image's size and the answer's coordinates, which boxes need."""
@@ -103,11 +86,3 @@ class Replay(Answerer):
             why = "converting its coordinates needs the image's size. Give the data with --ocr-data"
             return replace(stored, error=why)
         return stored
-
-
-def _with_its_image(stored: Prediction, sample: Sample) -> Prediction:
-    """An answer that names no image is taken for one to today's, if that is at hand."""
-    if stored.image_digest is None and sample.image is not None:
-        with suppress(InputError):
-            return replace(stored, image_digest=short_digest(sample.image))
-    return stored

@@ -2,54 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_ocrbench.plugin import hookspecs
 
 if TYPE_CHECKING:
-    from pytest_ocrbench.plugin.fixtures import OcrModel, OcrResult
-    from pytest_ocrbench.plugin.running import Running
+    from pytest_ocrbench.plugin.running import OcrModel, OcrResult, Running
     from pytest_ocrbench.records import Sample
 
 RUNNING: pytest.StashKey[Running] = pytest.StashKey()
 _NO_MODEL = "needs a model: give --ocr-model"
 _REPEATABLE = ("model-option", "endpoint", "benchmark", "data", "option", "sample")
-_OPTIONS = (
-    (
-        "model",
-        "SPEC",
-        "a preset, hf:REPO_OR_FOLDER, openai:NAME, python:MODULE:ATTR or replay:PATH",
-    ),
-    ("model-option", "KEY=VALUE", "a setting of the model, such as lang=ara or batch_size=16"),
-    ("name", "NAME", "the name that thresholds and snapshots go by (default: from SPEC)"),
-    ("label", "TEXT", "what reports call this checkpoint (default: from its folder or SPEC)"),
-    ("endpoint", "URL", "base URL of an OpenAI-compatible server"),
-    ("benchmark", "NAME", "demo, churro, sard, grounded, fox or omnidocbench"),
-    ("data", "[NAME=]PATH", "your own ground truth, or a local copy of a benchmark's data"),
-    ("option", "[NAME.]KEY=VALUE", "a setting of a benchmark, such as split=dev"),
-    ("thresholds", "FILE", "the limits (default: thresholds.toml in the root directory)"),
-    ("limit", "N", "a seeded draw of N samples a benchmark, spread over its slices"),
-    ("seed", "N", "the seed of draws and questions (default: 0)"),
-    ("shard", "I/N", "run the I-th of N parts; `ocrbench merge` judges the gates"),
-    ("sample", "ID", "run only the sample with this id"),
-    ("json", "FILE", "write the run file"),
-    ("report", "FILE", "write the HTML report"),
-    (
-        "baseline",
-        "FILE",
-        "an earlier run file to compare with (default: the accepted baseline.json)",
-    ),
-    ("cache", "DIR", "stored predictions and the last run file (default: .ocrbench)"),
-)
-_SWITCHES = (
-    ("no-cache", "neither read nor store predictions"),
-    ("accept", "make this run the baseline, and write its limits, as `ocrbench accept` does"),
-    ("score-only", "judge nothing, for exploring and ranking"),
-    ("new-images", "judge a change of images: they may differ from the baseline's"),
-    ("require-pass", "exit with 1 also where only a part of the run was chosen"),
-)
+_OPTIONS = {
+    "model=SPEC": "a preset, hf:REPO_OR_FOLDER, openai:NAME, python:MODULE:ATTR or replay:PATH",
+    "model-option=KEY=VALUE": "a setting of the model, such as lang=ara or batch_size=16",
+    "name=NAME": "the name that thresholds and snapshots go by (default: from SPEC)",
+    "label=TEXT": "what reports call this checkpoint (default: from its folder or SPEC)",
+    "endpoint=URL": "base URL of an OpenAI-compatible server",
+    "benchmark=NAME": "demo, or another of those that `ocrbench list` shows",
+    "data=[NAME=]PATH": "your own ground truth, or a local copy of a benchmark's data",
+    "option=[NAME.]KEY=VALUE": "a setting of a benchmark, such as split=dev",
+    "thresholds=FILE": "the limits (default: thresholds.toml in the root directory)",
+    "limit=N": "a seeded subset of N samples a benchmark, spread over its slices",
+    "seed=N": "the seed of subsets and questions (default: 0)",
+    "shard=I/N": "run the I-th of N parts; `ocrbench merge` judges the gates",
+    "sample=ID": "run only the sample with this id",
+    "json=FILE": "write the run file",
+    "report=FILE": "write the HTML report",
+    "baseline=FILE": "an earlier run file to compare with (default: the accepted baseline.json)",
+    "cache=DIR": "stored predictions and the last run file (default: .ocrbench)",
+    "no-cache": "neither read nor store predictions",
+    "accept": "make this run the baseline, and write its limits, as `ocrbench accept` does",
+    "score-only": "judge nothing, for exploring and ranking",
+    "new-images": "judge a change of images: they may differ from the baseline's",
+    "require-pass": "exit with 1 also where only a part of the run was chosen",
+}
+KEYS = {name: f"ocr_{name.replace('-', '_')}" for name in (o.split("=")[0] for o in _OPTIONS)}
+"""Each option's ini key, by its name."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -58,22 +49,18 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ocrbench", "OCR benchmarks")
-    for name, metavar, about in _OPTIONS:
-        many = name in _REPEATABLE
-        group.addoption(
-            f"--ocr-{name}",
-            action="append" if many else "store",
-            metavar=metavar,
-            help=about + "; repeatable" * many,
-        )
-        key = f"ocr_{name.replace('-', '_')}"
-        if many:
-            parser.addini(key, about, "linelist")
+    for option, about in _OPTIONS.items():
+        name, _, metavar = option.partition("=")
+        flag = f"--ocr-{name}"
+        if not metavar:
+            group.addoption(flag, action="store_true", help=about)
+            parser.addini(KEYS[name], about, "bool", default=False)
+        elif name in _REPEATABLE:
+            group.addoption(flag, action="append", metavar=metavar, help=f"{about}; repeatable")
+            parser.addini(KEYS[name], about, "linelist")
         else:
-            parser.addini(key, about)
-    for name, about in _SWITCHES:
-        group.addoption(f"--ocr-{name}", action="store_true", help=about)
-        parser.addini(f"ocr_{name.replace('-', '_')}", about, "bool", default=False)
+            group.addoption(flag, metavar=metavar, help=about)
+            parser.addini(KEYS[name], about)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -88,23 +75,31 @@ def pytest_configure(config: pytest.Config) -> None:
         from pytest_ocrbench.plugin.activation import activate
 
         config.stash[RUNNING] = activate(config)
-    elif config.option.ocr_accept:
-        raise pytest.UsageError(f"--ocr-accept {_NO_MODEL}, such as --ocr-model=rapidocr.")
-    elif is_on(config, "ocr_require_pass"):
-        raise pytest.UsageError(
-            f"--ocr-require-pass (or ocr_require_pass) {_NO_MODEL}, such as --ocr-model=rapidocr."
-        )
-    elif config.args_source is not pytest.Config.ArgsSource.ARGS:
-        for typed in map(str, config.invocation_params.args):
-            if (flag := typed.partition("=")[0]) in ("--ocr-benchmark", "--ocr-data"):
-                raise pytest.UsageError(f"{flag} {_NO_MODEL}, such as --ocr-model=rapidocr.")
+    elif flag := _needs_a_model(config):
+        raise pytest.UsageError(f"{flag} {_NO_MODEL}, such as --ocr-model=rapidocr.")
 
 
-def is_on(config: pytest.Config, switch: str) -> bool:
+def _needs_a_model(config: pytest.Config) -> str | None:
+    """Name an option that must not end in exit code 0 with nothing run."""
+    if config.option.ocr_accept:
+        return "--ocr-accept"
+    if config.option.ocr_require_pass or ini_value(config, "ocr_require_pass"):
+        return "--ocr-require-pass (or ocr_require_pass)"
+    if config.args_source is pytest.Config.ArgsSource.ARGS:
+        return None
+    return next((f for f in ("--ocr-benchmark", "--ocr-data") if is_typed(config, f)), None)
+
+
+def ini_value(config: pytest.Config, key: str) -> Any:
     try:
-        return bool(config.getoption(switch) or config.getini(switch))
+        return config.getini(key)
     except (TypeError, ValueError) as error:
-        raise pytest.UsageError(f"{switch}: {error}. Write true or false.") from None
+        raise pytest.UsageError(f"{key}: {error}. Write a switch as true or false.") from None
+
+
+def is_typed(config: pytest.Config, *flags: str) -> bool:
+    """`addopts` and PYTEST_ADDOPTS look like the command line everywhere else."""
+    return any(str(word).partition("=")[0] in flags for word in config.invocation_params.args)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,7 +1,4 @@
-"""Collects an item for each sample and each gate. It reads no image and imports no model.
-
-The items that are collected like tests, but whose outcome only the controller knows.
-"""
+"""Collects an item for each sample and each gate. It reads no image and imports no model."""
 
 from __future__ import annotations
 
@@ -21,6 +18,11 @@ from pytest_ocrbench.records import Gate
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.rerun import typed_name
 
+NODE = "ocrbench"
+"""Stands for a file's name in the node ids of benchmarks that have no test file."""
+_MARKER = "ocr_benchmark"
+_NOT_FOR_GATES = (_MARKER, "parametrize", "usefixtures", "skip", "skipif", "xfail")
+
 
 @dataclass(frozen=True)
 class Node:
@@ -34,7 +36,7 @@ class Node:
 
 
 class ControllerItem(pytest.Item):
-    """The controller reports it after the last sample."""
+    """Collected like a test, but only the controller knows its outcome, after the last sample."""
 
     def __init__(self, *, benchmark: str, gate: Gate | None, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -70,12 +72,6 @@ def pass_failure_on(config: pytest.Config, nodeid: str, heirs: Sequence[pytest.I
         last_failed.pytest_collectreport(pytest.CollectReport(nodeid, "passed", None, list(heirs)))
 
 
-NODE = "ocrbench"
-"""Stands for a file's name in the node ids of benchmarks that have no test file."""
-_MARKER = "ocr_benchmark"
-_NOT_FOR_GATES = (_MARKER, "parametrize", "usefixtures", "skip", "skipif", "xfail")
-
-
 @dataclass(frozen=True)
 class Scope:
     benchmarks: Sequence[str]
@@ -108,8 +104,8 @@ class Benchmarks(pytest.Module):
         module.__file__ = __file__
         for name in self.names():
 
-            def test(ocr_result: Any) -> None:
-                ocr_result.check()
+            def test() -> None:
+                """The plugin checks the result, which spares each sample a fixture."""
 
             test.__test__ = True  # type: ignore[attr-defined]
             function = "test_" + re.sub(r"[^\w.-]", "_", name)
@@ -120,8 +116,9 @@ class Benchmarks(pytest.Module):
 
 
 class Collection:
-    def __init__(self, config: pytest.Config, link: Link, scope: Scope) -> None:
-        self._link, self._scope = link, scope
+    def __init__(self, config: pytest.Config, link: Link) -> None:
+        self._link = link
+        self._scope: Scope = link("scope")
         self._outlines: dict[str, BenchmarkOutline] = {}
         self._collected: set[str] = set()
         self._data_items: dict[str, ControllerItem] = {}
@@ -129,22 +126,19 @@ class Collection:
         self._latest: str | None = None
         """The benchmark of the function that is being collected."""
         self._refusal: str | None = None
-        if scope.nodes:
-            config.args = [arg for arg in config.args if arg not in scope.nodes]
+        config.args = [arg for arg in config.args if arg not in self._scope.nodes]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        if not isinstance(collector, pytest.Session) or not self._scope.benchmarks:
-            return (yield)
         report = yield
-        module = Benchmarks.from_parent(
-            collector, path=collector.config.rootpath, name=NODE, nodeid=NODE
-        )
-        # By the time that it is collected, the test files before it have been.
-        module.names = lambda: [n for n in self._scope.benchmarks if n not in self._collected]
-        report.result.append(module)
+        if isinstance(collector, pytest.Session) and self._scope.benchmarks:
+            root = collector.config.rootpath
+            module = Benchmarks.from_parent(collector, path=root, name=NODE, nodeid=NODE)
+            # By the time that it is collected, the test files before it have been.
+            module.names = lambda: [n for n in self._scope.benchmarks if n not in self._collected]
+            report.result.append(module)
         return report
 
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -157,7 +151,7 @@ class Collection:
             return
         try:
             kind, benchmark, options = _arguments(marks, metafunc.definition.nodeid)
-            outline = self._link.call("outline", kind, benchmark, options)
+            outline = self._link("load", kind, benchmark, options)
         except OcrbenchError as error:
             self._refusal = str(error)
             return
@@ -253,7 +247,7 @@ class Collection:
         selected = {name: list(ids) for name, ids in samples.items()}
         data_items = list(self._data_items.values())
         nodes = [item.node() for item in (*items, *data_items) if isinstance(item, ControllerItem)]
-        unloaded = self._link.call("select", selected, nodes, self._refusal)
+        unloaded = self._link("select", selected, nodes, self._refusal)
         if unloaded is None:
             session.items.clear()
         else:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import traceback
+import pickle
+import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,75 +14,72 @@ import pytest
 
 from pytest_ocrbench.errors import OcrbenchError, listed
 from pytest_ocrbench.evaluation.accepting import accept
-from pytest_ocrbench.evaluation.loading import Evaluation, unloaded_fault
-from pytest_ocrbench.evaluation.loop import Loop
-from pytest_ocrbench.evaluation.outputs import EarlierOutputs, write_outputs
-from pytest_ocrbench.evaluation.settings import Settings
+from pytest_ocrbench.evaluation.loading import Evaluation
+from pytest_ocrbench.evaluation.loop import Loop, unloaded_fault
+from pytest_ocrbench.evaluation.outputs import Outputs
+from pytest_ocrbench.evaluation.settings import Extensions
 from pytest_ocrbench.gates.verdict import failed, is_success
 from pytest_ocrbench.paths import Places
-from pytest_ocrbench.plugin import is_on
-from pytest_ocrbench.plugin.collection import NODE, Node, Scope, pass_failure_on
-from pytest_ocrbench.plugin.link import Reply, listen, unpack
-from pytest_ocrbench.plugin.rerunning import JUNIT_FLAGS, is_typed
-from pytest_ocrbench.plugin.running import extensions
-from pytest_ocrbench.plugin.terminal import Progress, Summary
+from pytest_ocrbench.plugin import is_typed
+from pytest_ocrbench.plugin.collection import NODE, Node, pass_failure_on
+from pytest_ocrbench.plugin.link import listen
+from pytest_ocrbench.plugin.options import read_arguments
+from pytest_ocrbench.plugin.progress_bar import ProgressBar
+from pytest_ocrbench.plugin.terminal import Summary
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.report.rerun import Rerun
 
 _RUN_NOTHING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
 
 
-@contextmanager
-def _usage_errors(earlier: EarlierOutputs | None) -> Iterator[None]:
-    try:
-        yield
-    except (OcrbenchError, OSError) as error:
-        if earlier:
-            earlier.restore()
-        raise pytest.UsageError(printable(str(error))) from None
-
-
 class Controller:
-    def __init__(self, config: pytest.Config, settings: Settings, scope: Scope) -> None:
-        self._config, self._settings, self._scope = config, settings, scope
-        option = config.option
-        self._require_pass = is_on(config, "ocr_require_pass")
-        self._will_run = not any(config.getoption(name, False) for name in _RUN_NOTHING)
-        self._progress = Progress(config.get_verbosity())
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._outputs: Outputs | None = None
+        """None where no test is to run."""
+        with self._usage_errors():
+            self._settings, self._scope = read_arguments(config)
+        self._progress, self._summary = ProgressBar(config.get_verbosity()), Summary()
         config.add_cleanup(self._progress.close)
-        self._slow_calls = ThreadPoolExecutor(1)
-        self._summary = Summary()
+        config.pluginmanager.register(self._progress, "ocrbench-progress")
         config.pluginmanager.register(self._summary, "ocrbench-summary")
-        self._evaluation: Evaluation
-        self._loop: Loop
+        self._collecting = threading.Lock()
         self._nodes: Sequence[Node] | None = None
         self._refusal: str | None = None
         self._other_failures: set[str] = set()
         self._gaps: list[str] = []
         self._last_failed = False
-        self._earlier: EarlierOutputs | None = None
         # Large chunks would leave all workers but the first waiting for the look-ahead.
-        if getattr(option, "maxschedchunk", 0) is None:
-            option.maxschedchunk = 8
+        if getattr(config.option, "maxschedchunk", 0) is None:
+            config.option.maxschedchunk = 8
+
+    @contextmanager
+    def _usage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OcrbenchError, OSError) as error:
+            if self._outputs:
+                self._outputs.restore()
+            raise pytest.UsageError(printable(str(error))) from None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if self._will_run:
-            self._earlier = EarlierOutputs(self._settings)
-        with _usage_errors(self._earlier):
-            evaluation = Evaluation(self._settings, extensions(self._config), self._progress.show)
-            self._config.add_cleanup(evaluation.answerer.close)
-            self._config.add_cleanup(evaluation.abandon)
-            self._evaluation, self._loop = evaluation, Loop(evaluation, {})
+        config, settings = self._config, self._settings
+        if not any(config.getoption(name, False) for name in _RUN_NOTHING):
+            self._outputs = Outputs(settings)
+        with self._usage_errors():
+            extensions = Extensions.from_hooks(config.hook)
+            self._evaluation = Evaluation(settings, extensions, self._progress)
+            config.add_cleanup(self._evaluation.close)
+            self._loop = Loop(self._evaluation)
+            if self._outputs and settings.is_rerun:
+                self._spare_the_whole_run(self._outputs)
             if self._scope.only:  # Before any worker starts, so that a mistake shows at once.
-                for name in self._scope.benchmarks:
-                    evaluation.load(name, name, {})
-                if not evaluation.benchmarks:
-                    evaluation.require_data()
-        self._progress.give_way()
-        cache = getattr(self._config, "cache", None)
-        if self._config.getoption("lf", False) and cache and cache.get("cache/lastfailed", {}):
-            self._last_failed = True
+                self._evaluation.load_all(self._scope.benchmarks)
+        self._progress.erase()
+        if config.getoption("lf", False):
+            self._last_failed = bool(config.cache.get("cache/lastfailed", {}))
 
     def pytest_report_header(self) -> str:
         model, thresholds = self._evaluation.model, self._settings.thresholds
@@ -95,36 +91,27 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        def serve(what: str, arguments: tuple[Any, ...], reply: Reply) -> None:
-            if what == "case":
-                self._serve_worker(what, arguments, reply)
-            else:
-                self._slow_calls.submit(self._serve_worker, what, arguments, reply)
-
         node.workerinput["ocrbench"] = channel = node.gateway.newchannel()
-        listen(channel, serve)
+        listen(channel, self.call)
 
-    def serve(self, what: str, arguments: tuple[Any, ...], reply: Reply) -> None:
-        evaluation = self._evaluation
-        try:
-            if what == "case":
-                self._loop.ask(arguments[0], arguments[1], reply)
-            elif what == "predict":
-                evaluation.predict(*arguments).add_done_callback(lambda done: reply(done.result()))
-            elif what == "outline":
-                reply(evaluation.load(*arguments))
-            elif what == "select":
-                reply(self._select(*arguments))
-            else:
-                reply({"scope": self._scope, "model": evaluation.model}[what])
-        except OcrbenchError as error:
-            reply(error)
-
-    def _serve_worker(self, what: str, arguments: tuple[Any, ...], reply: Reply) -> None:
-        try:
-            self.serve(what, arguments, reply)
-        except Exception:  # On this thread nobody would see it, and the worker would wait for ever.
-            reply(OcrbenchError(traceback.format_exc()))
+    def call(self, what: str, *arguments: Any) -> Any:
+        """Serve the process that runs the tests. Workers' calls come on threads of their own."""
+        match what:
+            case "case":
+                return self._loop.case(*arguments)
+            case "rerun":
+                return self._rerun(*arguments)
+            case "predict":
+                return self._evaluation.answerer.predict(*arguments)
+            case "model":
+                return self._evaluation.model
+            case "scope":
+                return self._scope
+        with self._collecting:
+            try:
+                return (self._evaluation.load if what == "load" else self._select)(*arguments)
+            finally:
+                self._progress.erase()
 
     def _select(
         self, samples: Mapping[str, Sequence[str]], nodes: Sequence[Node], refusal: str | None
@@ -135,41 +122,37 @@ class Controller:
         """
         self._refusal = self._refusal or refusal
         if self._nodes is None and self._refusal is None:
+            self._nodes = nodes
             try:
-                self._evaluation.prepare(samples if self._will_run else {})
-                if not self._will_run:
-                    self._evaluation.require_data()
-                self._loop = Loop(self._evaluation, samples)
-                if self._will_run:
-                    self._loop.announce()
-                    self._spare_the_whole_run(samples)
+                self._prepare(samples)
             except OcrbenchError as error:
                 self._refusal = str(error)
-            self._nodes = nodes
         if self._evaluation.unloaded:  # syrupy would take their tests' snapshots for unused.
             self._config.option.no_cleanup = True
-        self._progress.give_way()
         return list(self._evaluation.unloaded) if self._refusal is None else None
 
-    def _spare_the_whole_run(self, samples: Mapping[str, Sequence[str]]) -> None:
+    def _prepare(self, samples: Mapping[str, Sequence[str]]) -> None:
+        evaluation, folder = self._evaluation, str(self._settings.folder)
+        evaluation.select(samples, will_run=self._outputs is not None)
+        several = len(evaluation.benchmarks) + len(evaluation.unloaded) > 1
+        self._rerun = Rerun(Places(folder).in_command(evaluation.command), folder, several).of
+        is_part = any(len(one.selected) < one.run.total for one in evaluation.benchmarks.values())
+        if self._outputs and is_part and not self._settings.is_rerun:
+            # Without an earlier run file to tell, any report may be that of a whole run.
+            usual = None if is_typed(self._config, "--ocr-json") else self._settings.json
+            if usual is None or self._outputs.had_a_whole_run(usual):
+                self._spare_the_whole_run(self._outputs)
+
+    def _spare_the_whole_run(self, outputs: Outputs) -> None:
         """A part replaces the whole run's files only where its own command line names them."""
-        config, settings, earlier = self._config, self._settings, self._earlier
-        benchmarks = self._evaluation.benchmarks.items()
-        if not earlier or all(len(samples.get(n, ())) == one.run.total for n, one in benchmarks):
-            return
-        # Without an earlier run file to tell, any report may be that of a whole run.
-        usual = None if is_typed(config, "--ocr-json") else settings.json
-        if usual and not earlier.had_a_whole_run(usual):
-            return
-        spared = []
-        for key, path in (("json", settings.json), ("report", settings.report)):
-            if path and earlier.has(path) and not is_typed(config, f"--ocr-{key}"):
-                earlier.put_back(path)
-                self._settings = replace(self._settings, **{key: None})  # type: ignore[arg-type]
+        config, settings, spared = self._config, self._settings, []
+        for flag, path in (("--ocr-json", settings.json), ("--ocr-report", settings.report)):
+            if path and not is_typed(config, flag) and outputs.spare(path):
                 spared.append(path.name)
         for plugin in config.pluginmanager.get_plugins():
-            is_junit = type(plugin).__name__ == "LogXML" and not is_typed(config, *JUNIT_FLAGS)
-            if is_junit and (junit := Path(vars(plugin)["logfile"])).is_file():
+            is_junit = type(plugin).__name__ == "LogXML"
+            is_usual = is_junit and not is_typed(config, "--junitxml", "--junit-xml")
+            if is_usual and (junit := Path(vars(plugin)["logfile"])).is_file():
                 vars(plugin)["logfile"] = os.devnull
                 spared.append(junit.name)
         if spared:
@@ -187,16 +170,10 @@ class Controller:
                 self._gaps.append(f"{report.fspath} has a benchmark, but was skipped")
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logstart(self) -> None:
-        self._progress.give_way(mid_line=True)
-
-    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        payload = vars(report).pop("ocrbench", None)
-        if report.when == "call" or not report.passed:
-            self._progress.give_way(mid_line=True, moving=True)
-        if payload is not None and report.outcome != "rerun":  # type: ignore[comparison-overlap]
-            name, result = unpack(payload)
+        settled = vars(report).pop("ocrbench", None)
+        if settled is not None and report.outcome != "rerun":  # type: ignore[comparison-overlap]
+            name, result = pickle.loads(settled) if isinstance(settled, bytes) else settled
             self._loop.record(name, result)
             if report.failed:
                 self._summary.failed.setdefault((name, result.sample.id), []).append(report.nodeid)
@@ -208,7 +185,7 @@ class Controller:
         result = yield  # This raises on -x and Ctrl-C, and then no gate is judged.
         if self._refusal is not None:  # No item was left to run, and the workers ended in peace.
             raise pytest.UsageError(printable(self._refusal))
-        if self._will_run and self._nodes:
+        if self._outputs and self._nodes:
             unloaded = self._evaluation.unloaded
             self._report_gates(
                 {n: n.gate for n in self._nodes if n.gate and n.benchmark not in unloaded}
@@ -271,7 +248,7 @@ class Controller:
         why = run and self._why_not(run)
         if why and exitstatus == pytest.ExitCode.OK:
             self._report_verdict(session, why)
-        elif self._require_pass and exitstatus == pytest.ExitCode.OK and run is None:
+        elif self._settings.require_pass and exitstatus == pytest.ExitCode.OK and run is None:
             self._report_verdict(session, "--ocr-require-pass needs a verdict, and nothing ran")
         yield
         if run and run.verdict == "fail" and self._evaluation.answerer.fault:
@@ -279,11 +256,10 @@ class Controller:
 
     def _finish(self, session: pytest.Session, exitstatus: int) -> Run | None:
         self._progress.close()
-        self._slow_calls.shutdown(wait=False, cancel_futures=True)
-        if self._earlier is None:
+        if self._outputs is None:
             return None
         if exitstatus == pytest.ExitCode.USAGE_ERROR or self._refusal:
-            self._earlier.restore()
+            self._outputs.restore()
             return None
         faults = []
         if others := sorted(self._other_failures):
@@ -295,7 +271,7 @@ class Controller:
         run = self._loop.finish(faults, self._gaps, self._last_failed)
         if session.testsfailed and run.verdict != "fail":
             run = failed(run, "pytest counted a failure")
-        return write_outputs(run, self._settings, self._earlier)
+        return self._outputs.write(run)
 
     def _why_not(self, run: Run) -> str | None:
         """Accept the run if that was asked for, and say why it earns no exit code 0, if so."""
@@ -310,9 +286,9 @@ class Controller:
             self._summary.closing = list(map(Places(run.folder).in_text, lines))
         has_recorded = any(one.snapshots == "recorded" for one in run.benchmarks.values())
         is_no_trial = settings.accept or settings.score_only
-        if (is_no_trial or has_recorded) and run.verdict != "fail" and not self._require_pass:
+        if (is_no_trial or has_recorded) and run.verdict != "fail" and not settings.require_pass:
             return None
-        if is_success(run, self._require_pass):
+        if is_success(run, settings.require_pass):
             return None
         return "\n".join([f"The verdict is {run.verdict}: {run.reasons[0]}", *run.reasons[1:]])
 

@@ -1,14 +1,7 @@
-"""Prints the run's summary last, and keeps hundreds of failures from burying it.
-
-A line of status while pytest itself has nothing to show.
-"""
+"""Prints the run's summary last, and keeps hundreds of failures from burying it."""
 
 from __future__ import annotations
 
-import os
-import shutil
-import threading
-import time
 from collections.abc import Collection, Generator
 from contextlib import suppress
 from typing import Any
@@ -16,61 +9,10 @@ from typing import Any
 import pytest
 
 from pytest_ocrbench.errors import counted
-from pytest_ocrbench.inference.forecast import Notice
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.explain import Triage, best_places
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines, wrapped
-
-
-class Progress:
-    """Rewrites its line in a terminal. In a log it adds one now and then. A Notice stays."""
-
-    def __init__(self, verbosity: int) -> None:
-        shown, self._only_notices = verbosity >= -1, verbosity < 0
-        # Our own descriptor, since pytest captures the usual one while a test waits.
-        self._out = os.dup(1) if shown else None
-        self._live = shown and os.isatty(1)
-        self._lock = threading.Lock()
-        self._due = time.monotonic() + 1
-        self._after_dots = self._showing = False
-
-    def show(self, line: str) -> None:
-        is_notice = isinstance(line, Notice)
-        stays = is_notice or not self._live
-        with self._lock:
-            is_due = not self._only_notices and time.monotonic() >= self._due
-            if self._out is None or not (is_due or is_notice):
-                return
-            if not is_notice:
-                self._due = time.monotonic() + (0.2 if self._live else 30)
-            text = "ocrbench: " + printable(" ".join(line.split()))
-            if not stays:
-                text = text[: shutil.get_terminal_size().columns - 1]
-            self._write("\n" * self._after_dots + "\r\x1b[K" * self._live + text + "\n" * stays)
-            self._after_dots, self._showing = False, not stays
-
-    def give_way(self, mid_line: bool = False, moving: bool = False) -> None:
-        """Make room for pytest's own output. While that shows the run `moving`, stay quiet."""
-        with self._lock:
-            if self._showing:
-                self._write("\r\x1b[K")
-            self._showing, self._after_dots = False, mid_line
-            if moving:
-                self._due = time.monotonic() + (10 if self._live else 30)
-
-    def close(self) -> None:
-        self.give_way()
-        with self._lock:
-            if self._out is not None:
-                os.close(self._out)
-            self._out = None
-
-    def _write(self, text: str) -> None:
-        assert self._out is not None
-        with suppress(OSError):
-            os.write(self._out, text.encode())
-
 
 _IN_FULL = 3
 """Of each failure's samples, so many get pytest's whole section."""
@@ -114,7 +56,7 @@ class Summary:
         with suppress(Exception):  # `summary_lines` will name the fault.
             triage = Triage(run)
             if not verbose:
-                shortened, self._unlisted = self._least_telling(triage)
+                shortened, self._unlisted = self._left_out(triage)
         self._stats = dict(reporter.stats)
         self._hide(reporter, shortened)
         if "" in reporter.stats and config.getoption("durations", None) is None:
@@ -138,7 +80,7 @@ class Summary:
         for key in self._stats.keys() & {"failed", "error"}:
             reporter.stats[key] = [one for one in self._stats[key] if one.nodeid not in nodes]
 
-    def _least_telling(self, triage: Triage) -> tuple[set[str], set[str]]:
+    def _left_out(self, triage: Triage) -> tuple[set[str], set[str]]:
         """Return the nodes that get no section, and those that don't even get a line."""
         gates = [n for failure in triage.failures for n in self.failed_gates.get(failure.id, ())]
         lists, only_changed = [], set()

@@ -5,7 +5,7 @@ import shutil
 
 import hub_standin
 import pytest
-from fakes import BAD, GOLD, junit
+from fakes import BAD, GOLD, draw, junit
 
 from pytest_ocrbench import OcrbenchError, evaluate
 
@@ -19,7 +19,7 @@ NODE = "test_page[data:page]"
 def run(bench, site):
     site.pages(4).thresholds(LIMITS)
     (site.path / "page.jsonl").write_text('{"image": <b>\x1b[31m\n')
-    return lambda *more, **to: bench(site.MODEL, "--ocr-data=page.jsonl", site.DATA, *more, **to)
+    return lambda *more, **to: bench(site.REPLAY, "--ocr-data=page.jsonl", site.DATA, *more, **to)
 
 
 def mend(site):
@@ -41,9 +41,9 @@ def publish(hub, site, **more):
     return hub.publish("lab/page", {"pages.jsonl": site.path / "pages.jsonl", **files, **more})
 
 
-def test_it_fails_in_every_output_and_the_others_are_judged(run, site, workers, monkeypatch):
+def test_it_fails_in_every_output_and_the_others_are_judged(run, site, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(site.path / "summary.md"))
-    done = run(workers, "--junitxml=r.xml", "--ocr-report=r.html")
+    done = run("--junitxml=r.xml", "--ocr-report=r.html")
     assert (done.ret, done.run["verdict"]) == (1, "fail")
     assert (list(done.run["benchmarks"]), list(done.run["unloaded"])) == (["pages"], ["page"])
     assert list(done.gates.values()) == ["passed"]
@@ -69,7 +69,7 @@ def test_no_selection_hides_it(run, site, selection):
     assert junit(site.path / "r.xml")[1][NODE].find("failure") is not None
 
 
-def test_no_mark_of_a_test_file_excuses_it(bench, site, pytester, workers):
+def test_no_mark_of_a_test_file_excuses_it(bench, site, pytester):
     site.pages(2)
     pytester.makeini("[pytest]\nocr_data =\n  pages.jsonl\n  page=nowhere")
     pytester.makepyfile(
@@ -85,27 +85,27 @@ def test_no_mark_of_a_test_file_excuses_it(bench, site, pytester, workers):
         def test_pages(ocr_result): ...
         """
     )
-    done = bench(site.MODEL, workers)
+    done = bench(site.REPLAY)
     done.result.assert_outcomes(passed=2, failed=1)
     assert f"FAILED test_both.py::{NODE}" in done.output
 
 
-def test_lf_fails_until_the_data_are_back_and_then_runs_them(run, site, workers):
+def test_lf_fails_until_the_data_are_back_and_then_runs_them(run, site):
     site.pages(4, s01=BAD).thresholds(LIMITS + "[pages.sample]\ncer = { max = 0.1 }")
-    run(workers)
-    assert run("--lf", workers).run["unloaded"]
+    run()
+    assert run("--lf").run["unloaded"]
     site.pages(4)
     mend(site)
-    mended = run("--lf", workers)
+    mended = run("--lf")
     assert (mended.ret, len(mended.samples("page"))) == (0, 4), mended.output
     assert json.loads((site.path / ".pytest_cache/v/cache/lastfailed").read_text()) == {}
 
 
-def test_images_that_cannot_be_fetched_fail_their_benchmark_alone(bench, site, hub, workers):
+def test_images_that_cannot_be_fetched_fail_their_benchmark_alone(bench, site, hub):
     site.pages(4).thresholds(LIMITS)
     publish(hub, site)
     hub.outage = lambda number: 0 if hub.requests[-1].endswith(".png") else None
-    done = bench(site.MODEL, "--ocr-data=hf:lab/page", site.DATA, workers)
+    done = bench(site.MODEL, "--ocr-data=hf:lab/page", site.DATA, "-n2")
     done.result.assert_outcomes(passed=5, failed=1)
     assert "can't reach" in done.run["unloaded"]["page"]
     assert list(done.run["benchmarks"]) == ["pages"]
@@ -157,13 +157,13 @@ def test_a_reader_that_trips_over_a_new_layout_shows_no_traceback(bench, site, p
 )
 def test_a_mistake_stays_a_usage_error_and_so_does_a_run_of_nothing(run, site, mistake):
     (site.path / "typo.toml").write_text("[pages.aggregate]\ncre = { max = 0.1 }")
-    done = run("--ocr-benchmark=demo", mistake)
+    done = run(site.MODEL, "--ocr-benchmark=demo", mistake)
     assert (done.ret, done.run, site.calls("load")) == (4, None, [])
 
 
-def test_with_no_data_at_all_it_is_a_usage_error_that_gives_each_cause(run, site, workers):
+def test_with_no_data_at_all_it_is_a_usage_error_that_gives_each_cause(run, site):
     (site.path / "pages.jsonl").unlink()
-    done = run(workers)
+    done = run()
     assert (done.ret, done.run) == (4, None)
     assert "page.jsonl" in done.output
     assert "pages.jsonl: no such file" in done.output
@@ -218,7 +218,7 @@ def test_a_data_set_that_moved_unasked_does_not_pass_as_the_baselines(
     bench, site, hub, tmp_path, ocrbench
 ):
     site.pages(4).thresholds("[page.regression]\ncer = { tolerance = 0.1 }")
-    first, words = publish(hub, site), [site.MODEL, "--ocr-data=hf:lab/page"]
+    first, words = publish(hub, site), [site.REPLAY, "--ocr-data=hf:lab/page"]
     bench(*words, to="old.json")
     words.append("--ocr-baseline=old.json")
     assert bench(*words).run["verdict"] == "pass"
@@ -245,13 +245,39 @@ def test_page(ocr_result, snapshot):
 """
 
 
-def test_an_update_keeps_the_snapshots_of_syrupys_own_fixture(run, site, pytester, workers):
+def test_an_update_keeps_the_snapshots_of_syrupys_own_fixture(run, site, pytester):
     pytester.makepyfile(test_own=OWN_SNAPSHOTS)
     mend(site)
-    run("test_own.py", "--snapshot-update", apart=True)
+    run("test_own.py", "--snapshot-update")
     stored = site.path / "__snapshots__/test_own.ambr"
     before = stored.read_text()
     assert before.count("# name:") == 8
     break_again(site)
-    assert run("test_own.py", "--snapshot-update", workers, apart=True).ret == 1
+    assert run("test_own.py", "--snapshot-update", apart=True).ret == 1
     assert stored.read_text() == before
+
+
+def test_a_path_under_an_unknown_users_home_is_a_plain_error(bench, site):
+    done = bench(site.MODEL, "--ocr-data=~scans/pages.jsonl")
+    assert (done.ret, "~scans" in done.output, "Traceback" in done.output) == (4, True, False)
+
+
+def test_a_prompt_file_that_the_models_prompt_replaces_is_pointed_out(bench, site, pytester):
+    site.pages(1)
+    (pytester.path / "prompt.txt").write_text("Read it.")
+    command = site.MODEL, site.DATA, "--ocr-option=prompt_file=prompt.txt"
+    assert "replaced yours" not in bench(*command).output
+    assert "replaced yours" in bench(*command, "--ocr-model-option=prompt=Go.").output
+
+
+def test_a_broken_link_is_only_its_samples_error(bench, site, pytester):
+    draw(pytester.path / "scans/a.png", "a")
+    (pytester.path / "scans/b.png").symlink_to("gone.png")
+    for name in "ab":
+        (pytester.path / f"scans/{name}.txt").write_text(name)
+    done = bench(site.MODEL, "--ocr-data=scans")
+    assert [s["outcome"] for s in done.samples("scans").values()] == ["passed", "error"]
+    (pytester.path / "scans/a.txt").unlink()
+    (pytester.path / "scans/a.txt").symlink_to("gone.txt")
+    refused = bench(site.MODEL, "--ocr-data=scans")
+    assert (refused.ret, "a.txt" in refused.output) == (4, True)

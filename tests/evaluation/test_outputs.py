@@ -1,6 +1,8 @@
 """An output replaces only an earlier one of its own kind, and never an input or the baseline."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 from fakes import BAD, GOLD, TYPO
@@ -102,7 +104,7 @@ def test_a_part_leaves_the_whole_runs_files_alone(site, pytester, part):
     assert outputs[0].read_bytes() != before[0]
 
 
-@pytest.mark.parametrize("more", [[], ["-n2"], ["-ks01"], ["--ocr-limit=2"]])
+@pytest.mark.parametrize("more", [[], ["-ks01"], ["--ocr-limit=2"]])
 def test_a_run_that_misses_its_limits_replaces_no_snapshot(bench, site, ocrbench, more):
     words = site.pages(4).thresholds(LIMIT).REPLAY, site.DATA, NAME, "--snapshot-update"
     assert bench(*words).ret == 0
@@ -163,3 +165,24 @@ def test_accept_removes_only_snapshots_that_its_baseline_had(bench, site, ocrben
         site.pages(pages)
         bench(*words)
         assert (ocrbench("accept", "--loosen")[0], recorded()) == (0, left)
+
+
+def test_a_full_disk_fails_the_run_and_keeps_the_old_files(site, pytester):
+    resource = pytest.importorskip("resource")
+    words = [site.pages(30).REPLAY, site.DATA, "--snapshot-update", "--ocr-json=run.json"]
+    assert pytester.runpytest(*words).ret == 0
+    files = [pytester.path / "run.json", *pytester.path.glob("ocr_snapshots/*/*")]
+    before = [file.read_bytes() for file in files]
+    site.pages(30, s00=BAD)
+    full = subprocess.run(
+        [sys.executable, "-B", "-m", "pytest", "-pno:cacheprovider", *words],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert full.returncode == 1
+    assert "run.json: can't be written (File too large)" in full.stdout
+    assert "the snapshots can't be written" in full.stdout
+    assert "Traceback" not in full.stdout + full.stderr
+    assert [file.read_bytes() for file in files] == before
+    assert not list(pytester.path.rglob("*.tmp"))

@@ -13,15 +13,15 @@ def recorded(site):
     return Snapshots(site.path, "weekly", "pages", {}).recorded
 
 
-def test_a_changed_answer_and_a_new_sample_fail(bench, site, workers):
-    assert bench(site.pages(3).REPLAY, site.DATA, NAME, "--snapshot-update", workers).ret == 0
+def test_a_changed_answer_and_a_new_sample_fail(bench, site):
+    assert bench(site.pages(3).REPLAY, site.DATA, NAME, "--snapshot-update").ret == 0
     assert recorded(site) == dict.fromkeys(["s00", "s01", "s02"], GOLD)
     site.pages(4, s01=TYPO).thresholds("[pages.sample]\nblocking = false")
-    done = bench(site.MODEL, site.DATA, "--ocr-name=Weekly", workers)
+    done = bench(site.REPLAY, site.DATA, "--ocr-name=Weekly")
     done.result.assert_outcomes(passed=2, failed=2)
     assert "pages/s01: the answer differs from its snapshot" in done.output
     assert "pages/s03: it has no snapshot" in done.output
-    assert bench(site.MODEL, site.DATA, "--ocr-name=other").run["verdict"] == "incomplete"
+    assert bench(site.REPLAY, site.DATA, "--ocr-name=other").run["verdict"] == "incomplete"
 
 
 def test_no_partial_run_deletes_or_spoils_any(bench, site):

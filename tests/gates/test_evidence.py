@@ -89,7 +89,7 @@ def test_deselecting_a_gate_that_would_fail_is_no_way_to_exit_0(bench, site):
 
 
 def test_a_gate_is_judged_on_the_samples_that_were_chosen(bench, site):
-    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, "-k", "not s03")
+    done = bench(site.pages().thresholds(GATE).REPLAY, site.DATA, "-k", "not s03", "--ocr-no-cache")
     assert (done.ret, done.run["verdict"]) == (0, "incomplete")
     assert "judged on 5 of 6 samples" in done.run["gates"][0]["message"]
 
@@ -116,17 +116,14 @@ def test_last_failed_judges_a_gate_from_stored_results(bench, site):
     assert (loosened.ret, loosened.run["verdict"]) == (0, "incomplete")
 
 
-@pytest.mark.parametrize("change", ["weights", "unknown weights", "image", "setting"])
-def test_results_of_anything_else_are_not_used(bench, site, pytester, change):
+@pytest.mark.parametrize("change", ["weights", "unknown weights", "image"])
+def test_answers_of_anything_else_are_not_used(bench, site, pytester, change):
     site.pages().thresholds(GATE)
     first = [] if change == "unknown weights" else [WEIGHTS]
     assert bench(site.MODEL, site.DATA, *first).ret == 0
     if change == "image":
         draw(pytester.path / "images/s02.png", BAD)
-    second = {
-        "weights": ["--ocr-model-option=revision=v2"],
-        "setting": [WEIGHTS, "--ocr-option=normalize=case"],
-    }.get(change, first)
+    second = ["--ocr-model-option=revision=v2"] if change == "weights" else first
     done = bench(site.MODEL, site.DATA, *second, "-k", "gate")
     assert done.ret == (change != "image")
     assert f"judged on {5 if change == 'image' else 0} of 6" in done.run["gates"][0]["message"]

@@ -48,6 +48,11 @@ class Batched:
 """
 
 
+def distinct(count):
+    """Give each page an answer, and so an image, of its own."""
+    return {f"s{number:02}": f"{GOLD} {number:02}" for number in range(count)}
+
+
 def draw(path, answer):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.frombytes("L", (64, 4), answer.encode("utf-8", "surrogatepass").ljust(256, b"\0")).save(

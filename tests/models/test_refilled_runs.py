@@ -11,7 +11,7 @@ from decoding_support import generate
 from support import need_module
 
 from pytest_ocrbench import evaluate
-from pytest_ocrbench.inference import forecast
+from pytest_ocrbench.inference import progress
 from pytest_ocrbench.models.base import Request
 
 COUNT_PROMPTS = """
@@ -134,7 +134,7 @@ def test_a_live_pair_refills_too(pair, questions):
 
 
 def test_a_live_pair_tells_the_time_left_while_it_works(pair, questions, monkeypatch):
-    monkeypatch.setattr(forecast, "monotonic", itertools.count(0, 60).__next__)
+    monkeypatch.setattr(progress, "monotonic", itertools.count(0, 60).__next__)
     images, read_by_then = [], []
     pair[0].base_model.visual.register_forward_hook(lambda *_: images.append(1))
     live_rows(pair, progress=lambda line: "left" in line and read_by_then.append(len(images)))

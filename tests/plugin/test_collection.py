@@ -39,7 +39,7 @@ def test_unused_plugin_imports_prints_and_writes_nothing(pytester):
 
 def test_benchmark_tests_skip_without_a_model(pytester):
     pytester.makepyfile(test_pages=MARKED + "\ndef test_handle(ocr_model): assert ocr_model")
-    result = pytester.runpytest_subprocess("-rs")
+    result = pytester.runpytest("-rs")
     result.assert_outcomes(skipped=2)
     result.stdout.fnmatch_lines(["*needs a model: give --ocr-model*"])
 
@@ -127,6 +127,20 @@ def test_marked_tests_take_fixtures_marks_and_assertions(bench, site, pytester, 
     assert done.result.parseoutcomes().items() >= {"passed": 6, "failed": 1}.items()
     assert "assert 'quick' in" in done.samples("pages")["s03"]["failure"]
     assert len(site.calls("load")) == 1
+
+
+def test_a_test_cannot_change_a_score(bench, site, pytester):
+    pytester.makepyfile(test_own=MARKED + '    ocr_result.scores["cer"] = 0')
+    done = bench(site.pages(1, s00=TYPO).REPLAY, site.DATA, "test_own.py")
+    assert (done.ret, "TypeError" in done.output) == (1, True)
+    assert done.samples("pages")["s00"]["scores"]["cer"] == 1 / len(GOLD)
+
+
+def test_setting_up_alone_asks_the_model_only_for_a_fixture(bench, site, pytester):
+    pytester.makepyfile(test_own=MARKED)
+    assert bench(site.pages(1).MODEL, site.DATA, "test_own.py", "--setup-plan").ret == 0
+    assert site.calls("load") == []
+    assert bench(site.MODEL, site.DATA, "test_own.py", "--setup-only").ret == 0
 
 
 def test_a_node_id_brings_its_gates_and_named_data_still_runs(bench, site, pytester):

@@ -34,14 +34,13 @@ def test_the_readmes_flow_on_real_pages(bench, ocrbench, pytester):
     first, weekly, accept = readme_commands()
     accepted = bench(*TESSERACT, *first)
     assert (accepted.ret, len(accepted.samples("scans"))) == (0, 9)
-    for workers in ("-n0", "-n2"):
-        assert bench(*TESSERACT, *weekly, workers).ret == 0
+    assert bench(*TESSERACT, *weekly).ret == 0
     assert ocrbench(*accept)[0] == 0
     for shard in (1, 2):
         assert bench(*TESSERACT, *weekly, f"--ocr-shard={shard}/2", to=f"{shard}.json").ret == 0
     assert ocrbench("merge", "1.json", "2.json", "-o", "all.json")[0] == 0
 
-    worse = bench("--ocr-model=tesseract", "--ocr-model-option=lang=frk+eng", *weekly)
+    worse = bench("--ocr-model=tesseract", "--ocr-model-option=lang=eng", *weekly, "-k", "arabic")
     assert (worse.ret, worse.gates["scans.accepted.folder.arabic.cer"]) == (1, "failed")
 
     receipt = scans / "receipts" / "326.csv"

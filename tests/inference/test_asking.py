@@ -4,15 +4,11 @@ import shutil
 import time
 
 import pytest
-from backend_support import noise, spec
-from fakes import GOLD
+from fakes import GOLD, distinct
 from support import ROOT
 
-from pytest_ocrbench import Request
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.datasets.answers import read_answers
-from pytest_ocrbench.inference.host import answer_batch
-from pytest_ocrbench.inference.questions import Prepared
-from pytest_ocrbench.models.function import Function
 
 COUNTING = f"""
 from pytest_ocrbench import Prediction
@@ -22,7 +18,7 @@ def read(image, prompt, tokens):
 """
 
 
-def test_costs_are_gated_and_a_cached_or_replayed_answer_keeps_them(bench, site, pytester, workers):
+def test_costs_are_gated_and_a_cached_or_replayed_answer_keeps_them(bench, site, pytester):
     pytester.makepyfile(own=COUNTING)
     site.pages(8).thresholds(
         "[pages.aggregate]\ncer.max = 0\nseconds.max = 2\n[pages.regression]\ntokens.tolerance = 3"
@@ -36,7 +32,7 @@ def test_costs_are_gated_and_a_cached_or_replayed_answer_keeps_them(bench, site,
         return [done.run["benchmarks"]["pages"]["aggregate"][key] for key in ("tokens", "seconds")]
 
     assert costs(run(20, to="old.json")) == [20, 2]
-    cached = run(20, "--ocr-baseline=old.json", workers)
+    cached = run(20, "--ocr-baseline=old.json")
     assert (cached.run["usage"]["cache_hits"], cached.run["verdict"]) == (8, "pass")
     assert costs(cached) == costs(bench("--ocr-model=replay:old.json", site.DATA)) == [20, 2]
     dearer = run(30, "--ocr-baseline=old.json")
@@ -78,16 +74,16 @@ def test_stored_times_of_whole_batches_are_not_compared_with_a_pages_share(bench
     assert done.run["verdict"] == "incomplete"
 
 
-def test_the_pages_of_a_batch_share_its_time(monkeypatch):
+def test_the_pages_of_a_batch_share_its_time(site, monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
 
     class Batched:
+        batch_size = 4
+
         def predict(self, requests):
             clock[0] += 8
             return ["text"] * len(requests)
 
-    prepared = Prepared(Request(noise(), ""), (60, 40), is_blank=False)
-    batch, answers = dict.fromkeys(range(4), prepared), {}
-    answer_batch(Function(spec("python", "own:Batched"), Batched()), batch, answers.__setitem__)
-    assert [answer.seconds for answer in answers.values()] == [2, 2, 2, 2]
+    site.pages(4, **distinct(4))
+    assert [row["seconds"] for row in evaluate(Batched(), "pages.jsonl").rows()] == [2, 2, 2, 2]

@@ -1,0 +1,84 @@
+"""Shows progress beside pytest's own output: a bar in a terminal, and plain lines in a log."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from time import monotonic
+
+import pytest
+
+from pytest_ocrbench.inference.progress import Progress
+from pytest_ocrbench.report.plain import printable
+
+_REDRAW_SECONDS = 0.2
+_ERASE_BELOW = "\x1b[J"
+# Make room for a line by going down and up, save the cursor, draw one line down, and go back.
+# pytest can then go on with its row of dots, above the bar.
+_BELOW_THE_CURSOR = "\x1bD\x1bM\x1b7\r\n{}\x1b8"
+
+
+class ProgressBar(Progress):
+    def __init__(self, verbosity: int) -> None:
+        super().__init__(self._write_line)
+        # Our own descriptor, since pytest captures the usual one while a test waits.
+        self._out = os.dup(1) if verbosity >= -1 else None
+        self._is_terminal = os.isatty(1) and os.environ.get("TERM") != "dumb"
+        self._is_showing = self._is_mid_line = False
+
+    def status(self, line: str) -> None:
+        if not self._is_terminal:
+            super().status(line)
+            return
+        with self._lock:
+            if self._out is not None and monotonic() >= self._due:
+                self._due, self._is_showing = monotonic() + _REDRAW_SECONDS, True
+                self._send(_ERASE_BELOW + _BELOW_THE_CURSOR.format(self._bar(line, self._out)))
+
+    def erase(self) -> None:
+        """Make way for pytest's own output."""
+        with self._lock:
+            if self._is_showing:
+                self._is_showing = False
+                self._send(_ERASE_BELOW)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self) -> None:
+        self._is_mid_line = True
+        self.erase()
+
+    pytest_runtest_logstart = pytest_runtest_logreport
+
+    def close(self) -> None:
+        with self._lock:
+            self.erase()
+            if self._out is not None:
+                os.close(self._out)
+            self._out = None
+
+    def _bar(self, line: str, out: int) -> str:
+        from rich import console, progress_bar, table, text  # A log has no use for these.
+
+        width = os.get_terminal_size(out).columns or 80
+        row = table.Table.grid(padding=(0, 1))
+        # Until there is a count, the bar pulses.
+        bar = progress_bar.ProgressBar(self._samples or None, self._answered, width=width // 6)
+        row.add_row(bar, text.Text(_one_line(line), no_wrap=True, overflow="ellipsis"))
+        terminal = console.Console(force_terminal=True, width=width - 1)
+        with terminal.capture() as drawn:
+            terminal.print(row)
+        return drawn.get().partition("\n")[0]
+
+    def _write_line(self, line: str) -> None:
+        self.erase()
+        self._send("\n" * self._is_mid_line + f"ocrbench: {_one_line(line)}\n")
+        self._is_mid_line = False
+
+    def _send(self, text: str) -> None:
+        if self._out is not None:
+            with suppress(OSError):
+                os.write(self._out, text.encode())
+
+
+def _one_line(line: str) -> str:
+    return printable(" ".join(line.split()))
