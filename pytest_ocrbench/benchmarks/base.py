@@ -128,8 +128,3 @@ class BenchmarkDefinition:
     """Gives tables of thresholds.toml, which hold where the user has none for the benchmark."""
     extra: str = ""
     """The extra without which it can't run."""
-
-    def open(self, setup: Setup) -> BenchmarkData:
-        from pytest_ocrbench.benchmarks import open_benchmark
-
-        return open_benchmark(self, setup)

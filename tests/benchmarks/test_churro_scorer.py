@@ -11,7 +11,7 @@ from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.churro import scorer as churro
 from pytest_ocrbench.benchmarks.churro.scorer import current_text, ends_in_copies, paper_text
 from pytest_ocrbench.records import Prediction, Result, Sample
-from pytest_ocrbench.scoring.edits import sentence_bleu, tokens_13a
+from pytest_ocrbench.scoring.bleu import sentence_bleu, tokens_13a
 from pytest_ocrbench.stats.aggregate import figure
 
 CHURRO = conformance("churro.jsonl")

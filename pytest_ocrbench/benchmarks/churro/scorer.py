@@ -16,7 +16,8 @@ from xml.etree import ElementTree
 from pytest_ocrbench import extras
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import edit_share, sentence_bleu, tokens_13a
+from pytest_ocrbench.scoring.bleu import sentence_bleu, tokens_13a
+from pytest_ocrbench.scoring.edits import edit_share
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
 Step = Callable[[str], str]

@@ -17,7 +17,8 @@ from rapidfuzz import fuzz, process
 from pytest_ocrbench import extras
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import edit_share, sentence_bleu
+from pytest_ocrbench.scoring.bleu import sentence_bleu
+from pytest_ocrbench.scoring.edits import edit_share
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
 _TEXT_KEYS = {"text", "value", "content", "answer", "output"}

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import bleu_of_ids, char_edits, id_edits, word_ids
+from pytest_ocrbench.scoring.bleu import bleu_of_ids
+from pytest_ocrbench.scoring.edits import char_edits, id_edits, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps
 
 
