@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from functools import cached_property
 
+# At the end of a model's own words:
 _SHORTEST_TEXT = 100
 _SHORTEST_MARKUP = 600
 """A real page may well end in empty cells or a dotted line."""
@@ -25,6 +26,7 @@ _POSITION = re.compile(r"(?<=<loc_)\d+")
 PLACEHOLDER = re.compile(r"!\[[^\[\]]*+\]\([^()\s]*+\)|<!--[^<>]{0,200}-->")
 """What converters to Markdown write for a picture."""
 
+# In an answer that has been aligned:
 _GRAM = 8
 _SHORTEST = 24
 _SHORTEST_COUNTING = 150

@@ -43,8 +43,8 @@ _RULE = re.compile(r"[-:|\s]*")
 _TAG = re.compile(r"<(/?)([a-zA-Z][a-zA-Z0-9]*)[\s/>]")
 _HEADINGS = {f"h{level}" for level in range(1, 7)}
 _BLOCKS = {"p", "div", "ul", "ol", "li", "hr", "pre", "blockquote", "center"}
-_BLOCKS |= {"figure", "figcaption"}
 _BLOCKS |= {"html", "body", "section", "article", "main", "header", "footer", "dl", "dt", "dd"}
+_BLOCKS |= {"figure", "figcaption"}
 _STYLES = {"a", "b", "i", "u", "em", "strong", "span", "font", "code", "ins", "mark"}
 _STYLES |= {"small", "big", "img", "tt", "cite", "abbr"}
 _STRUCK = {"s", "del", "strike"}
@@ -62,7 +62,6 @@ _DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
 _BULLET = re.compile(rf"^[ \t]*+[{_DOTS}](?=\s*+[^{_DOTS}○□])", re.MULTILINE)
 _BOXES = str.maketrans({"☐": "[ ]", "☑": "[x]", "☒": "[x]"})
 _DEEPEST = 50
-
 
 Piece = str | Formula | Table
 

@@ -39,7 +39,7 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W\u0e00-\u0eff\u3040-\u9fff
 
 
 @dataclass(frozen=True)
-class Part:
+class _Part:
     """One kind of thing, over a whole page."""
 
     score: float | None
@@ -55,7 +55,7 @@ class Part:
 class _Parsed:
     gold: Document
     answer: Document
-    tables: Tables
+    tables: _Tables
     text: Compared
     loops: bool
 
@@ -76,7 +76,7 @@ class Markdown(Scorer):
         wanted = parse(gold, None, joins)
         given = parse(prediction, max(MOST_PARSED, 4 * len(gold)), joins)
         text = self._text.prepare(_as_math(given.text()), _as_math(wanted.text()))
-        tables = Tables(self._tables(wanted), self._tables(given))
+        tables = _Tables(self._tables(wanted), self._tables(given))
         parsed = _Parsed(wanted, given, tables, text, runs_away(prediction, gold))
         return Compared(text.gold, text.answer, parsed=parsed, tables=tables.pairs)
 
@@ -141,7 +141,7 @@ def _as_math(text: str) -> str:
     return _SPACED_SIGN.sub(r"\1", text).replace("−", "-")
 
 
-def _losses(found: Mapping[str, Part], length: int) -> dict[str, float]:
+def _losses(found: Mapping[str, _Part], length: int) -> dict[str, float]:
     """Return what each kind of part takes from a perfect structure.
 
     The text weighs 1, and each kind that either side has weighs its share of the gold's text.
@@ -172,11 +172,11 @@ def _share(credit: float, pairs: int, gold: int, answer: int) -> float | None:
     return credit / (gold + answer - pairs) if gold or answer else None
 
 
-def _score_headings(gold: Sequence[str], answer: Sequence[str]) -> Part:
+def _score_headings(gold: Sequence[str], answer: Sequence[str]) -> _Part:
     pairs = pair_alike(gold, answer, _SAME_HEADING)
     score = _share(sum(alike for _, _, alike in pairs), len(pairs), len(gold), len(answer))
     faults = list(_in_words("heading", gold, answer, pairs))
-    return Part(score, sum(map(len, gold)), faults)
+    return _Part(score, sum(map(len, gold)), faults)
 
 
 def _in_words(
@@ -194,10 +194,10 @@ def _in_words(
             yield f"the answer has a {noun} that the gold lacks: {quoted(text)}"
 
 
-def _score_formulas(gold: Document, answer: Document) -> Part:
+def _score_formulas(gold: Document, answer: Document) -> _Part:
     """A formula that the other side has as plain text, such as H₂O, counts as being there."""
     if not gold.formulas:  # Such a gold may well have formulas, written as text.
-        return Part(None, 0)
+        return _Part(None, 0)
     wanted, places = list(gold.formulas.values()), list(answer.formulas)
     given = list(answer.formulas.values())
     gold_text, answer_text = _without_formulas(gold), _without_formulas(answer)
@@ -207,7 +207,7 @@ def _score_formulas(gold: Document, answer: Document) -> Part:
 
     pairs = pair_alike([f.tokens for f in wanted], [f.tokens for f in given], _SAME_FORMULA)
     gold_texts, answer_texts = [f.text for f in wanted], [f.text for f in given]
-    return Part(
+    return _Part(
         score=_share(sum(alike for _, _, alike in pairs), len(pairs), len(wanted), len(given)),
         size=sum(len(formula.text) for formula in gold.formulas.values()),
         faults=list(_in_words("formula", gold_texts, answer_texts, pairs)),
@@ -229,7 +229,7 @@ def _as_text(lacking: Counter[Formula], text: str, own_text: str) -> Iterator[Fo
             yield from [formula] * min(times, surplus)
 
 
-class Tables:
+class _Tables:
     """Pairs tables by their text. Each counts by its size, and one without a partner scores 0."""
 
     def __init__(self, gold: Mapping[int, Table], answer: Mapping[int, Table]) -> None:
@@ -244,7 +244,7 @@ class Tables:
         self.pairs += [TablePair(None, table) for j, table in enumerate(given) if j not in paired]
         self._places = [places[partners[i]] if i in partners else -1 for i in range(len(wanted))]
 
-    def scores(self) -> tuple[Part, float | None]:
+    def scores(self) -> tuple[_Part, float | None]:
         """Return TEDS, and TEDS without the cells' text."""
         nodes, right, rightly_built = 0, 0.0, 0.0
         for pair in self.pairs:
@@ -254,7 +254,7 @@ class Tables:
                 distance, structural = distances(*trees)
                 right += max(0.0, size - distance)
                 rightly_built += max(0.0, size - structural)
-        part = Part(
+        part = _Part(
             score=right / nodes if nodes else None,
             size=sum(len(pair.gold.text) for pair in self.pairs if pair.gold),
             faults=list(table_faults(self.pairs)),
