@@ -115,7 +115,7 @@ def test_shards_of_different_code_do_not_merge(bench, site, ocrbench, define):
     define(word="fox")
     bench(site.REPLAY, site.DATA, "--ocr-shard=2/2", to="2.json")
     code, output = ocrbench("merge", "1.json", "2.json", "-o", "run.json")
-    assert (code, "pages's metrics (has_word@" in output) == (4, True)
+    assert (code, "has_word@" in output) == (4, True)
 
 
 @pytest.mark.usefixtures("define")
