@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +34,7 @@ _LEAST_GAIN = 12
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass(frozen=True)
-class Swap:
+class Swap(NamedTuple):
     id: str
     other: str
     """The sample whose gold this one's answer matches."""
@@ -45,23 +44,24 @@ class Swap:
 
 
 def swaps(results: Sequence[Result]) -> list[Swap]:
-    """Return the best matches first. A mutual one is there for each of its two samples."""
-    pages = [result for result in results if reads_its_image(result)]
+    """Return the best matches first. A mutual one is there once."""
+    pages = [result for result in results if _reads_its_image(result)]
     poor = [row for row, result in enumerate(pages) if _is_poor(result)]
     if not poor:
         return []
-    index = _Index([_sketch(_letters(result.sample.gold)) for result in pages])
+    # Like texts keep the same runs, since each keeps those with the smallest hashes.
+    index = _Index([_runs(_letters(result.sample.gold))[:_SKETCH].copy() for result in pages])
     matches = {row: match for row in poor if (match := _best_match(pages, row, index))}
     found = []
     for row, match in matches.items():
         mutual = match.row in matches and matches[match.row].row == row
-        if mutual or match.gain >= _LEAST_GAIN:
-            ids = pages[row].sample.id, pages[match.row].sample.id
-            found.append(Swap(*ids, 1 - match.own_share, 1 - match.share, mutual))
+        own, other = pages[row].sample.id, pages[match.row].sample.id
+        if own < other if mutual else match.gain >= _LEAST_GAIN:
+            found.append(Swap(own, other, 1 - match.own_share, 1 - match.share, mutual))
     return sorted(found, key=lambda swap: (not swap.mutual, -swap.likeness, swap.id))
 
 
-def reads_its_image(result: Result) -> bool:
+def _reads_its_image(result: Result) -> bool:
     """Tell an answered original whose gold is all the text of its image."""
     sample = result.sample
     is_whole = sample.task in ("text", "text2d", "formula") and isinstance(sample.gold, str)
@@ -88,11 +88,6 @@ def _runs(letters: str) -> Hashes:
     return distinct
 
 
-def _sketch(letters: str) -> Hashes:
-    """Like texts keep the same runs, since each keeps those with the smallest hashes."""
-    return _runs(letters)[:_SKETCH].copy()
-
-
 class _Index:
     def __init__(self, sketches: Sequence[Hashes]) -> None:
         hashes = np.concatenate(sketches)
@@ -110,8 +105,7 @@ class _Index:
         return (row for row, _ in votes.most_common())
 
 
-@dataclass(frozen=True)
-class _Match:
+class _Match(NamedTuple):
     row: int
     share: float
     own_share: float

@@ -85,8 +85,8 @@ class Summary:
         gates = [n for failure in triage.failures for n in self.failed_gates.get(failure.id, ())]
         lists, only_changed = [], set()
         for failure in triage.failures:
-            name = failure.account.benchmark.name
-            some = [(c, self.failed.get((name, c.id), ())) for c in failure.account.culprits]
+            name = failure.blame.benchmark.name
+            some = [(c, self.failed.get((name, c.id), ())) for c in failure.blame.culprits]
             if failure.kind != "gate":
                 lists.append([node for _, nodes in some for node in nodes])
             if failure.kind == "snapshot":

@@ -1,134 +1,64 @@
-"""The samples behind a figure, worst first, and their causes.
-
-What failed, on which pages and why. The terminal, Markdown and HTML all tell it from here.
-
-What to blame for one sample's score in one metric.
-"""
+"""The samples behind an aggregate or a failure, worst first, each with its share and causes."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.gates.collapse import Breakage, leading_metric, loss_of
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
 from pytest_ocrbench.scoring.base import PART_FLAGS
-from pytest_ocrbench.stats.aggregate import Blame, Shares, terms_of
-
-NO_ANSWER = "no_answer"
-BOXES = "boxes"
-CHECKS = "checks"
-SNAPSHOT = "snapshot"
-NO_SNAPSHOT = "no_snapshot"
-YOUR_METRIC = "your_metric"
-OTHER = "other"
+from pytest_ocrbench.stats import aggregate
 
 CAUSES = {
     **EXPLANATIONS,
     **PART_FLAGS,
     MISREAD: "Wrong letters or words, with no larger fault behind them.",
-    NO_ANSWER: "The model failed on the sample, or no answer was stored.",
-    BOXES: "Boxes are missed, spurious or out of place.",
-    CHECKS: "A check on the page does not hold.",
-    SNAPSHOT: "The answer has other letters or words than its snapshot.",
-    NO_SNAPSHOT: "The sample has no snapshot, though others have.",
-    YOUR_METRIC: "A metric of yours judged it, and only that knows why.",
-    OTHER: "No difference in the text explains it.",
+    "no_answer": "The model failed on the sample, or no answer was stored.",
+    "boxes": "Boxes are missed, spurious or out of place.",
+    "checks": "A check on the page does not hold.",
+    "snapshot": "The answer has other letters or words than its snapshot.",
+    "no_snapshot": "The sample has no snapshot, though others have.",
+    "your_metric": "A metric of yours judged it, and only that knows why.",
+    "other": "No difference in the text explains it.",
 }
-
-_OF_ONE_PART = {
-    "table": ("teds", "teds_structure", "table_teds", "table_teds_structure"),
-    "formula": ("formulas", "formula_edit", "formula_cdm"),
-    "heading": ("headings",),
-    "reading_order": ("reading_order", "reading_order_edit"),
-}
-"""The scores that only this cause can lower, apart from faults of the whole page."""
-_PART_BY_SCORE = {score: cause for cause, scores in _OF_ONE_PART.items() for score in scores}
-_OF_THE_BOXES = ("f1", "precision", "recall")
 _OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated", "loop")
+_ONLY_CAUSE = {
+    **dict.fromkeys(("teds", "teds_structure", "table_teds", "table_teds_structure"), "table"),
+    **dict.fromkeys(("formulas", "formula_edit", "formula_cdm"), "formula"),
+    **dict.fromkeys(("reading_order", "reading_order_edit"), "reading_order"),
+    "headings": "heading",
+}
+"""The scores that only one cause can lower, apart from faults of the whole page."""
 _BLIND_TO = {
     **dict.fromkeys(("cer", "wer", "similarity", "exact_match", "text_edit"), ("heading",)),
     **dict.fromkeys(("numbers", "word_f1"), ("heading", "reading_order")),
 }
-
-Split = dict[str, float]
-"""Shares that sum to 1, by cause, the largest first."""
-
-
-def sample_causes(result: Result, metric: Metric | None, before: Result | None = None) -> Split:
-    """Split a sample's error in this metric, or what it gained since `before`."""
-    if result.prediction.error is not None:
-        return {NO_ANSWER: 1.0}
-    if metric and metric.kind == "rate":
-        return {metric.name.removesuffix("_rate"): 1.0}
-    new_flags = [flag for flag in result.flags if not (before and flag in before.flags)]
-    if metric and metric.kind == "cost":
-        costly = (flag for flag in ("loop", "truncated", "insertion") if flag in new_flags)
-        return {next(costly, OTHER): 1.0}
-    if "box_scale" in new_flags:
-        return {"box_scale": 1.0}
-
-    edits = Counter(result.causes) - Counter(before.causes if before else ())
-    score = metric.score if metric else ""
-    if (main := max(edits, key=edits.__getitem__, default="")) not in _OF_THE_WHOLE_PAGE:
-        if metric and metric.kind == "user":
-            return {YOUR_METRIC: 1.0}
-        if part := _part_judged(score, result):
-            is_unread = part == BOXES and (main == "invalid_json" or not edits)
-            return {_without_a_text(result, new_flags) if is_unread else part: 1.0}
-        edits = Counter({c: n for c, n in edits.items() if c not in _BLIND_TO.get(score, ())})
-    return _split(edits) if edits else {_without_a_text(result, new_flags): 1.0}
-
-
-def snapshot_causes(miss: SnapshotMiss) -> Split:
-    if miss.distance is None:
-        return {NO_SNAPSHOT: 1.0}
-    # A snapshot may be the wrong one of the two, so other letters are no misreading.
-    edits = {SNAPSHOT if cause == MISREAD else cause: n for cause, n in miss.causes.items()}
-    return _split(edits) if edits else {SNAPSHOT: 1.0}
-
-
-def _part_judged(score: str, result: Result) -> str | None:
-    if result.sample.task in BOX_TASKS:
-        return BOXES if score in _OF_THE_BOXES else None
-    if score == CHECKS and isinstance(result.sample.gold, str) and result.sample.gold:
-        return CHECKS  # Without a transcription, the causes come from the checks already.
-    return _PART_BY_SCORE.get(score)
-
-
-def _without_a_text(result: Result, new_flags: list[str]) -> str:
-    flags = (flag for flag in ("loop", "truncated", "invalid_json") if flag in new_flags)
-    return next(flags, BOXES if result.sample.task in BOX_TASKS else OTHER)
-
-
-def _split(edits: Mapping[str, int]) -> Split:
-    total = sum(edits.values())
-    return {cause: count / total for cause, count in Counter(edits).most_common()}
-
-
-Subject = Literal["error", "regression", "excess", "loss", "change", "failures"]
-"""What is shared out. An excess is over a limit, a loss of copies, a change from snapshots."""
-
 _LONGEST_MESSAGE = 300
-_FILES_AND_FIGURES = re.compile(
+_FILES_AND_NUMBERS = re.compile(
     r"\S*[/\\]\S*|\b[\w-]+\.[a-zA-Z]{3,4}\b|(?<!HTTP )(?<!code: )(?<!\d)\d+"
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+
+Shares = Mapping[str, float]
+"""They sum to 1."""
+Subject = Literal["error", "regression", "excess", "loss", "change", "failures"]
+"""What is shared out. An excess is over a limit, a loss of copies, a change from snapshots."""
 
 
 @dataclass(frozen=True, slots=True)
 class Culprit:
     result: Result
-    before: Result | None
-    """The baseline's result or the original's, where it is held against one."""
     share: float
-    causes: Split
+    causes: Shares
+    before: Result | None = None
+    """The baseline's result or the original's, where it is held against one."""
     score_name: str = ""
     score: float | None = None
     old_score: float | None = None
@@ -138,15 +68,14 @@ class Culprit:
         return self.result.sample.id
 
 
-@dataclass(frozen=True, slots=True)
-class Cause:
+class Cause(NamedTuple):
     name: str
     share: float
     samples: int
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
+class Blame:
     benchmark: BenchmarkRun
     subject: Subject
     culprits: Sequence[Culprit] = ()
@@ -154,20 +83,29 @@ class Account:
     part: Part = None
 
     @cached_property
-    def shares(self) -> Shares:
-        return {culprit.id: culprit.share for culprit in self.culprits}
+    def ids(self) -> set[str]:
+        return {culprit.id for culprit in self.culprits}
 
     @cached_property
     def causes(self) -> list[Cause]:
         """Each sample's share is spread over its causes. The largest comes first."""
-        totals: dict[str, float] = {}
-        samples: Counter[str] = Counter()
+        shares = defaultdict(list)
         for culprit in self.culprits:
             for name, part in culprit.causes.items():
-                totals[name] = totals.get(name, 0) + culprit.share * part
-                samples[name] += 1
-        found = (Cause(name, min(share, 1), samples[name]) for name, share in totals.items())
+                shares[name].append(culprit.share * part)
+        found = (Cause(name, min(sum(some), 1), len(some)) for name, some in shares.items())
         return sorted(found, key=lambda cause: (-round(cause.share, 12), cause.name))
+
+    @cached_property
+    def confusions(self) -> Counter[tuple[str, str]]:
+        """The samples' commonest ones, less those of the answers that they are held against."""
+        counts: Counter[tuple[str, str]] = Counter()
+        for culprit in self.culprits:
+            for gold, answer, count in culprit.result.confusions:
+                counts[gold, answer] += count
+            for gold, answer, count in culprit.before.confusions if culprit.before else ():
+                counts[gold, answer] -= count
+        return Counter(dict(sorted((+counts).items())))  # Sorting settles the order of ties.
 
     @cached_property
     def noun(self) -> str:
@@ -176,34 +114,51 @@ class Account:
         return "page" if all(one.task in ("text", "text2d") for one in samples) else "sample"
 
 
-class Accounts:
-    """Draws up the accounts of one benchmark."""
+class Blamer:
+    """Shares out blame among the samples of one benchmark."""
 
     def __init__(self, benchmark: BenchmarkRun) -> None:
         self.benchmark = benchmark
-        self._blame = Blame(benchmark)
-        self._results = {result.sample.id: result for result in benchmark.results}
+        self.results = {result.sample.id: result for result in benchmark.results}
+        self._shares = aggregate.Blame(benchmark)
 
-    def error(self, metric: Metric, part: Part = None) -> Account:
-        return self._account("error", self._blame.error(metric, part), metric, part, {})
+    @cached_property
+    def headline_error(self) -> Blame:
+        return self.error(self.benchmark.headline, None)
 
-    def excess(self, metric: Metric, part: Part, bound: float, is_above: bool) -> Account:
-        shares = self._blame.excess(metric, part, bound, is_above)
-        return self._account("excess", shares, metric, part, {})
+    @cached_property
+    def headline_regression(self) -> Blame:
+        return self.regression(self.benchmark.headline, None)
 
-    def regression(self, metric: Metric, part: Part = None) -> Account:
-        shares = self._blame.regression(metric, part)
-        return self._account("regression", shares, metric, part, self.benchmark.baseline)
-
-    def loss(self, part: Part) -> Account:
+    @property
+    def headline(self) -> Blame:
+        """Explains the benchmark where nothing failed."""
         metric = self.benchmark.headline
-        shares = self._blame.loss(metric, part)
-        return self._account("loss", shares, metric, part, self._blame.originals)
+        change = self.benchmark.overall.changes.get(metric.name)
+        if change and worsening(metric, change.old, change.new) > 0:
+            return self.headline_regression
+        return self.headline_error
 
-    def collapses(self, part: Part) -> Account:
-        metrics, baseline = self.benchmark.metrics, self.benchmark.baseline
-        results = [r for r in self.benchmark.results if part in r.sample.parts]
-        breakage = Breakage.of(metrics, baseline)
+    def error(self, metric: Metric, part: Part) -> Blame:
+        return self._in_metric("error", self._shares.error(metric, part), metric, part, {})
+
+    def excess(self, metric: Metric, part: Part, bound: float, is_above: bool) -> Blame:
+        shares = self._shares.excess(metric, part, bound, is_above)
+        return self._in_metric("excess", shares, metric, part, {})
+
+    def regression(self, metric: Metric, part: Part) -> Blame:
+        shares = self._shares.regression(metric, part)
+        return self._in_metric("regression", shares, metric, part, self.benchmark.baseline)
+
+    def loss(self, part: Part) -> Blame:
+        metric = self.benchmark.headline
+        shares = self._shares.loss(metric, part)
+        return self._in_metric("loss", shares, metric, part, self._shares.originals)
+
+    def collapses(self, part: Part) -> Blame:
+        baseline = self.benchmark.baseline
+        results = [result for result in self.benchmark.results if part in result.sample.parts]
+        breakage = Breakage.of(self.benchmark.metrics, baseline)
         pages = set(breakage.pages(results, baseline)[0])
         falls = {
             new.sample.id: self._loss_of(new) - self._loss_of(old)
@@ -212,91 +167,56 @@ class Accounts:
             and (old := baseline.get(new.sample.id))
             and breakage.broke(old, new)
         }
-        return self._account("regression", _as_shares(falls), None, part, baseline)
+        return self._in_metric("regression", _as_shares(falls), None, part, baseline)
 
-    def misses(self, metric: Metric, beyond: Mapping[str, float]) -> Account:
+    def misses(self, metric: Metric, beyond: Mapping[str, float]) -> Blame:
         """`beyond` says how far each sample is from its own limit."""
-        return self._account("excess", _as_shares(beyond), metric, None, {})
+        return self._in_metric("excess", _as_shares(beyond), metric, None, {})
 
-    def snapshots(self, results: Sequence[Result]) -> Account:
-        misses = {result.sample.id: miss for result in results if (miss := result.snapshot)}
-        distances = {name: miss.distance or 1.0 for name, miss in misses.items()}
+    def snapshots(self, misses: Mapping[str, SnapshotMiss]) -> Blame:
+        shares = _as_shares({name: miss.distance or 1.0 for name, miss in misses.items()})
         culprits = [
-            Culprit(
-                result=self._results[name],
-                before=None,
-                share=share,
-                causes=snapshot_causes(misses[name]),
-                score_name="change",
-                score=misses[name].distance,
-            )
-            for name, share in _as_shares(distances).items()
+            Culprit(self.results[name], shares[name], _changes(miss), None, "change", miss.distance)
+            for name, miss in misses.items()
         ]
-        return Account(self.benchmark, "change", self._worst_first(culprits))
+        return Blame(self.benchmark, "change", self._worst_first(culprits))
 
-    def errors(self, results: Sequence[Result]) -> Account:
-        """What an error quotes is often its cause, such as a server's own words."""
-        messages = [result.prediction.error or "" for result in results]
-        return self._messages(results, messages, lambda message: message)
-
-    def assertions(self, results: Sequence[Result]) -> Account:
-        """What an assertion quotes is the page's own text."""
-        messages = [result.failure.partition("\n")[0] for result in results]
-        return self._messages(results, messages, lambda message: _QUOTED.sub("", message))
-
-    def _messages(
-        self, results: Sequence[Result], messages: Sequence[str], gist: Callable[[str], str]
-    ) -> Account:
-        """Messages whose gist differs only in files and figures are one cause."""
+    def messages(self, messages: Mapping[str, str], quotes_matter: bool) -> Blame:
+        """Messages that differ only in files and numbers are one cause."""
         firsts: dict[str, str] = {}
         culprits = []
-        for result, whole in zip(results, messages, strict=True):
+        for name, whole in messages.items():
             message = " ".join(whole.split()[:_LONGEST_MESSAGE])[:_LONGEST_MESSAGE]
-            key = _FILES_AND_FIGURES.sub("", gist(message))
-            first = firsts.setdefault(key, message or "no message")
-            culprits.append(self._culprit(result, None, 1 / len(results), None, {first: 1.0}))
-        return Account(self.benchmark, "failures", self._worst_first(culprits))
+            gist = message if quotes_matter else _QUOTED.sub("", message)
+            cause = firsts.setdefault(_FILES_AND_NUMBERS.sub("", gist), message or "no message")
+            culprits.append(Culprit(self.results[name], 1 / len(messages), {cause: 1.0}))
+        return Blame(self.benchmark, "failures", self._worst_first(culprits))
 
-    def _account(
+    def _in_metric(
         self,
         subject: Subject,
         shares: Shares,
         metric: Metric | None,
         part: Part,
         earlier: Mapping[str, Result],
-    ) -> Account:
-        culprits = [
-            self._culprit(self._results[name], earlier.get(name), share, metric)
-            for name, share in shares.items()
-        ]
-        return Account(self.benchmark, subject, self._worst_first(culprits), metric, part)
+    ) -> Blame:
+        is_flag_rate = metric is not None and metric.kind == "rate" and metric.name != "pass_rate"
+        culprits = []
+        for name, share in shares.items():
+            result, before = self.results[name], earlier.get(name)
+            own = self._sample_metric(metric, result)
+            causes = sample_causes(result, metric if is_flag_rate else own, before)
+            score = own.score if own else ""
+            old = before or self.benchmark.baseline.get(name)
+            scores = result.scores.get(score), old.scores.get(score) if old else None
+            culprits.append(Culprit(result, share, causes, before, score, *scores))
+        return Blame(self.benchmark, subject, self._worst_first(culprits), metric, part)
 
-    def _culprit(
-        self,
-        result: Result,
-        before: Result | None,
-        share: float,
-        metric: Metric | None,
-        causes: Split | None = None,
-    ) -> Culprit:
-        if metric is not None and metric.name == "pass_rate":
-            metric = self._missed_metric(result)
-        own = self._scored_term(metric, result)
-        is_rate = metric is not None and metric.kind == "rate"
-        causes = causes or sample_causes(result, metric if is_rate else own, before)
-        if own is None:
-            return Culprit(result, before, share, causes)
-        old = before or self.benchmark.baseline.get(result.sample.id)
-        score, old_score = result.scores[own.score], old.scores.get(own.score) if old else None
-        return Culprit(result, before, share, causes, own.score, score, old_score)
-
-    def _missed_metric(self, result: Result) -> Metric | None:
-        scores = (miss.metric for miss in result.misses)
-        return sample_metrics(self.benchmark).get(next(scores, ""))
-
-    def _scored_term(self, metric: Metric | None, result: Result) -> Metric | None:
-        """A rate has no score for a sample, so there its leading one is shown."""
-        for term in terms_of(metric) if metric else ():
+    def _sample_metric(self, metric: Metric | None, result: Result) -> Metric | None:
+        """A rate has no score for a sample, so the missed or leading one stands for it."""
+        if metric and metric.name == "pass_rate" and result.misses:
+            return sample_metrics(self.benchmark).get(result.misses[0].metric)
+        for term in aggregate.terms_of(metric) if metric else ():
             if result.scores.get(term.score) is not None and term.covers(result.sample.slices):
                 return term
         return leading_metric(self.benchmark.metrics, result)
@@ -307,6 +227,59 @@ class Accounts:
 
     def _worst_first(self, culprits: Sequence[Culprit]) -> list[Culprit]:
         return sorted(culprits, key=lambda c: (-round(c.share, 12), -self._loss_of(c.result), c.id))
+
+
+def worsening(metric: Metric, old: float, new: float) -> float:
+    """It is negative where the new value is the better one."""
+    return old - new if metric.higher_is_better else new - old
+
+
+def sample_causes(result: Result, metric: Metric | None, before: Result | None = None) -> Shares:
+    """Split a sample's error in this metric, or what that has gained since `before`."""
+    flags = [flag for flag in result.flags if not (before and flag in before.flags)]
+    edits = Counter(result.causes) - Counter(before.causes if before else ())
+    if cause := _sole_cause(result, metric, flags, edits):
+        return {cause: 1.0}
+    unseen = _BLIND_TO.get(metric.score, ()) if metric else ()
+    seen = {cause: count for cause, count in edits.most_common() if cause not in unseen}
+    return _as_shares(seen) or {_without_edits(result, flags): 1.0}
+
+
+def _sole_cause(
+    result: Result, metric: Metric | None, flags: list[str], edits: Counter[str]
+) -> str | None:
+    """Name the cause where the metric is not about the edits of a text."""
+    if result.prediction.error is not None:
+        return "no_answer"
+    if metric and metric.kind == "rate":
+        return metric.name.removesuffix("_rate")
+    if metric and metric.kind == "cost":
+        return next((flag for flag in ("loop", "truncated", "insertion") if flag in flags), "other")
+    if "box_scale" in flags:
+        return "box_scale"
+    main = max(edits, key=edits.__getitem__, default=None)
+    if metric is None or main in _OF_THE_WHOLE_PAGE:
+        return None
+    if metric.kind == "user":
+        return "your_metric"
+    if result.sample.task in BOX_TASKS and metric.score in ("f1", "precision", "recall"):
+        return _without_edits(result, flags) if main in (None, "invalid_json") else "boxes"
+    if metric.score == "checks" and isinstance(result.sample.gold, str) and result.sample.gold:
+        return "checks"  # Without a transcription, the edits come from the checks already.
+    return _ONLY_CAUSE.get(metric.score)
+
+
+def _without_edits(result: Result, flags: list[str]) -> str:
+    faults = (flag for flag in ("loop", "truncated", "invalid_json") if flag in flags)
+    return next(faults, "boxes" if result.sample.task in BOX_TASKS else "other")
+
+
+def _changes(miss: SnapshotMiss) -> Shares:
+    if miss.distance is None:
+        return {"no_snapshot": 1.0}
+    # A snapshot may be the wrong one of the two, so other letters are no misreading.
+    edits = {"snapshot" if cause == MISREAD else cause: n for cause, n in miss.causes.items()}
+    return _as_shares(edits) or {"snapshot": 1.0}
 
 
 def _as_shares(amounts: Mapping[str, float]) -> Shares:

@@ -1,27 +1,204 @@
-"""What each degradation costs a model, against the same pages as they were.
-
-Words the doubts about the ground truth. They are suggestions, and change no score.
-"""
+"""The sentences that the terminal, Markdown and HTML share."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from pytest_ocrbench.diagnosis.consensus import Agreement
+from pytest_ocrbench.diagnosis.causes import MISREAD
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.diagnosis.swaps import Swap
-from pytest_ocrbench.errors import quoted
-from pytest_ocrbench.records import BenchmarkRun, Change, Degradation
-from pytest_ocrbench.report.explain import percent
+from pytest_ocrbench.errors import counted, listed
+from pytest_ocrbench.gates.limits import number
+from pytest_ocrbench.records import BenchmarkRun, Judgement, Result
+from pytest_ocrbench.report.blame import Blame, Cause, Culprit
+from pytest_ocrbench.report.tables import is_clear, losses, split_slices
 
-TITLE = "Suspect ground truth"
+_PHRASES = {
+    "truncated": "{n} truncated {pages}",
+    "loop": "{n} looping {pages}",
+    "empty": "{n} {pages} with an empty answer",
+    "refusal": "{n} refused {pages}",
+    "omission": "text missing from {n} {pages}",
+    "insertion": "text added to {n} {pages}",
+    "reading_order": "the reading order of {n} {pages}",
+    "marks_only": "accents and vowel marks on {n} {pages}",
+    "format_only": "spacing, case, punctuation or markup on {n} {pages}",
+    "wrong_script": "the wrong script on {n} {pages}",
+    "invalid_json": "{n} {pages} with invalid JSON",
+    "box_scale": "{n} {pages} with boxes at the wrong scale",
+    "table": "the tables of {n} {pages}",
+    "formula": "the formulas of {n} {pages}",
+    "heading": "the headings of {n} {pages}",
+    MISREAD: "misread characters on {n} {pages}",
+    "no_answer": "{n} {pages} without an answer",
+    "boxes": "missed or spurious boxes on {n} {pages}",
+    "checks": "broken checks on {n} {pages}",
+    "snapshot": "other letters or words on {n} {pages}",
+    "no_snapshot": "{n} {pages} without a snapshot",
+    "your_metric": "{n} {pages} that your own metric marks down",
+}
+_OWN_FLAG = "{n} {pages} flagged {cause}"
+_SUBJECTS = {"change": "the change from the snapshots", "excess": "what is past the limit"}
+_SMALL_EDITS = (MISREAD, "marks_only", "format_only", "wrong_script")
+_WORTH_SAYING = 0.1
+FIRST_PAGES = 3
 
 
-def each_pair_once(swaps: Sequence[Swap]) -> list[Swap]:
-    return [swap for swap in swaps if not swap.mutual or swap.id < swap.other]
+class Finding(NamedTuple):
+    text: str
+    cause: str | None = None
+    """The one whose samples it counts."""
 
 
-def tell_swap(swap: Swap) -> str:
+def why(blame: Blame) -> list[Finding]:
+    """The causes come first, and then what else points to the fault."""
+    if blame.subject == "failures":
+        first = blame.causes[:3]
+        return [Finding(f"{c.name} ({counted(c.samples, blame.noun)})", c.name) for c in first]
+    main = [one for one in blame.causes if one.share >= _WORTH_SAYING and one.name != "other"][:3]
+    more = *_box_scale(blame), *_new_checks(blame), *_worst_slice(blame), *_confusions(blame)
+    return [*(_cause(blame, cause) for cause in main), *map(Finding, more)]
+
+
+def subject(blame: Blame) -> str:
+    """Name what the shares are of."""
+    return _SUBJECTS.get(blame.subject, f"the {blame.subject}")
+
+
+def score(culprit: Culprit) -> str:
+    old, new = culprit.old_score, culprit.score
+    if new is None:
+        return ""
+    if old is None or old == new:
+        return f"{culprit.score_name} {number(new)}"
+    return f"{culprit.score_name} {number(old, new)} to {number(new, old)}"
+
+
+def first_pages(blame: Blame) -> str:
+    first = blame.culprits[:FIRST_PAGES]
+    pages = [one.id if one.score is None else f"{one.id} ({score(one)})" for one in first]
+    rest = len(blame.culprits) - len(first)
+    return ", ".join(pages) + (f" and {rest:,} more" if rest else "")
+
+
+def percent(share: float) -> str:
+    """Round, but never to "0%" of something or to "100%" of less than all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return "99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def _cause(blame: Blame, cause: Cause) -> Finding:
+    pages = blame.noun + "s" * (cause.samples != 1)
+    template = _PHRASES.get(cause.name, _OWN_FLAG)
+    phrase = template.format(n=f"{cause.samples:,}", pages=pages, cause=cause.name)
+    return Finding(f"{percent(cause.share)} of {subject(blame)} is {phrase}.", cause.name)
+
+
+def _box_scale(blame: Blame) -> Iterator[str]:
+    results = (culprit.result for culprit in blame.culprits)
+    hints = Counter(r.hint for r in results if r.hint and "box_scale" in r.flags)
+    yield from (f"{hint.rstrip('.')}." for hint, _ in hints.most_common(1))
+
+
+def _new_checks(blame: Blame) -> Iterator[str]:
+    failing = []
+    for culprit in blame.culprits:
+        new, old = culprit.result, blame.benchmark.baseline.get(culprit.id)
+        if old and new.prediction.error is None and blame.subject != "change":
+            failing += [f"{name} ({culprit.id})" for name in new.broken if name not in old.broken]
+    if failing:
+        fail = "fails" if len(failing) == 1 else "fail"
+        yield f"{counted(len(failing), 'check')} newly {fail}: {listed(failing, 10)}."
+
+
+def _worst_slice(blame: Blame) -> Iterator[str]:
+    """Name the slice value that holds most of the blame, if its size doesn't explain that."""
+    if len(blame.culprits) < 2 or blame.part is not None:
+        return
+    held: dict[tuple[str, str], float] = defaultdict(float)
+    for culprit in blame.culprits:
+        for part in filter(None, culprit.result.sample.parts):
+            held[part] += culprit.share
+    total, group = blame.benchmark.overall.count, blame.benchmark.group
+    excess = {part: held[part] - group(part).count / total for part in held if held[part] >= 0.4}
+    if max(excess.values(), default=0) >= 0.2:
+        part = max(sorted(excess), key=excess.__getitem__)
+        yield (
+            f"{percent(held[part])} of {subject(blame)} is in {part[0]} {part[1]}, "
+            f"which has {group(part).count:,} of the {total:,} {blame.noun}s."
+        )
+
+
+def _confusions(blame: Blame) -> Iterator[str]:
+    """They matter only where small edits are a cause."""
+    share = sum(cause.share for cause in blame.causes if cause.name in _SMALL_EDITS)
+    if share < _WORTH_SAYING or blame.subject == "change":
+        return
+    if found := [_confusion(*pair, n) for pair, n in blame.confusions.most_common(3) if n > 1]:
+        grew = blame.subject in ("regression", "loss")
+        title = "Confusions that grew most" if grew else "Commonest confusions"
+        yield f"{title}: {'; '.join(found)}."
+
+
+def _confusion(gold: str, answer: str, count: int) -> str:
+    if gold and answer:
+        return f"{describe_text(gold)} read as {describe_text(answer)} ×{count:,}"
+    return f"{describe_text(gold or answer)} {'dropped' if gold else 'added'} ×{count:,}"
+
+
+def compared_samples(benchmark: BenchmarkRun) -> Iterator[str]:
+    """Say why a change may end at another value than the benchmark's own."""
+    name, overall = benchmark.headline.name, benchmark.overall
+    compared = sum(r.sample.id in benchmark.baseline for r in benchmark.originals.results)
+    if name in overall.changes and compared < overall.count:
+        yield (
+            f"Changes are of the {compared:,} samples that can be compared with the baseline. "
+            f"On all {overall.count:,}, {name} is {overall.figures[name].value:.3f}."
+        )
+
+
+def pass_rate(benchmark: BenchmarkRun) -> Iterator[str]:
+    results = benchmark.originals.results
+    if count := sum(result.outcome == "failed" and not result.misses for result in results):
+        yield (
+            "pass_rate is about the sample limits alone, so it counts as passed "
+            f"{counted(count, 'sample')} that failed a snapshot or an assertion."
+        )
+
+
+def costliest_degradation(benchmark: BenchmarkRun) -> Iterator[str]:
+    found = losses(benchmark)
+    if len(found) > 1 and (worst := found[0]).size.value > 0:
+        doubt = "" if is_clear(worst.size) else ", though that could be noise"
+        yield (
+            f"Of the degradations, {worst.degradation.kind} costs most: {benchmark.headline.name} "
+            f"goes from {worst.change.old:.3f} to {worst.change.new:.3f}{doubt}."
+        )
+
+
+def changed_checks(benchmark: BenchmarkRun) -> Iterator[str]:
+    lost = won = 0
+    for new in benchmark.originals.results:
+        if (old := benchmark.baseline.get(new.sample.id)) and new.prediction.error is None:
+            lost += len(new.broken.keys() - old.broken.keys())
+            won += len(old.broken.keys() - new.broken.keys())
+    if lost or won:
+        yield f"Checks against the baseline: {lost:,} newly broken, {won:,} mended."
+
+
+def driving_pages(benchmark: BenchmarkRun) -> Iterator[str]:
+    headline, groups = benchmark.headline.name, {"": benchmark.overall}
+    for name, values in split_slices(benchmark).items():
+        groups |= {f" in {name} {value}": group for value, group in values.items()}
+    estimates = {where: group.figures.get(headline) for where, group in groups.items()}
+    if driven := [one.driver + where for where, one in estimates.items() if one and one.driver]:
+        yield f"One page drives {headline}, with over half of the error: {listed(driven, 3)}."
+
+
+def describe_swap(swap: Swap) -> str:
     if swap.mutual:
         return f"{swap.id} and {swap.other} may be swapped: each answer matches the other's gold."
     return (
@@ -30,60 +207,34 @@ def tell_swap(swap: Swap) -> str:
     )
 
 
-def tell_agreement(place: Agreement) -> str:
-    models = f"{place.models} models"
-    near = f"after {quoted(place.before)}" if place.before else "at the start"
-    if not place.gold:
-        return f"{models} read {quoted(place.reading)} {near}, which the gold lacks."
-    if not place.reading:
-        return f"{models} read nothing where the gold has {quoted(place.gold)}, {near}."
-    return f"{models} read {quoted(place.reading)} where the gold has {quoted(place.gold)}, {near}."
+def suspect_truth(swaps: Sequence[Swap], most: int = 5) -> list[str]:
+    lines = list(map(describe_swap, swaps[:most]))
+    if rest := len(swaps) - len(lines):
+        lines.append(f"{rest:,} more like these are in the HTML report.")
+    return [f"Suspect ground truth: {line}" for line in lines]
 
 
-def swap_lines(swaps: Sequence[Swap], most: int = 5) -> list[str]:
-    pairs = each_pair_once(swaps)
-    lines = [f"{TITLE}: {tell_swap(swap)}" for swap in pairs[:most]]
-    if rest := len(pairs) - len(lines):
-        lines.append(f"{TITLE}: {rest:,} more like these are in the HTML report.")
-    return lines
+def outcome_counts(judged: Sequence[Judgement | Result]) -> str:
+    counts = Counter(one.outcome for one in judged)
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
 
 
-@dataclass(frozen=True)
-class Loss:
-    degradation: Degradation
-    change: Change
-    """From the originals to their copies, in the headline metric."""
-    worse: float
-    interval: tuple[float, float] | None
-    """Of `worse`."""
-
-    @property
-    def is_clear(self) -> bool:
-        return self.interval is not None and self.interval[0] * self.interval[1] > 0
-
-
-def losses(benchmark: BenchmarkRun) -> list[Loss]:
-    """The largest first."""
-    found = []
-    for degradation in benchmark.degradations:
-        metric = benchmark.headline
-        if change := benchmark.losses.get(degradation.kind, {}).get(metric.name):
-            sign, interval = -1 if metric.higher_is_better else 1, None
-            if change.low is not None and change.high is not None:
-                least, most = sorted([sign * change.low + 0.0, sign * change.high + 0.0])
-                interval = least, most
-            worse = sign * (change.new - change.old) + 0.0  # Adding 0 turns -0.0 into 0.0.
-            found.append(Loss(degradation, change, worse, interval))
-    return sorted(found, key=lambda loss: -loss.worse)
-
-
-def tell_losses(benchmark: BenchmarkRun) -> list[str]:
-    found = losses(benchmark)
-    if len(found) < 2 or found[0].worse <= 0:
-        return []
-    worst, metric = found[0], benchmark.headline.name
-    doubt = "" if worst.is_clear else ", though that could be noise"
-    return [
-        f"Of the degradations, {worst.degradation.kind} costs most: {metric} goes from "
-        f"{worst.change.old:.3f} to {worst.change.new:.3f}{doubt}."
-    ]
+def inference_cost(usage: Mapping[str, float]) -> str:
+    answers, hits = usage.get("answers", 0), usage.get("cache_hits", 0)
+    if not answers and not hits:
+        return ""
+    parts = [f"{counted(int(answers), 'answer')} from the model", counted(int(hits), "cache hit")]
+    if repeated := int(usage.get("repeated", 0)):
+        parts.append(counted(repeated, "repeated question"))
+    if answers:
+        seconds = max(usage["seconds"], 1e-6)
+        if usage["loads"]:
+            parts.append(counted(int(usage["loads"]), "model load"))
+        parts.append(f"{answers / seconds:,.2f} pages/s")
+        if usage["tokens"]:
+            parts.append(f"{usage['tokens'] / seconds:,.1f} tokens/s")
+        if usage["places"]:
+            parts.append(f"batches {usage['sent'] / usage['places']:.0%} full")
+        if usage["drafted"]:
+            parts.append(f"{usage['accepted'] / usage['drafted']:.0%} of draft tokens accepted")
+    return ", ".join(parts)

@@ -1,8 +1,12 @@
 """Runs that fail in ways which the headline does not explain."""
 
+from functools import cache
+
+from support import need_tesseract, real_data
 from triage_runs import benchmark_of, run_of
 from triage_texts import PROSE, misread
 
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.records import Prediction, Sample
 
 LOOP = " and the ships" * 12
@@ -15,6 +19,7 @@ def page(language, number, gold=PROSE):
     return Sample(f"{language}/{number:02}", None, gold, {"language": language})
 
 
+@cache
 def languages(gain=0.25):
     """Japanese improves by about `gain`, and 25 of 30 German pages lose their ends."""
     rows = []
@@ -25,10 +30,12 @@ def languages(gain=0.25):
     return benchmark_of("scans", rows)
 
 
+@cache
 def hidden_slice(gain=0.25, thresholds=BY_LANGUAGE):
     return run_of(languages(gain), thresholds=thresholds)
 
 
+@cache
 def only_loops():
     """Three short loops are little beside the misreadings of the others."""
     rows = [
@@ -38,6 +45,7 @@ def only_loops():
     return run_of(benchmark_of("scans", rows), thresholds=limits)
 
 
+@cache
 def two_benchmarks():
     """The one that comes last by name is far worse, and the first got better on the whole."""
     rows = [(page("Latin", n), PROSE[: 560 - n] if n else PROSE, PROSE) for n in range(12)]
@@ -47,6 +55,7 @@ def two_benchmarks():
     return run_of(languages(), benchmark_of("zeta", rows), thresholds=BY_LANGUAGE + limits)
 
 
+@cache
 def refused_connections():
     def refused(number):
         return Prediction(error=f"request {number} failed: [Errno 111] Connection refused")
@@ -62,3 +71,12 @@ def some_baseline_errors():
     rows += [(page("Latin", n), PROSE[:200]) for n in (28, 29)]
     limits = "[scans.regression]\ncer = { tolerance = 0.01 }"
     return run_of(benchmark_of("scans", rows), thresholds=limits)
+
+
+@cache
+def real_arabic():
+    """Some printed pages, as Tesseract reads them."""
+    need_tesseract("ara")
+    data = {"scans": real_data("muqtabas-arabic-pages")}
+    run = evaluate("tesseract", data, model_options={"lang": "ara"}, limit=4, cache=None)._run
+    return [(one.sample, one.prediction.text) for one in run.benchmarks["scans"].results]

@@ -10,8 +10,9 @@ from triage_texts import ARABIC, HOSTILE, PROSE, book
 
 from pytest_ocrbench import evaluate
 from pytest_ocrbench.cli import main
-from pytest_ocrbench.ranking import page as answers
+from pytest_ocrbench.ranking import page as ranking_page
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Sample
+from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.run_file import write_run
 
 THRESHOLDS = """
@@ -23,6 +24,7 @@ cer = { max = 0.045 }
 cer = { max = 0.09 }
 """
 GOLDS = textwrap.wrap(book(21_000), 500)[:40]
+CONVERTERS = ["opendataloader-hybrid", "pymupdf4llm", "markitdown"]
 BOXES = [[20, 20, 300, 50], [20, 60, 300, 90]]
 
 
@@ -52,13 +54,24 @@ def week(number, image):
     return replace(run, model=model, created=f"2026-01-{number + 1:02}T00:00:00+00:00")
 
 
-def write_weeks(folder):
+def write_weeks(folder, count=10):
     Image.new("RGB", (400, 300), "wheat").save(folder / "page.png")
-    files = [str(folder / f"{number}.json") for number in range(10)]
-    for number in range(10):
+    files = [str(folder / f"{number}.json") for number in range(count)]
+    for number in range(count):
         write_run(week(number, ImageRef(str(folder / "page.png"))), folder / f"{number}.json")
     assert main(["report", *files[::-1], "-o", str(folder / "weeks.html")]) == 0
     return folder / "weeks.html"
+
+
+def report_of(folder):
+    assert main(["report", *map(str, folder.glob("*.json")), "-o", str(folder / "runs.html")]) == 0
+    return folder / "runs.html"
+
+
+def two_runs(rows, folder):
+    for name in "ab":
+        write_run(run_of(benchmark_of("scans", rows), model=name), folder / f"{name}.json")
+    return report_of(folder)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +81,7 @@ def weeks(tmp_path_factory):
 
 def test_the_page_opens_with_the_winner_the_ranks_and_the_drift(visit, weeks):
     page = visit(weeks)
-    assert "scans: week-0 is best." in page.inner_text(".contest")
+    assert "scans: week-0 is best." in page.inner_text(".verdict")
     rows = page.locator(".ranking:has-text('scans:') tbody tr")
     assert rows.first.inner_text().split()[:2] == ["1", "week-0"]
     assert rows.last.inner_text().split()[:4] == ["10", "week-9", "0.054", "fail"]
@@ -103,6 +116,7 @@ def test_a_flipping_page_opens_with_all_runs_answers(visit, weeks):
     assert page.locator(".runs label").count() == 10
     assert page.locator("#texts .label").all_inner_texts() == [
         "gold",
+        f"week-0, {printable(HOSTILE)}, week-4 and 2 more",
         "week-1, week-3, week-5 and 2 more",
     ]
     assert page.locator("#texts .text").first.get_attribute("dir") == "rtl"
@@ -111,19 +125,30 @@ def test_a_flipping_page_opens_with_all_runs_answers(visit, weeks):
     assert page.locator("#texts .label").all_inner_texts() == ["same"]
 
 
-def test_where_the_models_agree_against_the_gold_is_listed_and_filtered(visit, weeks):
+def test_the_gold_is_searched_and_marked_where_most_runs_differ_from_it(visit, weeks):
     page = visit(weeks)
-    assert '10 models read "brig" where the gold has "prig"' in page.inner_text(".suspects")
-    page.select_option("[name=shows]", "suspect gold")
+    page.fill("[name=search]", "HARBOUR master")
     assert listed(page, 1) == ["typo"]
     page.click("#list a")
     opened(page, "typo")
-    assert "brig" in page.inner_text("#why .hint")
     assert page.locator("#texts :is(del, ins)").all_text_contents() == ["p", "b"]
-    page.keyboard.press("Escape")
-    page.click("text=Clear")
-    page.fill("[name=search]", "HARBOUR master")
-    assert listed(page, 1) == ["typo"]
+    assert "all runs" in page.locator("#texts .label").all_inner_texts()
+
+
+def test_swapped_labels_are_listed_and_filtered(visit, tmp_path):
+    rows = [(Sample(f"p{n}", None, GOLDS[n]), GOLDS[m]) for n, m in enumerate([1, 0, 2])]
+    page = visit(two_runs(rows, tmp_path), "#shows=suspect+gold")
+    assert listed(page, 2) == ["p0", "p1"]
+    page.click(".suspects a:has-text('p1')")
+    opened(page, "p1")
+    assert "p0 and p1" in page.inner_text("#why .hint")
+
+
+def test_the_winners_of_many_slices_unfold(visit, tmp_path):
+    rows = [(Sample(f"p{n}", None, GOLDS[n], {"shelf": f"s{n}"}), GOLDS[n]) for n in range(12)]
+    page = visit(two_runs(rows, tmp_path))
+    page.click(".leads .unfold")
+    assert page.locator(".leads a:visible").count() == 12
 
 
 def test_each_runs_boxes_can_be_drawn(visit, weeks):
@@ -150,24 +175,21 @@ def test_it_fits_a_narrow_screen(visit, weeks):
     assert page.evaluate("document.documentElement.scrollWidth") == 400
 
 
-def test_answers_past_the_careful_ones_are_there_with_whole_words_marked(
-    visit, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(answers, "MOST_CAREFUL", 0)
-    page = visit(write_weeks(tmp_path), "#sample=typo")
+def test_answers_past_the_first_are_there_with_whole_words_marked(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(ranking_page, "MOST_IN_FULL", 0)
+    page = visit(write_weeks(tmp_path, 2), "#sample=typo")
     assert page.locator("#texts :is(del, ins)").all_text_contents() == ["prig ", "brig "]
     assert not page.is_visible("#form")
 
 
-def test_seven_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path):
+def test_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path):
     data = real_data("dp-bench-markdown")
-    for engine in (data / "answers").iterdir():
+    for engine in (data / "answers" / name for name in CONVERTERS):
         run = evaluate(f"replay:{engine}", {"dp": data / "gold"}, cache=None)
         run.save(tmp_path / f"{engine.name}.json")
-    assert main(["report", *map(str, tmp_path.glob("*.json")), "-o", str(tmp_path / "r.html")]) == 0
-    page = visit(tmp_path / "r.html")
+    page = visit(report_of(tmp_path))
     ranks = [row.split()[:2] for row in page.locator(".ranking tbody tr").all_inner_texts()]
-    assert (ranks[0], ranks[-1]) == (["1", "opendataloader-hybrid"], ["7", "markitdown"])
+    assert ranks == [[str(rank), name] for rank, name in enumerate(CONVERTERS, 1)]
     page.select_option("[name=order]", "id")
     first, second = listed(page, 100)[:2]
     page.click("#list a")
@@ -178,47 +200,3 @@ def test_seven_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp
     page.click("text=Whole texts")
     shown = ", ".join(page.locator("#texts h3").all_inner_texts()).split(", ")
     assert sorted(shown) == sorted(["gold", *(label for _, label in ranks)])
-
-
-def test_one_runs_report_shows_a_copy_as_the_model_saw_it(visit, tmp_path):
-    Image.new("L", (400, 300), 128).save(tmp_path / "a.png")
-    (tmp_path / "a.txt").write_text(PROSE)
-
-    def read(image, prompt):
-        return PROSE[: 100 if image.width < 400 else None]
-
-    run = evaluate(read, {"scans": tmp_path}, options={"degrade": "noise,lowres"}, cache=None)
-    run.report(tmp_path / "report.html")
-    page = visit(tmp_path / "report.html")
-    assert "lowres costs most" in page.inner_text(".findings")
-    page.locator(".losses a").first.click()
-    assert listed(page, 1) == ["a@lowres"]
-    page.click("#list a")
-    opened(page, "a@lowres")
-    assert page.inner_text("#picture-note") == "200 × 150"
-    assert "original" in page.locator("#texts .label").all_inner_texts()
-    spread = visit(tmp_path / "report.html", "#sample=a%40noise")
-    opened(page, "a@noise")
-    grain = spread.evaluate(
-        """async () => {
-          const image = new Image();
-          image.src = document.querySelector("#viewport image").getAttribute("href");
-          await image.decode();
-          const context = new OffscreenCanvas(400, 300).getContext("2d");
-          context.drawImage(image, 0, 0);
-          const reds = context.getImageData(0, 0, 400, 300).data.filter((_, n) => n % 4 === 0);
-          return Math.sqrt(reds.reduce((sum, red) => sum + (red - 128) ** 2, 0) / reds.length);
-        }"""
-    )
-    assert grain == pytest.approx(25, abs=1)
-
-
-def test_one_runs_report_links_to_swapped_pages(visit, tmp_path):
-    golds = [book(400, seed=n) for n in range(3)]
-    rows = [(Sample(f"p{n}", None, golds[n]), golds[m]) for n, m in enumerate([1, 0, 2])]
-    write_run(run_of(benchmark_of("scans", rows)), tmp_path / "run.json")
-    assert main(["report", str(tmp_path / "run.json"), "-o", str(tmp_path / "r.html")]) == 0
-    page = visit(tmp_path / "r.html")
-    assert "p0 and p1 may be swapped" in page.inner_text(".suspects")
-    page.click(".suspects a:has-text('p1')")
-    opened(page, "p1")

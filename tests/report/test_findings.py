@@ -5,9 +5,8 @@ from triage_runs import benchmark_of, run_of
 from triage_texts import HOSTILE, PROSE
 
 from pytest_ocrbench.records import FLAGS, Prediction, Sample
-from pytest_ocrbench.report import explain as telling
-from pytest_ocrbench.report.blame import Accounts
-from pytest_ocrbench.report.explain import Headline, percent
+from pytest_ocrbench.report.blame import Blamer
+from pytest_ocrbench.report.findings import percent, why
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines
 
@@ -23,7 +22,7 @@ def judged(*answers, slices=()):
 
 
 def findings(benchmark):
-    return [one.text for one in telling.findings(Headline(Accounts(benchmark)).main)]
+    return [one.text for one in why(Blamer(benchmark).headline)]
 
 
 def test_the_error_is_split_by_cause():
@@ -82,7 +81,7 @@ def test_every_flag_can_be_worded(flag):
 
 def test_blame_adds_up_and_the_terminal_shows_a_hostile_slice_as_text():
     benchmark = judged([HOSTILE], [PROSE + LOOP], [PROSE], [PROSE], slices=[HOSTILE, *"bbb"])
-    causes = Headline(Accounts(benchmark)).error.causes
+    causes = Blamer(benchmark).headline_error.causes
     assert sum(cause.share for cause in causes) == pytest.approx(1)
     sentences = [text for text, _ in summary_lines(run_of(benchmark), verbose=True)]
     assert any("\\x1b" in sentence for sentence in sentences)

@@ -8,9 +8,9 @@ from PIL import Image
 from triage_runs import benchmark_of, listed, opened, run_of
 from triage_texts import ARABIC, CHINESE, HOSTILE, OTHER, PROSE, misread
 
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Prediction, Run, Sample
 from pytest_ocrbench.report.html import details, payload, write_report
-from pytest_ocrbench.report.html import payload as pictures
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.run_file import read_run, write_run
 
@@ -77,9 +77,9 @@ def test_the_first_screen_has_the_verdict_the_failures_and_their_causes(visit, r
     page = visit(report)
     for selector, words in [
         ("h1", "Fail"),
-        (".story .findings li", "CUDA out of memory"),
-        (".story:has-text('scans.by.script.Latin.cer') .findings li", "is 1 looping page"),
-        (".story:has-text('scans.by.script.Latin.cer') .first a", "looping"),
+        (".failure .findings li", "CUDA out of memory"),
+        (".failure:has-text('scans.by.script.Latin.cer') .findings li", "is 1 looping page"),
+        (".failure:has-text('scans.by.script.Latin.cer') .first a", "looping"),
     ]:
         found = page.locator(selector).first
         assert words in found.inner_text()
@@ -136,7 +136,7 @@ def test_the_keyboard_walks_through_samples_and_each_has_a_link(visit, report):
 def test_a_sample_shows_gold_baseline_and_answer_and_a_zoomable_image(visit, report):
     page = visit(report, "#sample=short")
     assert "".join(page.locator(".gold del").all_text_contents()) == PROSE[500:]
-    assert page.locator(".baseline ins").all_text_contents() == ["p"]
+    assert page.locator(".earlier ins").all_text_contents() == ["p"]
     assert "--ocr-sample=scans::short" in page.inner_text("#rerun")
     assert page.evaluate(
         """async () => {
@@ -161,7 +161,7 @@ def test_raw_and_scored_texts_can_both_be_seen(visit, report):
 def test_a_long_loop_is_folded_until_asked_for(visit, report):
     page = visit(report, "#sample=looping")
     assert page.inner_text("#texts").count("and the ships") < 60
-    page.click(".new ins button")
+    page.click(".answer ins button")
     assert page.inner_text("#texts").count("and the ships") >= 398
 
 
@@ -173,7 +173,7 @@ def test_arabic_keeps_its_direction_its_joins_and_its_marks(visit, report):
     # Letters that lose their joins take their isolated forms, which are wider.
     direction, with_marks, plain, unjoined = page.evaluate(
         """() => {
-          const line = document.querySelector(".text.new");
+          const line = document.querySelector(".text.answer");
           const width = () => {
             const range = new Range();
             range.selectNodeContents(line);
@@ -220,7 +220,7 @@ def test_boxes_are_drawn_as_matched_missed_and_spurious(visit, report):
     assert drawn() == [2, 1, 1]
     missed = page.locator("#viewport .missed")
     assert [missed.get_attribute(side) for side in ("x", "y", "width")] == ["20", "100", "280"]
-    page.select_option("#box-tools select", "old")
+    page.select_option("#box-tools select", "baseline")
     assert drawn() == [3, 0, 0]
 
 
@@ -270,15 +270,17 @@ def test_lined_up_texts_lose_nothing_and_split_no_grapheme(visit, report):
     ]
     faults = visit(report).evaluate(
         """(cases) => cases.filter(([gold, old, answer, oldLengths, lengths]) => {
-          const answers = [["baseline", old, oldLengths], ["new", answer, lengths]];
-          const node = comparison(gold, answers, "lines", 12);
-          const both = (label) => (label === "gold" ? "" : ", .both");
-          const read = (label) => [...node.querySelectorAll(`.${label}, .same .text${both(label)}`)]
+          const answers = [
+            { text: old, marks: oldLengths, kind: "earlier", runs: [0] },
+            { text: answer, marks: lengths, kind: "answer", runs: [1] },
+          ];
+          const node = comparison({ text: gold }, answers, ["baseline", "new"], "lines", 12);
+          const read = (kind) => [...node.querySelectorAll(`.${kind}, .same .text`)]
             .map((text) => text.textContent.replaceAll("↵", "")).join("");
           const split = [...node.querySelectorAll("del, ins")].some((mark) =>
             /^\\p{M}/u.test(mark.textContent) && /[^\\n]$/.test(mark.previousSibling?.data ?? ""));
-          const lost = read("gold") !== gold || read("baseline") !== old || read("new") !== answer;
-          return split || lost;
+          const texts = Object.entries({ gold, earlier: old, answer });
+          return split || texts.some(([kind, text]) => read(kind) !== text);
         })""",
         cases,
     )
@@ -294,8 +296,8 @@ def test_marks_stay_in_place_after_characters_that_javascript_counts_twice(visit
     for form in ("normalised", "raw"):
         page.click(f"#form [value={form}]")
         assert page.locator(".gold del").all_text_contents() == ["𠀁", "😀 ", "i"]
-        assert page.locator(".baseline ins").all_text_contents() == ["i"]
-        assert page.locator(".new ins").all_text_contents() == ["𠀂", "a"]
+        assert page.locator(".earlier ins").all_text_contents() == ["i"]
+        assert page.locator(".answer ins").all_text_contents() == ["𠀂", "a"]
 
 
 def test_clipped_texts_are_lined_up_as_they_are_shown(visit, tmp_path, monkeypatch):
@@ -324,7 +326,7 @@ def test_a_run_without_results_has_a_report(visit, run, tmp_path):
 
 def test_the_worst_samples_get_the_room_and_the_rest_is_owned_up_to(visit, tmp_path, monkeypatch):
     monkeypatch.setattr(payload, "BUDGET", 200_000)
-    monkeypatch.setattr(pictures, "MOST_PICTURES", 5)
+    monkeypatch.setattr(payload, "MOST_PICTURES", 5)
     Image.effect_noise((400, 400), 60).save(tmp_path / "noise.png")
     rows = []
     for n in range(300):
@@ -349,3 +351,45 @@ def test_a_shrunken_image_says_so_and_keeps_the_models_coordinates(visit, tmp_pa
     page = visit(tmp_path / "large.html", "#sample=large")
     assert "coarser" in page.inner_text("#picture-note")
     assert page.get_attribute("#viewport > svg", "viewBox") == "0 0 3000 4000"
+
+
+def test_the_report_shows_a_copy_as_the_model_saw_it(visit, tmp_path):
+    Image.new("L", (400, 300), 128).save(tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text(PROSE)
+
+    def read(image, prompt):
+        return PROSE[: 100 if image.width < 400 else None]
+
+    run = evaluate(read, {"scans": tmp_path}, options={"degrade": "noise,lowres"}, cache=None)
+    run.report(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    assert "lowres costs most" in page.inner_text(".findings")
+    page.locator(".losses a").first.click()
+    assert listed(page, 1) == ["a@lowres"]
+    page.click("#list a")
+    opened(page, "a@lowres")
+    assert page.inner_text("#picture-note") == "200 × 150"
+    assert "original" in page.locator("#texts .label").all_inner_texts()
+    spread = visit(tmp_path / "report.html", "#sample=a%40noise")
+    opened(page, "a@noise")
+    grain = spread.evaluate(
+        """async () => {
+          const image = new Image();
+          image.src = document.querySelector("#viewport image").getAttribute("href");
+          await image.decode();
+          const context = new OffscreenCanvas(400, 300).getContext("2d");
+          context.drawImage(image, 0, 0);
+          const reds = context.getImageData(0, 0, 400, 300).data.filter((_, n) => n % 4 === 0);
+          return Math.sqrt(reds.reduce((sum, red) => sum + (red - 128) ** 2, 0) / reds.length);
+        }"""
+    )
+    assert grain == pytest.approx(25, abs=1)
+
+
+def test_the_report_links_to_swapped_pages(show):
+    golds = [PROSE[:400], PROSE[400:], OTHER]
+    rows = [(Sample(f"p{n}", None, golds[n]), golds[m]) for n, m in enumerate([1, 0, 2])]
+    page = show(run_of(benchmark_of("scans", rows)))
+    assert "p0 and p1 may be swapped" in page.inner_text(".suspects")
+    page.click(".suspects a:has-text('p1')")
+    opened(page, "p1")

@@ -1,7 +1,4 @@
-"""The report of one run.
-
-What the page says about a whole benchmark.
-"""
+"""The report of one run."""
 
 from __future__ import annotations
 
@@ -9,100 +6,79 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pytest_ocrbench.diagnosis.swaps import swaps
 from pytest_ocrbench.model_names import both_labels
-from pytest_ocrbench.records import BenchmarkRun, Judgement, Run
-from pytest_ocrbench.report import explain as telling
-from pytest_ocrbench.report import summary
-from pytest_ocrbench.report.blame import CAUSES
-from pytest_ocrbench.report.explain import Triage, confusions
-from pytest_ocrbench.report.findings import each_pair_once, losses, tell_losses
-from pytest_ocrbench.report.html.charts import slice_charts, spreads
-from pytest_ocrbench.report.html.details import detail
-from pytest_ocrbench.report.html.payload import Listed, Payload, Sources, pack
-from pytest_ocrbench.report.html.rendering import Links, render
-from pytest_ocrbench.report.html.sample_list import Entry, Ranking, Rows
+from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Run
+from pytest_ocrbench.report.blame import CAUSES, Blame
+from pytest_ocrbench.report.explain import Triage, severity
+from pytest_ocrbench.report.html.charts import gates_by_aggregate, histograms, slice_charts
+from pytest_ocrbench.report.html.details import run_detail
+from pytest_ocrbench.report.html.payload import Listed, pack
+from pytest_ocrbench.report.html.rendering import link, render
+from pytest_ocrbench.report.html.sample_list import Entry, SampleList
 from pytest_ocrbench.report.rerun import Rerun
-from pytest_ocrbench.report.summary import usage_line
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
-
-
-def _is_on_loss(judgement: Judgement) -> bool:
-    return judgement.gate.metric == PAIRED_LOSS.name
+from pytest_ocrbench.report.tables import losses, shown_metrics
 
 
 class Overview:
+    """What the page says about a whole benchmark."""
+
     def __init__(self, triage: Triage, benchmark: BenchmarkRun, entries: Sequence[Entry]) -> None:
-        gates = triage.run.gates_of(benchmark)
-        self.benchmark = benchmark
-        self.name = benchmark.name
-        self.headline = triage.headlines[benchmark.name]
-        self.failures = [one for one in triage.failures_in(benchmark) if not one.waits]
-        self.place = (0, self.failures[0].place) if self.failures else (1, ())
-        self.gate_counts = summary.gate_counts(gates)
-        self.compared = list(summary.on_compared_samples(benchmark))
-        self.pass_rate = list(summary.on_pass_rate(benchmark))
-        self.costliest = tell_losses(benchmark)
+        self.benchmark, self.name = benchmark, benchmark.name
+        self.blamer = triage.blamers[benchmark.name]
+        self.failures = triage.failures_in(benchmark)
+        self.gates = triage.run.gates_of(benchmark)
+        self.gates_on = gates_by_aggregate(self.gates)
+        self.outcomes = Counter[str](result.outcome for result in benchmark.results)
+        self.outcomes.update("better" if one.gain > 0 else "worse" for one in entries if one.gain)
+        self.metrics = list(shown_metrics(benchmark, self.gates))
         self.losses = losses(benchmark)
-        self.loss_gates = {j.gate.slice[1]: j for j in gates if j.gate.slice and _is_on_loss(j)}
-        self.swaps = each_pair_once(swaps(benchmark.results))
-        self.outcomes = Counter(result.outcome for result in benchmark.results)
-        self.worse = sum(entry.gain < 0 for entry in entries)
-        self.better = sum(entry.gain > 0 for entry in entries)
-        self.confusions = confusions(self.headline.error)[:10]
-        self.gained = {swap[:2]: swap[2] for swap in confusions(self.headline.regression)}
-        self.slices = slice_charts(benchmark, gates)
-        self.spreads = spreads(entries)
-        gated = {judgement.gate.metric for judgement in gates}
-        figures, changes = benchmark.overall.figures, benchmark.overall.changes
-        self.metrics = [
-            metric
-            for metric in benchmark.metrics
-            if metric.name in figures
-            and (
-                metric.kind != "rate"
-                or metric.name in {*gated, "pass_rate"}
-                or figures[metric.name].value
-                or (metric.name in changes and changes[metric.name].old)
-            )
-        ]
+        self.swaps = swaps(benchmark.results)
+        self.slices = slice_charts(benchmark, self.gates)
+        self.histograms = histograms(entries)
+
+
+class Links:
+    """Addresses of the lists behind failures and gates."""
+
+    def __init__(self, triage: Triage, keys: Mapping[Blame, str]) -> None:
+        self._keys = keys
+        self._of_gates = {one.id: one.blame for one in triage.failures if one.kind == "gate"}
+
+    def blame(self, blame: Blame, **state: str) -> str:
+        """Lead to its samples, or to its whole slice if none is to blame."""
+        if not blame.culprits:
+            return self.slice(blame.benchmark.name, blame.part)
+        return link(blame=self._keys[blame], **state)
+
+    def gate(self, gate: Gate) -> str:
+        blame = self._of_gates.get(gate.id)
+        return self.blame(blame) if blame else self.slice(gate.benchmark, gate.slice)
+
+    @staticmethod
+    def slice(benchmark: str, part: Part) -> str:
+        return link(benchmark=benchmark, slice="=".join(part or ()))
 
 
 def write_report(run: Run, path: Path, data: Mapping[str, Path] | None = None) -> int:
-    """Return how many images could not be read. `data` is as for `Sources`."""
-    triage = Triage(run)
-    ranking = Ranking(triage)
-    overviews = [Overview(triage, one, ranking.of(one)) for one in run.benchmarks.values()]
-    payload = _payload(triage, ranking, Sources(run.folder, data or {}))
-    render(
-        "report.html",
-        ["tables.js", "sample.js", "rows.js"],
-        path,
-        run=run,
-        triage=triage,
-        telling=telling,
-        links=Links(triage, ranking.keys),
-        labels=both_labels(run.model, run.baseline),
-        overviews=sorted(overviews, key=lambda overview: overview.place),
-        usage=usage_line(run.usage),
-        payload=payload,
-    )
-    return payload.unreadable
-
-
-def _payload(triage: Triage, ranking: Ranking, sources: Sources) -> Payload:
-    run, rows = triage.run, Rows(triage, ranking)
-    rerun = Rerun.in_run(run)
-
-    def with_rerun(entry: Entry) -> dict[str, Any]:
-        return detail(entry) | {"rerun": rerun.option(entry.benchmark, entry.result.sample.id)}
-
+    """Return how many images could not be read. `data` is as for `pack`."""
+    triage, rerun = Triage(run), Rerun.in_run(run)
+    samples = SampleList(triage)
     listed = [
-        Listed(entry.benchmark, entry.result.sample, rows.row(entry), partial(with_rerun, entry))
-        for entry in ranking.by_need_of_room()
+        Listed(one.benchmark, one.result.sample, samples.row(one), partial(run_detail, one, rerun))
+        for one in samples.by_need_of_room()
     ]
     own_flags = {flag: why for one in run.benchmarks.values() for flag, why in one.flags.items()}
-    index = rows.index() | {"causes": CAUSES | own_flags, "rerun": rerun.start}
-    return pack(listed, len(listed), index, sources)
+    index = samples.index() | {"causes": CAUSES | own_flags, "rerun": rerun.start}
+    payload = pack(listed, index, run.folder, data or {})
+
+    overviews = [
+        Overview(triage, benchmark, list(samples.entries[name].values()))
+        for name, benchmark in run.benchmarks.items()
+    ]
+    overviews.sort(key=lambda one: (not one.failures, list(map(severity, one.failures[:1]))))
+    links, labels = Links(triage, samples.keys), both_labels(run.model, run.baseline)
+    context = {"triage": triage, "overviews": overviews, "links": links, "labels": labels}
+    render("run", path, payload=payload, run=run, **context)
+    return payload.unreadable

@@ -1,215 +1,152 @@
-"""The list's rows and the accounts that narrow it, as rows.js reads them.
-
-Each sample's place in the list, and in the accounts that the list can be narrowed to.
-"""
+"""The list of one run's samples: their order, and their rows as run.js reads them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
 from pytest_ocrbench.gates.collapse import leading_metric
-from pytest_ocrbench.records import EPSILON, BenchmarkRun, Metric, Result
-from pytest_ocrbench.report.blame import Account, Culprit, sample_causes
-from pytest_ocrbench.report.explain import Triage, best_places, subject
-from pytest_ocrbench.report.html.payload import row_of
+from pytest_ocrbench.records import EPSILON, Result
+from pytest_ocrbench.report.blame import Blame, Blamer, Culprit, sample_causes, worsening
+from pytest_ocrbench.report.explain import Failure, Triage, best_places
+from pytest_ocrbench.report.findings import subject
 from pytest_ocrbench.report.plain import printable
 
 _URGENCY = {"error": 0, "failed": 1, "xfailed": 2, "passed": 3, "skipped": 4}
-_LAST = 10**9
 
 
-@dataclass(eq=False)
 class Entry:
-    benchmark: str
-    result: Result
-    before: Result | None
-    original: Result | None
-    """Of a degraded copy."""
-    metric: Metric | None
-    """The first of the benchmark's metrics that this sample has a score for."""
-    blamed: dict[str, tuple[int, Culprit]] = field(default_factory=dict)
-    """Its place in each account that has it, by the account's key."""
-    lead: str | None = None
-    """The key of the account that the list shows it with."""
+    """A sample, with its score in the first metric that it has one for."""
+
+    def __init__(self, blamer: Blamer, result: Result) -> None:
+        benchmark = blamer.benchmark
+        self.benchmark, self.result = benchmark.name, result
+        self.before = benchmark.baseline.get(result.sample.id)
+        self.original = blamer.results.get(result.sample.original or "")
+        self.metric = leading_metric([benchmark.headline, *benchmark.metrics], result)
+        self.score, self.old_score = self._score_of(result), self._score_of(self.before)
+        self.gain = -self._loss_since(self.old_score)
+        self.loss = self._loss_since(self._score_of(self.original))
+        self.blamed: dict[Blame, tuple[int, Culprit]] = {}
+        """Its place in each blame that has it."""
+        self.lead: Blame | None = None
+        """The one that the list shows it with."""
 
     @property
-    def causes(self) -> list[str]:
-        """Those of its leading account come first, and its other flags last."""
-        keys = sorted(self.blamed, key=lambda key: key != self.lead)
-        causes = [cause for key in keys for cause in self.blamed[key][1].causes]
+    def causes(self) -> Iterable[str]:
+        """Those of its leading blame come first, and its other flags last."""
+        blames = sorted(self.blamed, key=lambda blame: blame is not self.lead)
+        causes = [cause for blame in blames for cause in self.blamed[blame][1].causes]
         if self.result.causes or self.result.prediction.error is not None:
             causes += sample_causes(self.result, None)
-        return list(dict.fromkeys([*causes, *self.result.flags]))
-
-    @property
-    def score(self) -> float | None:
-        return self._score_of(self.result)
-
-    @property
-    def old_score(self) -> float | None:
-        return self._score_of(self.before)
+        return dict.fromkeys([*causes, *self.result.flags])
 
     def _score_of(self, result: Result | None) -> float | None:
         return result.scores.get(self.metric.score) if result and self.metric else None
 
-    @property
-    def gain(self) -> float:
-        """How much better than the baseline's its score is."""
-        return self._gain_over(self.old_score)
-
-    @property
-    def loss(self) -> float:
-        """How much worse than its original's a copy's score is."""
-        return 0.0 - self._gain_over(self._score_of(self.original))
-
-    def _gain_over(self, other: float | None) -> float:
-        if self.metric is None or self.score is None or other is None:
-            return 0.0
-        gain = (self.score - other) * (1 if self.metric.higher_is_better else -1)
-        return gain if abs(gain) > EPSILON else 0.0
-
-    def place_in(self, key: str | None) -> int:
-        return self.blamed[key][0] if key in self.blamed else _LAST
+    def _loss_since(self, old: float | None) -> float:
+        if self.metric is None or self.score is None or old is None:
+            return 0
+        loss = worsening(self.metric, old, self.score)
+        return loss if abs(loss) > EPSILON else 0
 
 
-class Ranking:
+class SampleList:
+    """Rows name blames and lists of causes by number, since those repeat in thousands of them."""
+
     def __init__(self, triage: Triage) -> None:
-        self._triage = triage
-        self.accounts = dict(_keyed_accounts(triage))
-        self.keys = {account: key for key, account in self.accounts.items()}
-        self._entries = {name: _entries(one) for name, one in triage.run.benchmarks.items()}
-        for key, account in self.accounts.items():
-            for place, culprit in enumerate(account.culprits):
-                self._entries[account.benchmark.name][culprit.id].blamed[key] = place, culprit
-        self._told = {
-            failure.id: (number, failure is story.lead)
-            for number, story in enumerate(triage.stories)
-            for failure in story.failures
-            if not failure.waits
-        }
-        self.worst_first = self._ranked()
-
-    def of(self, benchmark: BenchmarkRun) -> list[Entry]:
-        return list(self._entries[benchmark.name].values())
+        self._failures = {failure.blame: failure for failure in triage.failures}
+        self.keys = {failure.blame: failure.id for failure in triage.failures}
+        """What the address calls each blame."""
+        self.entries: dict[str, dict[str, Entry]] = {}
+        for name, blamer in triage.blamers.items():
+            self.keys[blamer.headline_regression] = f"{name}:regression"
+            self.keys[blamer.headline_error] = f"{name}:error"
+            self.entries[name] = {key: Entry(blamer, one) for key, one in blamer.results.items()}
+        self._numbers = {blame: n for n, blame in enumerate(b for b in self.keys if b.culprits)}
+        for blame in self._numbers:
+            for place, entry in enumerate(self._entries_in(blame)):
+                entry.blamed[blame] = place, blame.culprits[place]
+        self._ranks: dict[Entry, int] = {}
+        self._rank(triage)
+        self._cause_lists: dict[tuple[str, ...], int] = {}
 
     def by_need_of_room(self) -> list[Entry]:
         """Give each sample its best place in the lists that a reader is likely to open."""
-        copies = sorted((e for e in self.worst_first if e.original), key=lambda e: -e.loss)
-        blamed = (
-            [self._entries[account.benchmark.name][culprit.id] for culprit in account.culprits]
-            for account in self.accounts.values()
-        )
-        places = best_places([self.worst_first, copies, *blamed])
-        return sorted(self.worst_first, key=places.__getitem__)
-
-    def _ranked(self) -> list[Entry]:
-        orders = {}
-        for name, entries in self._entries.items():
-            headline = self._triage.headlines[name]
-            main, error = self.keys[headline.main], self.keys[headline.error]
-            for entry in entries.values():
-                turns = {key: self._turn(entry, key) for key in entry.blamed if key in self._told}
-                first_told = min(turns, key=turns.__getitem__, default=None)
-                entry.lead = first_told if self._told else main
-                orders[entry] = (
-                    min(turns.values(), default=(True, _LAST, 0)),
-                    (entry.place_in(main), entry.place_in(error)),
-                    (entry.original is not None, _URGENCY[entry.result.outcome]),
-                    entry.result.sample.id,
-                )
-        return sorted(orders, key=orders.__getitem__)
-
-    def _turn(self, entry: Entry, key: str) -> tuple[bool, int, int]:
-        """The stories take turns, so that a long one can't bury the next."""
-        story, is_its_lead = self._told[key]
-        return not is_its_lead, entry.place_in(key), story
-
-
-def _keyed_accounts(triage: Triage) -> Iterator[tuple[str, Account]]:
-    yield from ((failure.id, failure.account) for failure in triage.failures)
-    for name, headline in triage.headlines.items():
-        yield f"{name}:regression", headline.regression
-        yield f"{name}:error", headline.error
-
-
-def _entries(benchmark: BenchmarkRun) -> Mapping[str, Entry]:
-    metrics = [benchmark.headline, *benchmark.metrics]
-    results = {result.sample.id: result for result in benchmark.results}
-    return {
-        name: Entry(
-            benchmark.name,
-            result,
-            benchmark.baseline.get(name),
-            results.get(result.sample.original or ""),
-            leading_metric(metrics, result),
-        )
-        for name, result in results.items()
-    }
-
-
-class Rows:
-    """Rows name accounts and lists of causes by number, since they repeat in thousands of them."""
-
-    def __init__(self, triage: Triage, ranking: Ranking) -> None:
-        self._ranking = ranking
-        self._claims = {failure.id: failure.claim for failure in triage.failures}
-        self._failed = {one.id for one in triage.failures if one.outcome == "failed"}
-        keys = (key for key, account in ranking.accounts.items() if account.culprits)
-        self._numbers = {key: number for number, key in enumerate(keys)}
-        self._ranks = {entry: rank for rank, entry in enumerate(ranking.worst_first)}
-        self._cause_lists: dict[tuple[str, ...], int] = {}
+        copies = sorted((one for one in self._ranks if one.original), key=lambda one: -one.loss)
+        places = best_places([list(self._ranks), copies, *map(self._entries_in, self._numbers)])
+        return sorted(places, key=places.__getitem__)
 
     def row(self, entry: Entry) -> dict[str, Any]:
-        row = row_of(entry.benchmark, entry.result.sample) | {
+        row = {
             "rank": self._ranks[entry],
             "outcome": entry.result.outcome,
             "causes": self._causes(entry.causes),
             "metric": entry.metric and entry.metric.score,
-            "score": _short(entry.score),
-            "blamed": {self._numbers[key]: self._standing(entry, key) for key in entry.blamed},
-            "lead": self._numbers.get(entry.lead or ""),
+            "score": short(entry.score),
+            "blamed": {self._numbers[one]: self._standing(entry, one) for one in entry.blamed},
+            "lead": entry.lead and self._numbers[entry.lead],
         }
         if entry.original:
-            row["loss"] = _short(entry.loss)
+            row["loss"] = short(entry.loss)
         if entry.before:
-            row |= {"old": _short(entry.old_score), "gain": _short(entry.gain)}
-            row["was"] = entry.before.outcome
+            row.update(old=short(entry.old_score), gain=short(entry.gain), was=entry.before.outcome)
         return row
 
     def index(self) -> dict[str, Any]:
         """Call it once all rows are made."""
         return {
-            "accounts": list(map(self._account, self._numbers)),
+            "blames": [
+                self._described(blame, self._failures.get(blame)) for blame in self._numbers
+            ],
             "causeLists": [list(map(printable, causes)) for causes in self._cause_lists],
         }
 
-    def _standing(self, entry: Entry, key: str) -> list[Any]:
+    def _entries_in(self, blame: Blame) -> list[Entry]:
+        return [self.entries[blame.benchmark.name][culprit.id] for culprit in blame.culprits]
+
+    def _rank(self, triage: Triage) -> None:
+        """The failures' samples come first, then those behind the headlines, then the rest."""
+        leads = [group.lead.blame for group in triage.groups if not group.lead.waits]
+        others = [one.blame for group in triage.groups for one in group.others if not one.waits]
+        headlines = [blamer.headline for blamer in triage.blamers.values()]
+        errors = [blamer.headline_error for blamer in triage.blamers.values()]
+        shown = {*leads, *others} or set(headlines)
+        for blames in (leads, others, headlines, errors):
+            # They take turns, so that a long one can't bury the next.
+            turns = [(n, one, b) for b in blames for n, one in enumerate(self._entries_in(b))]
+            for _, entry, blame in sorted(turns, key=lambda turn: turn[0]):
+                if entry not in self._ranks:
+                    self._ranks[entry] = len(self._ranks)
+                    entry.lead = blame if blame in shown else None
+        every = [entry for some in self.entries.values() for entry in some.values()]
+        every.sort(key=lambda e: (bool(e.original), _URGENCY[e.result.outcome], e.result.sample.id))
+        for entry in every:
+            self._ranks.setdefault(entry, len(self._ranks))
+
+    def _standing(self, entry: Entry, blame: Blame) -> list[Any]:
         """Its place, share and causes; then its metric and scores, if they are not the row's."""
-        place, culprit = entry.blamed[key]
-        found: list[Any] = [place, _short(culprit.share, 4), self._causes(culprit.causes)]
-        figures = culprit.score_name, culprit.score, culprit.old_score
-        if figures != (entry.metric and entry.metric.score, entry.score, entry.old_score):
-            found += culprit.score_name, _short(culprit.score), _short(culprit.old_score)
+        place, culprit = entry.blamed[blame]
+        found: list[Any] = [place, short(culprit.share, 4), self._causes(culprit.causes)]
+        rows = entry.metric and entry.metric.score, entry.score, entry.old_score
+        if culprit.score_name and (culprit.score_name, culprit.score, culprit.old_score) != rows:
+            found += culprit.score_name, short(culprit.score), short(culprit.old_score)
         return found
 
     def _causes(self, causes: Iterable[str]) -> int:
         return self._cause_lists.setdefault(tuple(causes), len(self._cause_lists))
 
-    def _account(self, key: str) -> dict[str, Any]:
-        account = self._ranking.accounts[key]
-        benchmark = account.benchmark
-        headline = f"{benchmark.name}: {subject(account)} in {benchmark.headline.name}"
+    def _described(self, blame: Blame, failure: Failure | None) -> dict[str, Any]:
+        headline = f"{blame.benchmark.name}: {subject(blame)} in {blame.benchmark.headline.name}"
         return {
-            "key": printable(key),
-            "title": printable(key if key in self._claims else headline),
-            "claim": printable(self._claims.get(key, "")),
-            "subject": subject(account),
-            "failed": key in self._failed,
-            "count": len(account.culprits),
+            "key": printable(self.keys[blame]),
+            "title": printable(failure.id if failure else headline),
+            "claim": failure and printable(failure.claim),
+            "subject": subject(blame),
+            "failed": failure and failure.outcome == "failed",
+            "count": len(blame.culprits),
         }
 
 
-def _short(figure: float | None, digits: int = 6) -> float | None:
-    return None if figure is None else float(f"{figure:.{digits}g}")
+def short(number: float | None, digits: int = 6) -> float | None:
+    return None if number is None else float(f"{number:.{digits}g}")

@@ -4,23 +4,30 @@ const byId = (id) => document.getElementById(id);
 const index = JSON.parse(byId("index").textContent);
 index.rows.forEach((row, place) => (row.place = place));
 
-function element(tag, className, ...children) {
+// `properties` is an object of them, or just the class.
+function element(tag, properties, ...children) {
   const node = document.createElement(tag);
-  if (className) node.className = className;
+  Object.assign(node, typeof properties === "string" ? { className: properties } : properties);
   node.append(...children.filter((child) => child || child === 0));
   return node;
 }
 
-const thousands = (count) => count.toLocaleString("en");
-const figure = (value) => (value == null ? "–" : value.toFixed(3));
-const statusOf = (outcome) => element("span", `status ${outcome}`, outcome);
+function shape(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
 
-// The address of a sample or a filtered list. address.js reads it back.
+const muted = (text) => element("span", "muted", text);
+const thousands = (count) => count.toLocaleString("en");
+const fixed = (value) => (value == null ? "–" : value.toFixed(3));
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const linkTo = (state) => `#${new URLSearchParams(state)}`;
 
-function percent(share) {
-  if (!share) return "";
-  return share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
+function listOf(names) {
+  const rest = names.length > 4 ? ` and ${names.length - 3} more` : "";
+  return names.slice(0, rest ? 3 : 4).join(", ") + rest;
 }
 
 // The details of the samples in one chunk, or none where the file had no room for them.
@@ -45,17 +52,14 @@ const searchable = (text) =>
     .replace(/[\p{M}\p{Cf}\u0640]/gu, "")
     .toUpperCase()
     .replace(/\s{2,}|[^\S ]/g, " ");
-let searchTexts;
 
-// For each row, what a search looks through. The first search unpacks every chunk.
-function textsToSearch() {
-  searchTexts ??= (async () => {
-    const count = Math.ceil(index.rows.length / index.chunkSize);
-    const chunks = Array.from({ length: count }, async (_, number) =>
-      (await unpack(number)).map((detail) => searchable(searchedIn(detail).join(" "))),
-    );
-    const texts = (await Promise.all(chunks)).flat();
-    return index.rows.map((row) => `${searchable(row.id)}\n${texts[row.place] ?? ""}`);
-  })();
-  return searchTexts;
+// For each row, what a search looks through. This unpacks every chunk.
+async function textsToSearch() {
+  const textOf = (detail) => [detail.gold.raw ?? detail.gold.normalised, report.searched(detail)];
+  const length = Math.ceil(index.rows.length / index.chunkSize);
+  const chunks = Array.from({ length }, async (_, number) =>
+    (await unpack(number)).map((detail) => searchable(textOf(detail).join(" "))),
+  );
+  const texts = (await Promise.all(chunks)).flat();
+  return index.rows.map((row) => `${searchable(row.id)}\n${texts[row.place] ?? ""}`);
 }

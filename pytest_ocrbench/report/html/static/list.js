@@ -1,18 +1,22 @@
-// The list of samples and its filters. Each report's rows.js says what its rows hold.
+// The list of samples, its filters, the address and the keys. `report` is the page's own part.
+// The address stands for the whole view: the filters, the section, the open sample and its form.
+// Whatever changes the view changes the address first, and `follow` does the rest.
 
 const PAGE = 50;
 const filters = byId("filters");
-const fields = Object.fromEntries(
-  [...filters.elements].filter((f) => f.name).map((f) => [f.name, f]),
-);
+const fields = Object.fromEntries([...filters.querySelectorAll("[name]")].map((f) => [f.name, f]));
+const usualOrder = fields.order.options[0].value;
 const listBody = byId("list").tBodies[0];
 const collator = new Intl.Collator("en", { numeric: true });
-const ORDERS = { ...OWN_ORDERS, id: (a, b) => collator.compare(a.id, b.id) };
+const ORDERS = { ...report.orders, id: (a, b) => collator.compare(a.id, b.id) };
 // Each gives a row's values, which may depend on what the other filters have chosen.
-const FACETS = { benchmark: (row) => [row.benchmark], slice: (row) => row.slices, ...OWN_FACETS };
+const FACETS = { benchmark: (row) => [row.benchmark], slice: (row) => row.slices, ...report.facets };
 const severalBenchmarks = index.rows.some((row) => row.benchmark !== index.rows[0].benchmark);
 let matches = [];
-let listed = null;
+let listed = null; // the filters that `matches` are for
+let searchTexts;
+let section = "";
+let left = null; // the sample that was open last, and whether the list had opened it
 
 const chosenNow = () => Object.fromEntries(Object.entries(fields).map(([n, f]) => [n, f.value]));
 
@@ -39,7 +43,7 @@ function offerOptions(name, rows, chosen) {
   for (const row of matching(rows, others)) {
     for (const value of FACETS[name](row, others)) counts.set(value, (counts.get(value) ?? 0) + 1);
   }
-  const titles = OWN_OPTIONS[name] ?? new Map();
+  const titles = report.titles?.[name] ?? new Map();
   const named = [...titles.keys()].filter((value) => counts.has(value));
   const rest = [...counts.keys()].filter((value) => !titles.has(value)).sort(collator.compare);
   const field = fields[name];
@@ -50,11 +54,10 @@ function offerOptions(name, rows, chosen) {
 }
 
 function listRow(row, chosen) {
-  const link = element("a", "", element("bdi", "", row.id));
-  link.href = address(row);
+  const link = element("a", { href: address(row) }, element("bdi", "", row.id));
   const where = severalBenchmarks ? [row.benchmark] : [];
   const slices = [...where, ...row.slices.map((s) => s.replace(/^.*?=/, ""))].join(" · ");
-  const cells = listCells(row, element("td", "muted wide", slices), chosen);
+  const cells = report.cells(row, element("td", "muted wide", slices), chosen);
   const line = element("tr", "", element("th", "", link), ...cells);
   line.onclick = ({ target }) => link.contains(target) || getSelection().toString() || link.click();
   // The section and a sample's form may have changed since the row was made.
@@ -71,17 +74,17 @@ function showMore(upTo = listBody.rows.length + PAGE) {
 async function showList() {
   const chosen = chosenNow();
   const state = JSON.stringify(chosen);
-  byId("remark").replaceChildren(remarkOn(chosen));
+  byId("remark").replaceChildren(report.remark?.(chosen) ?? "");
   if (state === listed) return;
   const sought = searchable(chosen.search).trim();
   if (sought) [listed, byId("count").textContent] = [null, "Searching…"];
-  const texts = sought ? await textsToSearch() : [];
+  const texts = sought ? await (searchTexts ??= textsToSearch()) : [];
   if (state === listed || state !== JSON.stringify(chosenNow())) return;
   listed = state;
   const found = index.rows.filter((row) => !sought || texts[row.place].includes(sought));
   for (const name of Object.keys(FACETS)) offerOptions(name, found, chosen);
   matches = matching(found, chosen).sort((a, b) => ORDERS[chosen.order](a, b, chosen));
-  byId("order-title").textContent = orderTitle(chosen);
+  byId("order-title").textContent = report.orderTitle(chosen);
   byId("count").textContent =
     `${thousands(matches.length)} of ${thousands(index.rows.length)} samples`;
   listBody.replaceChildren();
@@ -94,6 +97,158 @@ function focusRow(place) {
   listBody.rows[Math.max(place, 0)]?.querySelector("a").focus();
 }
 
+function address(row) {
+  const state = new URLSearchParams();
+  for (const [name, field] of Object.entries(fields)) {
+    if (field.value && !(name === "order" && field.value === usualOrder))
+      state.set(name, field.value);
+  }
+  if (section) state.set("at", section);
+  if (row) {
+    state.set("of", row.benchmark);
+    state.set("sample", row.id);
+    for (const [name, value] of Object.entries(choice)) if (value) state.set(name, value);
+  }
+  return linkTo(state);
+}
+
+// A history entry's state says that it was shown before, and what opened its sample.
+function rewriteAddress() {
+  history.replaceState(history.state ?? {}, "", address(shown.row));
+}
+
+function go(hash, opener) {
+  const isNew = (hash === "#" ? "" : hash) !== location.hash;
+  if (isNew) history.pushState({ opener }, "", hash);
+  return follow(true);
+}
+
+// When the reader comes back to an entry, the browser restores its place on the page.
+async function follow(arrives) {
+  const hash = location.hash.slice(1);
+  const state = new URLSearchParams(byId(hash) ? { at: hash } : hash);
+  section = byId(state.get("at"))?.closest("main") ? state.get("at") : "";
+  setFilters(state);
+  await showList();
+  if (hash !== location.hash.slice(1)) return;
+
+  const benchmark = state.get("of") ?? state.get("benchmark");
+  const wanted = (row) =>
+    row.id === state.get("sample") && row.benchmark === (benchmark ?? row.benchmark);
+  const row = state.has("sample") && index.rows.find(wanted);
+  if (row) return openSample(row, state);
+  hideSample();
+  if (state.has("sample"))
+    byId("remark").replaceChildren(visible(`This report lists no sample ${state.get("sample")}.`));
+  rewriteAddress();
+  if (left?.fromList) setTimeout(focusRow, 0, matches.indexOf(left.row));
+  else if (arrives && state.size) arriveAt(byId(section || "samples"));
+  left = null;
+}
+
+async function openSample(row, state) {
+  for (const name of Object.keys(choice)) {
+    const offered = [...byId(name).children].some((button) => button.value === state.get(name));
+    if (offered) choice[name] = state.get(name);
+  }
+  const place = matches.indexOf(row);
+  byId("sample-place").textContent =
+    place < 0 ? "" : `${thousands(place + 1)} of ${thousands(matches.length)}`;
+  byId("previous").disabled = place <= 0;
+  byId("next").disabled = place === matches.length - 1;
+  left = { row, fromList: history.state?.opener !== "page" };
+  const showing = showSample(row);
+  rewriteAddress();
+  await showing;
+}
+
+function arriveAt(target) {
+  target.scrollIntoView();
+  target.tabIndex = -1;
+  const firstRow = target.id === "samples" && listBody.querySelector("a");
+  (firstRow || target).focus({ preventScroll: true });
+}
+
+function step(by) {
+  const row = matches[matches.indexOf(shown.row) + by];
+  if (!row) return;
+  history.replaceState(history.state, "", address(row));
+  follow(false);
+}
+
+// A sample that was opened from this page has an entry of its own, which closing takes back.
+function closeSample() {
+  hideSample();
+  if (history.state?.opener) return history.back();
+  rewriteAddress();
+  follow(false);
+}
+
+function changeFilters(isTyping) {
+  const goesOn = isTyping && history.state?.isTyping;
+  section = "";
+  history[goesOn ? "replaceState" : "pushState"]({ isTyping }, "", address());
+  showList();
+}
+
+const press = (id) => () => byId(id).click();
+const SAMPLE_KEYS = {
+  j: () => step(1),
+  k: () => step(-1),
+  Escape: closeSample,
+  r: () => byId("form").querySelector("[aria-pressed=false]")?.click(),
+  c: () => byId("rerun").hidden || byId("copy").click(),
+  "+": press("zoom-in"),
+  "=": press("zoom-in"),
+  "-": press("zoom-out"),
+  0: press("zoom-fit"),
+};
+const LIST_KEYS = {
+  j: () => moveInList(1),
+  k: () => moveInList(-1),
+  "/": () => fields.search.focus(),
+};
+const ROW_KEYS = { ...LIST_KEYS, ArrowDown: LIST_KEYS.j, ArrowUp: LIST_KEYS.k };
+
+function moveInList(by) {
+  focusRow([...listBody.rows].indexOf(document.activeElement.closest("tr")) + by);
+}
+
+addEventListener("keydown", (event) => {
+  const takesLetters = event.target.matches("select, [type=search]") && event.key !== "Escape";
+  if (event.ctrlKey || event.metaKey || event.altKey || takesLetters) return;
+  const keys = dialog.open ? SAMPLE_KEYS : listBody.contains(event.target) ? ROW_KEYS : LIST_KEYS;
+  if (!Object.hasOwn(keys, event.key)) return;
+  event.preventDefault();
+  keys[event.key]();
+});
+fields.search.onkeydown = async ({ key }) => {
+  if (key !== "Enter" && key !== "ArrowDown") return;
+  await showList();
+  setTimeout(focusRow, 0, 0);
+};
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  const target = link.hash.slice(1);
+  if (byId(target)) {
+    section = target;
+    return go(address());
+  }
+  const opensSample = new URLSearchParams(target).has("sample");
+  go(link.hash, opensSample && (listBody.contains(link) ? "list" : "page"));
+});
+addEventListener("popstate", ({ state }) => follow(!state));
+filters.oninput = ({ target }) => changeFilters(target === fields.search);
+filters.onsubmit = (event) => event.preventDefault();
+filters.onreset = (event) => {
+  event.preventDefault();
+  go("#");
+};
+byId("previous").onclick = () => step(-1);
+byId("next").onclick = () => step(1);
+byId("close").onclick = dialog.oncancel = closeSample;
 byId("more").onclick = () => showMore(listBody.rows.length + 4 * PAGE);
 byId("benchmark-filter").hidden = !severalBenchmarks;
 for (const button of document.querySelectorAll(".unfold")) {
@@ -104,3 +259,5 @@ for (const button of document.querySelectorAll(".unfold")) {
     button.remove();
   };
 }
+
+follow(!history.state);

@@ -1,53 +1,52 @@
-// Marks a stretch of text so that all of it can be seen.
+// Shows text so that all of it can be seen, and so that each line runs the right way.
+// A text's turns are the [position, direction] at which its direction changes.
 
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
+const PHRASE = new RegExp(`(${RIGHT_TO_LEFT.source}(?: *(?:${RIGHT_TO_LEFT.source}|\\p{M}))*)`, "u");
+const TAG = /(<[/?!]?[A-Za-z][^<>\n]{0,200}>)/u;
+const A_PHRASE = 12;
+const A_SENTENCE = 40;
 const UNSAFE = /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\p{Cs}])/u;
 const UNSEEN = /((?![\t\n ])[\p{C}\p{Z}])/u;
 const LAM_ALEF = /[\u0644\u06b5-\u06b8]\p{M}*[\u0622\u0623\u0625\u0627\u0671-\u0673]\p{M}*/u;
 const LONGEST_MARK = 1400;
 const THINNEST_MARK = 2.5;
 
-// Text nodes, with code points in place of the characters that would hide or reorder text.
-function visible(text, hidden = UNSAFE) {
+// Nodes for a text: `odd` makes those of the pattern's one group, and `even` those of the rest.
+function inPieces(text, pattern, odd, even) {
   const nodes = document.createDocumentFragment();
-  text.split(hidden).forEach((piece, n) => {
-    const code = n % 2 && piece.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-    if (piece) nodes.append(code ? element("bdi", "code", `U+${code}`) : piece);
-  });
+  text.split(pattern).forEach((piece, n) => piece && nodes.append((n % 2 ? odd : even)(piece)));
   return nodes;
 }
 
-// Keeps quoted right-to-left text from reordering the words around it.
-function isolating(words, quoted) {
-  const pieces = words.split(quoted);
-  return element("span", "", ...pieces.map((piece) => element("bdi", "", visible(piece))));
+// Text nodes, with code points in place of the characters that would hide or reorder text.
+function visible(text, hidden = UNSAFE) {
+  const code = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+  return inPieces(text, hidden, (one) => element("bdi", "code", `U+${code(one)}`), String);
 }
+
+// Keeps right-to-left words from reordering the sentence around them.
+const isolated = (text) => inPieces(text, PHRASE, (one) => element("bdi", "", visible(one)), visible);
 
 // Among right-to-left text, a tag's brackets and slash would trade places.
 function withReadableTags(text, hidden) {
-  const nodes = document.createDocumentFragment();
-  text.split(TAG).forEach((piece, n) => {
-    const shown = visible(piece, hidden);
-    nodes.append(n % 2 ? Object.assign(element("bdi", "markup", shown), { dir: "ltr" }) : shown);
-  });
-  return nodes;
+  const plain = (piece) => visible(piece, hidden);
+  const tag = (piece) => element("bdi", { className: "markup", dir: "ltr" }, plain(piece));
+  return inPieces(text, TAG, tag, plain);
 }
 
 // `write` is `visible` or `withReadableTags`.
 function mark(tag, text, write) {
   const isSlight = text.length < 9 || !text.trim();
   const whole = () => write(isSlight ? text.replaceAll("\n", "↵\n") : text, UNSEEN);
-  const node = element(tag, RIGHT_TO_LEFT.test(text) ? "deep" : "");
-  if (text.length <= LONGEST_MARK) {
-    node.append(whole());
-    return node;
-  }
+  const className = RIGHT_TO_LEFT.test(text) ? "deep" : "";
+  if (text.length <= LONGEST_MARK) return element(tag, className, whole());
   const grapheme = new Intl.Segmenter().segment(text).containing(LONGEST_MARK / 2);
   const head = text.slice(0, grapheme.index);
-  const more = element("button", "", `${thousands(text.length - head.length)} more characters`);
-  more.dir = "ltr";
-  more.onclick = () => node.replaceChildren(whole());
-  node.append(write(isSlight ? head.replaceAll("\n", "↵") : head, UNSEEN), more);
-  return node;
+  const onclick = ({ target }) => target.parentNode.replaceChildren(whole());
+  const rest = `${thousands(text.length - head.length)} more characters`;
+  const more = element("button", { dir: "ltr", onclick }, rest);
+  return element(tag, className, write(isSlight ? head.replaceAll("\n", "↵") : head, UNSEEN), more);
 }
 
 // Lam and alef are one glyph and a tag is set apart, so a mark must take all of either.
@@ -77,4 +76,63 @@ function takeLetterBefore(node) {
   if (!letter) return node.classList.add("thin");
   before.data = before.data.slice(0, -letter.length);
   node.prepend(letter);
+}
+
+function lettersOf(text) {
+  const outsideTags = text.slice(0, 2000).split(TAG).filter((_, n) => n % 2 === 0);
+  return outsideTags.join("").match(/\p{L}/gu) ?? [];
+}
+
+// A line of figures or tags has no direction of its own.
+function directionOf(letters) {
+  if (!letters.length) return null;
+  const backwards = letters.filter((letter) => RIGHT_TO_LEFT.test(letter));
+  return 2 * backwards.length > letters.length ? "rtl" : "ltr";
+}
+
+// Sorts the turns and keeps the real ones. Of several at one position, the last counts.
+function tidied(turns, length) {
+  const byPosition = [...new Map(turns)].sort((a, b) => a[0] - b[0]);
+  const inside = byPosition.filter(([at]) => at === 0 || at < length);
+  return inside.filter(([, direction], n) => direction !== inside[n - 1]?.[1]);
+}
+
+// `cuts` are the starts of its lines after the first.
+function turnsOf(text, cuts) {
+  if (!RIGHT_TO_LEFT.test(text)) return [[0, "ltr"]];
+  const starts = [0, ...cuts];
+  const lines = starts.map((at, n) => [at, directionOf(lettersOf(text.slice(at, starts[n + 1])))]);
+  const turns = lines.filter(([, direction]) => direction);
+  return tidied(turns.length ? [[0, turns[0][1]], ...turns] : [[0, "ltr"]], text.length);
+}
+
+// An answer turns where the gold does, and around what it adds in another direction.
+function answerTurns(text, places, goldTurns) {
+  if (goldTurns.length === 1 && goldTurns[0][1] === "ltr" && !RIGHT_TO_LEFT.test(text))
+    return goldTurns;
+  const likeGold = goldTurns.map(([at, direction]) => [counterpart(places, at, true), direction]);
+  const own = [];
+  let current = 0;
+  for (const [goldStart, goldEnd, start, end] of places) {
+    while (likeGold[current + 1]?.[0] <= end) current++;
+    const isAdded = end - start > 2 * (goldEnd - goldStart) + 4;
+    if (isAdded || end - start >= A_SENTENCE)
+      own.push(...ownTurns(text, start, end, isAdded, likeGold[current][1]));
+  }
+  return tidied([...likeGold, ...own], text.length);
+}
+
+// Only the part of a long mark that is shown at first is looked at.
+function ownTurns(text, start, end, isAdded, usual) {
+  const turns = [];
+  const head = text.slice(start, Math.min(end, start + LONGEST_MARK / 2));
+  for (const { 0: line, index } of head.matchAll(/[^\n]+\n?/g)) {
+    const [from, to] = [start + index, start + index + line.length];
+    const letters = lettersOf(line);
+    const isWhole = (from === 0 || text[from - 1] === "\n") && (to === text.length || line.endsWith("\n"));
+    const enough = !isAdded ? A_SENTENCE : isWhole ? 0 : A_PHRASE;
+    const direction = directionOf(letters) ?? (TAG.test(line) && "ltr");
+    turns.push([from, (letters.length >= enough && direction) || usual]);
+  }
+  return [...turns, [end, usual]];
 }

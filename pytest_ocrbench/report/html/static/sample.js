@@ -1,100 +1,206 @@
-// What the dialog shows of a sample in the report of one run.
+// The dialog that shows one sample: its texts, and its zoomable image with the boxes drawn over it.
+// A detail has `labels` for its runs, and `answers` that each name the runs which gave them.
 
-function fillSample(row, detail) {
-  byId("sample-outcome").replaceChildren(statusOfRow(row));
-  showPicture(row, detail, [
-    { key: "new", label: "new boxes", boxes: detail?.new.boxes },
-    { key: "old", label: `${detail?.labels[0]}'s`, boxes: detail?.old?.boxes },
-  ]);
-  showRerun(detail);
-  showWhy(row, detail);
-  showSnapshot(detail);
-  byId("tables").replaceChildren(...tablePairs(detail?.tables ?? []));
-  showFacts(facts(detail));
+const dialog = byId("sample");
+const viewport = byId("viewport");
+const choice = { form: null, layout: null };
+const switches = { whose: null, matched: true, missed: true, spurious: true };
+let shown = {};
+let zoom = 1;
+
+const answerOf = (detail, run) => detail?.answers.find((answer) => answer.runs.includes(run));
+const lettersInALine = () => Math.max(30, (byId("texts").clientWidth - report.labelWidth) / 9.5);
+
+async function showSample(row) {
+  const mine = (shown = { row });
+  const detail = await detailOf(row);
+  if (shown !== mine) return;
+  shown.detail = detail;
+  byId("sample-id").textContent = row.id;
+  byId("sample-slices").textContent = [row.benchmark, ...row.slices].join(" · ");
+  const wasOpen = dialog.open;
+  if (!wasOpen) dialog.showModal();
+  showPicture(row, detail);
+  report.showSample(row, detail);
+  showFacts(detail);
+  showTexts();
+  byId("text-pane").scrollTo(0, 0);
+  const focused = document.activeElement;
+  if (!wasOpen || !dialog.contains(focused) || focused.disabled) byId("text-pane").focus();
 }
 
-function showRerun(detail) {
-  const [code, button] = [byId("rerun").lastChild, byId("copy")];
-  byId("rerun").hidden = !(index.rerun && detail);
-  code.textContent = `${index.rerun} ${detail?.rerun}`;
-  button.firstChild.data = "Copy rerun command ";
-  button.onclick = async () => {
-    // A page that is served without HTTPS has no clipboard, so the command is selected too.
-    getSelection().selectAllChildren(code);
-    const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
-    button.firstChild.data = copied ? "Copied " : "Selected: press Ctrl+C ";
+function hideSample() {
+  shown = {};
+  dialog.close();
+}
+
+function showFacts(detail) {
+  const tokens = detail?.tokens && `${detail.tokens} tokens`;
+  const facts = {
+    Confusions: detail?.confusions?.join("\n"),
+    "Looks for": detail?.query,
+    Prompt: detail?.prompt,
+    Finish: [detail?.finish, tokens].filter(Boolean).join(", "),
+    "Not normalised": detail?.answers.at(-1).unprepared,
+    Image: detail?.image,
   };
+  byId("facts").replaceChildren();
+  for (const [name, text] of Object.entries(facts)) {
+    const write = text === facts.Confusions ? isolated : visible;
+    if (text) byId("facts").append(element("dt", "", name), element("dd", "", write(text)));
+  }
 }
 
-function showSnapshot(detail) {
-  const target = byId("snapshot");
-  target.replaceChildren();
-  if (!detail?.snapshot) return;
-  const answer = ["answer", detail.new.text, detail.snapshot.differences];
-  const lines = comparison(detail.snapshot.text, [answer], "lines", lettersInALine(), "snapshot");
-  target.append(element("h3", "", "The lines that changed since the snapshot"), lines);
-  for (const line of lines.querySelectorAll(".line.same")) line.remove();
+function showTexts() {
+  const { detail } = shown;
+  const [target, golds] = [byId("texts"), detail?.gold ?? {}];
+  byId("text-tools").hidden = !Object.keys(golds).length;
+  byId("form").hidden = golds.normalised == null;
+  if (!detail)
+    return target.replaceChildren("The report had no room for these texts. The run file has them.");
+  const columns = detail.task === "text2d";
+  const layout = choice.layout ?? (columns ? "whole" : "lines");
+  const form = golds.normalised == null ? "raw" : (choice.form ?? "normalised");
+  for (const [name, value] of Object.entries({ form, layout })) {
+    for (const button of byId(name).children) button.ariaPressed = button.value === value;
+  }
+  const answers = report.answers(detail).map(({ text, marks, runs, kind = "answer" }) => {
+    return { label: nameOf(runs, detail.labels), text: text[form], marks: marks[form], runs, kind };
+  });
+  const [gold, width] = [{ label: "gold", text: golds[form] }, columns ? Infinity : lettersInALine()];
+  target.className = columns ? "columns" : "";
+  target.replaceChildren(
+    form in golds ? comparison(gold, answers, detail.labels, layout, width) : unmarked(answers),
+  );
+  if (form === "raw" && detail.markup)
+    target.append(unmarked([{ label: "the model's own markup", text: detail.markup, kind: "own" }]));
   widenThinMarks(target);
 }
 
-function showWhy(row, detail) {
-  const scores = Object.entries(detail?.new.scores ?? { [row.metric]: row.score });
-  const figures = scores.map(([name, value]) => {
-    const old = detail ? detail.old?.scores[name] : row.old;
-    const before = old != null && old !== value && element("span", "muted", `${figure(old)} → `);
-    return element("span", "", `${name} `, before, element("b", "", figure(value)));
-  });
-  const named = new Set([...standing(row, chosenNow()).causes, ...index.causeLists[row.causes]]);
-  const causes = [...named].filter((cause) => Object.hasOwn(index.causes, cause)).map((cause) => {
-    const [edits, old] = [detail?.new.edits[cause], detail?.old && (detail.old.edits[cause] ?? 0)];
-    const before = old != null && old !== edits ? `, ${detail.labels[0]} ${thousands(old)}` : "";
-    const count = edits && ` ${thousands(edits)} ${detail.unit}${edits === 1 ? "" : "s"}${before}.`;
-    const words = [` ${index.causes[cause]}`, count && element("span", "muted", count)];
-    return element("li", "", element("span", "tag", cause), ...words);
-  });
-  const reasons = [detail?.new.error, ...(detail?.reasons ?? [])].filter(Boolean);
-  const shares = failuresBehind(row).map((n) => `${index.accounts[n].key} (${percent(row.blamed[n][1])})`);
-  const more = shares.length > 3 ? ` and ${shares.length - 3} more` : "";
-  const blamed = shares.length ? `To blame for ${shares.slice(0, 3).join(", ")}${more}` : "";
-  const faults = (detail?.faults ?? []).map((fault) => element("li", "", visible(fault)));
-  byId("why").replaceChildren(
-    element("p", "scores", ...figures),
-    ...reasons.map((reason) => element("p", "reason", visible(reason))),
-    element("p", "muted blamed-for", blamed),
-    element("ul", "", ...causes, detail?.hint && element("li", "hint", visible(detail.hint))),
-    element("ul", "faults", ...faults),
-  );
+// Shows the texts anew, with the same part of the gold under the tools as before.
+function keepingThePlace(change) {
+  const covers = () => [...byId("texts").querySelectorAll("[data-from]")];
+  const edge = () => byId("text-tools").getBoundingClientRect().bottom;
+  const first = covers().find((node) => node.getBoundingClientRect().bottom > edge());
+  const box = first?.getBoundingClientRect();
+  const hidden = box ? (edge() - box.top) / box.height : 0;
+  const isAtTheTop = !first || (hidden <= 0.01 && first === covers()[0]);
+  change();
+  if (isAtTheTop) return;
+  const place = +first.dataset.from + hidden * (first.dataset.to - first.dataset.from);
+  const now = covers().find((node) => node.dataset.to > place);
+  if (!now) return;
+  now.scrollIntoView();
+  const { top, height } = now.getBoundingClientRect();
+  const within = (place - now.dataset.from) / (now.dataset.to - now.dataset.from);
+  byId("text-pane").scrollBy(0, top + within * height - edge());
 }
 
-const scoredGold = (detail) => detail.new.normalised?.[0];
-
-function compared(detail, { gold, scored, layout, width }) {
-  const answers = [
-    [detail.labels[0], detail.old],
-    [detail.old ? detail.labels[1] : "answer", detail.new],
-  ].filter(([, one]) => one);
-  const given = answers.map(([label, one]) => inForm(label, one, scored));
-  const markup = !scored && detail.new.markup;
-  return [
-    gold == null ? unmarked(given) : comparison(gold, given, layout, width),
-    ...(markup ? [unmarked([["the model's own markup", markup]])] : []),
-  ];
+function rectangle(kind, [x1, y1, x2, y2], title) {
+  const [x, y] = [Math.min(x1, x2), Math.min(y1, y2)];
+  const size = { width: Math.abs(x2 - x1), height: Math.abs(y2 - y1) };
+  return shape("rect", { class: kind, x, y, ...size }, shape("title", {}, title));
 }
 
-function facts(detail) {
-  const swaps = detail?.confusions.map(([gold, answer, count]) =>
-    element("div", "", isolated(gold), " → ", isolated(answer), ` ×${count}`),
-  );
-  return {
-    Confusions: swaps?.length && element("div", "", ...swaps),
-    "Looks for": detail?.query,
-    Prompt: detail?.prompt,
-    Finish: [detail?.new.finish, detail?.new.tokens && `${detail.new.tokens} tokens`]
-      .filter(Boolean)
-      .join(", "),
-    "Not normalised": detail?.new.unprepared,
-    Image: detail?.image,
+// Returns the legend, whose boxes switch each kind on and off.
+function drawBoxes(layer, boxes) {
+  layer.replaceChildren();
+  return Object.entries(boxes).map(([kind, { count, drawn }]) => {
+    for (const [box, title] of drawn) layer.append(rectangle(kind, box, title));
+    const check = element("input", { type: "checkbox", checked: switches[kind] });
+    check.onchange = () => layer.classList.toggle(`no-${kind}`, !(switches[kind] = check.checked));
+    check.onchange();
+    const swatch = shape("svg", { width: 22, height: 14 }, rectangle(kind, [1, 2, 21, 12], kind));
+    const some = drawn.length < count && ` (${thousands(drawn.length)} drawn)`;
+    return element("label", "", check, swatch, ` ${thousands(count)} ${kind}`, some);
+  });
+}
+
+// `sets` has each run's boxes by its label, the newest first.
+function showBoxes(canvas, sets) {
+  const [layer, legend] = [canvas.appendChild(shape("g", {})), element("span", "legend")];
+  const options = [...sets.keys()].map((run) => new Option(run, run, false, run === switches.whose));
+  const whose = element("select", { ariaLabel: "Whose boxes", hidden: sets.size < 2 }, ...options);
+  const draw = () => legend.replaceChildren(...drawBoxes(layer, sets.get(whose.value)));
+  whose.onchange = () => {
+    switches.whose = whose.value;
+    draw();
+  };
+  byId("box-tools").append(whose, legend);
+  draw();
+}
+
+function showPicture(row, detail) {
+  const boxes = (detail?.labels ?? []).map((label, run) => [label, answerOf(detail, run).boxes]);
+  const sets = new Map(boxes.filter(([, some]) => some).reverse());
+  // Without the image, boxes are drawn on a blank sheet.
+  const sheet = [null, ...((sets.size && detail.size) || [])];
+  const [number, width, height, reduced] = row.picture ?? sheet;
+  const about = `${width} × ${height}${reduced ? "; this copy is coarser than the model's" : ""}`;
+  const why = row.unreadable ?? (detail?.image ? "The report had no room for this image." : "");
+  byId("picture-note").replaceChildren(row.picture ? about : visible(why));
+  byId("box-tools").replaceChildren();
+  byId("panes").className = !width ? "no-picture" : width > 2.5 * height ? "strip" : "";
+  viewport.replaceChildren();
+  if (!width) return;
+
+  const canvas = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
+  canvas.ariaLabel = `The image of ${row.id}`;
+  canvas.append(shape("rect", { width, height, fill: "white" }));
+  if (row.picture) {
+    const href = `data:image/webp;base64,${byId(`picture-${number}`).textContent}`;
+    canvas.append(shape("image", { href, width, height, preserveAspectRatio: "none" }));
+  }
+  if (detail?.pointer) {
+    const [x, y] = detail.pointer;
+    const reach = width / 150;
+    const box =
+      detail.pointer.length === 4 ? detail.pointer : [x - reach, y - reach, x + reach, y + reach];
+    canvas.append(rectangle("asked", box, "where the prompt points"));
+  }
+  if (sets.size) showBoxes(canvas, sets);
+  viewport.append(canvas);
+  zoomTo(1);
+  viewport.scrollTo(0, 0);
+  const sought = detail?.task === "find" ? ".matched, .missed" : ".asked";
+  canvas.querySelector(sought)?.scrollIntoView({ block: "center" });
+}
+
+// Keeps the point at (x, y) of the viewport where it is. At 1, the image fills the width.
+function zoomTo(level, x = viewport.clientWidth / 2, y = viewport.clientHeight / 2) {
+  const canvas = viewport.firstChild;
+  if (!canvas) return;
+  const factor = clamp(level, 0.25, 12) / zoom;
+  const left = (viewport.scrollLeft + x) * factor - x;
+  const top = (viewport.scrollTop + y) * factor - y;
+  zoom *= factor;
+  canvas.style.width = `${100 * zoom}%`;
+  viewport.scrollTo(left, top);
+}
+
+function zoomAt(event, level) {
+  const corner = viewport.getBoundingClientRect();
+  zoomTo(level, event.clientX - corner.left, event.clientY - corner.top);
+}
+
+for (const name of Object.keys(choice)) {
+  byId(name).onclick = ({ target }) => {
+    choice[name] = target.value ?? choice[name];
+    rewriteAddress();
+    keepingThePlace(showTexts);
   };
 }
-
-const isolated = (words) => isolating(words, /(?<=^")(.+)(?=" \(U\+)/su);
+byId("zoom-in").onclick = () => zoomTo(zoom * 1.5);
+byId("zoom-out").onclick = () => zoomTo(zoom / 1.5);
+byId("zoom-fit").onclick = () => zoomTo(1);
+viewport.ondblclick = (event) => zoomAt(event, zoom > 1 ? 1 : 2.5);
+viewport.onwheel = (event) => {
+  if (!event.ctrlKey && !event.metaKey) return;
+  event.preventDefault();
+  zoomAt(event, zoom * Math.exp(-clamp(event.deltaY, -30, 30) / 100));
+};
+viewport.onpointermove = (event) => {
+  if (event.buttons === 1 && event.pointerType === "mouse") {
+    viewport.scrollBy(-event.movementX, -event.movementY);
+  }
+};

@@ -3,11 +3,13 @@
 
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}]/u;
 
-// One side of the comparison: its text, the [start, end] of each part to mark, and its turns.
-function side(label, text, tag, spans, turns) {
+// One side of a comparison. Its `kind` is gold, answer, or earlier for the one that the answer is
+// held against. It has the [start, end] of each part to mark, and its turns.
+function side({ label, text, kind }, spans, turns) {
   const isMixed = turns.some(([, direction]) => direction === "rtl") || RIGHT_TO_LEFT.test(text);
   const write = isMixed ? withReadableTags : visible;
-  return { label, text, tag, spans: isMixed ? snapped(spans, text) : spans, turns, write, next: 0, turn: 0 };
+  if (isMixed) spans = snapped(spans, text);
+  return { label, text, kind, spans, turns, write, next: 0, turn: 0 };
 }
 
 // Call it with rising positions: `next` and `turn` remember the first that may still matter.
@@ -21,22 +23,23 @@ function passage(one, start, end) {
     at = to;
   } while (at < end);
   const node = parts.length > 1 ? element("div", "", ...parts) : parts[0];
-  node.classList.add("text");
+  node.classList.add("text", one.kind);
   return node;
 }
 
 function stretch(one, start, end) {
   const node = element("div");
   const plain = (from, to) => one.write(one.text.slice(from, to));
+  const tag = one.kind === "gold" ? "del" : "ins";
   let at = start;
   const reach = end + (end === one.text.length);
   for (; one.next < one.spans.length && one.spans[one.next][0] < reach; one.next++) {
     const [first, last] = one.spans[one.next];
     const [from, to] = [Math.max(first, at), Math.min(last, end)];
     if (from < to) {
-      node.append(plain(at, from), mark(one.tag, one.text.slice(from, to), one.write));
+      node.append(plain(at, from), mark(tag, one.text.slice(from, to), one.write));
       at = to;
-    } else if (one.showsGaps && first === last && first >= at) {
+    } else if (first === last && first >= at && start < end) {
       node.append(plain(at, first), element("span", "gap"));
       at = first;
     }
@@ -77,37 +80,6 @@ function counterpart(places, position, roughly = false) {
   return roughly || answerEnd - answerStart < 4 ? answerEnd : null;
 }
 
-// For each line's start, and for the end: the position in the gold and in every answer.
-function lineCuts(gold, answers, width) {
-  const sides = [gold, ...answers];
-  const cuts = [sides.map(() => 0)];
-  for (const cut of breaks(gold.text, width)) {
-    const across = answers.map((answer) => counterpart(answer.places, cut));
-    if (!across.includes(null)) cuts.push([cut, ...across]);
-  }
-  return [...cuts, sides.map((one) => one.text.length)];
-}
-
-function lineByLine(gold, answers, width) {
-  const [sides, cuts] = [[gold, ...answers], lineCuts(gold, answers, width)];
-  const lines = element("div", "lines");
-  for (let n = 1; n < cuts.length; n++) {
-    const texts = sides.map((one, s) => one.text.slice(cuts[n - 1][s], cuts[n][s]));
-    const same = texts.every((text) => text === texts[0]);
-    const unchanged = texts[1] === texts[2];
-    const line = covering(element("div", same ? "line same" : "line"), gold, cuts[n - 1][0], cuts[n][0]);
-    // A line that both answers read alike is shown once, so that the changed lines stand out.
-    sides.slice(0, same ? 1 : unchanged ? 2 : 3).forEach((one, s) => {
-      const label = same ? "same" : unchanged && s ? "both" : one.label;
-      const text = passage(one, cuts[n - 1][s], cuts[n][s]);
-      text.classList.add(label);
-      line.append(element("span", "label", label), text);
-    });
-    lines.append(line);
-  }
-  return lines;
-}
-
 // Notes which part of the gold a node shows, so that a reader's place can be found in another form.
 function covering(node, gold, start, end) {
   const length = gold.text.length || 1;
@@ -115,9 +87,43 @@ function covering(node, gold, start, end) {
   return node;
 }
 
-function block(label, node) {
-  return element("div", "", element("h3", "", label), node);
+// Under each line of the gold stands each reading of it once, with the runs that gave it.
+function lineByLine(gold, answers, labels, width) {
+  const sides = [gold, ...answers];
+  const cuts = [...breaks(gold.text, width)]
+    .map((cut) => [cut, ...answers.map((answer) => counterpart(answer.places, cut))])
+    .filter((across) => !across.includes(null));
+  const lines = element("div", "lines");
+  let from = sides.map(() => 0);
+  for (const to of [...cuts, sides.map((one) => one.text.length)]) {
+    const [right, ...read] = sides.map((one, s) => one.text.slice(from[s], to[s]));
+    const isSame = read.every((text) => text === right);
+    const label = element("span", "label", isSame ? "same" : gold.label);
+    const line = element("div", isSame ? "line same" : "line", label, passage(gold, from[0], to[0]));
+    for (const text of new Set(isSame ? [] : read)) {
+      const alike = answers.filter((_, a) => read[a] === text);
+      const s = read.indexOf(text) + 1;
+      const node = passage(sides[s], from[s], to[s]);
+      node.classList.add(...alike.map((answer) => answer.kind));
+      const runs = alike.flatMap((answer) => answer.runs).sort((a, b) => a - b);
+      const title = runs.map((run) => labels[run]).join(", ");
+      line.append(element("span", { className: "label", title }, nameOf(runs, labels)), node);
+    }
+    lines.append(covering(line, gold, from[0], to[0]));
+    from = to;
+  }
+  return lines;
 }
+
+const block = (label, node) => element("div", "", element("h3", "", label), node);
+
+function wholeTexts(sides) {
+  const blocks = sides.map((one) => block(one.label, passage(one, 0, one.text.length)));
+  return covering(element("div", "whole", ...blocks), sides[0], 0, sides[0].text.length);
+}
+
+const unmarked = (texts) =>
+  wholeTexts(texts.map((one) => side(one, [], turnsOf(one.text, breaks(one.text, Infinity)))));
 
 // The file has three lengths for each difference: the match before it, its gold and its answer.
 function placesOf(lengths) {
@@ -131,30 +137,43 @@ function placesOf(lengths) {
   return places;
 }
 
-// Columns, whose width is infinite, stay in line only if all run one way.
-const goldTurns = (text, width) => turnsOf(text, width < Infinity ? breaks(text, width) : []);
-
-function answerSide([label, text, lengths], turnsOfGold, width) {
-  const places = placesOf(lengths);
-  const spans = places.map((place) => place.slice(2));
-  const turns = width < Infinity ? answerTurns(text, places, turnsOfGold) : turnsOfGold;
-  return { ...side(label, text, "ins", spans, turns), places };
+// The stretches of the gold that more than half of the runs read otherwise.
+function missedByMost(answers, length) {
+  const changes = new Int32Array(length + 1);
+  for (const { places, runs } of answers) {
+    for (const [start, end] of places) {
+      changes[start] += runs.length;
+      changes[end] -= runs.length;
+    }
+  }
+  const half = answers.flatMap((answer) => answer.runs).length / 2;
+  const spans = [];
+  let count = 0;
+  changes.forEach((change, at) => {
+    if (count <= half && count + change > half) spans.push([at, at]);
+    else if (count > half && count + change <= half) spans.at(-1)[1] = at;
+    count += change;
+  });
+  return spans;
 }
 
-function wholeTexts(sides) {
-  const blocks = sides.map((one) => block(one.label, passage(one, 0, one.text.length)));
-  return covering(element("div", "whole", ...blocks), sides[0], 0, sides[0].text.length);
+// All have a label and a text. Answers also have marks, a kind, and runs, which `labels` name.
+function comparison(gold, given, labels, layout, width) {
+  // Columns, whose width is infinite, stay in line only if all run one way.
+  const turns = turnsOf(gold.text, width < Infinity ? breaks(gold.text, width) : []);
+  const answers = given.map((answer) => {
+    const places = placesOf(answer.marks);
+    const own = width < Infinity ? answerTurns(answer.text, places, turns) : turns;
+    const spans = places.map((place) => place.slice(2));
+    return { ...side(answer, spans, own), places, runs: answer.runs };
+  });
+  const missed = missedByMost(answers.filter(({ kind }) => kind === "answer"), gold.text.length);
+  const goldSide = side({ ...gold, kind: "gold" }, missed, turns);
+  if (layout === "whole") return wholeTexts([goldSide, ...answers]);
+  return lineByLine(goldSide, answers, labels, width);
 }
 
-// An answer is [label, text, lengths]. The gold's marks are those of the last, the new answer.
-function comparison(goldText, answerTexts, layout, width, label = "gold") {
-  const turns = goldTurns(goldText, width);
-  const answers = answerTexts.map((answer) => answerSide(answer, turns, width));
-  const gold = side(label, goldText, "del", answers.at(-1).places, turns);
-  return layout === "lines" ? lineByLine(gold, answers, width) : wholeTexts([gold, ...answers]);
-}
-
-function unmarked(texts) {
-  const lines = (text) => goldTurns(text, text.length + 1);
-  return wholeTexts(texts.map(([label, text]) => side(label, text, "", [], lines(text))));
+function nameOf(runs, labels) {
+  if (runs.length > 1 && runs.length === labels.length) return runs.length > 2 ? "all runs" : "both";
+  return listOf(runs.map((run) => labels[run]));
 }

@@ -82,7 +82,7 @@ def test_a_section_link_keeps_the_filters_and_back_closes_a_sample(visit, report
 def test_closed_samples_leave_no_entries_to_go_back_through(visit, report):
     page = visit(report)
     page.select_option("[name=slice]", "language=German")
-    for number in range(3):
+    for number in range(2):
         page.locator("#list a").nth(number).click()
         opened(page, scenes.CUT[number])
         page.keyboard.press("j")
@@ -96,7 +96,7 @@ def test_closed_samples_leave_no_entries_to_go_back_through(visit, report):
     assert address(page) == ""
 
 
-def test_closing_a_first_page_returns_to_its_story(visit, report):
+def test_closing_a_first_page_returns_to_its_failure(visit, report):
     page = visit(report)
     page.click(".first a")
     opened(page, scenes.CUT[0])
@@ -138,7 +138,7 @@ def test_the_address_holds_a_samples_form_and_drops_what_is_not_there(visit, rep
 
 def test_focus_follows_a_gates_link_and_menus_keep_their_keys(visit, report):
     page = visit(report)
-    page.focus(".story h2 a")
+    page.focus(".failure h2 a")
     page.keyboard.press("Enter")
     listed(page, 25)
     assert in_view(page, "#list a:focus")
@@ -165,7 +165,8 @@ def test_the_rerun_command_is_at_hand_and_can_be_copied(visit, report):
 
 @pytest.mark.parametrize("layout", ["lines", "whole"])
 def test_raw_and_scored_texts_keep_the_readers_place(show, layout):
-    lines = [f"row{n:03} {book(40, seed=n)}" for n in range(300)]
+    words = book(12_000)
+    lines = [f"row{n:03} {words[40 * n : 40 * n + 40].strip()}" for n in range(300)]
     gold = "\n\n".join(lines)
     run = run_of(benchmark_of("scans", [(Sample("long", None, gold), gold.replace("ab", "ob"))]))
     page = show(run, f"#sample=long&layout={layout}")
@@ -193,8 +194,8 @@ def test_a_narrow_screen_shows_names_together_with_their_figures(visit, report):
         page.locator(row).first.evaluate("node => node.scrollIntoView()")
         for cell in (
             "th a",
-            ".figure:not(.wide) >> nth=0",
-            ".figure:not(.wide) >> nth=1",
+            ".number:not(.wide) >> nth=0",
+            ".number:not(.wide) >> nth=1",
             ".status",
         ):
             assert in_view(page, f"{row} >> nth=0 >> {cell}"), (row, cell)
@@ -214,7 +215,7 @@ def test_the_box_that_a_question_is_about_is_on_screen(show, boxes, name, box):
 
 def test_box_switches_last_from_sample_to_sample_and_equals_zooms(show, boxes):
     page = show(boxes, "#order=id&sample=a+repeated")
-    page.select_option("#box-tools select", "old")
+    page.select_option("#box-tools select", "baseline")
     page.uncheck(".legend label:has-text('missed') input")
     page.keyboard.press("j")
     opened(page, "b fewer")

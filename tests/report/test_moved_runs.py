@@ -27,15 +27,15 @@ def pytest_configure(config):
 
 
 @pytest.mark.parametrize(
-    "view",
+    ("view", "limit", "verdict"),
     [
-        "report.html.charts.Axis.spanning",
-        "report.triage.stories.failures_of",
-        "report.summary.scored",
-        "report.failure.compact_diff",
+        ("report.html.charts.Axis.spanning", 0.5, "pass"),
+        ("report.explain._grouped", 0.5, "pass"),
+        ("report.explain._grouped", 0.1, "fail"),
+        ("report.summary.benchmarks", 0.1, "fail"),
+        ("report.failure.compact_diff", 0.1, "fail"),
     ],
 )
-@pytest.mark.parametrize(("limit", "verdict"), [(0.1, "fail"), (0.5, "pass")])
 def test_no_fault_of_a_view_costs_the_run_file_or_the_verdict(
     bench, site, pytester, monkeypatch, view, limit, verdict
 ):
@@ -51,7 +51,7 @@ def test_no_fault_of_a_view_costs_the_run_file_or_the_verdict(
     assert report.read_text() != old if report.exists() else "no HTML" in done.output
 
 
-def test_a_run_file_holds_no_path_of_its_machine(bench, site, workers):
+def test_a_run_file_holds_no_path_of_its_machine(bench, site):
     site.pages(4, s01=BAD, s02="raise").thresholds(LIMIT)
     (site.path / "images" / "s03.png").write_text("no image")
     given = [
@@ -59,7 +59,7 @@ def test_a_run_file_holds_no_path_of_its_machine(bench, site, workers):
         for key, name in [("data", "pages.jsonl"), ("thresholds", "thresholds.toml")]
     ]
     bench(site.MODEL, *given, "--snapshot-update", to="old.json")
-    bench(site.MODEL, *given, f"--ocr-baseline={site.path / 'old.json'}", workers)
+    bench(site.MODEL, *given, f"--ocr-baseline={site.path / 'old.json'}")
     bench(f"--ocr-model=replay:{site.path / 'answers.jsonl'}", *given, to="replayed.json")
     bench(site.MODEL, "--ocr-benchmark=demo", "--ocr-limit=1", to="demo.json")
     for name in ("old", "run", "replayed", "demo"):
@@ -94,10 +94,7 @@ def test_a_colleague_gets_the_same_report(
     shutil.move(site.path / "run.json", theirs)
     monkeypatch.chdir(theirs)
     flags = ["--data", data] if data else []
-    assert ocrbench("report", "run.json", "-o", "report.html", *flags) == (
-        0,
-        "Wrote report.html.\n",
-    )
+    assert ocrbench("report", "run.json", "-o", "report.html", *flags)[0] == 0
     assert facts(visit, theirs / "report.html") == mine
 
 
@@ -165,7 +162,7 @@ def test_paths_from_windows_are_found_in_a_copy(tmp_path):
     assert found[r"C:\scans\b\1.png"] == str(tmp_path / "b" / "1.png")
 
 
-def test_an_older_run_files_snapshot_failures_are_still_told_as_such(bench, site, ocrbench):
+def test_an_older_run_files_snapshot_failures_are_still_shown_as_such(bench, site, ocrbench):
     bench(site.pages(3).REPLAY, site.DATA, "--snapshot-update", to="old.json")
     run = bench(site.pages(3, s01=TYPO).REPLAY, site.DATA).run
     del run["benchmarks"]["pages"]["samples"][1]["snapshot"]

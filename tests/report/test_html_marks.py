@@ -1,8 +1,8 @@
 """Marks, directions and search, as they are drawn."""
 
 import pytest
-from support import need_tesseract, real_data
 from triage_runs import benchmark_of, listed, opened, run_of
+from triage_scenes import real_arabic
 from triage_texts import ARABIC, OTHER, PROSE, misread
 
 from pytest_ocrbench.records import Sample
@@ -12,6 +12,11 @@ SECOND = "ووصف فيها البحر والسفن والميناء القدي�
 ENGLISH = "The pupil wrote a long letter to his friend"
 WIDTHS = """() => [...document.querySelectorAll("#texts :is(del, ins)")]
   .map((mark) => [mark.textContent, mark.getBoundingClientRect().width])"""
+ADD_RULE = """(rule) => {
+  const [sheet] = document.styleSheets;
+  sheet.insertRule(rule, sheet.cssRules.length);
+  showTexts();
+}"""
 BLOCKS = """(label) => [...document.querySelectorAll(`#texts .${label}`)]
   .flatMap((text) => (text.dir ? [text] : [...text.children]))
   .map((block) => [getComputedStyle(block).direction, block.textContent])"""
@@ -31,7 +36,6 @@ def direction_of(page, label, words):
     return direction
 
 
-@pytest.mark.parametrize("font", ["Noto Naskh Arabic", "Amiri", "Scheherazade", "DejaVu Sans"])
 @pytest.mark.parametrize(
     ("gold", "answer"),
     [
@@ -44,13 +48,14 @@ def direction_of(page, label, words):
         ("one\ntwo", "one" + "\n" * 12 + "two"),
     ],
 )
-def test_every_mark_can_be_seen_even_in_a_ligature(compare, gold, answer, font):
+def test_every_mark_can_be_seen_even_in_a_ligature(compare, gold, answer):
     page = compare(gold, answer)
-    rule = f'#texts .text, #texts .text * {{ font-family: "{font}" !important }}'
-    page.evaluate("rule => { document.styleSheets[0].insertRule(rule); showTexts(); }", rule)
-    widths = page.evaluate(WIDTHS)
-    assert widths
-    assert [mark for mark in widths if mark[1] < 2] == []
+    for font in ("Noto Naskh Arabic", "Amiri", "Scheherazade", "DejaVu Sans"):
+        rule = f'#texts .text, #texts .text * {{ font-family: "{font}" !important }}'
+        page.evaluate(ADD_RULE, rule)
+        widths = page.evaluate(WIDTHS)
+        assert widths
+        assert [mark for mark in widths if mark[1] < 2] == [], font
 
 
 def test_a_mark_that_starts_inside_lam_alef_covers_both(compare):
@@ -58,14 +63,10 @@ def test_a_mark_that_starts_inside_lam_alef_covers_both(compare):
     assert [text for text, _ in page.evaluate(WIDTHS)] == ["لأد", "لاذ"]
 
 
-def test_every_mark_on_real_pages_can_be_seen(bench, visit, pytester):
-    need_tesseract("ara")
-    data = f"--ocr-data={real_data('muqtabas-arabic-pages')}"
-    model = "--ocr-model=tesseract", "--ocr-model-option=lang=ara"
-    run = bench(*model, data, "--ocr-limit=3", "--ocr-report=report.html")
-    page = visit(pytester.path / "report.html")
+def test_every_mark_on_real_pages_can_be_seen(show):
+    page = show(run_of(benchmark_of("scans", real_arabic())))
     widths = []
-    for name in run.samples(*run.run["benchmarks"]):
+    for name in (sample.id for sample, _ in real_arabic()):
         page.evaluate("sample => go(linkTo({ sample }))", name)
         opened(page, name)
         widths += page.evaluate(WIDTHS)

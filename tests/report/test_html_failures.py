@@ -1,22 +1,32 @@
-"""Each failure is explained by its own pages, and all three views tell the same."""
+"""Each failure is explained by its own pages, and all three views say the same."""
 
-import html
 import re
 from dataclasses import replace
 
 import pytest
 import triage_scenes as scenes
-from hypothesis import given
-from hypothesis import strategies as st
 from triage_runs import benchmark_of, listed, opened, run_of
-from triage_texts import PROSE, misread
+from triage_texts import PROSE
 
 from pytest_ocrbench.records import ModelInfo
-from pytest_ocrbench.report import explain as telling
-from pytest_ocrbench.report.explain import Triage
-from pytest_ocrbench.report.html.charts import Axis
 from pytest_ocrbench.report.markdown import markdown
 from pytest_ocrbench.report.terminal import summary_lines
+
+CHOOSE_EACH_OPTION = """async (start) => {
+  await go(start);
+  const options = [...document.querySelectorAll("#filters select:not([name=order]) option")]
+    .filter((option) => option.value)
+    .map((option) => [option.parentNode, option.value, option.text]);
+  const found = [];
+  for (const [n, [select, value, text]] of options.entries()) {
+    if (select !== options[n - 1]?.[0]) await go(start);
+    select.value = value;
+    select.dispatchEvent(new Event("input", { bubbles: true }));
+    await showList();
+    found.push([text, byId("count").textContent]);
+  }
+  return found;
+}"""
 
 
 def terminal(run, **options):
@@ -49,7 +59,7 @@ def test_a_gate_on_loops_leads_to_the_looping_pages_alone(show):
     run = scenes.only_loops()
     page = show(run)
     assert texts(page, ".findings li") == ["100% of the error is 3 looping pages."]
-    page.click(".story h2 a")
+    page.click(".failure h2 a")
     assert listed(page, 3) == ["Latin/00", "Latin/01", "Latin/02"]
     assert "misread" not in terminal(run)
 
@@ -62,15 +72,13 @@ def test_a_gate_on_loops_leads_to_the_looping_pages_alone(show):
         ("[scans.by.language.German]\nwer = { max = 0.01 }", "wer"),
     ],
 )
-@pytest.mark.parametrize(
-    "link", [".story h2 a", ".slices tr:has(.failed) th a", "#about .gates tr:has(.failed) a"]
-)
-def test_a_gates_links_list_its_worst_pages_by_its_metric(show, thresholds, metric, link):
+def test_a_gates_links_list_its_worst_pages_by_its_metric(show, thresholds, metric):
     run = scenes.hidden_slice(thresholds=thresholds)
     scores = {r.sample.id: r.scores[metric] for r in run.benchmarks["scans"].results}
     page = show(run)
-    page.click("#about summary")
-    page.click(link)
+    links = ".failure h2 a", ".slices tr:has(.failed) th a", "#about .gates tr:has(.failed) a"
+    assert len({page.get_attribute(link, "href") for link in links}) == 1
+    page.click(links[0])
     names = listed(page, 25)
     assert sorted(names) == sorted(scenes.CUT)
     assert [scores[name] for name in names] == sorted(map(scores.get, names), reverse=True)
@@ -83,7 +91,7 @@ def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
     run = scenes.two_benchmarks()
     page = show(run)
     gates = ["zeta.regression.cer", "scans.regression.language.German.cer"]
-    assert texts(page, ".story h2 a") == gates
+    assert texts(page, ".failure h2 a") == gates
     assert re.findall(r"FAILED (\S+):", terminal(run)) == gates
     assert re.findall(r"### FAILED (\S+)", markdown(run)) == gates
     assert texts(page, ".summary h2") == ["zeta failed", "scans failed"]
@@ -92,7 +100,7 @@ def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
         for name in ("zeta", "scans")
     )
     assert [text.partition("gates: ")[2] for text in texts(page, ".counts")] == [
-        f"2 failed, {zeta} passed",  # Its CER, and its share of collapsed pages: one story.
+        f"2 failed, {zeta} passed",  # Its CER, and its share of collapsed pages: one group.
         f"1 failed, {scans} passed",
     ]
     colour = "node => getComputedStyle(node).color"
@@ -100,18 +108,6 @@ def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
         colour
     )
     assert [name[:5] for name in listed(page, 72)[:4]] == ["Latin", "Germa"] * 2
-
-
-def test_failures_on_the_same_pages_are_one_story():
-    limits = (
-        f"{scenes.BY_LANGUAGE}[scans.by.language.German]\nwer = {{ max = 0.01 }}\n"
-        "[scans.by.language.Japanese]\ncer = { max = 0.01 }"
-    )
-    stories = Triage(scenes.hidden_slice(thresholds=limits)).stories
-    assert [sorted(failure.id for failure in story.failures) for story in stories] == [
-        ["scans.by.language.Japanese.cer"],
-        ["scans.by.language.German.wer", "scans.regression.language.German.cer"],
-    ]
 
 
 def test_gates_that_did_not_pass_are_never_folded_away(show):
@@ -123,7 +119,7 @@ def test_gates_that_did_not_pass_are_never_folded_away(show):
     limits = "".join(f"[scans.by.language.L{n:02}]\ncer = {{ max = 0.01 }}\n" for n in range(15))
     page = show(run_of(benchmark_of("scans", rows), thresholds=limits))
     assert page.locator(".slices .status.failed:visible").count() == 15
-    assert page.locator(".story h2 a:visible, #more-failures th a:visible").count() == 15
+    assert page.locator(".failure h2 a:visible, #more-failures th a:visible").count() == 15
     page.click("text=show all 40")
     assert page.locator(".slices th a:visible").count() == 40
 
@@ -134,7 +130,7 @@ def test_the_models_error_is_on_the_first_screen(show):
     cause = page.locator(".findings li").first
     assert cause.inner_text().endswith("Connection refused (12 pages)")
     assert cause.bounding_box()["y"] < 300
-    assert page.locator(".story").count() == 1
+    assert page.locator(".failure").count() == 1
     for view in (terminal(run), markdown(run)):
         assert "Connection refused (12 pages)" in view
 
@@ -179,8 +175,8 @@ def test_every_count_is_the_length_of_the_list_that_it_links_to(show, scene):
     counted = [(to, numbers[-1]) for to, numbers in counted if numbers]
     assert len(counted) >= 4
     for to, count in counted:
-        page.evaluate("hash => go(hash)", to)
-        assert page.inner_text("#count").startswith(f"{count} of"), to
+        shown = page.evaluate("to => go(to).then(() => byId('count').textContent)", to)
+        assert shown.startswith(f"{count} of"), to
 
 
 def test_each_option_counts_the_rows_that_it_would_leave(show):
@@ -192,20 +188,13 @@ def test_each_option_counts_the_rows_that_it_would_leave(show):
         "xfailed (11)",
     ]
     for start in ("#benchmark=scans", "#cause=omission", "#blame=scans%3Aerror", "#search=due"):
-        page.evaluate("hash => go(hash)", start)
-        options = page.evaluate(
-            """() => [...document.querySelectorAll("#filters select:not([name=order]) option")]
-              .filter((option) => option.value)
-              .map((option) => [option.parentNode.name, option.value, option.text])"""
-        )
+        options = page.evaluate(CHOOSE_EACH_OPTION, start)
         assert len(options) > 5
-        for name, value, text in options:
-            page.evaluate("hash => go(hash)", start)
-            page.select_option(f"[name={name}]", value)
-            listed(page, re.findall(r"\((\d+)\)$", text)[0])
+        for text, count in options:
+            assert text.endswith(f"({count.split()[0]})"), (start, text)
 
 
-def test_a_story_opens_its_worst_page_and_steps_through_its_own(show):
+def test_a_failure_opens_its_worst_page_and_steps_through_its_own(show):
     page = show(scenes.hidden_slice())
     page.click(".first a")
     opened(page, scenes.CUT[0])
@@ -214,54 +203,3 @@ def test_a_story_opens_its_worst_page_and_steps_through_its_own(show):
     assert "To blame for scans.regression.language.German.cer (5.9%)" in page.inner_text("#why")
     page.keyboard.press("j")
     opened(page, scenes.CUT[1])
-
-
-def test_slices_that_differ_only_by_rounding_have_a_chart():
-    axis = Axis.spanning([0.9777777777777776, 0.9777777777777777])
-    assert axis.low < 0.977 < 0.978 < axis.high
-
-
-@given(st.floats(-1e12, 1e12), st.floats(0, 1e12) | st.floats(0, 1e-9))
-def test_an_axis_holds_any_figures(low, step):
-    axis = Axis.spanning([low, low + step])
-    assert axis.low < axis.high
-    assert all(0 <= float(axis.at(value)[:-1]) <= 100 for value in (low, low + step))
-
-
-ANSWERS = [PROSE, PROSE[:-90], PROSE + scenes.LOOP, misread(PROSE, 0.1), "", PROSE.upper()]
-LIMITS = """
-[scans.sample]
-cer = { max = 0.15 }
-[scans.aggregate]
-loop_rate = { max = 0.1 }
-pass_rate = { min = 0.8 }
-[scans.by.language."*"]
-wer = { max = 0.1 }
-[scans.regression]
-cer = { tolerance = 0.01 }
-"""
-
-
-@given(
-    st.lists(
-        st.tuples(st.sampled_from("ab"), *[st.sampled_from(ANSWERS)] * 2), min_size=1, max_size=8
-    )
-)
-def test_all_that_failed_is_told_once_with_shares_that_add_up(pages):
-    rows = [(scenes.page(language, n), new, old) for n, (language, new, old) in enumerate(pages)]
-    run = run_of(benchmark_of("scans", rows), thresholds=LIMITS)
-    failures = Triage(run).failures
-    gates = sorted(failure.id for failure in failures if failure.judgement)
-    assert gates == sorted(one.gate.id for one in run.gates if one.outcome != "passed")
-    blamed = {c.id for one in failures if not one.judgement for c in one.account.culprits}
-    assert blamed == {r.sample.id for r in run.benchmarks["scans"].results if r.outcome == "failed"}
-    verbose, document = terminal(run, verbose=True), html.unescape(markdown(run))
-    for failure in failures:
-        account = failure.account
-        assert failure.id in verbose
-        assert failure.id in document
-        assert sum(one.share for one in account.causes) == pytest.approx(
-            min(len(account.culprits), 1)
-        )
-        assert all(account.part in one.result.sample.parts for one in account.culprits)
-        assert all(finding.text for finding in telling.findings(account))

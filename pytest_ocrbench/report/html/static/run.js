@@ -1,0 +1,157 @@
+// The rows and the opened sample in the report of one run.
+// A blame is a failure or a headline, with the samples that are behind it.
+
+const blameNumbers = new Map(index.blames.map((blame, number) => [blame.key, number]));
+const failing = (outcome) => outcome === "failed" || outcome === "error";
+const failuresBehind = (row) => Object.keys(row.blamed).filter((n) => index.blames[n].failed);
+const placeOf = (row, { blame }) => (blame ? row.blamed[blameNumbers.get(blame)][0] : row.rank);
+const causesOf = (row, chosen) =>
+  chosen.blame ? standing(row, chosen).causes : index.causeLists[row.causes];
+const percent = (share) => (share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+const before = (old, score) => old != null && old !== score && muted(`${fixed(old)} → `);
+
+// How a row stands in the chosen blame, or else in its own leading one.
+function standing(row, chosen) {
+  const number = chosen.blame ? blameNumbers.get(chosen.blame) : row.lead;
+  const [place, share, causes, ...scores] = row.blamed[number] ?? [];
+  const [metric, score, old] = scores.length ? scores : [row.metric, row.score, row.old];
+  return { place, share, causes: index.causeLists[causes] ?? [], metric, score, old };
+}
+
+// A sample that passed may be why a gate failed, and then it must not look fine.
+function statusOf(row) {
+  if (row.outcome === "passed" && failuresBehind(row).length)
+    return element("span", "status blamed", "passed, but to blame");
+  return element("span", `status ${row.outcome}`, row.outcome);
+}
+
+const report = {
+  labelWidth: 90,
+  orders: {
+    worst: (a, b, chosen) => placeOf(a, chosen) - placeOf(b, chosen),
+    gain: (a, b) => (b.gain ?? 0) - (a.gain ?? 0),
+    loss: (a, b) => ("loss" in b) - ("loss" in a) || (b.loss ?? 0) - (a.loss ?? 0),
+  },
+  facets: {
+    blame: (row, { cause }) =>
+      Object.entries(row.blamed)
+        .filter(([, [, , causes]]) => !cause || index.causeLists[causes].includes(cause))
+        .map(([number]) => index.blames[number].key),
+    cause: causesOf,
+    outcome: (row) => [
+      row.outcome,
+      ...(row.gain ? [row.gain < 0 ? "worse" : "better"] : []),
+      ...(row.was && failing(row.outcome) && !failing(row.was) ? ["newly failing"] : []),
+    ],
+  },
+  titles: { blame: new Map(index.blames.map(({ key, title }) => [key, title])) },
+  searched: (detail) => detail.answers.at(-1).text.raw,
+  answers: ({ answers: [first, last] }) => (last ? [{ ...first, kind: "earlier" }, last] : [first]),
+
+  remark({ blame }) {
+    const number = blameNumbers.get(blame);
+    if (number === undefined) return "";
+    const { title, claim, count } = index.blames[number];
+    const unlisted = count - index.rows.filter((row) => number in row.blamed).length;
+    const lack = ` The file had no room for ${thousands(unlisted)} of its ${thousands(count)} samples.`;
+    return element("span", "", element("b", "", title), claim && `: ${claim}`, unlisted > 0 && lack);
+  },
+
+  orderTitle({ order, blame }) {
+    if (order === "loss") return "Paired loss";
+    const numbers = blame ? [blameNumbers.get(blame)] : index.rows.map((row) => row.lead);
+    const subjects = [...new Set(numbers.map((n) => index.blames[n]?.subject).filter(Boolean))];
+    return `Share of ${subjects.length === 1 ? subjects[0] : "the blame"}`;
+  },
+
+  cells(row, slices, chosen) {
+    const byLoss = chosen.order === "loss";
+    const { share, metric, score, old } = standing(row, chosen);
+    const bar = element("div", "share");
+    bar.style.width = `${100 * clamp((byLoss ? row.loss : share) ?? 0, 0, 1)}%`;
+    const tag = (cause, n) => element("span", n ? "tag minor" : "tag", cause);
+    return [
+      element("td", "", statusOf(row)),
+      element("td", "tags", ...causesOf(row, chosen).slice(0, 3).map(tag)),
+      slices,
+      element("td", "number score", muted(`${metric ?? ""} `), before(old, score), fixed(score)),
+      element("td", "number", byLoss ? fixed(row.loss) : share && percent(share)),
+      element("td", "share-cell wide", bar),
+    ];
+  },
+
+  showSample(row, detail) {
+    byId("sample-outcome").replaceChildren(statusOf(row));
+    byId("tables").replaceChildren(...(detail?.tables ?? []).map(tablePair));
+    showRerun(detail);
+    showWhy(row, detail);
+    showSnapshot(detail);
+  },
+};
+
+function showRerun(detail) {
+  const [code, button] = [byId("rerun").lastChild, byId("copy")];
+  byId("rerun").hidden = !(index.rerun && detail);
+  code.textContent = `${index.rerun} ${detail?.rerun}`;
+  button.firstChild.data = "Copy rerun command ";
+  button.onclick = async () => {
+    // A page that is served without HTTPS has no clipboard, so the command is selected too.
+    getSelection().selectAllChildren(code);
+    const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+    button.firstChild.data = copied ? "Copied " : "Selected: press Ctrl+C ";
+  };
+}
+
+function showSnapshot(detail) {
+  const target = byId("snapshot");
+  target.replaceChildren();
+  if (!detail?.snapshot) return;
+  const { text, marks } = detail.snapshot;
+  const answer = { text: detail.answers.at(-1).text.raw, marks, kind: "answer", runs: [0] };
+  const lines = comparison({ label: "snapshot", text }, [answer], ["answer"], "lines", lettersInALine());
+  target.append(block("The lines that changed since the snapshot", lines));
+  for (const line of lines.querySelectorAll(".line.same")) line.remove();
+  widenThinMarks(target);
+}
+
+function showWhy(row, detail) {
+  const [answer, earlier] = [detail?.answers.at(-1), detail?.answers.at(-2)];
+  const scores = Object.entries(answer?.scores ?? { [row.metric]: row.score }).map(([name, score]) => {
+    const old = detail ? earlier?.scores[name] : row.old;
+    return element("span", "", `${name} `, before(old, score), element("b", "", fixed(score)));
+  });
+  const named = new Set([...standing(row, chosenNow()).causes, ...index.causeLists[row.causes]]);
+  const causes = [...named].filter((cause) => Object.hasOwn(index.causes, cause)).map((cause) => {
+    const [edits, old] = [answer?.edits[cause], earlier && (earlier.edits[cause] ?? 0)];
+    const then = old != null && old !== edits ? `, ${detail.labels[0]} ${thousands(old)}` : "";
+    const count = edits && muted(` ${thousands(edits)} ${detail.unit}${edits === 1 ? "" : "s"}${then}.`);
+    return element("li", "", element("span", "tag", cause), ` ${index.causes[cause]}`, count);
+  });
+  const reasons = [answer?.error, ...(detail?.reasons ?? [])].filter(Boolean);
+  const shares = failuresBehind(row).map((n) => `${index.blames[n].key} (${percent(row.blamed[n][1])})`);
+  const faults = (detail?.faults ?? []).map((fault) => element("li", "", visible(fault)));
+  byId("why").replaceChildren(
+    element("p", "scores", ...scores),
+    ...reasons.map((reason) => element("p", "reason", visible(reason))),
+    element("p", "muted blamed-for", shares.length > 0 && `To blame for ${listOf(shares)}`),
+    element("ul", "", ...causes, detail?.hint && element("li", "hint", visible(detail.hint))),
+    element("ul", "faults", ...faults),
+  );
+}
+
+// Tables are built from their cells' texts, never from a model's HTML.
+function grid(label, table, wrong) {
+  if (!table) return block(label, element("p", "muted", "No such table."));
+  const cell = ([text, rowSpan, colSpan, differs]) =>
+    element("td", { className: differs ? wrong : "", rowSpan, colSpan, dir: "auto" }, visible(text));
+  const rows = table.rows.map((cells) => element("tr", "", ...cells.map(cell)));
+  const more = table.more > 0 && element("p", "muted", `and ${thousands(table.more)} more rows`);
+  return block(label, element("div", "grid", element("table", "", ...rows), more));
+}
+
+function tablePair({ number, same, gold, answer }) {
+  const name = number ? `Table ${number}` : "A table that the gold lacks";
+  const title = element("summary", "", same ? `${name} is the same` : name);
+  const sides = element("div", "pair", grid("gold", gold, "missed"), grid("answer", answer, "wrong"));
+  return element("details", { open: !same }, title, sides);
+}
