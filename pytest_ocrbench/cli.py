@@ -1,6 +1,6 @@
 """The `ocrbench` command. It works on stored runs, needs no model, and exits as pytest would.
 
-Each command imports what it needs, so that `--help` and a typo are answered at once.
+What is slow to import is left to each command, so that `--help` and a typo are answered at once.
 """
 
 from __future__ import annotations
@@ -22,14 +22,16 @@ from pytest_ocrbench.files import MEGABYTE
 from pytest_ocrbench.paths import Places
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stored.cache import Cache
+from pytest_ocrbench.stored.run_file import read_run, write_run
+from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, Thresholds, usual_baseline
 
 if TYPE_CHECKING:
     from pytest_ocrbench.evaluation.outputs import Kind
-    from pytest_ocrbench.stored.thresholds import Thresholds
 
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _FROM_TYPER = {2: _USAGE, 130: _INTERRUPTED}
-_THRESHOLDS = Path("thresholds.toml")
+_THRESHOLDS = Path(USUAL_THRESHOLDS)
 _LAST_RUN = Path(".ocrbench", "last.json")
 
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.")]
@@ -82,7 +84,6 @@ def accept(
 ) -> None:
     """Make a run the baseline, with its limits and snapshots."""
     from pytest_ocrbench.evaluation import accepting
-    from pytest_ocrbench.stored.thresholds import usual_baseline
 
     chosen = _chosen_run(run)
     home, its_thresholds, its_baseline = _kept_in(chosen) or (Path.cwd(), None, None)
@@ -121,7 +122,7 @@ def compare(
     from pytest_ocrbench.gates.verdict import is_success
 
     _check(output, "run file", old, thresholds)
-    run = _against(_read(new), old)
+    run = _against(read_run(new), old)
     run = _judge(run, thresholds, output, new_images, verbose)
     raise Exit(0 if is_success(run, require_pass) else _FAILED)
 
@@ -140,10 +141,9 @@ def merge(
     from pytest_ocrbench.evaluation import merging
     from pytest_ocrbench.evaluation.outputs import keep_as_last
     from pytest_ocrbench.gates.verdict import is_success
-    from pytest_ocrbench.stored.thresholds import usual_baseline
 
     _check(output, "run file", *runs, baseline, thresholds)
-    run = merging.merge([(str(path), _read(path)) for path in runs])
+    run = merging.merge([(str(path), read_run(path)) for path in runs])
     accepted = list(filter(_thresholds_for(run, thresholds).accepts, run.benchmarks))
     usual = usual_baseline(thresholds or _THRESHOLDS)
     if baseline:
@@ -197,7 +197,7 @@ def report(
     if len(runs) == 1:
         if metric:
             raise InputError("--metric ranks several runs. Give more of them, or leave it out.")
-        run = _read(runs[0])
+        run = read_run(runs[0])
         lost = write_report(run, output, data_copies(data or (), run.benchmarks))
     else:
         contest = line_up(runs, metric, by_time=not keep_order)
@@ -218,7 +218,7 @@ def export(run: Path, output: Output) -> None:
     from pytest_ocrbench.report.export import LONGEST_CELL, exported, write_rows
 
     _check(output, "export", run)
-    rows, columns = exported(_read(run))
+    rows, columns = exported(read_run(run))
     cut = write_rows(rows, columns, output)
     _say(f"Wrote {counted(len(rows), 'row')} to {output}.")
     if cut:
@@ -262,7 +262,7 @@ def prune(
     """Remove the snapshots of samples that are gone."""
     from pytest_ocrbench.evaluation.snapshots import Snapshots
 
-    stored = _read(run)
+    stored = read_run(run)
     if partial := [name for name, benchmark in stored.benchmarks.items() if benchmark.is_draw]:
         raise InputError(
             f"{run} doesn't list every sample of {listed(partial)}, so nothing was pruned. "
@@ -288,8 +288,6 @@ def cache(
     max_days: Annotated[float, Option(help="Keep what was used in so many days.")] = math.inf,
 ) -> None:
     """Show the size of the prediction cache, or trim it."""
-    from pytest_ocrbench.stored.cache import Cache
-
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give the one of --ocr-cache.")
     if not (max_mb >= 0 and max_days >= 0):
@@ -315,12 +313,6 @@ def _section(title: str, entries: Mapping[str, str], indent: str = "") -> None:
         _say(indent + title, *rows)
 
 
-def _read(path: Path) -> Run:
-    from pytest_ocrbench.stored.run_file import read_run
-
-    return read_run(path)
-
-
 def _check(output: Path | None, kind: Kind, *inputs: Path | None, flag: str = "-o") -> None:
     from pytest_ocrbench.evaluation.outputs import check_output
 
@@ -331,12 +323,12 @@ def _check(output: Path | None, kind: Kind, *inputs: Path | None, flag: str = "-
 
 def _chosen_run(path: Path | None) -> Run:
     if path is not None:
-        return _read(path)
+        return read_run(path)
     here = Path.cwd()
     found = (folder / _LAST_RUN for folder in (here, *here.parents))
     if (last := next(filter(Path.exists, found), None)) is None:
         raise InputError(f"There is no last run here, in {_LAST_RUN}. Name a run file.")
-    run = _read(last)
+    run = read_run(last)
     when = f", {run.created[:16].replace('T', ' ')} UTC" * bool(run.created)
     names = f" on {listed(run.benchmark_names)}" * bool(run.benchmark_names)
     _say(f"The last run is {run.model.called}{names}{when} ({os.path.relpath(last)}).")
@@ -355,8 +347,6 @@ def _kept_in(run: Run) -> tuple[Path, Path, Path] | None:
 
 
 def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
-    from pytest_ocrbench.stored.thresholds import Thresholds
-
     stored = Thresholds(*run.thresholds or ())
     if not (chosen or _THRESHOLDS.exists()):
         return stored
@@ -372,7 +362,7 @@ def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
 def _against(run: Run, path: Path, only: Iterable[str] | None = None) -> Run:
     from pytest_ocrbench.evaluation.baseline import Baseline
 
-    old = _read(path)
+    old = read_run(path)
     if (old.model, old.created) == (run.model, run.created):
         raise InputError(
             f"{path} is the very run that is to be judged, and would prove nothing. Give the "
@@ -391,8 +381,6 @@ def _judge(
     from pytest_ocrbench.gates.verdict import rejudge
     from pytest_ocrbench.models import named_models
     from pytest_ocrbench.report.terminal import summary_lines
-    from pytest_ocrbench.stored.run_file import write_run
-    from pytest_ocrbench.stored.thresholds import usual_baseline
 
     thresholds, file = _thresholds_for(run, chosen), chosen or _THRESHOLDS
     baseline = usual_baseline(file) if thresholds.has_a_baseline(file) else None

@@ -54,7 +54,7 @@ FLAGS = (
 )
 
 EPSILON = 1e-12
-"""Figures this close are equal, so that rounding can't put a mean a hair outside its limit."""
+"""Numbers this close are equal, so that rounding can't put a mean a hair outside its limit."""
 
 Part = tuple[str, str] | None
 """A slice and one of its values, or None for all samples."""
@@ -200,7 +200,7 @@ class Sample:
 
 
 def parts_of(slices: Mapping[str, str], is_copy: bool) -> list[Part]:
-    """List the figures that a sample counts in. A copy counts in its degradation's alone."""
+    """List the aggregates that a sample counts in. A copy counts in its degradation's alone."""
     return [(DEGRADATION, slices[DEGRADATION])] if is_copy else [None, *slices.items()]
 
 
@@ -243,7 +243,7 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Metric:
-    """A figure of a benchmark, and how the samples' scores add up to it."""
+    """A measure of a benchmark, and how the samples' scores add up to it."""
 
     name: str
     higher_is_better: bool
@@ -342,7 +342,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A figure with its 95% interval, which one page alone doesn't give."""
+    """An aggregate with its 95% interval, which one page alone doesn't give."""
 
     value: float
     low: float | None = None
@@ -353,7 +353,7 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """A figure before and after, with the 95% interval of new - old."""
+    """An aggregate before and after, with the 95% interval of new - old."""
 
     old: float
     new: float
@@ -363,7 +363,7 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """The figures of a whole benchmark, or of one value of a slice."""
+    """The aggregates of a whole benchmark, or of one value of a slice."""
 
     count: int
     figures: Mapping[str, Estimate]
@@ -436,11 +436,11 @@ class BenchmarkRun:
     settings: Mapping[str, str]
     """All that the numbers depend on apart from the model: data, scorer, prompt, decoding, ..."""
     metrics: Sequence[Metric]
-    """The first that has a figure is the headline."""
+    """The first that has a value is the headline."""
     planned: Mapping[str, Mapping[str, str]]
-    """The slices of each sample that the gates cover, by id: all, or the --ocr-limit draw."""
+    """The slices of each sample that the gates cover, by id: all, or the --ocr-limit subset."""
     total: int
-    """Samples before any draw."""
+    """Samples before any subset was taken."""
     results: Sequence[Result] = ()
     left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Slice values that the benchmark has, but that an option such as `tasks` took out."""
@@ -450,7 +450,7 @@ class BenchmarkRun:
     notes: Sequence[str] = ()
     pairing: Pairing = Pairing()
     census: Sequence[tuple[Mapping[str, str], int]] = ()
-    """For a draw: each combination of slice values in the whole benchmark, with its size."""
+    """For a subset: each combination of slice values in the whole benchmark, with its size."""
     snapshots: SnapshotUse = "none"
     flags: Mapping[str, str] = field(default_factory=dict)
     """What the flags mean that only its scorers have."""
@@ -461,7 +461,7 @@ class BenchmarkRun:
     degradations: Sequence[Degradation] = ()
     """Each original has a copy for each of these."""
     losses: Mapping[str, Mapping[str, Change]] = field(default_factory=dict)
-    """By degradation and metric: the figure of the originals, and of their copies."""
+    """By degradation and metric: the aggregate of the originals, and of their copies."""
     diagnosis: int = 1
     """The edition of the rules that gave its scores, flags and causes."""
     compared: bool = False

@@ -20,7 +20,7 @@ from pytest_ocrbench.records import (
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.stats.aggregate import SAMPLES
 from pytest_ocrbench.stats.capped import ROOM, Errors
-from pytest_ocrbench.stats.estimates import Figures
+from pytest_ocrbench.stats.estimates import Aggregates
 from pytest_ocrbench.stats.paired import LEVEL
 from pytest_ocrbench.stored.thresholds import Limit, Lines, table_name
 
@@ -28,23 +28,23 @@ _MOST_VALUES = 100
 """A slice with more values names samples rather than groups, and gets no lines."""
 _MOST_CHANGES = 12
 _CLEAR_GAIN = 2
-"""A limit follows a figure that has improved by so many standard deviations."""
+"""A limit follows an aggregate that has improved by so many standard deviations."""
 
 
 def calibrate(benchmark: BenchmarkRun, old: Lines, is_the_baseline: bool = True) -> Lines:
     """No line is weaker than in `old`. `benchmark` is whole, and paired with the old baseline."""
-    figures = Figures(benchmark.metrics, benchmark.results, benchmark.baseline)
+    aggregates = Aggregates(benchmark.metrics, benchmark.results, benchmark.baseline)
     lines = {part: dict(table) for part, table in old.items()}
     whole = lines.setdefault(None, {})
     samples = benchmark.sizes[None]
     whole[SAMPLES.name] = Limit(min=max(samples, whole.get(SAMPLES.name, Limit()).min or 0))
     corrected = set(benchmark.pairing.corrected)
-    for part, metric, errors in _gated(benchmark, figures):
-        everyone = figures.own_errors(metric, None) or errors
-        kept, pair = old.get(part, {}).get(metric.name), figures.errors(metric, part)
+    for part, metric, errors in _gated(benchmark, aggregates):
+        everyone = aggregates.own_errors(metric, None) or errors
+        kept, pair = old.get(part, {}).get(metric.name), aggregates.errors(metric, part)
         line = _line(metric, errors, everyone)
         if kept is not None and (allowed := _allowed(metric, kept)) is not None:
-            ids = figures.ids(part)
+            ids = aggregates.ids(part)
             if pair is None or (len(pair[1].sums.rows) == len(ids) and corrected.isdisjoint(ids)):
                 line = _tightened(kept, line, metric, errors, everyone)
             elif is_the_baseline:
@@ -62,8 +62,10 @@ def calibrate(benchmark: BenchmarkRun, old: Lines, is_the_baseline: bool = True)
     return lines
 
 
-def _gated(benchmark: BenchmarkRun, figures: Figures) -> Iterator[tuple[Part, Metric, Errors]]:
-    """Each figure once: a slice value that has all of a metric's samples would only repeat it."""
+def _gated(
+    benchmark: BenchmarkRun, aggregates: Aggregates
+) -> Iterator[tuple[Part, Metric, Errors]]:
+    """Leave out a slice value that has all of a metric's samples, and would only repeat it."""
     parts: list[Part] = [None]
     for name, values in benchmark.slices.items():
         parts += [(name, value) for value in values if len(values) <= _MOST_VALUES]
@@ -71,7 +73,7 @@ def _gated(benchmark: BenchmarkRun, figures: Figures) -> Iterator[tuple[Part, Me
     metrics = _gated_metrics(benchmark)
     for part in parts:
         for metric in metrics if part != (DEGRADATION, UNDEGRADED) else ():
-            if errors := figures.own_errors(metric, part):
+            if errors := aggregates.own_errors(metric, part):
                 samples = metric.name, errors.sums.rows[errors.sums.present.any(axis=1)].tobytes()
                 if samples not in seen:
                     seen.add(samples)
@@ -166,12 +168,12 @@ def _bound(limit: Limit) -> str:
 
 def sensitivity(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> Iterator[str]:
     """Say what the headline's gates can see: overall, and in the slice value that sees least."""
-    metric, figures = benchmark.headline, Figures(benchmark.metrics, benchmark.results, {})
-    if (whole := figures.own_errors(metric, None)) is None:
+    metric, aggregates = benchmark.headline, Aggregates(benchmark.metrics, benchmark.results, {})
+    if (whole := aggregates.own_errors(metric, None)) is None:
         return
     rises: dict[Part, tuple[float, float, int]] = {}
     for gate in (one.gate for one in gates if one.gate.accepted and one.gate.metric == metric.name):
-        if errors := figures.own_errors(metric, gate.slice):
+        if errors := aggregates.own_errors(metric, gate.slice):
             rise = _visible_rise(gate, metric, errors, whole)
             rises[gate.slice] = rise, errors.total(gate.cap), errors.pages
     if None not in rises:

@@ -31,7 +31,7 @@ from pytest_ocrbench.records import (
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.text import OF_WORDS
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats
-from pytest_ocrbench.stats.estimates import Figures
+from pytest_ocrbench.stats.estimates import Aggregates
 from pytest_ocrbench.stats.paired import LEVEL, is_proven, pages_to_prove
 
 _ONE_IN = 50
@@ -41,23 +41,28 @@ _ONE_IN = 50
 def assess(
     benchmark: BenchmarkRun, gates: Sequence[Gate], stored: Sequence[Result] = ()
 ) -> tuple[BenchmarkRun, list[Judgement]]:
-    """Work out the figures of samples that were held to their limits, and judge the gates.
+    """Work out the aggregates of samples that were held to their limits, and judge the gates.
 
     `stored` are earlier results of samples that didn't run. They count for the gates only.
     """
     results = sorted(benchmark.results, key=lambda result: result.sample.id)
-    figures = Figures(benchmark.metrics, results, benchmark.baseline)
-    benchmark = figures.fill(replace(benchmark, results=results))
-    judge = Judge(benchmark, stored, None if stored else figures)
+    aggregates = Aggregates(benchmark.metrics, results, benchmark.baseline)
+    benchmark = aggregates.fill(replace(benchmark, results=results))
+    judge = Judge(benchmark, stored, None if stored else aggregates)
     return benchmark, [judge.judge(gate) for gate in gates]
 
 
 class Judge:
     def __init__(
-        self, benchmark: BenchmarkRun, stored: Sequence[Result] = (), figures: Figures | None = None
+        self,
+        benchmark: BenchmarkRun,
+        stored: Sequence[Result] = (),
+        aggregates: Aggregates | None = None,
     ) -> None:
         self._benchmark, self._results = benchmark, [*benchmark.results, *stored]
-        self._figures = figures or Figures(benchmark.metrics, self._results, benchmark.baseline)
+        self._aggregates = aggregates or Aggregates(
+            benchmark.metrics, self._results, benchmark.baseline
+        )
         self._metrics, self._sizes = limit_metrics(benchmark), benchmark.sizes
         ids = {result.sample.id for result in self._results}
         self._reported, self._lost = self._count(ids), self._count(benchmark.lost)
@@ -74,7 +79,7 @@ class Judge:
             message = f"incomplete: {reported} of {reported + lost} samples reported. Run them all"
             judgement = Judgement(gate, "failed", None, message)
         else:
-            judgement = self._collapses(gate) if gate.metric == COLLAPSED else self._figure(gate)
+            judgement = self._collapses(gate) if gate.metric == COLLAPSED else self._aggregate(gate)
             if self._is_partial(gate):
                 context.append(f"judged on {reported:,} of {self._sizes[part]:,} samples")
             if stored := self._stored[part]:
@@ -85,7 +90,7 @@ class Judge:
 
     def ids(self, gate: Gate) -> list[str]:
         """List the samples that a gate judges. Against a baseline, those are the ones it has."""
-        ids, baseline = self._figures.ids(gate.slice), self._benchmark.baseline
+        ids, baseline = self._aggregates.ids(gate.slice), self._benchmark.baseline
         return ids if gate.tolerance is None else [name for name in ids if name in baseline]
 
     def _count(self, ids: Iterable[str]) -> Counter[Part]:
@@ -95,12 +100,12 @@ class Judge:
     def _is_partial(self, gate: Gate) -> bool:
         return self._reported[gate.slice] < self._sizes[gate.slice]
 
-    def _figure(self, gate: Gate) -> Judgement:
+    def _aggregate(self, gate: Gate) -> Judgement:
         metric, detail = self._metrics[gate.metric], ""
         if metric is PAIRED_LOSS:
             value, detail = self._paired_loss(gate)
         else:
-            sums = self._figures.sums(metric, gate.slice)
+            sums = self._aggregates.sums(metric, gate.slice)
             value = None if sums is None else sums.value
         if value is None and self._is_partial(gate):
             message = f"no sample that ran has {gate.metric}"
@@ -122,17 +127,19 @@ class Judge:
 
     def _paired_loss(self, gate: Gate) -> tuple[float | None, str]:
         assert gate.slice is not None
-        losses = (self._figures.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics)
+        losses = (
+            self._aggregates.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics
+        )
         if (loss := next(filter(None, losses), None)) is None:
             return None, ""
-        figures = f"{number(loss.old)} on the originals and {number(loss.new)} on their copies"
-        return loss.worse, f": {loss.metric.name} is {figures}"
+        both = f"{number(loss.old)} on the originals and {number(loss.new)} on their copies"
+        return loss.worse, f": {loss.metric.name} is {both}"
 
     def _accepted(self, gate: Gate, metric: Metric) -> Judgement:
         """The limit was written for the baseline's pages, so it holds for all of them together."""
         compared, cap = self._regression(gate, metric), gate.cap
-        pair = self._figures.errors(metric, gate.slice)
-        own = self._figures.own_errors(metric, gate.slice)
+        pair = self._aggregates.errors(metric, gate.slice)
+        own = self._aggregates.own_errors(metric, gate.slice)
         if own is None or (pair is None and (self._benchmark.compared or self._is_partial(gate))):
             return compared
         old, new = pair or (own, own)
@@ -143,7 +150,7 @@ class Judge:
             return _limit(gate, value, capped)
         went = _went(metric, compared.change)
         if self._is_partial(gate):  # A part gets the limit that `accept` would write for it alone.
-            whole = (self._figures.errors(metric, None) or pair)[0]
+            whole = (self._aggregates.errors(metric, None) or pair)[0]
             is_far = total > old.total(cap) + old.room(cap, whole) + EPSILON
             if is_far and compared.outcome == "passed":
                 message = f"{went}, which is beyond noise: running all samples would settle it"
@@ -155,8 +162,8 @@ class Judge:
         return replace(compared, value=value)
 
     def _regression(self, gate: Gate, metric: Metric) -> Judgement:
-        pair = self._figures.errors(metric, gate.slice)
-        if pair is None or (change := self._figures.change(metric, gate.slice)) is None:
+        pair = self._aggregates.errors(metric, gate.slice)
+        if pair is None or (change := self._aggregates.change(metric, gate.slice)) is None:
             message = f"no sample has {gate.metric} in both runs: a new baseline would settle it"
             return Judgement(gate, "inconclusive", None, message, waits=self._is_partial(gate))
         old, new = pair

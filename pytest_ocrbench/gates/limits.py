@@ -135,7 +135,7 @@ def accepted_lines(thresholds: Thresholds, benchmark: BenchmarkRun) -> Lines:
     tolerance, slices = thresholds.accepted_tolerance(benchmark.name), _by_slice(benchmark.sizes)
     metrics = [COLLAPSED, *limit_metrics(benchmark)]
     lines: dict[Part, dict[str, Limit]] = {}
-    for table in (one for one in thresholds.of("", benchmark.name) if one.kind == "accepted"):
+    for table in thresholds.accepted_tables(benchmark.name):
         part = _part(table, slices, must=False) if table.subject else None
         for key, value in table.values.items():
             metric = _match("metric", key, metrics, table.origin, must=False)
@@ -168,8 +168,9 @@ class _Planner:
     def rules(self) -> Rules:
         benchmark = self._benchmark
         limited, accepted = list(self._limit_gates()), list(self._accepted_gates())
-        gates = [*limited, *self._regression_gates(), *accepted]
-        if not benchmark.compared:  # Only limits are left, and that on collapses needs a baseline.
+        if benchmark.compared:
+            gates = [*limited, *self._regression_gates(), *accepted]
+        else:  # Only limits are left, and that on collapses needs a baseline too.
             gates = [*limited, *(gate for gate in accepted if gate.metric != COLLAPSED)]
         lacks_a_task = bool(benchmark.left_out) and any(
             self._lacks_its_samples(gate, lacks_a_task=False)
@@ -191,14 +192,12 @@ class _Planner:
         named = _ids(name for table in tables for name in table.values.get("known_failures", ()))
         compared = {metric.name: metric for metric in benchmark.metrics}
         metrics_of = {"sample": per_sample, "known": per_sample, "regression": compared}
-        # Without its census, a stored subset may lack values that the data have.
-        is_sure = bool(benchmark.census) or not benchmark.is_draw
         seen = set()
         for table in tables:
             origin, metrics = table.origin, metrics_of.get(table.kind, self._metrics)
             subject: Part | str = None
             if table.kind == "by":
-                subject = _part(table, self._slices, is_sure)
+                subject = _part(table, self._slices)
             elif table.kind == "known":
                 (subject,) = _ids(table.subject)
                 if not (subject in named or subject in benchmark.planned or benchmark.is_draw):
@@ -215,7 +214,7 @@ class _Planner:
                     raise InputError(f"{origin}: {name} is limited twice. Keep one.")
                 seen.add(identity)
                 limit = replace(limits.get(name, Limit()), origin=origin, **fields)
-                by = [_match("slice", one, self._slices, origin, is_sure) for one in limit.by]
+                by = [_match("slice", one, self._slices, origin) for one in limit.by]
                 limits[name] = replace(limit, by=by)
                 self._notes += _check(limit, name, metrics[name], table.kind)
 
@@ -374,7 +373,7 @@ def _by_slice(parts: Iterable[Part]) -> dict[str, set[str]]:
     return slices
 
 
-def _part(table: Table, slices: Mapping[str, set[str]], must: bool) -> tuple[str, str]:
+def _part(table: Table, slices: Mapping[str, set[str]], must: bool = True) -> tuple[str, str]:
     name = _match("slice", table.subject[0], slices, table.origin, must)
     values = {"*", *slices.get(name, ())}
     return name, _match(f"{name} value", table.subject[1], values, table.origin, must)

@@ -18,11 +18,9 @@ from pytest_ocrbench.stored.thresholds import Thresholds
 
 def conclude(run: Run, all_rules: Mapping[str, Rules], thresholds: Thresholds) -> Run:
     """Give the verdict of a run whose benchmarks are assessed, with every reason against it."""
-    failures = [*run.faults, *_failures(run)]
-    chosen, gaps = (
-        list(_chosen_part(run, all_rules)),
-        [*run.gaps, *_gaps(run, all_rules, thresholds)],
-    )
+    failures = list(_failures(run))
+    chosen = list(_chosen_part(run, all_rules))
+    gaps = [*run.gaps, *_gaps(run, all_rules, thresholds)]
     if not failures:
         gaps += undecided(run, all_rules)
     verdict: Verdict = "fail" if failures else "incomplete" if gaps or chosen else "pass"
@@ -43,7 +41,7 @@ def conclude(run: Run, all_rules: Mapping[str, Rules], thresholds: Thresholds) -
 
 def only_scored(run: Run) -> Run:
     """Conclude a run that was held to nothing. Only an error or a user's own test can fail it."""
-    failures = [*run.faults, *_failures(run)]
+    failures = list(_failures(run))
     reasons = [*failures, *run.gaps, "nothing was judged, because of --ocr-score-only"]
     notes = [note for benchmark in run.benchmarks.values() for note in _on_the_data(benchmark)]
     verdict: Verdict = "fail" if failures else "incomplete"
@@ -76,6 +74,7 @@ def failed(run: Run, why: str) -> Run:
 
 
 def _failures(run: Run) -> Iterator[str]:
+    yield from run.faults
     results = (result for benchmark in run.benchmarks.values() for result in benchmark.results)
     if len(snapshots := snapshots_among(result.prediction.served for result in results)) > 1:
         yield f"several models answered: {listed(snapshots)}. Ask for one by its full name"

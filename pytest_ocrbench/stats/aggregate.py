@@ -2,7 +2,7 @@
 
 Every aggregate is a ratio of two sums over the samples, or a mean of such ratios. A plain mean has
 denominators of 1, a pooled rate has the scorer's counts, and a mean of clusters scales each
-cluster's denominators to a sum of 1. One representation thus serves figures, intervals and blame.
+cluster's denominators to a sum of 1. One representation thus serves values, intervals and blame.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ def terms_of(metric: Metric) -> Sequence[Metric]:
 
 
 def combine(metric: Metric, ratios: Floats) -> Floats:
-    """Make a metric's figure from its terms' ratios, which lie along the last axis."""
+    """Make a metric's value from its terms' ratios, which lie along the last axis."""
     if not metric.terms:
         return ratios[..., 0]
     rising = np.array([term.higher_is_better for term in metric.terms])
@@ -64,12 +64,20 @@ def totals_by(groups: Rows, values: Floats) -> Floats:
     return np.asarray(np.bincount(groups, values), float)
 
 
-def _parts(term: Metric, result: Result) -> Sequence[float]:
-    """Return a sample's numerator and denominator, and 1 if it has the score at all."""
+def _parts(term: Metric, results: Sequence[Result]) -> Floats:
+    """Return each sample's numerator and denominator, and 1 if it has the score at all."""
+    parts = np.ones((len(results), 3))
     if term.name == "pass_rate":
-        return (result.prediction.error is None and not result.misses), 1, 1
-    if term.kind == "rate":
-        return (term.name.removesuffix("_rate") in result.flags), 1, 1
+        parts[:, 0] = [one.prediction.error is None and not one.misses for one in results]
+    elif term.kind == "rate":
+        flag = term.name.removesuffix("_rate")
+        parts[:, 0] = [flag in one.flags for one in results]
+    elif results:
+        parts[:] = [_score_parts(term, one) for one in results]
+    return parts
+
+
+def _score_parts(term: Metric, result: Result) -> Sequence[float]:
     score = result.scores.get(term.score)
     if score is None or (term.where and not term.covers(result.sample.slices)):
         return 0, 0, 0
@@ -107,7 +115,7 @@ class Sums:
 
     @property
     def losses(self) -> Floats:
-        """Each sample's part of the distance between the figure and a perfect one."""
+        """Each sample's part of the distance between the aggregate and a perfect one."""
         shares: Floats = (self.lost / self.totals).mean(axis=1)
         return shares
 
@@ -118,7 +126,7 @@ class Sums:
         return shares
 
     def drops_since(self, old: Sums) -> Floats:
-        """Each sample's part of how much worse the figure got, over the old denominators."""
+        """Each sample's part of how much worse the value got, over the old denominators."""
         # Where the answer's length is in the denominator, a longer one dilutes the other samples'
         # errors. That is charged to the longer answer, so that the others don't seem to improve.
         old_ratios = old.above.sum(axis=0) / old.totals
@@ -141,7 +149,7 @@ class Sums:
 
 
 class Table:
-    """Results as arrays, from which any subset's figures follow quickly."""
+    """Results as arrays, from which any subset's aggregates follow quickly."""
 
     def __init__(self, results: Sequence[Result]) -> None:
         self.results = results
@@ -187,8 +195,7 @@ class Table:
     def _weighted(self, term: Metric, rows: Rows) -> Floats:
         key = repr(term)
         if key not in self._parts:
-            everyone = [_parts(term, result) for result in self.results]
-            self._parts[key] = np.array(everyone, float).reshape(-1, 3)
+            self._parts[key] = _parts(term, self.results)
         parts = self._parts[key][rows]
         if term.across is not None and len(rows):
             _, groups = np.unique(self.codes(term.across)[rows], return_inverse=True)
@@ -235,7 +242,7 @@ class Blame:
         self._since_the_originals = Pairs(self._table, self.originals)
 
     def error(self, metric: Metric, part: Part = None) -> Shares:
-        """Share out the distance from a perfect figure, which only a fraction has."""
+        """Share out the distance from a perfect score, which only a fraction has."""
         sums = self._table.sums(metric, self._table.rows(part))
         return {} if sums is None else _shares(sums, sums.losses)
 

@@ -17,7 +17,7 @@ from pytest_ocrbench.records import Metric, Result
 from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, terms_of, totals_by
 
 ROOM = 3.5
-"""Standard deviations of noise between a figure and its limit."""
+"""Standard deviations of noise between an aggregate and its limit."""
 _MOST_ROOM = 0.8
 """Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
 _TOO_MANY_TO_LOSE = 8
@@ -99,7 +99,7 @@ class Errors:
         return float((np.clip(1 - self.sizes, 0, 1) / slips)[self.sums.present].sum())
 
     def total(self, cap: float | None) -> float:
-        """Return the figure's distance from a perfect one."""
+        """Return the aggregate's distance from a perfect one."""
         return float((self.weights * self._capped(cap)).sum())
 
     def total_since(self, old: Errors, cap: float | None, corrected: Collection[str]) -> float:
@@ -125,7 +125,7 @@ class Errors:
         return float(min(room, max(noise, (noise + worst.sum()) / 2)))
 
     def moves_since(self, old: Errors, cap: float | None) -> Floats:
-        """Return each page's part of how much worse the figure got."""
+        """Return each page's part of how much worse the aggregate got."""
         most = math.inf if cap is None else cap
         moves = np.clip(self.sizes - old.sizes, -most, most) * old.weights
         return old._by_page(np.where(self.sums.present, moves, 0))

@@ -44,7 +44,7 @@ _DRIVER_SHARE = 0.5
 _DRIVER_PAGES = 5  # Among fewer, one page with half the error is nothing to remark on.
 
 
-class Figures:
+class Aggregates:
     """Computes on demand, for any part of the samples."""
 
     def __init__(

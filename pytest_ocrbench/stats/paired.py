@@ -32,7 +32,7 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="li
 
 class SignFlips:
     def __init__(self, drops: Floats, weights: Floats, level: float) -> None:
-        """`drops` are the pages' parts of the worsening, and `weights` their parts of the figure.
+        """`drops` are the pages' parts of the worsening, and `weights` those of the aggregate.
 
         `level` is the chance of a false alarm on one side.
         """
@@ -50,7 +50,7 @@ class SignFlips:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The least and the most that the figure got worse by, or None for too few pages."""
+        """The least and the most that the value got worse by, or None for too few pages."""
         filled = self._weights > 0
         # An empty set speaks neither for nor against a change, so it counts in both tails.
         rank = self._tail - int(np.sum(~filled))
@@ -136,7 +136,7 @@ class Difference:
     drops: Floats
     """Each page's part of the worsening. One that got better has a negative part."""
     weights: Floats
-    """Each page's part of the figure. They sum to 1."""
+    """Each page's part of the aggregate. They sum to 1."""
     growth: float
     """Of the denominators: 1, unless they count the answers' lengths."""
 

@@ -21,7 +21,7 @@ class Packed:
     """A result with its answer compressed, so that many runs fit in memory."""
 
     scores: Result
-    """All that its figures need."""
+    """All that its aggregates need."""
     words: bytes
 
     @classmethod
@@ -94,14 +94,14 @@ class Lineup:
         return [self.value(column, metric, part) for column in self.columns]
 
     def difference(self, old: Column, new: Column, metric: Metric, part: Part) -> Difference:
-        """Both must have a figure."""
+        """Both must have a value."""
         before, after = self.sums(old, metric, part), self.sums(new, metric, part)
         assert before is not None
         assert after is not None
         return Difference.between(before, after)
 
     def leading_metric(self, part: Part) -> Metric | None:
-        """A composite has no figure within one task, so there the task's own metric leads."""
+        """A composite has no value within one task, so there the task's own metric leads."""
         others = self.benchmark.metrics if self.metric == self.benchmark.headline else ()
         slices = self.columns[0].results[self.rows(part)[0]].scores.sample.slices
         terms = {term.score for term in self.metric.terms if term.covers(slices)}

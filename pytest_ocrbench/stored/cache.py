@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,31 +20,15 @@ import msgspec
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest, replacing
-from pytest_ocrbench.records import Prediction, Size
+from pytest_ocrbench.records import Prediction
 
 FORMAT = 2
 _OURS = re.compile(r"[0-9a-f]{32}\.json|\.[0-9a-f]{32}\.tmp")
-
-
-class _Entry(msgspec.Struct):
-    format: int
-    check: str
-    content: dict[str, Any]
-
-
-class _Answer(msgspec.Struct):
-    """What is kept of a Prediction."""
-
-    text: str
-    finish_reason: str | None
-    size: Size | None
-    frame: Size | None
-    tokens: int | None
-    prompt_tokens: int | None
-    seconds: float | None
-    served: str | None
-    blank_image: bool
-    sources: tuple[tuple[str, str], ...] = ()
+_KEPT = (
+    *("text", "finish_reason", "size", "frame", "tokens", "prompt_tokens", "seconds", "served"),
+    *("blank_image", "sources"),
+)
+"""The fields of a Prediction that are stored."""
 
 
 class Cache:
@@ -64,17 +49,17 @@ class Cache:
 
     def get(self, question: str, model: str) -> Prediction | None:
         try:
-            answer = msgspec.convert(self.content(question, model), _Answer)
+            answer = msgspec.convert(self.content(question, model), Prediction)
         except msgspec.ValidationError:
             return None
         with suppress(OSError):
             os.utime(self._path(question, model))  # Trimming takes the least recently used.
-        return Prediction(**msgspec.structs.asdict(answer), cached=True)
+        return replace(answer, cached=True)
 
     def put(self, question: str, model: str, prediction: Prediction) -> None:
         if prediction.error is None:
-            answer = _Answer(*(getattr(prediction, name) for name in _Answer.__struct_fields__))
-            self.write(self._path(question, model), msgspec.to_builtins(answer))
+            content = {name: getattr(prediction, name) for name in _KEPT}
+            self.write(self._path(question, model), content)
 
     def content(self, question: str, model: str) -> dict[str, Any] | None:
         return self.read(self._path(question, model))
@@ -97,15 +82,15 @@ class Cache:
 
         A file's name is a digest that includes its format, so each format finds only its own.
         """
-        with suppress(OSError, ValueError, RecursionError, msgspec.ValidationError):
-            entry = msgspec.convert(json.loads(path.read_bytes()), _Entry)
-            if entry.check == _check(path, entry.content):
-                return entry.content
+        with suppress(OSError, ValueError, RecursionError, LookupError, TypeError):
+            entry = json.loads(path.read_bytes())
+            if entry["check"] == _check(path, entry["content"]):
+                return dict(entry["content"])
         return None
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
-        entry = _Entry(FORMAT, _check(path, content), content)
-        self._write(path, json.dumps(msgspec.to_builtins(entry)).encode())
+        entry = {"format": FORMAT, "check": _check(path, content), "content": content}
+        self._write(path, json.dumps(entry).encode())
 
     def entries(self) -> Iterator[tuple[Path, os.stat_result]]:
         """List the stored answers, and any file that a killed run left half written."""

@@ -35,9 +35,9 @@ from pytest_ocrbench.records import (
     Run,
     Sample,
 )
-from pytest_ocrbench.stored.upgrade import Json, upgrade_run
 
 T = TypeVar("T")
+Json = dict[str, Any]
 
 FORMAT = 2
 _LIMIT = 4096 * MEGABYTE
@@ -107,6 +107,8 @@ def read_run(path: Path) -> Run:
         raise InputError(f"{path}: run file format {version} is too new. Upgrade pytest-ocrbench.")
     try:
         if version < FORMAT:
+            from pytest_ocrbench.stored.upgrade import upgrade_run  # It imports the back ends.
+
             upgrade_run(document)
         folder = _folder_of(document, path)
         places, bodies = Places(folder), document["benchmarks"]
@@ -198,7 +200,7 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
     pooled = {metric.score for metric in benchmark.metrics if metric.pooled}
     groups = [group for values in benchmark.slices.values() for group in values.values()]
     if not names or not all(names & group.figures.keys() for group in groups):
-        raise ValueError(f"{benchmark.name} lacks figures")
+        raise ValueError(f"{benchmark.name} lacks aggregates")
     if benchmark.total < len(benchmark.planned):
         raise ValueError(f"{benchmark.name} has more samples than expected")
     if not set(benchmark.lost) <= benchmark.planned.keys():

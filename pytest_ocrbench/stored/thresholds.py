@@ -1,6 +1,7 @@
 """thresholds.toml: reads it, checks its form, and writes its `accepted` tables.
 
 Whether a benchmark has the metrics and slices that it names is checked in `gates.limits`.
+tomlkit only edits the text, for it reads ten times as slowly as tomllib, which checks each edit.
 """
 
 from __future__ import annotations
@@ -23,7 +24,6 @@ from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.files import MEGABYTE, fold, read_text
 from pytest_ocrbench.paths import Places
 from pytest_ocrbench.records import Part
-from pytest_ocrbench.stats.aggregate import SAMPLES
 
 Keys = Sequence[str]
 Data = dict[str, Any]
@@ -130,11 +130,15 @@ class Thresholds:
     def limited_metrics(self, model: str, benchmark: str) -> frozenset[str]:
         return frozenset(key for table in self.of(model, benchmark) for key in table.values)
 
+    def accepted_tables(self, benchmark: str) -> list[Table]:
+        tables = (table for table in self.tables if table.kind == "accepted")
+        return [table for table in tables if fold(table.benchmark) == fold(benchmark)]
+
     def accepts(self, benchmark: str) -> bool:
-        return any(table.kind == "accepted" for table in self.of("", benchmark))
+        return bool(self.accepted_tables(benchmark))
 
     def accepted_tolerance(self, benchmark: str) -> float | str:
-        tables = (table.values for table in self.of("", benchmark) if table.kind == "accepted")
+        tables = (table.values for table in self.accepted_tables(benchmark))
         return next((one["tolerance"] for one in tables if "tolerance" in one), _USUAL_TOLERANCE)
 
     def has_a_baseline(self, path: Path) -> bool:
@@ -330,7 +334,7 @@ def _written(lines: Mapping[str, Limit]) -> Data:
     for metric, limit in lines.items():
         values = {"min": limit.min, "max": limit.max, "cap": limit.cap}
         line = {key: value for key, value in values.items() if value is not None}
-        written[metric] = limit.min if metric == SAMPLES.name else line
+        written[metric] = limit.min if metric == "samples" else line
     return written
 
 

@@ -48,6 +48,15 @@ def test_a_run_file_loses_nothing_in_format_2(path, tmp_path, ocrbench):
     assert ocrbench("report", path, "-o", "report.html")[0] == 0
 
 
+def test_a_note_on_its_old_baseline_goes_when_it_gets_another(tmp_path, ocrbench):
+    stored = json.loads((LATER / "failed.json").read_text())
+    stored["benchmarks"]["pages"]["notes"] = ["Against the baseline, these changed: prompt (a, b)."]
+    (path := tmp_path / "run.json").write_text(json.dumps(stored))
+    assert "prompt (a, b)" in read_run(path).notes[-1]
+    code, output = ocrbench("compare", LATER / "baseline.json", path, "-v")
+    assert (code, "prompt (a, b)" in output) == (1, False)
+
+
 def test_misses_and_markup_become_data():
     results = read_run(LATER / "failed.json").benchmarks["pages"].results
     assert results[1].misses == [Miss("cer", 1, "max", 0.265, "thresholds.toml, [pages.known.s01]")]
