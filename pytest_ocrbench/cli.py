@@ -23,7 +23,7 @@ from pytest_ocrbench.paths import Places
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_file import read_run, write_run
+from pytest_ocrbench.stored.run_file import LAST_RUN, read_run, write_run
 from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, Thresholds, usual_baseline
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _FROM_TYPER = {2: _USAGE, 130: _INTERRUPTED}
 _THRESHOLDS = Path(USUAL_THRESHOLDS)
-_LAST_RUN = Path(".ocrbench", "last.json")
 
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.")]
 ChosenRun = Annotated[Path | None, Argument(help="Default: the last run.")]
@@ -151,7 +150,7 @@ def merge(
     elif run.baseline is None and accepted and usual.exists():
         run = _against(run, usual, only=accepted)
     run = _judge(run, thresholds, output, new_images, verbose)
-    keep_as_last(run, _LAST_RUN, None)
+    keep_as_last(run, LAST_RUN, None)
     raise Exit(0 if is_success(run, require_pass) else _FAILED)
 
 
@@ -190,7 +189,7 @@ def report(
     from pytest_ocrbench.evaluation.settings import data_copies
     from pytest_ocrbench.ranking.leaderboard import Board, drift_lines, left_out_lines
     from pytest_ocrbench.ranking.loading import line_up
-    from pytest_ocrbench.ranking.page import write_contest
+    from pytest_ocrbench.ranking.page import write_ranking
     from pytest_ocrbench.report.html import write_report
 
     _check(output, "report", *runs)
@@ -203,7 +202,7 @@ def report(
         contest = line_up(runs, metric, by_time=not keep_order)
         boards = list(map(Board, contest.lineups))
         copies = data_copies(data or (), [board.name for board in boards])
-        lost = write_contest(contest, boards, output, copies)
+        lost = write_ranking(contest, boards, output, copies)
         for board in boards:
             for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):
                 _say(f"{board.name}: {line}")
@@ -256,7 +255,7 @@ def list_names() -> None:
 
 @app.command()
 def prune(
-    run: Annotated[Path, Argument()] = _LAST_RUN,
+    run: Annotated[Path, Argument()] = LAST_RUN,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be removed.")] = False,
 ) -> None:
     """Remove the snapshots of samples that are gone."""
@@ -283,7 +282,7 @@ def prune(
 
 @app.command()
 def cache(
-    folder: Annotated[Path, Argument()] = _LAST_RUN.parent,
+    folder: Annotated[Path, Argument()] = LAST_RUN.parent,
     max_mb: Annotated[float, Option(help="Keep so much of what was used last.")] = math.inf,
     max_days: Annotated[float, Option(help="Keep what was used in so many days.")] = math.inf,
 ) -> None:
@@ -325,9 +324,9 @@ def _chosen_run(path: Path | None) -> Run:
     if path is not None:
         return read_run(path)
     here = Path.cwd()
-    found = (folder / _LAST_RUN for folder in (here, *here.parents))
+    found = (folder / LAST_RUN for folder in (here, *here.parents))
     if (last := next(filter(Path.exists, found), None)) is None:
-        raise InputError(f"There is no last run here, in {_LAST_RUN}. Name a run file.")
+        raise InputError(f"There is no last run here, in {LAST_RUN}. Name a run file.")
     run = read_run(last)
     when = f", {run.created[:16].replace('T', ' ')} UTC" * bool(run.created)
     names = f" on {listed(run.benchmark_names)}" * bool(run.benchmark_names)

@@ -462,8 +462,6 @@ class BenchmarkRun:
     """Each original has a copy for each of these."""
     losses: Mapping[str, Mapping[str, Change]] = field(default_factory=dict)
     """By degradation and metric: the aggregate of the originals, and of their copies."""
-    diagnosis: int = 1
-    """The edition of the rules that gave its scores, flags and causes."""
     compared: bool = False
     """The run's baseline is this benchmark's too."""
     lost: Sequence[str] = ()

@@ -40,6 +40,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 FORMAT = 2
+LAST_RUN = Path(".ocrbench", "last.json")
 _LIMIT = 4096 * MEGABYTE
 _IMAGES_TRIED = 20
 _TABLE, _SHARED = "equivalences", "shared"
