@@ -24,8 +24,6 @@ from pytest_ocrbench.scoring.loops import runaway_end
 
 MISREAD = "misread"
 MOST_CONFUSIONS = 12
-RULES = 2
-"""Raise this when the same answer gets other scores, flags or causes, so that baselines follow."""
 
 EXPLANATIONS = {
     "truncated": "The token limit or the model's context cut the answer off.",

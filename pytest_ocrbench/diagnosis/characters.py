@@ -70,10 +70,6 @@ def without_format(text: str) -> str:
     return _IDLE_PUNCTUATION.sub("", _MARKUP.sub("", text).translate(_UNFORMATTED))
 
 
-def without_markup(text: str) -> str:
-    return _MARKUP.sub(" ", text)
-
-
 def has_markup(text: str) -> bool:
     return ("<" in text or "`" in text or "](" in text) and _MARKUP.search(text) is not None
 

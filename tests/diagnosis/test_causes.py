@@ -229,7 +229,6 @@ def test_a_baseline_of_earlier_rules_gets_its_causes_anew(bench, site):
     old = bench(site.pages(2, s00=answer).REPLAY, site.DATA, to="old.json").run
     causes = old["benchmarks"]["pages"]["samples"][0]["causes"]
     assert "format_only" in causes
-    old["benchmarks"]["pages"].pop("diagnosis", None)
     old["benchmarks"]["pages"]["samples"][0]["causes"] = {"misread": sum(causes.values())}
     (site.path / "old.json").write_text(json.dumps(old))
     new = bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json").samples("pages")["s00"]

@@ -100,7 +100,7 @@ def test_changed_code_never_reuses_old_scores(bench, site, pytester, ocrbench, d
         define(word="fox")
 
     from_stored = bench(*command, "-k", "gate")
-    assert from_stored.run["gates"][1]["value"] == (1 if change.startswith("a file") else None)
+    assert from_stored.run["gates"][1]["value"] == 1
     compared = bench(*command, "--ocr-baseline=old.json")
     change_found = compared.run["benchmarks"]["pages"]["changes"]["aggregate"]["has_word"]
     assert (compared.run["verdict"], change_found["old"]) == ("pass", 1)
