@@ -53,11 +53,9 @@ def test_equal_labels_are_told_apart():
     assert len(set(told_apart(["a", "a", "a (x)"], ["x", "y", "z"]))) == 3
 
 
-def test_every_output_goes_by_the_label_and_limits_by_the_name(
-    bench, site, workers, ocrbench, monkeypatch
-):
+def test_every_output_goes_by_the_label_and_limits_by_the_name(bench, site, ocrbench, monkeypatch):
     site.pages().thresholds("[model.weekly.pages.aggregate]\ncer = { max = 0.1 }")
-    common = site.MODEL, site.DATA, "--ocr-name=weekly", workers
+    common = site.MODEL, site.DATA, "--ocr-name=weekly"
     bench(*common, "--ocr-model-option=revision=step-1", to="old.json")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(site.path / "summary.md"))
     done = bench(*common, "--ocr-label=June", "--ocr-baseline=old.json", "--ocr-report=r.html")

@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, get_args
 
 from pytest_ocrbench.errors import InputError, unknown
@@ -34,9 +34,14 @@ _FORMS = {
     "python": "python:MODULE:ATTR",
     "replay": "replay:PATH",
 }
+_BUILT_IN = ""
+_Named = tuple[str, str, str, Sequence[str]]
+"""A model's name, kind, target and import paths."""
 
 NOTE = "note"
 """Among a back end's pinned options: what the summary should say about the weights."""
+PARTS = "checkpoint_parts"
+"""Among them too: where the parts are that `identify` named. The host must load those."""
 
 SHAPING_OPTIONS = {
     "max_new_tokens": "the longest answer, in place of the benchmark's limit",
@@ -82,52 +87,55 @@ def plain_options(backends: Iterable[str]) -> set[str]:
 
 def secrets_of(spec: Spec) -> Secrets:
     known = plain_options([] if spec.backend == "replay" else [spec.backend])
-    return Secrets(spec.options.values, known | {NOTE, PRESET_REPO})
+    return Secrets(spec.options.values, known | {NOTE, PARTS, PRESET_REPO})
 
 
 def named_models(added: Mapping[str, Any] | None = None) -> Registry[Any]:
-    return Registry("model", dict.fromkeys([*ENGINES, *PRESETS], ""), added)
+    return Registry("model", dict.fromkeys([*ENGINES, *PRESETS], _BUILT_IN), added)
 
 
 def choose_model(
     given: str, values: Mapping[str, str], endpoints: Sequence[str], added: Mapping[str, Any]
 ) -> Choice:
-    kind, colon, target = given.partition(":")
-    names = named_models(added)
+    name, kind, target, paths = _parse(given) if ":" in given else _look_up(given, added)
     defaults: Mapping[str, str] = {}
-    paths: Sequence[str] = ()
-    if colon:
-        kind = kind.lower()
-        if kind not in _FORMS:
-            raise InputError(f"--ocr-model={given}: {unknown('kind of model', kind, _FORMS)}")
+    if kind == "preset":
+        preset, kind = PRESETS[name], "openai" if endpoints else "hf"
+        usual = preset.server_repo if endpoints and preset.server_repo else preset.repo
+        target, defaults = values.get("weights", usual), preset.options
         if not target:
-            raise InputError(f"--ocr-model={given}: complete it, as in {_FORMS[kind]}.")
-        name = target
-        if kind in ("hf", "replay"):
-            path = Path(target).resolve()
-            name = path.stem if kind == "replay" and path.is_file() else PurePath(path).name
-    else:
-        name = given if given in names else given.lower()
-        if name not in names:
-            raise InputError(
-                f"--ocr-model: {unknown('model', given, names)} "
-                f"Other models are given as {', '.join(_FORMS.values())}."
-            )
-        if name in PRESETS:
-            preset, kind = PRESETS[name], "openai" if endpoints else "hf"
-            usual = preset.server_repo if endpoints and preset.server_repo else preset.repo
-            target, defaults = values.get("weights", usual), preset.options
-            if "weights" in values:
-                defaults = {**defaults, PRESET_REPO: preset.repo}
-        elif name in ENGINES:
-            kind = name
-        else:
-            kind, (target, paths) = "python", _reference(name, names.entry(name))
+            raise InputError("--ocr-model-option weights: name a folder or a repository.")
+        if "weights" in values and kind == "hf":
+            defaults = {**defaults, PRESET_REPO: preset.repo}
+    elif "weights" in values:
+        raise InputError("--ocr-model-option weights goes with a preset. Or use hf:FOLDER alone.")
     if endpoints and kind != "openai":
         raise InputError(f"--ocr-endpoint goes with a preset or openai:NAME, not with {given}.")
-    if "weights" in values and (colon or name not in PRESETS):
-        raise InputError("--ocr-model-option weights goes with a preset. Or use hf:FOLDER alone.")
     return Choice(name, Spec(kind, target, model_options(kind, defaults, values), endpoints, paths))
+
+
+def _parse(given: str) -> _Named:
+    kind, _, target = given.partition(":")
+    if (kind := kind.lower()) not in _FORMS:
+        raise InputError(f"--ocr-model={given}: {unknown('kind of model', kind, _FORMS)}")
+    if not target:
+        raise InputError(f"--ocr-model={given}: complete it, as in {_FORMS[kind]}.")
+    if kind not in ("hf", "replay"):
+        return target, kind, target, ()
+    path = Path(target).resolve()
+    return path.stem if kind == "replay" and path.is_file() else path.name, kind, target, ()
+
+
+def _look_up(given: str, added: Mapping[str, Any]) -> _Named:
+    names = named_models(added)
+    if (name := given if given in names else given.lower()) not in names:
+        raise InputError(
+            f"--ocr-model: {unknown('model', given, names)} "
+            f"Other models are given as {', '.join(_FORMS.values())}."
+        )
+    if (entry := names.entry(name)) != _BUILT_IN:
+        return name, "python", *_reference(name, entry)
+    return name, "preset" if name in PRESETS else name, "", ()
 
 
 def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, str]) -> Options:
@@ -139,7 +147,7 @@ def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, s
         raise InputError(f"--ocr-model-option {hidden[0]}: put its value in the place of {HIDDEN}.")
     if "prompt_file" in known:
         values = _with_prompt_files(Options(values, "--ocr-model-option"))
-    usable = {*known, PRESET_REPO} if kind == "hf" else set(known)
+    usable = {*known, PRESET_REPO}
     if "prompt" in values:  # The user's is for Markdown pages too.
         usable.discard("markdown_prompt")
     merged = {**{key: value for key, value in defaults.items() if key in usable}, **values}

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from pytest_ocrbench.files import MEGABYTE, read_text, typed_path
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.geometry import Bounds, size_bounds
+from pytest_ocrbench.models.geometry import size_bounds
 from pytest_ocrbench.options import Options
 
 DEFAULT_TOKEN_LIMIT = 4096
@@ -35,25 +34,16 @@ _MENTIONED = re.compile(
 _OPENING_LINE = re.compile(rf"{OPENING}[ \t]*+\r?\n")
 
 
-@dataclass(frozen=True)
 class ChatSettings:
     """The options that say how a model is asked, whatever the question."""
 
-    image: Bounds
-    text_first: bool
-    thinking: bool | None
-    """None leaves it to the chat template."""
-    special_tokens: bool
-    """They stay in the answer, for a markup that is written in them."""
-
-    @classmethod
-    def read(cls, options: Options, special_tokens: bool = False) -> ChatSettings:
-        return cls(
-            size_bounds(options),
-            options.switch("text_first", False),
-            options.switch("thinking", False) if "thinking" in options else None,
-            options.switch("special_tokens", special_tokens),
-        )
+    def __init__(self, options: Options, special_tokens: bool = False) -> None:
+        self.image = size_bounds(options)
+        self.text_first = options.switch("text_first", False)
+        self.thinking = options.switch("thinking", False) if "thinking" in options else None
+        """None leaves it to the chat template."""
+        self.special_tokens = options.switch("special_tokens", special_tokens)
+        """They stay in the answer, for a markup that is written in them."""
 
     @property
     def template_variables(self) -> dict[str, bool]:

@@ -1,9 +1,4 @@
-"""RapidOCR on ONNX Runtime, with the weights that its wheel holds.
-
-What classic OCR engines share: they ignore the prompt and answer from the boxes they find.
-
-Tesseract, run as one single-threaded process a core.
-"""
+"""Classic OCR engines. They ignore the prompt, and answer each task from the boxes they find."""
 
 from __future__ import annotations
 
@@ -17,17 +12,19 @@ import subprocess
 import tempfile
 import threading
 from abc import abstractmethod
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata, util
+from functools import lru_cache
+from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from rapidfuzz import fuzz
 
-from pytest_ocrbench.errors import InputError, listed, missing_extra
+from pytest_ocrbench import extras
+from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest, read_bytes
 from pytest_ocrbench.models.base import Identity, Model, Request, Spec
 from pytest_ocrbench.models.geometry import convention, fit, size_bounds
@@ -40,19 +37,17 @@ from pytest_ocrbench.scoring.unspaced import close_up, has_no_words
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-LINE_TASKS: tuple[Task, ...] = (
-    "text",
-    "text2d",
-    "lines",
-    "detect_lines",
-    "find",
-    "region",
-    "point",
-)
-PARAGRAPH_TASKS: tuple[Task, ...] = ("paragraphs", "detect_paragraphs")
-
 _REMEMBERED = 64
 _NEAR_MATCH = 70
+
+# Tesseract's modes 0 and 2 analyse the layout and read nothing.
+_MODES = ("1", *map(str, range(3, 14)))
+# Tesseract ignores a file's resolution outside this range, and estimates its own.
+_CREDIBLE_DPI = range(70, 2401)
+_PAGE_SECONDS = 600
+# Tesseract cuts these into words like any other script, and puts spaces between them.
+# Only some of their models turn that off, and only as the first language.
+_UNSPACED = re.compile(r"(?i)(script/)?(chi|jpn|han[st]|jap|tha|lao|khm|mya|bod|dzo|tib)")
 
 
 @dataclass(frozen=True)
@@ -77,7 +72,7 @@ class Engine(Model):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self._bounds = size_bounds(spec.options)
-        self._slots: OrderedDict[object, _Slot] = OrderedDict()
+        self._slot_for = lru_cache(_REMEMBERED)(lambda key: _Slot())
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -91,19 +86,20 @@ class Engine(Model):
     def _recall(self, image: Image) -> Reading:
         key = (image.size, str(image.info.get("dpi")), hashlib.sha256(image.tobytes()).digest())
         with self._lock:
-            slot = self._slots.setdefault(key, _Slot())
-            self._slots.move_to_end(key)
-            if len(self._slots) > _REMEMBERED:
-                self._slots.popitem(last=False)
+            slot = self._slot_for(key)
         with slot.lock:
             slot.reading = slot.reading or self.read(image)
             return slot.reading
 
 
-def check_spec(spec: Spec) -> None:
+def _check_coordinates(spec: Spec) -> None:
     """Refuse a convention under which the engine's boxes would be scaled wrongly."""
     if convention(spec.options) != "pixels":
         raise spec.options.refuse("coordinates", "this engine works in pixels. Drop the option.")
+
+
+def _name(version: str, files: Iterable[Path]) -> str:
+    return digest(version, [hashlib.sha256(read_bytes(file)).hexdigest() for file in files])
 
 
 def _records(spans: Iterable[Span]) -> str:
@@ -161,25 +157,14 @@ _ANSWERS: dict[Task, Callable[[Reading, Request], str]] = {
 }
 
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-# Modes 0 and 2 analyse the layout and read nothing.
-_MODES = ("1", *map(str, range(3, 14)))
-# Tesseract ignores a file's resolution outside this range, and estimates its own.
-_CREDIBLE_DPI = range(70, 2401)
-_PAGE_SECONDS = 600
-# Tesseract cuts these into words like any other script, and puts spaces between them.
-# Only some of their models turn that off, and only as the first language.
-_UNSPACED = re.compile(r"(?i)(script/)?(chi|jpn|han[st]|jap|tha|lao|khm|mya|bod|dzo|tib)")
-
-
 class Tesseract(Engine):
+    """Run as one single-threaded process a core."""
+
     OPTIONS: ClassVar[Mapping[str, str]] = {
         "lang": "languages joined by +, such as ara+eng (default eng)",
         "psm": "page segmentation mode: 3 for pages (the default), 6 for blocks, 7 for lines",
     }
-    TASKS: ClassVar[Collection[Task] | None] = (*LINE_TASKS, *PARAGRAPH_TASKS)
+    TASKS = tuple(_ANSWERS)
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -189,7 +174,7 @@ class Tesseract(Engine):
 
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
-        check_spec(spec)
+        _check_coordinates(spec)
         settings = _settings(spec.options)
         if not shutil.which("tesseract"):
             raise InputError(
@@ -215,8 +200,7 @@ class Tesseract(Engine):
         if not (folder := re.search(r'"(.*)"', heading)):
             return Identity(None, settings)
         files = (Path(folder[1], f"{language}.traineddata") for language in languages)
-        hashes = [hashlib.sha256(read_bytes(file)).hexdigest() for file in files]
-        return Identity(digest(version, hashes), settings)
+        return Identity(_name(version, files), settings)
 
     def read(self, image: Image) -> Reading:
         arguments = ["-l", self._settings["lang"], "--psm", self._settings["psm"]]
@@ -283,12 +267,10 @@ def _reading(text: str, table: str) -> Reading:
     return Reading(close_up(text), lines=spans(3), paragraphs=spans(2), words=spans(4))
 
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-
 class Rapid(Engine):
-    TASKS: ClassVar[Collection[Task] | None] = LINE_TASKS
+    """RapidOCR on ONNX Runtime, with the weights that its wheel holds."""
+
+    TASKS = tuple(task for task in _ANSWERS if "paragraphs" not in task)
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -300,17 +282,13 @@ class Rapid(Engine):
 
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
-        check_spec(spec)
-        package = util.find_spec("rapidocr")
-        if not (package and package.origin and util.find_spec("onnxruntime")):
-            raise missing_extra("The model rapidocr", "rapidocr")
-        folder = Path(package.origin).parent
+        _check_coordinates(spec)
+        extras.require("rapidocr", "the model rapidocr")
+        folder = Path(str(metadata.distribution("rapidocr").locate_file("rapidocr")))
         weights = sorted(folder.glob("models/*.onnx"))
         if not weights:
             raise InputError(f"{folder}: RapidOCR's weights are missing. Reinstall rapidocr.")
-        files = [*weights, folder / "config.yaml"]
-        hashes = [hashlib.sha256(read_bytes(file)).hexdigest() for file in files]
-        return Identity(digest(metadata.version("rapidocr"), hashes))
+        return Identity(_name(metadata.version("rapidocr"), [*weights, folder / "config.yaml"]))
 
     def read(self, image: Image) -> Reading:
         with self._busy:

@@ -1,6 +1,6 @@
-"""The space in which a model reads and writes positions. It is declared, never guessed.
+"""The size at which a model gets an image, and the space in which it reads and writes positions.
 
-What `longest_edge`, `min_pixels` and `max_pixels` mean, on every back end.
+That space is declared, never guessed. The size options mean the same on every back end.
 """
 
 from __future__ import annotations
@@ -20,7 +20,16 @@ if TYPE_CHECKING:
 Bounds = Mapping[str, int]
 """Those of the three options that are set."""
 
-AREA_OPTIONS = ("min_pixels", "max_pixels")
+GRID = (1000, 1000)
+_CONVENTIONS = {
+    "pixels": "pixels",
+    "original": "pixels",
+    "resized": "resized",
+    "0-1000": "0-1000",
+    "1000": "0-1000",
+}
+POINTER = re.compile(r"\[(\d{1,9},\s*\d{1,9}(?:,\s*\d{1,9},\s*\d{1,9})?)\]")
+_PATCH = 28
 
 
 def size_bounds(options: Options) -> dict[str, int]:
@@ -29,7 +38,9 @@ def size_bounds(options: Options) -> dict[str, int]:
 
 
 def area_bounds(options: Options) -> dict[str, int]:
-    bounds = {key: options.integer(key, 1) for key in AREA_OPTIONS if key in options}
+    bounds = {
+        key: options.integer(key, 1) for key in ("min_pixels", "max_pixels") if key in options
+    }
     if bounds.get("min_pixels", 0) > bounds.get("max_pixels", math.inf):
         raise options.refuse("min_pixels", f"it is above max_pixels={bounds['max_pixels']}.")
     return bounds
@@ -67,18 +78,6 @@ def at_size(image: Image, size: Size) -> Image:
 
 def fit(image: Image, bounds: Bounds) -> Image:
     return at_size(image, fitted(image.size, bounds))
-
-
-GRID = (1000, 1000)
-_CONVENTIONS = {
-    "pixels": "pixels",
-    "original": "pixels",
-    "resized": "resized",
-    "0-1000": "0-1000",
-    "1000": "0-1000",
-}
-POINTER = re.compile(r"\[(\d{1,9},\s*\d{1,9}(?:,\s*\d{1,9},\s*\d{1,9})?)\]")
-_PATCH = 28
 
 
 def convention(options: Options) -> str:

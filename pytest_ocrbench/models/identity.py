@@ -1,9 +1,11 @@
-"""The state of a live model, so that a cached answer is reused only for the same state.
+"""Digests of the user's own model, so that a cached answer is reused only for the same one.
 
-The source of a python: model, so that a cached answer is reused only for the same code.
-
+A python: model is not imported here, so it goes by its source: `module_digest`. A live one goes
+by all that it can reach: `state_digest`. For both, a `Witness` adds what they load as they run.
 Python's own library counts by name, and an installed package by name and version. The files that
 the code reads as data are what `revision` vouches for.
+
+These digests are in the keys of stored answers, so a change to one empties users' caches.
 """
 
 from __future__ import annotations
@@ -19,17 +21,21 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import invalidate_caches, metadata, util
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
+from operator import attrgetter
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pytest_ocrbench.files import digest, file_digest
 from pytest_ocrbench.redaction import says_secret
+from pytest_ocrbench.scoring.user_metrics import source_digest
 
 _READS_A_VARIABLE = re.compile(rb"""(?:environ(?:\.get\(|\[)|getenv\()\s*["'](\w+)["']""")
+_BOOKKEEPING = ("__", "_abc_", "@")  # "@" is of pytest's rewritten asserts.
+_ADAPTER_STATE = ("_disable_adapters", "_active_adapter", "scaling")
 
 Sources = tuple[tuple[str, str], ...]
 """Digests by file, by $VARIABLE, and under "" of all that `module_digest` found."""
@@ -53,12 +59,12 @@ def _walk(module: str, paths: Sequence[str]) -> _Modules | None:
     while waiting:
         if (name := waiting.pop()) in found:
             continue
-        top, spec = name.partition(".")[0], find_module(name, paths)
+        top, spec = name.partition(".")[0], _find_module(name, paths)
         waiting += [name.rpartition(".")[0]] if "." in name else []
         if spec is None or not spec.has_location:
             found[name] = None, ""
-        elif top != home and is_installed(top, spec.origin):
-            found[name] = None, version_of(top)
+        elif top != home and _is_installed(top, spec.origin):
+            found[name] = None, _version_of(top)
         else:
             file = Path(str(spec.origin))
             found[name] = spec.origin, _mark(str(file))
@@ -81,7 +87,7 @@ class Witness:
     def sources(self) -> Sources:
         for name in set(sys.modules) - self._seen:
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            is_own = file in self._foreseen or not is_installed(name.partition(".")[0], file)
+            is_own = file in self._foreseen or not _is_installed(name.partition(".")[0], file)
             if file and is_own and os.path.isfile(file):  # noqa: PTH113 - never raises
                 self._add(Path(file))
             self._seen.add(name)
@@ -113,7 +119,7 @@ def _mark(name: str) -> str:
     return ""
 
 
-def find_module(name: str, paths: Sequence[str]) -> ModuleSpec | None:
+def _find_module(name: str, paths: Sequence[str]) -> ModuleSpec | None:
     top, *inner = name.split(".")
     spec = PathFinder.find_spec(top, paths)
     with suppress(ValueError):  # Built-in modules and editable installs have finders of their own.
@@ -135,7 +141,7 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
-def is_installed(top: str, file: str | None) -> bool:
+def _is_installed(top: str, file: str | None) -> bool:
     if top == "pytest_ocrbench" or not file:
         return top != "__main__"
     parts = Path(file).parts
@@ -144,7 +150,7 @@ def is_installed(top: str, file: str | None) -> bool:
 
 
 @cache
-def version_of(top: str) -> str:
+def _version_of(top: str) -> str:
     """One that was installed from a folder or from git may change under its version."""
     if top in sys.stdlib_module_names or top == "pytest_ocrbench":
         return ""
@@ -160,7 +166,32 @@ def version_of(top: str) -> str:
 _distributions = cache(metadata.packages_distributions)
 
 
-_BOOKKEEPING = ("__", "_abc_", "@")  # "@" is of pytest's rewritten asserts.
+def is_torch(value: Any, kind: str) -> bool:
+    """Import no torch to find out."""
+    return "torch" in sys.modules and isinstance(value, attrgetter(kind)(sys.modules["torch"]))
+
+
+def weights_mark(model: Any) -> str:
+    """Tell apart two trainings that both have a "step-200", and an adapter that is on or off."""
+    sums = [weight.detach().float().sum().item() for weight in model.parameters()]
+    layers = (layer for layer in model.modules() if hasattr(type(layer), "set_adapter"))
+    adapters = [[vars(layer).get(key) for key in _ADAPTER_STATE] for layer in layers]
+    return digest(sums, repr(adapters))
+
+
+def object_mark(found: Any, code: Any) -> str:
+    """Tell apart live functions of one name. `code` is the function or class behind `found`."""
+    if isinstance(found, partial):
+        bound = [*found.args, *found.keywords, *found.keywords.values()]
+    else:
+        bound = [getattr(found, "__self__", found)]
+    return digest([source_digest(code), *map(_value_mark, bound)])
+
+
+def _value_mark(value: Any) -> str:
+    if is_torch(value, "nn.Module"):
+        return weights_mark(value)
+    return repr(value) if isinstance(value, str | int | float | PurePath) else type(value).__name__
 
 
 def state_digest(model: Any) -> str | None:
@@ -202,10 +233,10 @@ def _parts(value: Any) -> Iterable[Any] | None:
         return [value.__func__]
     if isinstance(value, property | cached_property):
         return [value.fget if isinstance(value, property) else value.func]
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+    if is_torch(value, "Tensor"):
         weights = value.detach().float()
         return tuple(value.shape), weights.sum().item(), weights.norm().item()
-    if isinstance(value, type(version_of)) and not _is_a_library(value.__module__):
+    if isinstance(value, type(_version_of)) and not _is_a_library(value.__module__):
         if value.cache_info().currsize:
             raise LookupError("what functools.cache holds can't be seen")
         return [value.__wrapped__]
@@ -216,7 +247,7 @@ def _parts(value: Any) -> Iterable[Any] | None:
 
 
 def _named(module: str, name: str) -> list[str]:
-    return [module, name, version_of(module.partition(".")[0])]
+    return [module, name, _version_of(module.partition(".")[0])]
 
 
 def _of_a_function(function: FunctionType) -> Iterator[Any]:
@@ -261,7 +292,7 @@ def _members(holder: Any) -> list[Any]:
 def _is_a_library(module: str) -> bool:
     top = module.partition(".")[0]
     if (loaded := sys.modules.get(top)) is None:
-        spec = find_module(top, sys.path) if top else None
-        return spec is not None and is_installed(top, spec.origin)
+        spec = _find_module(top, sys.path) if top else None
+        return spec is not None and _is_installed(top, spec.origin)
     file = getattr(loaded, "__file__", None) or next(iter(getattr(loaded, "__path__", ())), None)
-    return is_installed(top, file) if file else top in sys.stdlib_module_names
+    return _is_installed(top, file) if file else top in sys.stdlib_module_names

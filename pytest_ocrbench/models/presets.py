@@ -35,6 +35,12 @@ _HUNYUAN = (
 )
 
 
+def _page_reader(repo: str, about: str, prompt: str, served: str = "", **options: str) -> Preset:
+    """A model with prompts of its own, which reads text and formulas but gives no boxes."""
+    usual = {"prompt": prompt, "formula_prompt": prompt, "tasks": "text,formula"}
+    return Preset(repo, about, usual | options, served)
+
+
 PRESETS: dict[str, Preset] = {
     "qwen2.5-vl-7b": Preset(
         "Qwen/Qwen2.5-VL-7B-Instruct",
@@ -76,98 +82,68 @@ PRESETS: dict[str, Preset] = {
             "max_pixels": str(5120 * 28 * 28),  # the cap that it was trained with
         },
     ),
-    "olmocr-2-7b": Preset(
+    "olmocr-2-7b": _page_reader(
         "allenai/olmOCR-2-7B-1025",
         "pages as Markdown, without running headers and footers",
-        {
-            "prompt": _OLMOCR,
-            "formula_prompt": _OLMOCR,
-            "text_first": "on",
-            "tasks": "text,formula",
-            "markup": "olmocr",
-            "longest_edge": "1288",
-        },
+        prompt=_OLMOCR,
+        text_first="on",
+        markup="olmocr",
+        longest_edge="1288",
     ),
-    "lightonocr-2-1b": Preset(
+    "lightonocr-2-1b": _page_reader(
         "lightonai/LightOnOCR-2-1B",
         "pages as Markdown, from the image alone",
-        {
-            "system": "",
-            "prompt": "",
-            "formula_prompt": "",
-            "tasks": "text,formula",
-            "markup": "markdown",
-            "longest_edge": "1540",
-        },
+        prompt="",
+        system="",
+        markup="markdown",
+        longest_edge="1540",
     ),
-    "deepseek-ocr-2": Preset(
+    "deepseek-ocr-2": _page_reader(
         "deepseek-community/DeepSeek-OCR-2",
         "pages as text or Markdown",
-        {
-            "prompt": "Free OCR.",
-            "markdown_prompt": "<|grounding|>Convert the document to markdown.",
-            "formula_prompt": "Free OCR.",
-            "tasks": "text,formula",
-            "markup": "deepseek",
-            "special_tokens": "on",
-        },
-        server_repo="deepseek-ai/DeepSeek-OCR-2",
+        prompt="Free OCR.",
+        markdown_prompt="<|grounding|>Convert the document to markdown.",
+        markup="deepseek",
+        special_tokens="on",
+        served="deepseek-ai/DeepSeek-OCR-2",
     ),
-    "got-ocr-2": Preset(
+    "got-ocr-2": _page_reader(
         "stepfun-ai/GOT-OCR-2.0-hf",
         "pages as text, or as Markdown with tables in LaTeX",
-        {
-            # With the spaces that its processor writes.
-            "prompt": " OCR: ",
-            "markdown_prompt": " OCR with format: ",
-            "formula_prompt": " OCR with format: ",
-            "tasks": "text,formula",
-        },
+        prompt=" OCR: ",  # With the spaces that its processor writes.
+        markdown_prompt=" OCR with format: ",
+        formula_prompt=" OCR with format: ",
     ),
-    "glm-ocr": Preset(
+    "glm-ocr": _page_reader(
         "zai-org/GLM-OCR",
         "one region's text or formula; its maker finds a page's regions with another model",
-        {
-            "prompt": "Text Recognition:",
-            "formula_prompt": "Formula Recognition:",
-            "tasks": "text,formula",
-        },
+        prompt="Text Recognition:",
+        formula_prompt="Formula Recognition:",
     ),
-    "paddleocr-vl": Preset(
+    "paddleocr-vl": _page_reader(
         "PaddlePaddle/PaddleOCR-VL",
         "one region's text or formula; its maker finds a page's regions with another model",
-        {
-            "prompt": "OCR:",
-            "formula_prompt": "Formula Recognition:",
-            "tasks": "text,formula",
-            "markup": "otsl",
-            "special_tokens": "on",
-            "min_pixels": "112896",
-            "max_pixels": "1003520",
-        },
+        prompt="OCR:",
+        formula_prompt="Formula Recognition:",
+        markup="otsl",
+        special_tokens="on",
+        min_pixels="112896",
+        max_pixels="1003520",
     ),
-    "hunyuanocr": Preset(
+    "hunyuanocr": _page_reader(
         "tencent/HunyuanOCR",
         "pages as text or Markdown",
-        {
-            "prompt": "Extract the text in the image.",
-            "markdown_prompt": _HUNYUAN,
-            "formula_prompt": "Identify the formula in the image and represent it using LaTeX "
-            "format.",
-            "tasks": "text,formula",
-        },
+        prompt="Extract the text in the image.",
+        markdown_prompt=_HUNYUAN,
+        formula_prompt="Identify the formula in the image and represent it using LaTeX format.",
     ),
-    "chandra": Preset(
+    "chandra": _page_reader(
         "datalab-to/chandra",
         "pages as labelled blocks of HTML",
-        {
-            "prompt": _CHANDRA,
-            "formula_prompt": _CHANDRA,
-            "tasks": "text,formula",
-            "markup": "chandra",
-            "max_pixels": str(3072 * 2048),
-            "stop": "<|im_end|>",
-        },
+        prompt=_CHANDRA,
+        markup="chandra",
+        max_pixels=str(3072 * 2048),
+        stop="<|im_end|>",
     ),
     "granite-docling-258m": Preset(
         "ibm-granite/granite-docling-258M",

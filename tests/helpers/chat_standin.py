@@ -51,6 +51,9 @@ class Standin(ThreadingHTTPServer):
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def __exit__(self, *_):
+        self.stop()
+
     def stop(self):
         self.shutdown()
         self.server_close()

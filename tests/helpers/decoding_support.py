@@ -7,12 +7,19 @@ from pytest_ocrbench.models.hf import Transformers
 ARCHITECTURES = ["qwen2_5_vl", "qwen2_vl", "qwen3_vl", "idefics3"]
 
 
-def generate(folder, requests):
-    """Return each request's tokens and text from a plain `generate` at batch 1."""
+def plain_pair(folder, **arguments):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    model = AutoModelForImageTextToText.from_pretrained(folder).to(DEVICE)
-    processor = AutoProcessor.from_pretrained(folder)
+    model = AutoModelForImageTextToText.from_pretrained(folder, **arguments)
+    return model, AutoProcessor.from_pretrained(folder)
+
+
+def generate(folder, requests):
+    """Return each request's text, tokens and finish reason from a plain `generate` at batch 1."""
+    return list(generate_with(*plain_pair(folder, device_map=DEVICE), requests))
+
+
+def generate_with(model, processor, requests):
     for request in requests:
         parts = [
             {"type": "image", "image": request.image},
@@ -25,7 +32,7 @@ def generate(folder, requests):
             )
         inputs = processor.apply_chat_template(
             chat, add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
-        ).to(DEVICE)
+        ).to(model.device)
         tokens = model.generate(
             **inputs, do_sample=False, repetition_penalty=1.0, max_new_tokens=request.max_new_tokens
         )[0, inputs["input_ids"].shape[1] :].tolist()

@@ -161,8 +161,11 @@ BUILDERS = {
 }
 
 
-def save_tiny(folder, architecture="qwen2_5_vl", seed=0, context=4096):
-    """Save a checkpoint whose answers depend on the image, the prompt and every position."""
+def save_tiny(folder, architecture="qwen2_5_vl", seed=0, context=4096, ends=True):
+    """Save a checkpoint whose answers depend on the image, the prompt and every position.
+
+    Unless it `ends` its answers, each is as long as its limit.
+    """
     config, processor = BUILDERS[architecture](context)
     torch.manual_seed(seed)
     model = tf.AutoModelForImageTextToText.from_config(config)
@@ -171,7 +174,7 @@ def save_tiny(folder, architecture="qwen2_5_vl", seed=0, context=4096):
         for weight in model.parameters():
             if weight.ndim > 1:
                 weight.normal_(std=0.2)
-        model.get_output_embeddings().weight[IDS[END] + 1 :] = 0
+        model.get_output_embeddings().weight[IDS[END] + ends :] = 0
     # As Qwen2.5-VL's checkpoints do, ask for something other than greedy decoding.
     model.generation_config.update(do_sample=True, temperature=2.0, repetition_penalty=1.5)
     model.save_pretrained(folder)

@@ -6,7 +6,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
-from functools import partial
 
 import pytest
 from backend_support import answers, noise, spec
@@ -17,8 +16,6 @@ from pytest_ocrbench.errors import InputError, ModelError
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.geometry import qwen_size
 from pytest_ocrbench.models.server import Server
-from pytest_ocrbench.records import Prediction, Sample
-from pytest_ocrbench.stored.upgrade import OldAnswers
 
 KEY = "sk-made-up-for-this-test"
 PAGE = Request(noise(), "Read it.")
@@ -395,34 +392,6 @@ def test_a_server_that_counts_no_text_alone_still_shows_a_large_loss(serve):
     model = model_on(server, coordinates="resized")
     assert ask(model, blank(20, 30)).error is None
     assert "resized the image" in ask(model, blank(60, 85)).error
-
-
-def is_adopted(asked, task, stored):
-    """Tell whether an answer that an early release cached is used."""
-    entry = {"text": stored.text, "frame": stored.frame, "prompt_tokens": stored.prompt_tokens}
-    return OldAnswers(asked, "w", {}).find(Sample("a", None, "", task=task), lambda key: entry)
-
-
-def test_cached_positions_on_a_large_page_need_a_count_of_tokens(serve):
-    trusts = partial(is_adopted, spec("openai", "reader", [serve().url], coordinates="resized"))
-    large, small = (28 * 60, 28 * 85), (28 * 60, 28 * 60)
-    assert not trusts("lines", Prediction(frame=large))
-    assert trusts("lines", Prediction(frame=large, prompt_tokens=5130))
-    assert trusts("lines", Prediction(frame=small))
-    assert trusts("text", Prediction(frame=large))
-
-
-def test_cached_answers_that_may_have_had_a_penalty_are_asked_for_again(serve):
-    server = serve(models=[{"id": "reader", "owned_by": "vllm"}])
-
-    def trusts(stored, **options):
-        return is_adopted(spec("openai", "reader", [server.url], **options), "text", stored)
-
-    assert not trusts(Prediction("old"))
-    assert trusts(Prediction("new", prompt_tokens=9))
-    assert trusts(Prediction("old"), extra_body='{"repetition_penalty": 1.05}')
-    server.models = None
-    assert trusts(Prediction("old"))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ A PAGE is an image or a PDF of one page. "Decoding" starts when the prompt's for
 import argparse
 import time
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import torch
 import transformers
@@ -19,8 +20,8 @@ from pytest_ocrbench.benchmarks.base import READ_ALL
 from pytest_ocrbench.benchmarks.demo import demo_dataset
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.models.base import Request, Spec
+from pytest_ocrbench.models.hf import loading
 from pytest_ocrbench.models.hf.kernels import pack_linear_layers
-from pytest_ocrbench.models.hf.loading import load
 from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.presets import PRESETS
@@ -72,6 +73,12 @@ class Stopwatch:
         return result
 
 
+def load(spec):
+    """Leave the weights as transformers has them, until a case packs them."""
+    with mock.patch.object(loading, "pack_linear_layers"):
+        return loading.load(spec)[:2]
+
+
 def generate(model, processor, settings, request):
     parts = [{"type": "image", "image": request.image}, {"type": "text", "text": request.prompt}]
     inputs = processor.apply_chat_template(
@@ -87,14 +94,12 @@ def generate(model, processor, settings, request):
 
 
 def each_draft(spec, settings, *_):
-    plain, processor, _ = load(spec, settings)
-    ours = load(spec, settings)[0]
+    plain, processing = load(spec)
+    processor = processing._processor
+    ours = load(spec)[0]
     pack_linear_layers(ours)
     # A reader guesses from its last answer too, so none may see the same page twice.
-    readers = {
-        name: Reader(ours, processor, replace(settings, draft=name in GOALS), batch_size=1)
-        for name in ("draft=off", *GOALS)
-    }
+    readers = {name: Reader(ours, processing, 1, name in GOALS) for name in ("draft=off", *GOALS)}
     plain_watch, watch = Stopwatch(plain), Stopwatch(ours)
 
     pages = [page for page in demo_dataset().pages if len(page.text) >= 600]
@@ -105,6 +110,7 @@ def each_draft(spec, settings, *_):
         text = plain_watch.time(tallies["generate"], generate, plain, processor, settings, request)
         drafts = [None, text, page.text, pages[-1 - number].text]
         for name, draft in zip(readers, drafts, strict=True):
+            processing._last_pixels = {}  # Each prepares the image itself.
             replies = readers[name].answer([replace(request, draft=draft)])
             [(_, answer)] = watch.time(tallies[name], list, replies)
             if answer.text != text:
@@ -132,18 +138,18 @@ def timed(reader, requests):
 def weekly(spec, settings, images, batch):
     prompt = spec.options.text("prompt", READ_ALL)
     requests = [Request(image, prompt, max_new_tokens=PAGE_LIMIT) for image in images]
-    model, processor, _ = load(spec, settings)
+    model, processing = load(spec)
     pack_linear_layers(model)
-    last, _ = timed(Reader(model, processor, settings, batch), requests)
+    last, _ = timed(Reader(model, processing, batch, True), requests)
     requests = [replace(r, draft=old.text) for r, old in zip(requests, last, strict=True)]
 
-    model = load(spec, settings)[0]
+    model = load(spec)[0]
     torch.manual_seed(0)
     for weight in model.parameters():
         if weight.ndim > 1:
             weight.data += torch.randn_like(weight) * weight.data.std() * NOISE
     pack_linear_layers(model)
-    readers = [Reader(model, processor, replace(settings, draft=on), batch) for on in (False, True)]
+    readers = [Reader(model, processing, batch, on) for on in (False, True)]
     reading = []  # Only a prompt goes through the whole model's forward.
     model.register_forward_pre_hook(lambda *_: reading.append(-time.process_time()))
     model.register_forward_hook(lambda *_: reading.append(time.process_time()))
@@ -166,7 +172,7 @@ def weekly(spec, settings, images, batch):
 
 
 def questions(spec, settings, images, batch):
-    model, processor, _ = load(spec, settings)
+    model, processing = load(spec)
     pack_linear_layers(model)
     by_page = [
         [Request(image, question, max_new_tokens=QUESTION_LIMIT) for question in QUESTIONS]
@@ -177,7 +183,7 @@ def questions(spec, settings, images, batch):
     apart = [request for turn in zip(*by_page, strict=True) for request in turn]
     texts, seconds = [], []
     for requests in (apart, together):
-        answers, taken = timed(Reader(model, processor, settings, batch), requests)
+        answers, taken = timed(Reader(model, processing, batch, True), requests)
         texts.append({id(r): one.text for r, one in zip(requests, answers, strict=True)})
         seconds.append(taken)
     if texts[0] != texts[1]:
@@ -206,7 +212,7 @@ def main():
     options = {**preset.options, "device": "cpu", "longest_edge": arguments.longest_edge}
     spec = Spec("hf", preset.repo, Options(options))
     images = [load_image(ImageRef(page).absolute()) for page in arguments.pages]
-    cases[arguments.case](spec, Settings.read(spec.options), images, arguments.batch_size)
+    cases[arguments.case](spec, Settings(spec.options), images, arguments.batch_size)
 
 
 if __name__ == "__main__":

@@ -20,9 +20,8 @@ import torch
 import transformers
 from PIL import Image
 
-from pytest_ocrbench.models.hf import reader as selfcheck
 from pytest_ocrbench.models.hf.batches import Job
-from pytest_ocrbench.models.hf.decoder import Loop
+from pytest_ocrbench.models.hf.decoder import Loop, mismatch
 from pytest_ocrbench.models.hf.kernels import quick_kernels
 
 GOAL = 20
@@ -193,7 +192,7 @@ def main():
     model = build(shape, "cpu" if arguments.tiny else "cuda")
     make = functools.partial(page, shape["text"][0])
     mixed = [make(number, *KINDS[number % len(KINDS)]) for number in range(3 * size)]
-    if why := selfcheck.mismatch(model, mixed[0].inputs):
+    if why := mismatch(model, mixed[0].inputs):
         raise SystemExit(f"The check at load fails: {why}")
     warm_up = [replace(mixed[0], answer=mixed[0].answer[:20])]
     for decode in (plain, Ours(size, drafted=True)):

@@ -3,10 +3,8 @@
 A pass's tokens stand end to end as one sequence, so the model's other layers spend nothing on
 padding. transformers calls `attend` in each layer of the text decoder, with the pass's `step`.
 
-The keys and values of the rows being decoded, in memory that follows the sum of their lengths.
-
-Rows of like length share a shelf: one tensor for each layer, so that one call can attend to them
-all. A row that loops moves to ever larger shelves, and the others don't grow with it.
+Rows of like length share a shelf: one tensor of keys and values for each layer, so that one call
+can attend to them all. A row that loops moves to ever larger shelves, and the others don't grow.
 """
 
 from __future__ import annotations
@@ -20,6 +18,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+NAME = "ocrbench_rows"
 ALIGNMENT = 16  # of the keys' length; CUDA's fused kernel copies a mask that is not aligned
 _SMALLEST = 256
 _GROWTH = 1.5  # from one size of shelf to the next, and so the most that padding can cost
@@ -85,9 +84,6 @@ class Memory:
 
 def aligned(length: int) -> int:
     return -(-length // ALIGNMENT) * ALIGNMENT
-
-
-NAME = "ocrbench_rows"
 
 
 class Prefill:

@@ -1,6 +1,6 @@
-"""Batches that shrink when memory runs out, and grow back, since a few pages may be the cause.
+"""What the decoders take and give, and batches that shrink when memory runs out.
 
-What the two decoders, `loop` and `stock`, take and give: tokens, with no text or images.
+They grow back, since a few pages may be the cause.
 """
 
 from __future__ import annotations
@@ -14,6 +14,13 @@ from typing import Any, TypeVar
 import torch
 
 from pytest_ocrbench.records import Prediction
+
+T = TypeVar("T")
+_CALM = 8  # batches, or answers in the loop, before more rows are tried again
+TOO_LARGE = (
+    "out of memory, even with this page alone in the batch. "
+    "Lower the model option max_pixels, longest_edge or max_new_tokens, or free the device."
+)
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,6 @@ class Written:
     seconds: float = 0.0
     """In the loop: the time to read its prompt, and its share of each pass that it was in."""
     error: str | None = None
-
-
-T = TypeVar("T")
-_CALM = 8  # batches, or answers in the loop, before more rows are tried again
-TOO_LARGE = (
-    "out of memory, even with this page alone in the batch. "
-    "Lower the model option max_pixels, longest_edge or max_new_tokens, or free the device."
-)
 
 
 class Places:

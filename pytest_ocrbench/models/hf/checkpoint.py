@@ -1,6 +1,6 @@
-"""Names weights without loading them: by hub commits, and by the content of folders.
+"""Finds the parts that trainers leave in different places: weights, adapter and processor.
 
-Finds the parts that trainers leave in different places: weights, adapter and processor.
+It names them without loading them, by hub commits and by the content of folders.
 """
 
 from __future__ import annotations
@@ -14,19 +14,12 @@ from typing import Any
 
 import msgspec
 
-from pytest_ocrbench.errors import InputError, ModelError
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.models import NOTE
+from pytest_ocrbench.models import NOTE, PARTS
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.hf import sources as folders
-from pytest_ocrbench.models.hf.sources import (
-    ADAPTER_CONFIG,
-    CONFIG,
-    Source,
-    find,
-    folder_of,
-    weight_files,
-)
+from pytest_ocrbench.models.hf import sources
+from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, find
 from pytest_ocrbench.models.presets import PRESET_REPO
 from pytest_ocrbench.options import Options
 
@@ -48,54 +41,86 @@ class Checkpoint:
     adapter: Source | None = None
     borrowed: Source | None = None
     """Where the processor is, unless beside what the user named."""
-    keeps_tokenizer: bool = False
-    keeps_image_processor: bool = False
-    keeps_template: bool = False
-    """A trainer may save a part of the processor. That part replaces the borrowed one's."""
     is_guessed: bool = False
     """We found the borrowed processor; the user did not name it."""
+    own_parts: tuple[str, ...] = ()
+    """A trainer may save a part of the processor. That part replaces the borrowed one's."""
+    stamp: str = ""
+    """Of its files when it was found."""
 
     @property
     def named(self) -> Source:
         return self.adapter or self.model
 
     @property
-    def is_plain(self) -> bool:
-        return self.adapter is None and self.borrowed is None
-
-    @property
     def borrows_tokenizer(self) -> bool:
-        return self.borrowed is not None and not self.keeps_tokenizer
-
-    @property
-    def kept_parts(self) -> list[str]:
-        parts = {
-            "tokenizer": self.keeps_tokenizer,
-            "image processor": self.keeps_image_processor,
-            "chat template": self.keeps_template,
-        }
-        return [part for part, is_kept in parts.items() if is_kept]
+        return self.borrowed is not None and "tokenizer" not in self.own_parts
 
     @property
     def note(self) -> str:
         """Say what was taken from elsewhere."""
         sentences = [f"The adapter ran on {self.model}."] if self.adapter else []
         if self.borrowed:
-            own = " and ".join(self.kept_parts)
+            own = " and ".join(self.own_parts)
             but = f", with the checkpoint's own {own}" if own else ""
             sentences.append(f"The processor came from {self.borrowed}{but}.")
         return " ".join(sentences)
 
-    def as_json(self) -> str:
-        return json.dumps(asdict(self))
+    def name(self, cache: Path | None) -> str:
+        """Change whenever a part does. Answers are stored under it."""
+        names = [
+            f"{role}sha256:{sources.content_of(files, cache)}"
+            if source.folder
+            else f"{role}{source.place}@{source.commit}"
+            for role, source, files in self._parts()
+        ]
+        return " ".join([*names, "in part"] if self.own_parts else names)
 
-    @classmethod
-    def from_json(cls, text: str) -> Checkpoint:
-        return msgspec.convert(json.loads(text), cls)
+    def current_stamp(self) -> str:
+        paths = sorted(path for _, _, files in self._parts() for path in files.values())
+        return digest([(str(path), sources.stamp_of(path)) for path in paths])
+
+    def _parts(self) -> Iterator[tuple[str, Source, sources.Files]]:
+        """Yield each with what stands before it in the name, and with its files in a folder."""
+        for role, source, files in (
+            ("", self.model, sources.loaded_files),
+            ("adapter=", self.adapter, sources.loaded_files),
+            ("processor=", self.borrowed, sources.processor_files),
+        ):
+            if source:
+                yield role, source, files(source.folder) if source.folder else {}
+
+
+def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
+    """Return the weights' name, and the options that hold the host to those weights."""
+    try:
+        checkpoint = locate(spec)
+        name = checkpoint.name(cache)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or spec.target}: can't be read ({error.strerror}). "
+            "Check that the checkpoint is whole."
+        ) from None
+    pinned = needed_options(checkpoint.model.settings(CONFIG).get("model_type"))
+    if checkpoint.note:
+        pinned[NOTE] = checkpoint.note
+    return name, pinned | {PARTS: json.dumps(asdict(checkpoint))}
+
+
+def needed_options(model_type: object) -> dict[str, str]:
+    """Return the options without which an architecture answers wrongly.
+
+    transformers gives HunyuanOCR each image's number in the batch as one of its positions, so an
+    answer would depend on the page's place there.
+    """
+    return {"batch_size": "1"} if model_type == "hunyuan_vl" else {}
 
 
 def locate(spec: Spec) -> Checkpoint:
+    """Find the parts, unless they are pinned."""
     options = spec.options
+    if PARTS in options:
+        return msgspec.convert(json.loads(options.text(PARTS)), Checkpoint)
     named = find(spec.target, options.text("revision") or None, (CONFIG, ADAPTER_CONFIG))
     if named.has(ADAPTER_CONFIG):
         _check_kind(named)
@@ -109,8 +134,10 @@ def locate(spec: Spec) -> Checkpoint:
         given = _given(options, "processor", _IMAGE_PROCESSOR)
         if not _has_processor(given):
             raise options.refuse("processor", "no processor was saved there. Check the path.")
-        return replace(checkpoint, borrowed=given)
-    return _with_a_processor(checkpoint, options)
+        checkpoint = replace(checkpoint, borrowed=given)
+    else:
+        checkpoint = _with_a_processor(checkpoint, options)
+    return replace(checkpoint, stamp=checkpoint.current_stamp())
 
 
 def lacks_processor(source: Source) -> bool:
@@ -160,12 +187,12 @@ def _check_kind(adapter: Source) -> None:
 def _base(adapter: Source, options: Options) -> Source:
     base = _given(options, "base", (CONFIG,)) if "base" in options else _recorded_base(adapter)
     is_beside_it = bool(base.folder and adapter.folder and base.folder.samefile(adapter.folder))
-    if base.has(ADAPTER_CONFIG) and not (is_beside_it and weight_files(adapter.folder)):
+    if base.has(ADAPTER_CONFIG) and not (is_beside_it and sources.weight_files(adapter.folder)):
         raise InputError(
             f"{adapter}: its base {base} holds an adapter too. Name a whole model with "
             "--ocr-model-option=base=FOLDER_OR_REPO."
         )
-    if "base" not in options and weight_files(adapter.folder):
+    if "base" not in options and sources.weight_files(adapter.folder):
         raise InputError(
             f"{adapter} holds a whole model and an adapter. If the adapter is merged into these "
             f"weights, move {ADAPTER_CONFIG} out of the folder. If they are its base, add "
@@ -191,7 +218,7 @@ def _given(options: Options, key: str, marks: tuple[str, ...]) -> Source:
     if not (given := options.text(key)):
         raise options.refuse(key, "name a folder or a repository.")
     try:
-        target, _, revision = (given, "", "") if folder_of(given) else given.partition("@")
+        target, _, revision = (given, "", "") if sources.folder_of(given) else given.partition("@")
         return find(target, revision or None, marks)
     except InputError as error:
         raise options.refuse(key, str(error)) from None
@@ -204,17 +231,15 @@ def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
     is_complete = _has_processor(named) if checkpoint.adapter else not lacks_processor(named)
     if is_complete:
         return checkpoint
-    config, keeps_tokenizer = checkpoint.model.settings(CONFIG), named.has(*_TOKENIZER)
+    is_saved = {
+        "tokenizer": named.has(*_TOKENIZER),
+        "image processor": named.has(*_IMAGE_PROCESSOR),
+        "chat template": shows_images(named.text(TEMPLATE)),
+    }
+    own_parts = tuple(part for part in is_saved if is_saved[part])
     for lender in filter(_has_processor, _lenders(checkpoint, options)):
-        if _fits(lender.settings(CONFIG), config, keeps_tokenizer):
-            return replace(
-                checkpoint,
-                borrowed=lender,
-                is_guessed=True,
-                keeps_tokenizer=keeps_tokenizer,
-                keeps_image_processor=named.has(*_IMAGE_PROCESSOR),
-                keeps_template=shows_images(named.text(TEMPLATE)),
-            )
+        if _fits(lender.settings(CONFIG), checkpoint.model.settings(CONFIG), is_saved["tokenizer"]):
+            return replace(checkpoint, borrowed=lender, is_guessed=True, own_parts=own_parts)
     return checkpoint
 
 
@@ -255,89 +280,3 @@ def _vocabulary(config: dict[str, Any]) -> int:
         case {"text_config": {"vocab_size": int(size)}} | {"vocab_size": int(size)}:
             return size
     return 0
-
-
-_STAMP = "folder_stamp"
-_PARTS = "checkpoint_parts"
-
-
-def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
-    """Return the weights' name, and the options that hold the host to those weights."""
-    if not spec.target:
-        raise InputError("hf: needs a model. Write hf:OWNER/NAME or hf:./FOLDER.")
-    try:
-        checkpoint = locate(spec)
-        files = _files(checkpoint)
-        pinned = {_STAMP: _stamp(files)} if files else {}
-        name = " ".join(
-            f"{role}sha256:{folders.content_of(files[role], cache)}"
-            if source.folder
-            else f"{role}{source.place}@{source.commit}"
-            for role, source in _parts(checkpoint).items()
-        )
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or spec.target}: can't be read ({error.strerror}). "
-            "Check that the checkpoint is whole."
-        ) from None
-    if checkpoint.kept_parts:
-        name += " in part"
-    model_type = checkpoint.model.settings(CONFIG).get("model_type")
-    pinned |= needed_options(model_type)
-    if checkpoint.named.commit:
-        pinned["revision"] = checkpoint.named.commit
-    if not checkpoint.is_plain:
-        pinned |= {_PARTS: checkpoint.as_json(), NOTE: checkpoint.note}
-    return name, pinned
-
-
-def needed_options(model_type: object) -> dict[str, str]:
-    """Return the options without which an architecture answers wrongly.
-
-    transformers gives HunyuanOCR each image's number in the batch as one of its positions, so an
-    answer would depend on the page's place there.
-    """
-    return {"batch_size": "1"} if model_type == "hunyuan_vl" else {}
-
-
-def pinned_checkpoint(spec: Spec) -> Checkpoint:
-    """Return the parts that `identify` named. The host must not find others in their place."""
-    if _PARTS in spec.options:
-        return Checkpoint.from_json(spec.options.text(_PARTS))
-    if (folder := folder_of(spec.target)) is None:
-        return Checkpoint(Source(spec.target, spec.options.text("revision") or "main"))
-    return Checkpoint(Source(str(folder))) if _STAMP in spec.options else locate(spec)
-
-
-def check_unchanged(spec: Spec, folder: Path | str) -> None:
-    """After loading: a trainer may have saved since `identify`, under which answers are stored."""
-    if _STAMP not in spec.options:
-        return
-    checkpoint = pinned_checkpoint(spec)
-    if spec.options.text(_STAMP) != _stamp(_files(checkpoint)):
-        what = folder if checkpoint.is_plain else f"{folder}, its base or its processor"
-        raise ModelError(
-            f"{what} changed while the run was starting. Run again once it is fully written."
-        )
-
-
-def _parts(checkpoint: Checkpoint) -> dict[str, Source]:
-    """By what stands before each in the name."""
-    parts = {
-        "": checkpoint.model,
-        "adapter=": checkpoint.adapter,
-        "processor=": checkpoint.borrowed,
-    }
-    return {role: source for role, source in parts.items() if source}
-
-
-def _files(checkpoint: Checkpoint) -> dict[str, folders.Files]:
-    return {
-        role: (folders.processor_files if role == "processor=" else folders.loaded_files)(folder)
-        for role, source in _parts(checkpoint).items()
-        if (folder := source.folder)
-    }
-
-
-def _stamp(files: dict[str, folders.Files]) -> str:
-    return digest({role: folders.stamp_of(some) for role, some in files.items()})

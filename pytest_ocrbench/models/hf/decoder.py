@@ -1,10 +1,6 @@
 """Greedy decoding that checks guesses in bulk, and gives a finished row's place to the next job.
 
-The loop's two kinds of forward pass: over one prompt, and over some more tokens of each row.
-
-The keys of the last prompt that was read, for further questions about its image.
-
-One answer in the making: what it feeds to the next pass, and what it keeps of the outcome.
+`Loop` holds a `Row` for each answer in the making, and runs the model through `Passes`.
 """
 
 from __future__ import annotations
@@ -20,121 +16,138 @@ from typing import Any
 import torch
 from transformers import BatchFeature
 
+from pytest_ocrbench.errors import explain
 from pytest_ocrbench.models.hf import attention
 from pytest_ocrbench.models.hf.attention import Keys, Memory
 from pytest_ocrbench.models.hf.batches import TOO_LARGE, Job, Places, Written, fits
 from pytest_ocrbench.models.hf.drafts import Drafter
-from pytest_ocrbench.models.hf.kernels import attending_by, batched_windows, tile_by_tile
+from pytest_ocrbench.models.hf.kernels import attending_by, quick_vision
 
+PROVEN = {
+    "idefics3": "llama",
+    "qwen2_vl": "qwen2_vl_text",
+    "qwen2_5_vl": "qwen2_5_vl_text",
+    "qwen3_vl": "qwen3_vl_text",
+}
+"""Each architecture, with its text decoder, on which the tests get `generate`'s very tokens."""
+
+# How many more tokens double the time of a pass. Measured for the CPU; for CUDA, estimated
+# from a 7B model's arithmetic against the time to read its weights and launch its kernels.
+_TOKENS_A_PASS = {"cpu": 24, "mps": 24, "cuda": 384}
 # Tokens of padding that cost what a further call of attention does. For CUDA it is an estimate,
 # from the time to launch the call's kernels against a 7B model's arithmetic at 4,000 keys.
 PADDING_A_CALL = {"cpu": 0, "mps": 256, "cuda": 256}
-
-
-@dataclass(frozen=True)
-class Feed:
-    """What one row brings to a pass."""
-
-    keys: Keys
-    offset: int
-    """Position less length. Qwen gives an image fewer positions than it has tokens."""
-    tokens: Sequence[int]
-    choices: int
-    """After how many of the last tokens the model's choice is wanted."""
-
-
-class Passes:
-    def __init__(self, model: Any) -> None:
-        self._model, self._memory = model, Memory()
-        self._decoder, self._head = model.get_decoder(), model.get_output_embeddings()
-
-    @contextmanager
-    def rewired(self) -> Iterator[None]:
-        """The passes work only within this, and the model's own `generate` only outside it."""
-        with (
-            attending_by(self._decoder.config, attention.NAME),
-            batched_windows(self._model),
-            tile_by_tile(self._model),
-        ):
-            try:
-                yield
-            finally:
-                self._memory = Memory()
-
-    def prefill(self, inputs: Mapping[str, Any]) -> tuple[Keys, int, torch.Tensor]:
-        """Read one prompt alone. Return its keys, its offset, and the next token's logits."""
-        keys, positions = Keys(inputs["input_ids"].shape[1]), []
-
-        def overhear(_: Any, args: Any, kwargs: Mapping[str, Any]) -> None:
-            positions.append(kwargs["position_ids"])
-
-        with self._decoder.register_forward_pre_hook(overhear, with_kwargs=True):
-            step = attention.Prefill(keys)
-            output = self._model(
-                **self.placed(inputs), use_cache=False, logits_to_keep=1, step=step
-            )
-        [given] = positions  # None leaves the decoder to count from 0.
-        offset = 0 if given is None else int(given.flatten()[-1]) + 1 - keys.length
-        return keys, offset, output.logits[0]
-
-    def advance(self, feeds: Sequence[Feed]) -> torch.Tensor:
-        """Return the logits that the feeds want, end to end. No row's length changes."""
-        for feed in feeds:
-            feed.keys.make_room(len(feed.tokens))
-        shelved = sorted(feeds, key=lambda feed: feed.keys.capacity)
-        widths = {feed.keys: len(feed.tokens) for feed in shelved}
-        ends = dict(zip(widths, accumulate(widths.values()), strict=True))
-        tokens: list[int] = []
-        positions: list[int] = []
-        for feed in shelved:
-            tokens += feed.tokens
-            first = feed.keys.length + feed.offset
-            positions += range(first, first + len(feed.tokens))
-
-        device = self._model.device
-        shelves = self._memory.shelve(list(widths))
-        hidden = self._decoder(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            use_cache=False,
-            step=attention.Advance(shelves, widths, PADDING_A_CALL.get(device.type, 0)),
-        ).last_hidden_state
-        wanted = [at for f in feeds for at in range(ends[f.keys] - f.choices, ends[f.keys])]
-        return self._head(hidden[:, wanted])[0]
-
-    def release(self, keys: Keys) -> None:
-        self._memory.release(keys)
-
-    def placed(self, inputs: Mapping[str, Any]) -> Any:
-        return BatchFeature(dict(inputs)).to(self._model.device, self._model.dtype)
-
-
-@dataclass(frozen=True)
-class Reading:
-    image: str | None
-    prompt: list[int]
-    keys: Keys
-    offset: int
-
-    def shared_with(self, job: Job, image_token: int) -> Keys | None:
-        """Return the keys of the tokens that both prompts begin with, if those hold the image.
-
-        A key depends only on what comes before it, so these are the very keys that the job's own
-        prompt would give. Its last token is always left, as the answer follows from that.
-        """
-        if job.image is None or job.image != self.image:
-            return None
-        most = min(len(self.prompt), len(job.prompt) - 1)
-        length = next((at for at in range(most) if self.prompt[at] != job.prompt[at]), most)
-        if image_token in self.prompt[length:] or image_token in job.prompt[length:]:
-            return None
-        return self.keys.beginning(length)
-
-
 _WIDEST = 256  # known tokens in one pass; the mask grows with this times the row's length
+
+# For the self-check.
+_WIDTHS = (1, 5)  # the prompt's last tokens, fed as a plain step and then as a guess is
+# How far the logits may lie apart, as a share of their spread.
+_FULL_PRECISION, _LOW_PRECISION = 0.01, 0.2
+
+
+def is_proven(config: Any) -> bool:
+    text = config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or {}
+    return (
+        # The class's own type: older releases saved the whole model's type in the text config.
+        PROVEN.get(config.model_type) == type(text).model_type
+        and set(getattr(text, "layer_types", None) or ()) <= {"full_attention"}
+        # These two change with the length of the sequence, which guessed tokens add to.
+        and rope.get("rope_type") not in ("dynamic", "longrope")
+    )
+
+
+class Loop:
+    def __init__(self, model: Any, stops: Collection[int], batch_size: int) -> None:
+        self._passes, self._stops, self._places = Passes(model), stops, Places(batch_size)
+        self._image_token = model.config.image_token_id
+        self._tokens_a_pass = _TOKENS_A_PASS.get(model.device.type, _TOKENS_A_PASS["cpu"])
+        self._example: Sequence[int] = ()
+        self._last_prompt: ReadPrompt | None = None
+        self._rows: list[Row] = []
+        self._aside: deque[Row] = deque()
+        """Rows that found no memory. They get the next free places."""
+        self.rows_fed = self.places_offered = 0
+        """Summed over all passes but those that read a prompt."""
+
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
+    def run(self, next_job: Callable[[], Job | None]) -> Iterator[Written]:
+        """Ask for a job whenever a place is free. End when there is none and all are answered."""
+        try:
+            with self._passes.rewired():
+                while True:
+                    if len(self._rows) < self._places.open and (row := self._next_row(next_job)):
+                        self._admit(row)
+                    elif self._rows:
+                        self._advance()
+                    else:
+                        return
+                    yield from self._finished()
+        finally:
+            self._rows.clear()
+            self._aside.clear()
+
+    def _next_row(self, next_job: Callable[[], Job | None]) -> Row | None:
+        if self._aside:
+            return self._aside.popleft()
+        job = next_job()
+        return Row(job, self._stops, self._example) if job else None
+
+    def _admit(self, row: Row) -> None:
+        self._rows.append(row)
+        started = time.perf_counter()
+        done = row.room <= 0 or fits(lambda: self._read_prompt(row))
+        row.written.seconds += time.perf_counter() - started
+        if not done:
+            self._set_aside(row)
+
+    def _read_prompt(self, row: Row) -> None:
+        job = row.job
+        if self._last_prompt and (keys := self._last_prompt.shared_with(job, self._image_token)):
+            row.start(keys, self._last_prompt.offset)
+            return
+        self._last_prompt = None  # Its memory is free before the next is taken.
+        keys, offset, logits = self._passes.prefill(job.inputs)
+        self._last_prompt = ReadPrompt(job.image, job.prompt, keys, offset)
+        row.start(keys.beginning(keys.length), offset, int(logits.argmax()))
+
+    def _advance(self) -> None:
+        rows, started = self._rows, time.perf_counter()
+        price = len(rows) / (self._tokens_a_pass + len(rows))
+        feeds = [row.feed(price) for row in rows]
+        choices: list[int] = []
+        if not fits(lambda: choices.extend(self._passes.advance(feeds).argmax(-1).tolist())):
+            self._set_aside(min(reversed(rows), key=lambda row: len(row.written.tokens)))
+            return
+        chosen, share = iter(choices), (time.perf_counter() - started) / len(rows)
+        for row, feed in zip(rows, feeds, strict=True):
+            row.take(feed, list(islice(chosen, feed.choices)))
+            row.written.seconds += share
+        self.rows_fed += len(rows)
+        self.places_offered += self._places.most
+
+    def _set_aside(self, row: Row) -> None:
+        """Memory ran out. The row gives up its keys, and keeps the tokens that it has written."""
+        self._last_prompt = None
+        if not self._places.shrink(len(self._rows)):
+            row.written.error = TOO_LARGE
+            return
+        self._rows.remove(row)
+        self._passes.release(row.keys)
+        self._aside.appendleft(row)
+
+    def _finished(self) -> Iterator[Written]:
+        for row in [row for row in self._rows if row.room <= 0]:
+            self._rows.remove(row)
+            self._passes.release(row.keys)
+            self._places.count_answer()
+            self._example = row.written.tokens or self._example
+            yield row.written
 
 
 class Row:
+    """One answer in the making: what it feeds to a pass, and what it keeps of the outcome."""
+
     def __init__(self, job: Job, stops: Collection[int], example: Sequence[int]) -> None:
         self.job, self._stops = job, stops
         self.written = Written(job.index)
@@ -190,114 +203,139 @@ class Row:
             self._drafter.saw(token)
 
 
-PROVEN = {
-    "idefics3": "llama",
-    "qwen2_vl": "qwen2_vl_text",
-    "qwen2_5_vl": "qwen2_5_vl_text",
-    "qwen3_vl": "qwen3_vl_text",
-}
-"""Each architecture, with its text decoder, on which the tests get `generate`'s very tokens."""
+@dataclass(frozen=True)
+class ReadPrompt:
+    """The keys of the last prompt, for further questions about its image."""
 
-# How many more tokens double the time of a pass. Measured for the CPU; for CUDA, estimated
-# from a 7B model's arithmetic against the time to read its weights and launch its kernels.
-_TOKENS_A_PASS = {"cpu": 24, "mps": 24, "cuda": 384}
+    image: str | None
+    prompt: list[int]
+    keys: Keys
+    offset: int
+
+    def shared_with(self, job: Job, image_token: int) -> Keys | None:
+        """Return the keys of the tokens that both prompts begin with, if those hold the image.
+
+        A key depends only on what comes before it, so these are the very keys that the job's own
+        prompt would give. Its last token is always left, as the answer follows from that.
+        """
+        if job.image is None or job.image != self.image:
+            return None
+        most = min(len(self.prompt), len(job.prompt) - 1)
+        length = next((at for at in range(most) if self.prompt[at] != job.prompt[at]), most)
+        if image_token in self.prompt[length:] or image_token in job.prompt[length:]:
+            return None
+        return self.keys.beginning(length)
 
 
-def is_proven(config: Any) -> bool:
-    text = config.get_text_config()
-    rope = getattr(text, "rope_parameters", None) or {}
-    return (
-        # The class's own type: older releases saved the whole model's type in the text config.
-        PROVEN.get(config.model_type) == type(text).model_type
-        and set(getattr(text, "layer_types", None) or ()) <= {"full_attention"}
-        # These two change with the length of the sequence, which guessed tokens add to.
-        and rope.get("rope_type") not in ("dynamic", "longrope")
-    )
+@dataclass(frozen=True)
+class Feed:
+    """What one row brings to a pass."""
+
+    keys: Keys
+    offset: int
+    """Position less length. Qwen gives an image fewer positions than it has tokens."""
+    tokens: Sequence[int]
+    choices: int
+    """After how many of the last tokens the model's choice is wanted."""
 
 
-class Loop:
-    def __init__(self, model: Any, stops: Collection[int], batch_size: int) -> None:
-        self._passes, self._stops, self._places = Passes(model), stops, Places(batch_size)
-        self._image_token = model.config.image_token_id
-        self._tokens_a_pass = _TOKENS_A_PASS.get(model.device.type, _TOKENS_A_PASS["cpu"])
-        self._example: Sequence[int] = ()
-        self._reading: Reading | None = None
-        self._rows: list[Row] = []
-        self._aside: deque[Row] = deque()
-        """Rows that found no memory. They get the next free places."""
-        self.rows_fed = self.places_offered = 0
-        """Summed over all passes but those that read a prompt."""
+class Passes:
+    """The two kinds of forward pass: over one prompt, and over some more tokens of each row."""
 
-    @torch.inference_mode()  # type: ignore[untyped-decorator]
-    def run(self, next_job: Callable[[], Job | None]) -> Iterator[Written]:
-        """Ask for a job whenever a place is free. End when there is none and all are answered."""
-        try:
-            with self._passes.rewired():
-                while True:
-                    if len(self._rows) < self._places.open and (row := self._next_row(next_job)):
-                        self._admit(row)
-                    elif self._rows:
-                        self._advance()
-                    else:
-                        return
-                    yield from self._finished()
-        finally:
-            self._rows.clear()
-            self._aside.clear()
+    def __init__(self, model: Any) -> None:
+        self._model, self._memory = model, Memory()
+        self._decoder, self._head = model.get_decoder(), model.get_output_embeddings()
 
-    def _next_row(self, next_job: Callable[[], Job | None]) -> Row | None:
-        if self._aside:
-            return self._aside.popleft()
-        job = next_job()
-        return Row(job, self._stops, self._example) if job else None
+    @contextmanager
+    def rewired(self) -> Iterator[None]:
+        """The passes work only within this, and the model's own `generate` only outside it."""
+        with attending_by(self._decoder.config, attention.NAME), quick_vision(self._model):
+            try:
+                yield
+            finally:
+                self._memory = Memory()
 
-    def _admit(self, row: Row) -> None:
-        self._rows.append(row)
-        started = time.perf_counter()
-        done = row.room <= 0 or fits(lambda: self._read_prompt(row))
-        row.written.seconds += time.perf_counter() - started
-        if not done:
-            self._set_aside(row)
+    def prefill(self, inputs: Mapping[str, Any]) -> tuple[Keys, int, torch.Tensor]:
+        """Read one prompt alone. Return its keys, its offset, and the next token's logits."""
+        keys, positions = Keys(inputs["input_ids"].shape[1]), []
 
-    def _read_prompt(self, row: Row) -> None:
-        job = row.job
-        if self._reading and (keys := self._reading.shared_with(job, self._image_token)):
-            row.start(keys, self._reading.offset)
-            return
-        self._reading = None  # Its memory is free before the next is taken.
-        keys, offset, logits = self._passes.prefill(job.inputs)
-        self._reading = Reading(job.image, job.prompt, keys, offset)
-        row.start(keys.beginning(keys.length), offset, int(logits.argmax()))
+        def overhear(_: Any, args: Any, kwargs: Mapping[str, Any]) -> None:
+            positions.append(kwargs["position_ids"])
 
-    def _advance(self) -> None:
-        rows, started = self._rows, time.perf_counter()
-        price = len(rows) / (self._tokens_a_pass + len(rows))
-        feeds = [row.feed(price) for row in rows]
-        choices: list[int] = []
-        if not fits(lambda: choices.extend(self._passes.advance(feeds).argmax(-1).tolist())):
-            self._set_aside(min(reversed(rows), key=lambda row: len(row.written.tokens)))
-            return
-        chosen, share = iter(choices), (time.perf_counter() - started) / len(rows)
-        for row, feed in zip(rows, feeds, strict=True):
-            row.take(feed, list(islice(chosen, feed.choices)))
-            row.written.seconds += share
-        self.rows_fed += len(rows)
-        self.places_offered += self._places.most
+        with self._decoder.register_forward_pre_hook(overhear, with_kwargs=True):
+            step = attention.Prefill(keys)
+            output = self._model(
+                **self.placed(inputs), use_cache=False, logits_to_keep=1, step=step
+            )
+        [given] = positions  # None leaves the decoder to count from 0.
+        offset = 0 if given is None else int(given.flatten()[-1]) + 1 - keys.length
+        return keys, offset, output.logits[0]
 
-    def _set_aside(self, row: Row) -> None:
-        """Memory ran out. The row gives up its keys, and keeps the tokens that it has written."""
-        self._reading = None
-        if not self._places.shrink(len(self._rows)):
-            row.written.error = TOO_LARGE
-            return
-        self._rows.remove(row)
-        self._passes.release(row.keys)
-        self._aside.appendleft(row)
+    def advance(self, feeds: Sequence[Feed]) -> torch.Tensor:
+        """Return the logits that the feeds want, end to end. No row's length changes."""
+        for feed in feeds:
+            feed.keys.make_room(len(feed.tokens))
+        shelved = sorted(feeds, key=lambda feed: feed.keys.capacity)
+        widths = {feed.keys: len(feed.tokens) for feed in shelved}
+        ends = dict(zip(widths, accumulate(widths.values()), strict=True))
+        tokens: list[int] = []
+        positions: list[int] = []
+        for feed in shelved:
+            tokens += feed.tokens
+            first = feed.keys.length + feed.offset
+            positions += range(first, first + len(feed.tokens))
 
-    def _finished(self) -> Iterator[Written]:
-        for row in [row for row in self._rows if row.room <= 0]:
-            self._rows.remove(row)
-            self._passes.release(row.keys)
-            self._places.count_answer()
-            self._example = row.written.tokens or self._example
-            yield row.written
+        device = self._model.device
+        shelves = self._memory.shelve(list(widths))
+        hidden = self._decoder(
+            input_ids=torch.tensor([tokens], device=device),
+            position_ids=torch.tensor([positions], device=device),
+            use_cache=False,
+            step=attention.Advance(shelves, widths, PADDING_A_CALL.get(device.type, 0)),
+        ).last_hidden_state
+        wanted = [at for f in feeds for at in range(ends[f.keys] - f.choices, ends[f.keys])]
+        return self._head(hidden[:, wanted])[0]
+
+    def release(self, keys: Keys) -> None:
+        self._memory.release(keys)
+
+    def placed(self, inputs: Mapping[str, Any]) -> Any:
+        return BatchFeature(dict(inputs)).to(self._model.device, self._model.dtype)
+
+
+@torch.inference_mode()  # type: ignore[untyped-decorator]
+def mismatch(model: Any, inputs: Mapping[str, Any]) -> str | None:
+    """Hold our passes against the model's own, with the weights and libraries that the user has.
+
+    Return how they fail on this prompt, or None if they give the model's logits.
+    """
+    try:
+        distance, tolerance = _measure(model, inputs)
+    except Exception as error:  # A release of transformers may rename any part that we call.
+        return explain(error)
+    return None if distance <= tolerance else f"the logits are {distance:.0%} apart"
+
+
+def _measure(model: Any, inputs: Mapping[str, Any]) -> tuple[float, float]:
+    passes = Passes(model)
+    own = model(**passes.placed(inputs), use_cache=False, logits_to_keep=sum(_WIDTHS) + 1).logits[0]
+    with passes.rewired():
+        ours = _in_steps(passes, inputs).float()
+    is_exact = own.dtype == torch.float32 and not getattr(model, "is_quantized", False)
+    distances = (ours - own).pow(2).mean(-1).sqrt() / own.float().std(-1)
+    return float(distances.mean()), _FULL_PRECISION if is_exact else _LOW_PRECISION
+
+
+def _in_steps(passes: Passes, inputs: Mapping[str, Any]) -> torch.Tensor:
+    ids = inputs["input_ids"]
+    beginning = {
+        name: tensor[:, : -sum(_WIDTHS)] if tensor.shape == ids.shape else tensor
+        for name, tensor in inputs.items()
+    }
+    keys, offset, first = passes.prefill(beginning)
+    logits = [first]
+    for width in _WIDTHS:
+        tokens = ids[0, keys.length : keys.length + width].tolist()
+        logits.append(passes.advance([Feed(keys, offset, tokens, choices=width)]))
+        keys.length += width
+    return torch.cat(logits)

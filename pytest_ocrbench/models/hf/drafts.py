@@ -1,6 +1,6 @@
 """Guesses at a model's next tokens, and how many are worth checking in one forward pass.
 
-Nothing here can change an answer: `loop` keeps a guessed token only if the model chose it too.
+Nothing here can change an answer: `decoder` keeps a guessed token only if the model chose it too.
 Choices depend on tokens alone, never on the clock, so a run takes the same passes every time.
 """
 

@@ -1,21 +1,4 @@
-"""Attention in Qwen2.5-VL's vision tower, with one call for all windows of a size.
-
-transformers makes a call for each window, which is some 9,000 calls for a large page. Here its
-attention module is told that the image is one window, and `attend` gets the real ones.
-
-Keeps a model away from kernels that are slow on pages of ever new sizes, or that fail on it.
-
-Linear layers for x86 CPUs, with their weights laid out once for oneDNN.
-
-PyTorch's default product lays the weights out anew in every call with more than one token, which
-makes a pass over a few guessed tokens cost twice a pass over one. `torch.compile` uses these same
-two operators when it freezes a model, but compiling takes minutes.
-
-Idefics3's vision encoder on the CPU, where it takes most of a drafted page's time.
-
-transformers hands it all tiles at once, laid out channel by channel, so that every layer copies
-them. One tile at a time, laid out patch by patch, gives the same sums sooner and in less memory.
-"""
+"""Keeps a model away from kernels that are slow on pages of ever new sizes, or that fail on it."""
 
 from __future__ import annotations
 
@@ -29,6 +12,9 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+_WINDOWS = "ocrbench_windows"
+_USUAL_TOKENS = 16
 
 
 @contextmanager
@@ -64,11 +50,13 @@ def _embed_patches(
     return embedded[:, :, None, None, None]
 
 
-_USUAL_TOKENS = 16
-
-
 def pack_linear_layers(model: Any) -> None:
-    """Repack a float32 model on such a CPU in place, and leave any other as it is."""
+    """Lay a float32 model's weights out once for oneDNN, if it is on an x86 CPU.
+
+    PyTorch's default product does so anew in every call with more than one token, which makes a
+    pass over a few guessed tokens cost twice a pass over one. `torch.compile` uses these same two
+    operators when it freezes a model, but compiling takes minutes.
+    """
     operators = torch.ops.mkldnn
     if not (
         all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
@@ -93,9 +81,15 @@ def _multiply(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) 
 
 
 @contextmanager
-def tile_by_tile(model: Any) -> Iterator[None]:
-    """Leave any other architecture, or device, as it is."""
+def quick_vision(model: Any) -> Iterator[None]:
+    """Speed up the vision towers of Qwen2.5-VL, and of Idefics3 on the CPU."""
     with ExitStack() as undo:
+        if model.config.model_type == "qwen2_5_vl":
+            tower = model.base_model.visual
+            undo.enter_context(attending_by(tower.config, _WINDOWS))
+            for block in tower.blocks:
+                hook = block.attn.register_forward_pre_hook(_as_one_window, with_kwargs=True)
+                undo.enter_context(hook)
         if model.config.model_type == "idefics3" and model.device.type == "cpu":
             encoder = model.base_model.vision_model.encoder
             if "forward" not in vars(encoder):  # accelerate puts its hooks there
@@ -105,6 +99,10 @@ def tile_by_tile(model: Any) -> Iterator[None]:
 
 
 def _encode(forward: Any, inputs_embeds: torch.Tensor, attention_mask: torch.Tensor | None) -> Any:
+    """Encode one tile at a time, laid out patch by patch: the same sums, sooner and in less memory.
+
+    transformers gives all tiles at once, laid out by channel, so that every layer copies them.
+    """
     tiles = inputs_embeds.contiguous().split(1)
     masks = [None] * len(tiles) if attention_mask is None else attention_mask.split(1)
     outputs = [
@@ -113,22 +111,6 @@ def _encode(forward: Any, inputs_embeds: torch.Tensor, attention_mask: torch.Ten
     ]
     states = torch.cat([output.last_hidden_state for output in outputs])
     return type(outputs[0])(last_hidden_state=states)
-
-
-NAME = "ocrbench_windows"
-
-
-@contextmanager
-def batched_windows(model: Any) -> Iterator[None]:
-    """Leave any other architecture as it is."""
-    with ExitStack() as undo:
-        if model.config.model_type == "qwen2_5_vl":
-            tower = model.base_model.visual
-            undo.enter_context(attending_by(tower.config, NAME))
-            for block in tower.blocks:
-                hook = block.attn.register_forward_pre_hook(_as_one_window, with_kwargs=True)
-                undo.enter_context(hook)
-        yield
 
 
 @contextmanager
@@ -142,6 +124,7 @@ def attending_by(config: Any, name: str) -> Iterator[None]:
 
 
 def _as_one_window(_: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Spare a call for each window, some 9,000 for a large page. `attend` gets the real ones."""
     edges = tuple(kwargs["cu_seqlens"].tolist())
     return args, {**kwargs, "cu_seqlens": torch.tensor([0, edges[-1]]), "edges": edges}
 
@@ -177,4 +160,4 @@ def attend(
     return mixed.unsqueeze(0), None
 
 
-AttentionInterface.register(NAME, attend)
+AttentionInterface.register(_WINDOWS, attend)

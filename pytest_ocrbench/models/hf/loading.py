@@ -1,14 +1,8 @@
-"""Loads a model and its processor, set to decode greedily.
-
-Which device each replica of a model runs on.
-
-Puts a PEFT adapter's layers into its base model, which stays the plain transformers class.
-"""
+"""Loads a checkpoint's processor and model, on its device and set to decode greedily."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,23 +11,57 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from transformers import AutoConfig, AutoModelForImageTextToText, GenerationConfig
 
-from pytest_ocrbench.errors import InputError, ModelError, OcrbenchError, listed, missing_extra
+from pytest_ocrbench.errors import InputError, ModelError, OcrbenchError, listed
 from pytest_ocrbench.models.base import Spec
-from pytest_ocrbench.models.hf import checkpoint as weights
-from pytest_ocrbench.models.hf import processor as image_size
+from pytest_ocrbench.models.hf import checkpoint as checkpoints
 from pytest_ocrbench.models.hf.checkpoint import Checkpoint
-from pytest_ocrbench.models.hf.decoder import PROVEN
-from pytest_ocrbench.models.hf.kernels import spare_odd_layers
-from pytest_ocrbench.models.hf.processor import NEXT_STEP, arguments, load_processor
+from pytest_ocrbench.models.hf.decoder import PROVEN, is_proven
+from pytest_ocrbench.models.hf.kernels import pack_linear_layers, spare_odd_layers
+from pytest_ocrbench.models.hf.processor import NEXT_STEP, Processing
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, Source, weight_files
-
-SHARDED = "auto"
-"""The `device_map` that spreads one model over all GPUs."""
+from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, weight_files
 
 _WORKING_BYTES = 3 << 30  # beside the weights: one page's activations, keys and values
+_REPLICA = "replica_number"
+_TOKEN_IDS = ("bos_token_id", "pad_token_id", "decoder_start_token_id", "forced_bos_token_id")
+_STAY_PACKED = ("bitsandbytes", "gptq", "awq")
+"""Ways to quantise whose weights are as small in memory as on disk. Others may be unpacked."""
+_TURN_ENDS = {"got_ocr2": ["<|im_end|>"]}
+"""Tokens with which an architecture ends its answer, although its checkpoints don't say so."""
+
+
+def load(spec: Spec) -> tuple[Any, Processing, list[dict[str, str]]]:
+    """Return the model, its processing, and the options of the further replicas to start."""
+    settings = Settings(spec.options)
+    number, trust = spec.options.integer(_REPLICA, 0, minimum=0), settings.trust_remote_code
+    try:
+        checkpoint = checkpoints.locate(spec)
+        with _without_adapter(checkpoint.model) as source:
+            config = _config(source, trust)
+            processor = _load_processor(checkpoint, config, trust)
+            processing = Processing(config, processor, spec.options, checkpoint.borrows_tokenizer)
+            devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
+            model = _load_model(source, settings, devices[number])
+        if checkpoint.adapter:
+            _adapt(model, checkpoint, processor.tokenizer)
+        model.generation_config = greedy(model, processor.tokenizer, settings.stop)
+        # Answers are stored under the name that the files had before, and a trainer may have saved.
+        if checkpoint.current_stamp() != checkpoint.stamp:
+            raise ModelError(
+                f"{spec.target} or one of its parts changed while the run was starting. "
+                "Run again once it is fully written."
+            )
+    except OcrbenchError:
+        raise
+    except Exception as error:  # each part of a checkpoint fails with an error of its own
+        raise ModelError(f"{spec.target} can't be loaded: {_explain(error)}") from None
+    if is_proven(model.config):
+        pack_linear_layers(model)
+    if devices[number] == "cpu":
+        torch.set_num_threads(max(torch.get_num_threads() // devices.count("cpu"), 1))
+    others = range(1, len(devices)) if number == 0 else ()
+    return model, processing, [{"device": ",".join(devices), _REPLICA: str(n)} for n in others]
 
 
 def choose_devices(asked: Sequence[str], weight_bytes: Callable[[], int]) -> list[str]:
@@ -45,7 +73,7 @@ def choose_devices(asked: Sequence[str], weight_bytes: Callable[[], int]) -> lis
     if gpus and list(asked) in ([], ["cuda"]):
         needed = weight_bytes() + _WORKING_BYTES
         roomy = [f"cuda:{n}" for n in range(gpus) if torch.cuda.mem_get_info(n)[0] >= needed]
-        return roomy or [SHARDED]
+        return roomy or ["auto"]  # the `device_map` that spreads one model over all GPUs
     for device in asked:
         if device not in present:
             raise ModelError(
@@ -53,130 +81,6 @@ def choose_devices(asked: Sequence[str], weight_bytes: Callable[[], int]) -> lis
                 f"{', '.join(present)} here. Name one of those, or leave the option out."
             )
     return list(asked) or [present[-1]]
-
-
-_NAME = "default"
-_WRAPPERS = ("base_layer", "token_adapter")
-_WRONG_BASE = "Check that the base is the model that it was trained on."
-
-
-def apply_adapter(model: Any, adapter: Source) -> None:
-    """Raise ValueError unless every weight of the adapter has found its place, and no other."""
-    try:
-        import peft
-    except ImportError:
-        raise missing_extra(f"The adapter {adapter}", "transformers") from None
-
-    where = {"revision": adapter.commit} if adapter.commit else {}
-    if adapter.folder and not any(adapter.folder.glob("adapter_model.*")):
-        raise ValueError("it has no adapter_model.safetensors. Save the adapter again.")
-    if any(weight.is_meta for weight in model.parameters()):
-        raise ValueError(
-            "its base doesn't fit in the GPUs' memory, and an adapter can't be put into layers "
-            "that are offloaded. Name a quantised base, or set device=cpu."
-        )
-    config = peft.PeftConfig.from_pretrained(adapter.place, **where)
-    config.inference_mode = True
-    saved = peft.load_peft_weights(adapter.place, device="cpu", **where)
-    is_pefts = all(key.startswith("base_model.") for key in saved)  # It renames no other keys.
-    _fit_vocabulary(model, saved)
-    try:
-        wrapper = peft.PeftModel(model, config, _NAME)
-        with warnings.catch_warnings(action="ignore"):  # We refuse what it only warns of.
-            report = wrapper.load_adapter(
-                adapter.place,
-                _NAME,
-                torch_device="cpu",
-                key_mapping=_older_names(model) if is_pefts else None,
-                **where,
-            )
-    except (ValueError, KeyError, RuntimeError) as error:
-        if "out of memory" in str(error):
-            raise
-        why = " ".join(str(error).split())[:300]
-        raise ValueError(f"the adapter doesn't fit its base ({why}). {_WRONG_BASE}") from None
-    # An adapter's layers do nothing until its weights are in them: the base would answer.
-    if strays := [key for key in report.unexpected_keys if not _is_a_copy(key, saved)]:
-        raise ValueError(f"its base has no place for {listed(strays, 2)}. {_WRONG_BASE}")
-    if missing := report.missing_keys:
-        raise ValueError(f"the adapter has no weights for {listed(missing, 2)}. {_WRONG_BASE}")
-    embeddings = model.get_input_embeddings()
-    if not hasattr(embeddings, "num_embeddings"):  # peft's layer around them doesn't pass it on.
-        embeddings.num_embeddings = embeddings.weight.shape[0]
-    model.eval()
-
-
-def _older_names(model: Any) -> dict[str, str]:
-    """Return how transformers has renamed the model's parts, as patterns and their replacements."""
-    from transformers.conversion_mapping import get_model_conversion_mapping
-    from transformers.core_model_loading import WeightRenaming
-
-    return {
-        rule.source_patterns[0]: rule.target_patterns[0]
-        for rule in get_model_conversion_mapping(model, add_legacy=False)
-        if type(rule) is WeightRenaming and not getattr(rule, "scope_prefix", None)
-    }
-
-
-def _is_a_copy(key: str, saved: Mapping[str, Any]) -> bool:
-    """peft may save a wholly trained embedding twice, and reads only one of the two."""
-    return ".modules_to_save." in key and key.replace(".modules_to_save.", ".") in saved
-
-
-def _fit_vocabulary(model: Any, saved: Mapping[str, Any]) -> None:
-    """Training may have added tokens, and peft then saves the embeddings with the adapter."""
-    ends = model.get_input_embeddings(), model.get_output_embeddings()
-    names = {path.rpartition(".")[2] for path, layer in model.named_modules() if layer in ends}
-    rows = {}
-    for key, weight in saved.items():
-        *path, kind = (part for part in key.split(".") if part not in _WRAPPERS)
-        if kind == "weight" and path and path[-1] in names:
-            rows[path[-1]] = weight.shape[0]
-    wanted, present = max(rows.values(), default=0), ends[0].weight.shape[0]
-    if wanted in (0, present):
-        return
-    is_tied = ends[0].weight is ends[1].weight
-    if wanted > present and not is_tied and (unsaved := names - rows.keys()):
-        raise ValueError(
-            f"the adapter adds tokens but has no {listed(unsaved)} for them, which would be "
-            "random. Save it with save_embedding_layers=True."
-        )
-    model.resize_token_embeddings(wanted, mean_resizing=False)
-
-
-_REPLICA = "replica_number"
-_TOKEN_IDS = ("bos_token_id", "pad_token_id", "decoder_start_token_id", "forced_bos_token_id")
-_STAY_PACKED = ("bitsandbytes", "gptq", "awq")
-"""Ways to quantise whose weights are as small in memory as on disk. Others may be unpacked."""
-_TURN_ENDS = {"got_ocr2": ["<|im_end|>"]}
-"""Tokens with which an architecture ends its answer, although its checkpoints don't say so."""
-
-
-def load(spec: Spec, settings: Settings) -> tuple[Any, Any, list[dict[str, str]]]:
-    """Return the model, its processor, and the options of the further replicas to start."""
-    checkpoint = weights.pinned_checkpoint(spec)
-    number = spec.options.integer(_REPLICA, 0, minimum=0)
-    try:
-        with _without_adapter(checkpoint.model) as whole:
-            source = arguments(whole, settings.trust_remote_code)
-            processor = load_processor(checkpoint, _config(source), settings.trust_remote_code)
-            size_images(processor, settings, spec)
-            devices = choose_devices(settings.devices, lambda: _weight_bytes(source, settings))
-            model = _load_model(source, settings, devices[number])
-        if checkpoint.adapter:
-            _adapt(model, checkpoint, processor.tokenizer)
-        if model.config.model_type in PROVEN and not processor.chat_template:
-            raise ValueError(f"it has no chat template. {NEXT_STEP}")
-        weights.check_unchanged(spec, spec.target)
-        model.generation_config = greedy(model, processor.tokenizer, settings.stop)
-    except OcrbenchError:
-        raise
-    except Exception as error:  # each part of a checkpoint fails with an error of its own
-        raise ModelError(f"{spec.target} can't be loaded: {_explain(error)}") from None
-    if devices[number] == "cpu":
-        torch.set_num_threads(max(torch.get_num_threads() // devices.count("cpu"), 1))
-    others = range(1, len(devices)) if number == 0 else ()
-    return model, processor, [{"device": ",".join(devices), _REPLICA: str(n)} for n in others]
 
 
 @contextmanager
@@ -192,8 +96,8 @@ def _without_adapter(source: Source) -> Iterator[Source]:
         yield Source(links)
 
 
-def _config(source: dict[str, Any]) -> Any:
-    config = AutoConfig.from_pretrained(**source)
+def _config(source: Source, trust: bool) -> Any:
+    config = transformers.AutoConfig.from_pretrained(**source.location, trust_remote_code=trust)
     # LightOnOCR's checkpoints give the type mistral3, whose class has other names for the weights.
     is_lighton = any(name.lower().startswith("lightonocr") for name in config.architectures or ())
     if is_lighton and config.model_type == "mistral3":
@@ -203,13 +107,53 @@ def _config(source: dict[str, Any]) -> Any:
     return config
 
 
-def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
+def _load_processor(checkpoint: Checkpoint, config: Any, trust: bool) -> Any:
+    source = checkpoint.borrowed or checkpoint.named
+    where, own = (one.location | {"trust_remote_code": trust} for one in (source, checkpoint.named))
+    try:
+        # Files that don't name their processor's class leave that to the model's config.
+        processor = transformers.AutoProcessor.from_pretrained(**where, config=config)
+    except Exception as error:
+        if checkpoints.lacks_processor(source):
+            raise ValueError(f"no processor was found that fits it. {NEXT_STEP}") from None
+        if isinstance(error, OSError):
+            why = str(error).partition(". ")[0]
+            raise ValueError(f"its processor can't be read ({why}). {NEXT_STEP}") from None
+        raise
+    if not hasattr(processor, "image_processor"):
+        # TrOCR's checkpoints don't name their processor, so only the tokenizer was found.
+        if config.model_type != "vision-encoder-decoder":
+            raise ValueError(f"it has no image processor. {NEXT_STEP}")
+        processor = transformers.TrOCRProcessor.from_pretrained(**where)
+    # A processor with no model's config beside it could not be judged before.
+    if checkpoint.is_guessed and not source.has(CONFIG):
+        usual = transformers.PROCESSOR_MAPPING.get(type(config), None)
+        if usual and not isinstance(processor, usual):
+            raise ValueError(
+                f"the processor in {source} is a {type(processor).__name__}, and this "
+                f"architecture's is a {usual.__name__}. {NEXT_STEP}"
+            )
+    if "image processor" in checkpoint.own_parts:
+        processor.image_processor = transformers.AutoImageProcessor.from_pretrained(**own)
+    if "tokenizer" in checkpoint.own_parts:
+        processor.tokenizer = transformers.AutoTokenizer.from_pretrained(**own)
+        if checkpoints.shows_images(processor.tokenizer.chat_template):
+            processor.chat_template = processor.tokenizer.chat_template
+    if "chat template" in checkpoint.own_parts:
+        processor.chat_template = checkpoint.named.text(checkpoints.TEMPLATE)
+    if config.model_type in PROVEN and not processor.chat_template:
+        raise ValueError(f"it has no chat template. {NEXT_STEP}")
+    return processor
+
+
+def _load_model(source: Source, settings: Settings, device: str) -> Any:
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
-    config = _config(source)
+    config = _config(source, settings.trust_remote_code)
     as_saved = settings.dtype == "auto" and _quantisation(config)
-    model, report = AutoModelForImageTextToText.from_pretrained(
-        **source,
+    model, report = transformers.AutoModelForImageTextToText.from_pretrained(
+        **source.location,
+        trust_remote_code=settings.trust_remote_code,
         config=config,
         dtype="auto" if as_saved else _dtype(settings, device),
         device_map=device,
@@ -234,9 +178,10 @@ def _load_model(source: dict[str, Any], settings: Settings, device: str) -> Any:
 
 
 def _adapt(model: Any, checkpoint: Checkpoint, tokenizer: Any) -> None:
-    assert checkpoint.adapter is not None
+    from pytest_ocrbench.models.hf.adapters import apply_adapter  # peft is slow to import.
+
     known = model.get_input_embeddings().num_embeddings
-    apply_adapter(model, checkpoint.adapter)
+    apply_adapter(model, checkpoint.named)
     has_new_tokens = model.get_input_embeddings().num_embeddings > known >= len(tokenizer)
     if has_new_tokens and checkpoint.is_guessed and checkpoint.borrows_tokenizer:
         raise ValueError(
@@ -256,16 +201,14 @@ def _dtype(settings: Settings, device: str) -> Any:
     return getattr(torch, usual if settings.dtype == "auto" else settings.dtype)
 
 
-def _weight_bytes(source: dict[str, Any], settings: Settings) -> int:
-    config = _config(source)
+def _weight_bytes(source: Source, settings: Settings) -> int:
+    config = _config(source, settings.trust_remote_code)
     if _quantisation(config) in _STAY_PACKED:
-        place, commit = source["pretrained_model_name_or_path"], source.get("revision")
-        if commit:
-            place = snapshot_download(place, revision=commit, allow_patterns="model*.safetensors")
-        if files := weight_files(Path(place)):
+        wanted: Any = {"revision": source.commit, "allow_patterns": "model*.safetensors"}
+        if files := weight_files(source.folder or Path(snapshot_download(source.place, **wanted))):
             return sum(file.stat().st_size for file in files)
     with torch.device("meta"):
-        shape = AutoModelForImageTextToText.from_config(
+        shape = transformers.AutoModelForImageTextToText.from_config(
             config, trust_remote_code=settings.trust_remote_code
         )
     return int(shape.num_parameters() * _dtype(settings, "cuda").itemsize)
@@ -275,9 +218,8 @@ def greedy(model: Any, tokenizer: Any, stop: Sequence[str] = ()) -> Any:
     """Keep the checkpoint's token ids, and none of its sampling, penalties or beams."""
     shipped = model.generation_config
     ids = {name: getattr(shipped, name, None) for name in _TOKEN_IDS}
-    ends = (
-        shipped.eos_token_id if isinstance(shipped.eos_token_id, list) else [shipped.eos_token_id]
-    )
+    end = shipped.eos_token_id
+    ends = end if isinstance(end, list) else [end]
     more = [*stop, *_TURN_ENDS.get(model.config.model_type, ())]
     if strange := [token for token in more if token not in tokenizer.get_vocab()]:
         raise InputError(
@@ -286,13 +228,10 @@ def greedy(model: Any, tokenizer: Any, stop: Sequence[str] = ()) -> Any:
         )
     # A checkpoint saved without its generation_config.json has only the tokenizer's end token.
     stops = sorted({*ends, tokenizer.eos_token_id, *tokenizer.convert_tokens_to_ids(more)} - {None})
+    ids["eos_token_id"] = stops or None
     if ids["pad_token_id"] is None and stops:
         ids["pad_token_id"] = stops[0]
-    return GenerationConfig(do_sample=False, use_cache=True, eos_token_id=stops or None, **ids)
-
-
-def size_images(processor: Any, settings: Settings, spec: Spec) -> None:
-    image_size.set_bounds(processor.image_processor, dict(settings.chat.image), spec.options)
+    return transformers.GenerationConfig(use_cache=True, do_sample=False, **ids)
 
 
 def _explain(error: Exception) -> str:

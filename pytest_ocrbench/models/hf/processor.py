@@ -1,41 +1,27 @@
-"""What a model's processor does for us: requests become tensors, and tokens become text.
-
-Puts the size options to an image processor. Its "longest_edge" may be a side or an area.
-
-Loads a checkpoint's processor, from beside the weights or from where it is borrowed.
-
-Writes a request as the text that a processor takes, with the image's place in it.
-
-Spares the processor from preparing one image again for each question about it.
-"""
+"""What a model's processor does for us: requests become tensors, and tokens become text."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 from PIL import Image
-from transformers import (
-    PROCESSOR_MAPPING,
-    AutoImageProcessor,
-    AutoProcessor,
-    AutoTokenizer,
-    TrOCRProcessor,
-)
 
-from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models.base import Request
-from pytest_ocrbench.models.chat import CLOSING, OPENING, ChatSettings
-from pytest_ocrbench.models.geometry import at_size, within_edge
-from pytest_ocrbench.models.hf.checkpoint import TEMPLATE, Checkpoint, lacks_processor, shows_images
+from pytest_ocrbench.models.chat import CLOSING, OPENING
+from pytest_ocrbench.models.geometry import Bounds, at_size, within_edge
 from pytest_ocrbench.models.hf.settings import Settings
-from pytest_ocrbench.models.hf.sources import CONFIG, Source
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Size
 
+NEXT_STEP = (
+    "Save the processor beside the weights, or name one with "
+    "--ocr-model-option=processor=FOLDER_OR_REPO."
+)
+
+# An image processor's "longest_edge" is a side in some families, and an area in others.
 _TAKE_A_SIDE = ("Idefics2", "Idefics3", "SmolVLM", "Pixtral")
 _TAKE_AN_AREA = ("Qwen2VL", "PaddleOCRVL", "HunYuanVL", "Glm4v", "Glm46V")
 _COUNT_FRAMES = ("Glm4v", "Glm46V")
@@ -43,216 +29,101 @@ _COUNT_FRAMES = ("Glm4v", "Glm46V")
 _AREAS = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}
 
 
-def _is(images: Any, families: tuple[str, ...]) -> bool:
-    return type(images).__name__.startswith(families)
+class Sizing:
+    """Puts the size options to an image processor, and tells the sizes that follow."""
 
+    def __init__(self, images: Any, bounds: Bounds, options: Options) -> None:
+        self._images, self._bounds = images, bounds
+        family = type(images).__name__
+        self._takes_an_area = family.startswith(_TAKE_AN_AREA)
+        self._takes_a_side = family.startswith(_TAKE_A_SIDE) and images.size.get("longest_edge")
+        self._frames = images.temporal_patch_size if family.startswith(_COUNT_FRAMES) else 1
 
-def takes_a_side(images: Any) -> bool:
-    """Tell whether it applies `longest_edge` itself. For any other we shrink the image first."""
-    return _is(images, _TAKE_A_SIDE) and bool(images.size.get("longest_edge"))
-
-
-def set_bounds(images: Any, bounds: dict[str, int], options: Options) -> None:
-    areas = {option: bounds[option] for option in _AREAS if option in bounds}
-    if areas and not _is(images, _TAKE_AN_AREA):
-        why = f"this model's {type(images).__name__} has no bounds on the area. Use longest_edge."
-        raise options.refuse(next(iter(areas)), why)
-    sizes = {_AREAS[option]: area * _frames(images) for option, area in areas.items()}
-    if "longest_edge" in bounds and takes_a_side(images):
-        sizes["longest_edge"] = bounds["longest_edge"]
-    if sizes and images.do_resize is False:
-        why = "this model's image processor was saved with do_resize off. Leave the option out."
-        raise options.refuse(next(iter(bounds)), why)
-    for key, value in sizes.items():
-        images.size[key] = value
-    if areas:
-        least, most = _area_bounds(images)
+        areas = [option for option in _AREAS if option in bounds]
+        if areas and not self._takes_an_area:
+            why = f"this model's {family} has no bounds on the area. Use longest_edge."
+            raise options.refuse(areas[0], why)
+        sizes = {_AREAS[option]: bounds[option] * self._frames for option in areas}
+        if "longest_edge" in bounds and self._takes_a_side:
+            sizes["longest_edge"] = bounds["longest_edge"]
+        if sizes and images.do_resize is False:
+            why = "this model's image processor was saved with do_resize off. Leave the option out."
+            raise options.refuse(next(iter(bounds)), why)
+        for key, value in sizes.items():
+            images.size[key] = value
+        least, most = self._area_bounds() if areas else (0, 0)
         if least > most:
             why = f"the model's bounds would be {least} to {most}. Set min_pixels and max_pixels."
-            raise options.refuse(next(iter(areas)), why)
+            raise options.refuse(areas[0], why)
 
+    def shrunk(self, size: Size) -> Size:
+        """Apply `longest_edge`, unless the image processor does."""
+        return size if self._takes_a_side else within_edge(size, self._bounds)
 
-def resized(images: Any, size: Size) -> Size | None:
-    """Return the size to which it brings an image, if it is one that bounds the area."""
-    if not _is(images, _TAKE_AN_AREA):
-        return None
-    from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
+    def resized(self, size: Size) -> Size | None:
+        """Return the size at which the model sees an image, if its processor bounds the area."""
+        if not self._takes_an_area:
+            return None
+        from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
-    step = images.patch_size * images.merge_size
-    height, width = smart_resize(*size[::-1], step, *_area_bounds(images))
-    return width, height
+        step = self._images.patch_size * self._images.merge_size
+        height, width = smart_resize(*self.shrunk(size)[::-1], step, *self._area_bounds())
+        return width, height
 
-
-def _frames(images: Any) -> int:
-    return int(images.temporal_patch_size) if _is(images, _COUNT_FRAMES) else 1
-
-
-def _area_bounds(images: Any) -> tuple[int, int]:
-    least, most = (images.size[key] // _frames(images) for key in _AREAS.values())
-    return least, most
-
-
-NEXT_STEP = (
-    "Save the processor beside the weights, or name one with "
-    "--ocr-model-option=processor=FOLDER_OR_REPO."
-)
-
-
-def arguments(source: Source, trust_remote_code: bool) -> dict[str, Any]:
-    """Return what `from_pretrained` needs to read from there."""
-    return {
-        "pretrained_model_name_or_path": source.place,
-        "revision": source.commit,
-        "trust_remote_code": trust_remote_code,
-    }
-
-
-def load_processor(checkpoint: Checkpoint, config: Any, trust_remote_code: bool) -> Any:
-    source = checkpoint.borrowed or checkpoint.named
-    where = arguments(source, trust_remote_code)
-    try:
-        # Files that don't name their processor's class leave that to the model's config.
-        processor = AutoProcessor.from_pretrained(**where, config=config)
-    except Exception as error:
-        if lacks_processor(source):
-            raise ValueError(f"no processor was found that fits it. {NEXT_STEP}") from None
-        if isinstance(error, OSError):
-            why = str(error).partition(". ")[0]
-            raise ValueError(f"its processor can't be read ({why}). {NEXT_STEP}") from None
-        raise
-    if not hasattr(processor, "image_processor"):
-        # TrOCR's checkpoints don't name their processor, so only the tokenizer was found.
-        if config.model_type != "vision-encoder-decoder":
-            raise ValueError(f"it has no image processor. {NEXT_STEP}")
-        processor = TrOCRProcessor.from_pretrained(**where)
-    if checkpoint.is_guessed and not source.has(CONFIG):
-        _check_class(processor, config, source)
-    own = arguments(checkpoint.named, trust_remote_code)
-    if checkpoint.keeps_image_processor:
-        processor.image_processor = AutoImageProcessor.from_pretrained(**own)
-    if checkpoint.keeps_tokenizer:
-        processor.tokenizer = AutoTokenizer.from_pretrained(**own)
-        if shows_images(processor.tokenizer.chat_template):
-            processor.chat_template = processor.tokenizer.chat_template
-    if checkpoint.keeps_template:
-        processor.chat_template = checkpoint.named.text(TEMPLATE)
-    return processor
-
-
-def _check_class(processor: Any, config: Any, source: Source) -> None:
-    """Judge a processor that has no model's config beside it."""
-    usual = PROCESSOR_MAPPING.get(type(config), None)
-    if usual and not isinstance(processor, usual):
-        raise ValueError(
-            f"the processor in {source} is a {type(processor).__name__}, and this architecture's "
-            f"is a {usual.__name__}. {NEXT_STEP}"
-        )
-
-
-def has_template(processor: Any) -> bool:
-    return bool(getattr(processor, "chat_template", None))
-
-
-def prompt_text(model_type: str, processor: Any, request: Request, manner: ChatSettings) -> str:
-    if has_template(processor):
-        # Passing it a variable that it doesn't use makes transformers warn for every page.
-        variables = manner.template_variables if can_switch_thinking(processor) else {}
-        chat = _chat(request, manner)
-        return str(processor.apply_chat_template(chat, add_generation_prompt=True, **variables))
-    text = "\n".join(filter(None, (request.system, request.prompt)))
-    if model_type not in _FRAMES or processor.image_token in text:
-        return text
-    return _FRAMES[model_type](processor, request)
-
-
-def can_switch_thinking(processor: Any) -> bool:
-    return "enable_thinking" in str(getattr(processor, "chat_template", ""))
-
-
-def _chat(request: Request, manner: ChatSettings) -> list[dict[str, Any]]:
-    """Processors' templates expect the system prompt, too, as a list of parts."""
-    return [
-        {**turn, "content": [{"type": "text", "text": turn["content"]}]}
-        if isinstance(turn["content"], str)
-        else turn
-        for turn in manner.messages(request, {"type": "image"})
-    ]
-
-
-def _deepseek(processor: Any, request: Request) -> str:
-    return f"{request.system}{processor.image_token}\n{request.prompt}"
-
-
-def _got(processor: Any, request: Request) -> str:
-    """Its processor writes this frame only around prompts of its own, when given no text."""
-    start, end = processor.message_start_token, processor.message_end_token
-    system = f"system\n{request.system}" if request.system else processor.system_query
-    image = f"{processor.img_start_token}{processor.image_token}{processor.img_end_token}"
-    return f"{start}{system}{end}{start}user\n{image}\n{request.prompt}{end}{start}assistant\n"
-
-
-_FRAMES = {"deepseek_ocr2": _deepseek, "got_ocr2": _got}
-"""For the architectures that have no chat template, and yet need the image's place marked."""
-
-
-class LastImage:
-    def __init__(self, processor: Any) -> None:
-        self.processor = with_own_image_processor(processor)
-        """Use this one in place of the original, from one thread at a time."""
-        self._preprocess = self.processor.image_processor.preprocess
-        self.processor.image_processor.preprocess = self._recall
-        self._showing: str | None = None
-        self._kept: dict[str, Any] = {}
-
-    @contextmanager
-    def showing(self, name: str) -> Iterator[None]:
-        """Within this, the processor's only image is the one of that name."""
-        self._showing = name
-        try:
-            yield
-        finally:
-            self._showing = None
-
-    def _recall(self, *images: Any, **options: Any) -> Any:
-        if self._showing is None:
-            return self._preprocess(*images, **options)
-        if self._showing not in self._kept:
-            self._kept = {self._showing: self._preprocess(*images, **options)}
-        return copy.copy(self._kept[self._showing])  # Processors take keys out of it.
-
-
-def with_own_image_processor(processor: Any) -> Any:
-    own = copy.copy(processor)
-    own.image_processor = copy.copy(processor.image_processor)
-    return own
+    def _area_bounds(self) -> list[int]:
+        return [self._images.size[key] // self._frames for key in _AREAS.values()]
 
 
 class Processing:
-    def __init__(self, config: Any, processor: Any, settings: Settings) -> None:
-        self._config, self._processor, self._settings = config, processor, settings
+    """It changes the processor that it is given, and serves one thread at a time."""
+
+    def __init__(
+        self, config: Any, processor: Any, options: Options, borrows_tokenizer: bool = False
+    ) -> None:
+        """A borrowed tokenizer may lack tokens that were added in training."""
+        self._model_type, self._processor = config.model_type, processor
+        self._chat = chat = Settings(options).chat
+        self.sizing = Sizing(processor.image_processor, chat.image, options)
+        self._preprocess = processor.image_processor.preprocess
+        processor.image_processor.preprocess = self._preprocess_once
+        self._image_name: str | None = None
+        self._last_pixels: dict[str, Any] = {}
+
         processor.tokenizer.padding_side = "right" if config.is_encoder_decoder else "left"
         known = processor.tokenizer.get_vocab()
         self._thinking_tags = {known[tag]: tag for tag in (OPENING, CLOSING) if tag in known}
-        self._spelled = frozenset(known.values()) if settings.borrows_tokenizer else None
-        self._opening = self._template_opening()
-        self._check_manner()
+        self._spelled = frozenset(known.values()) if borrows_tokenizer else None
 
-    def inputs(self, requests: Sequence[Request]) -> Any:
-        processor = self._processor
-        images = [at_size(r.image, self._shrunk(r.image.size)) for r in requests]
-        if self._config.model_type == "vision-encoder-decoder":  # takes no prompt
-            return processor(images=images, return_tensors="pt")
-        texts, padding = list(map(self._prompt, requests)), len(requests) > 1
-        if not has_template(processor):
-            return processor(images=images, text=texts, padding=padding, return_tensors="pt")
-        start = processor.tokenizer.bos_token
-        return processor(
-            images=[[image] for image in images],
-            text=texts,
-            padding=padding,
-            add_special_tokens=not (start and texts[0].startswith(start)),
-            return_tensors="pt",
-        )
+        self._template = str(getattr(processor, "chat_template", None) or "")
+        self._can_switch_thinking = "enable_thinking" in self._template
+        self._opening = self._template_opening()
+        if chat.text_first and not self._template:
+            why = "the model has no chat template to put the parts in order."
+            raise options.refuse("text_first", f"{why} Leave the option out.")
+        if not (chat.thinking in (None, bool(self._opening)) or self._can_switch_thinking):
+            why = "the model's chat template has no enable_thinking to switch."
+            raise options.refuse("thinking", f"{why} Leave the option out.")
+
+    def inputs(
+        self, requests: Sequence[Request], image_name: str | None = None, **more: Any
+    ) -> Any:
+        """Questions in a row with the same `image_name` share the image's tensors."""
+        self._image_name = image_name
+        images: list[Any] = [at_size(r.image, self.sizing.shrunk(r.image.size)) for r in requests]
+        if self._model_type != "vision-encoder-decoder":  # That one takes no prompt.
+            more |= {"text": list(map(self._prompt, requests)), "padding": len(requests) > 1}
+            if self._template:
+                images, start = [[image] for image in images], self._processor.tokenizer.bos_token
+                more["add_special_tokens"] = not (start and more["text"][0].startswith(start))
+        return self._processor(images=images, return_tensors="pt", **more)
+
+    def probe(self) -> Any:
+        """Return a prompt for the self-check, with windows of several sizes but a single tile."""
+        image = Image.effect_mandelbrot((364, 196), (-2, -1, 1, 1), 20).convert("RGB")
+        request = Request(image, "Is there any text in this picture? If so, write it down.")
+        cuts_tiles = hasattr(self._processor.image_processor, "do_image_splitting")
+        one_tile: Any = {"do_image_splitting": False} if cuts_tiles else {}
+        return self.inputs([request], **one_tile)
 
     def text(self, tokens: Sequence[int]) -> str:
         """Spell out an answer, given without the token that ended it.
@@ -278,43 +149,54 @@ class Processing:
         written = text.removeprefix(self._opening)
         return list(encode(written, add_special_tokens=False, verbose=False))
 
-    def resized(self, size: Size) -> Size | None:
-        return resized(self._processor.image_processor, self._shrunk(size))
-
-    def _shrunk(self, size: Size) -> Size:
-        """Apply `longest_edge`, unless the image processor does."""
-        if takes_a_side(self._processor.image_processor):
-            return size
-        return within_edge(size, self._settings.chat.image)
+    def _preprocess_once(self, *images: Any, **options: Any) -> Any:
+        if self._image_name is None:
+            return self._preprocess(*images, **options)
+        if self._image_name not in self._last_pixels:
+            self._last_pixels = {self._image_name: self._preprocess(*images, **options)}
+        return copy.copy(self._last_pixels[self._image_name])  # Processors take keys out of it.
 
     def _prompt(self, request: Request) -> str:
-        return prompt_text(self._config.model_type, self._processor, request, self._settings.chat)
+        """Write the text that the processor takes, with the image's place in it."""
+        processor = self._processor
+        if not self._template:
+            text = "\n".join(filter(None, (request.system, request.prompt)))
+            needs_a_frame = self._model_type in _FRAMES and processor.image_token not in text
+            return _FRAMES[self._model_type](processor, request) if needs_a_frame else text
+        turns = self._chat.messages(request, {"type": "image"})
+        if request.system:  # Processors' templates expect this, too, as a list of parts.
+            turns[0]["content"] = [{"type": "text", "text": request.system}]
+        # Passing it a variable that it doesn't use makes transformers warn for every page.
+        variables = self._chat.template_variables if self._can_switch_thinking else {}
+        return str(processor.apply_chat_template(turns, add_generation_prompt=True, **variables))
 
     def _decode(self, tokens: Sequence[int]) -> str:
         text: str = self._processor.tokenizer.decode(
             tokens,
-            skip_special_tokens=not self._settings.chat.special_tokens,
+            skip_special_tokens=not self._chat.special_tokens,
             clean_up_tokenization_spaces=False,
         )
         return text
 
     def _template_opening(self) -> str:
         """Return the opening tag, if the chat template starts each answer inside its reasoning."""
-        if OPENING not in str(getattr(self._processor, "chat_template", "")):
+        if OPENING not in self._template:
             return ""
         prompt = self._prompt(Request(Image.new("RGB", (1, 1)), "Read."))
         return f"{OPENING}\n" if prompt.rstrip().endswith(OPENING) else ""
 
-    def _check_manner(self) -> None:
-        manner = self._settings.chat
-        if manner.text_first and not has_template(self._processor):
-            raise InputError(
-                "--ocr-model-option text_first: the model has no chat template to put the parts "
-                "in order. Leave the option out."
-            )
-        is_as_asked = manner.thinking in (None, bool(self._opening))
-        if not (is_as_asked or can_switch_thinking(self._processor)):
-            raise InputError(
-                "--ocr-model-option thinking: the model's chat template has no enable_thinking "
-                "to switch. Leave the option out."
-            )
+
+def _deepseek(processor: Any, request: Request) -> str:
+    return f"{request.system}{processor.image_token}\n{request.prompt}"
+
+
+def _got(processor: Any, request: Request) -> str:
+    """Its processor writes this frame only around prompts of its own, when given no text."""
+    start, end = processor.message_start_token, processor.message_end_token
+    system = f"system\n{request.system}" if request.system else processor.system_query
+    image = f"{processor.img_start_token}{processor.image_token}{processor.img_end_token}"
+    return f"{start}{system}{end}{start}user\n{image}\n{request.prompt}{end}{start}assistant\n"
+
+
+_FRAMES = {"deepseek_ocr2": _deepseek, "got_ocr2": _got}
+"""For the architectures that have no chat template, and yet need the image's place marked."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 from pytest_ocrbench.models import chat
 from pytest_ocrbench.models.markup import MARKUPS
@@ -28,36 +26,21 @@ _DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | 
 _DEVICE = re.compile(r"cpu|mps|cuda(:\d{1,3})?")
 
 
-@dataclass(frozen=True)
 class Settings:
-    devices: Sequence[str]
-    """One for each replica. If empty, the machine decides."""
-    dtype: str
-    draft: bool
-    trust_remote_code: bool
-    chat: chat.ChatSettings
-    stop: Sequence[str]
-    borrows_tokenizer: bool = False
-    """It may then lack tokens that were added in training."""
-
-    @classmethod
-    def read(cls, options: Options) -> Settings:
+    def __init__(self, options: Options) -> None:
         devices = [name.lower() for name in options.names("device")]
-        if devices == ["auto"]:
-            devices = []
+        self.devices = devices = [] if devices == ["auto"] else devices
+        """One for each replica. If empty, the machine decides."""
         if not all(map(_DEVICE.fullmatch, devices)) or (len(devices) > 1 and "cuda" in devices):
             raise options.refuse(
                 "device", "expected auto, cpu, mps, cuda, cuda:N, or a list such as cuda:0,cuda:1."
             )
         markup = MARKUPS.get(options.choice("markup", MARKUPS, ""))
-        return cls(
-            devices=devices,
-            dtype=_DTYPES[options.choice("dtype", _DTYPES, "auto")],
-            draft=options.switch("draft", True),
-            trust_remote_code=options.switch("trust_remote_code", False),
-            chat=chat.ChatSettings.read(options, bool(markup and markup.in_special_tokens)),
-            stop=options.names("stop"),
-        )
+        self.chat = chat.ChatSettings(options, bool(markup and markup.in_special_tokens))
+        self.dtype = _DTYPES[options.choice("dtype", _DTYPES, "auto")]
+        self.draft = options.switch("draft", True)
+        self.trust_remote_code = options.switch("trust_remote_code", False)
+        self.stop = options.names("stop")
 
     @property
     def decoding(self) -> dict[str, str]:

@@ -1,8 +1,6 @@
-"""DocTags, the markup of Docling's models, as plain text or as Markdown.
+"""DocTags, the markup of Docling's models, and OTSL, its tables, which PaddleOCR-VL writes too.
 
 Only the format's own tags go, so that "a < b" or "<name>" on the page stays.
-
-OTSL, the table markup of Docling's models and of PaddleOCR-VL, as HTML.
 """
 
 from __future__ import annotations
@@ -14,59 +12,12 @@ from dataclasses import dataclass
 from pytest_ocrbench.records import Form
 
 CELL = re.compile(r"<([felux]cel|ched|rhed|srow)>")
-
-
-@dataclass
-class _Cell:
-    tag: str
-    text: str
-    row: int
-    column: int
-    rowspan: int = 1
-    colspan: int = 1
-
-    def __str__(self) -> str:
-        spans = {"rowspan": self.rowspan, "colspan": self.colspan}
-        attributes = "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1)
-        return f"<{self.tag}{attributes}>{html.escape(self.text, quote=False)}</{self.tag}>"
-
-
-def as_html(otsl: str) -> str:
-    """OTSL has a tag for each place of the grid. Some extend the cell to the left or above."""
-    rows: list[list[_Cell]] = []
-    above: list[_Cell] = []
-    stray: list[str] = []
-    for line in otsl.split("<nl>"):
-        before, *rest = CELL.split(line.replace("\n", " "))
-        stray += before.split()
-        row: list[_Cell] = []
-        owners: list[_Cell] = []
-        for column, (kind, text) in enumerate(zip(rest[::2], rest[1::2], strict=True)):
-            if kind in ("lcel", "xcel") and owners:
-                cell = owners[-1]
-            elif kind in ("ucel", "xcel") and column < len(above):
-                cell = above[column]
-            else:
-                row.append(cell := _Cell("th" if "hed" in kind else "td", "", len(rows), column))
-            if text.strip():
-                cell.text = f"{cell.text} {text.strip()}".lstrip()
-            cell.rowspan = len(rows) - cell.row + 1
-            cell.colspan = max(cell.colspan, column - cell.column + 1)
-            owners.append(cell)
-        if owners:
-            rows.append(row)
-            above = owners
-    written = "".join(f"<tr>{''.join(map(str, row))}</tr>" for row in rows)
-    return "\n\n".join(filter(None, [" ".join(stray), written and f"<table>{written}</table>"]))
-
-
 _BLOCKS = (
     r"doctag|text|title|paragraph|caption|footnote|formula|code|list_item|(?:un)?ordered_list"
     r"|page_(?:header|footer|break)|section_header_level_\d|picture|chart|otsl|nl|form|group"
     r"|inline|checkbox_(?:un)?selected|key_value_region|(?:key|value)_\d{1,9}|references"
     r"|document_index|smiles"
 )
-_BLOCK = re.compile(rf"</?(?:{_BLOCKS})>")
 # A position opens each element. It is the only tag left by a server that drops special tokens.
 _POSITION = re.compile(r"<loc_\d{1,9}>")
 _PICTURE_CLASS = re.compile(r"<(?:picture|chart)>(?:<loc_\d{1,9}>){0,4}<[a-z_]{1,30}>")
@@ -83,7 +34,7 @@ def doctags(answer: str, form: Form = "text") -> str:
     answer = _CUT_TAG.sub("", answer)  # The token limit may fall inside a tag.
     page = _POSITION.sub("\n", _PICTURE_CLASS.sub("\n", _LINK_OR_LANGUAGE.sub("", answer)))
     if form == "text":
-        lines = _BLOCK.sub("\n", CELL.sub(" ", page)).split("\n")
+        lines = _ELEMENT.sub("\n", CELL.sub(" ", page)).split("\n")
         return "\n".join(line.strip() for line in lines if line.strip())
     blocks = []
     for index, part in enumerate(_TABLE.split(page)):
@@ -139,4 +90,48 @@ def _paragraphs(text: str) -> str:
 
 
 def _table(otsl: str) -> str:
-    return as_html("<nl>".join(_BLOCK.sub(" ", row) for row in otsl.split("<nl>")))
+    return as_html("<nl>".join(_ELEMENT.sub(" ", row) for row in otsl.split("<nl>")))
+
+
+@dataclass
+class _Cell:
+    tag: str
+    text: str
+    row: int
+    column: int
+    rowspan: int = 1
+    colspan: int = 1
+
+    def __str__(self) -> str:
+        spans = {"rowspan": self.rowspan, "colspan": self.colspan}
+        attributes = "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1)
+        return f"<{self.tag}{attributes}>{html.escape(self.text, quote=False)}</{self.tag}>"
+
+
+def as_html(otsl: str) -> str:
+    """OTSL has a tag for each place of the grid. Some extend the cell to the left or above."""
+    rows: list[list[_Cell]] = []
+    above: list[_Cell] = []
+    outside: list[str] = []
+    for line in otsl.split("<nl>"):
+        before, *rest = CELL.split(line.replace("\n", " "))
+        outside += before.split()
+        row: list[_Cell] = []
+        owners: list[_Cell] = []
+        for column, (kind, text) in enumerate(zip(rest[::2], rest[1::2], strict=True)):
+            if kind in ("lcel", "xcel") and owners:
+                cell = owners[-1]
+            elif kind in ("ucel", "xcel") and column < len(above):
+                cell = above[column]
+            else:
+                row.append(cell := _Cell("th" if "hed" in kind else "td", "", len(rows), column))
+            if text.strip():
+                cell.text = f"{cell.text} {text.strip()}".lstrip()
+            cell.rowspan = len(rows) - cell.row + 1
+            cell.colspan = max(cell.colspan, column - cell.column + 1)
+            owners.append(cell)
+        if owners:
+            rows.append(row)
+            above = owners
+    written = "".join(f"<tr>{''.join(map(str, row))}</tr>" for row in rows)
+    return "\n\n".join(filter(None, [" ".join(outside), written and f"<table>{written}</table>"]))

@@ -31,7 +31,7 @@ class Settings:
         self.options = options = spec.options
         self.model, self.names = spec.target, served_names(spec)
         self.urls, self.key = base_urls(spec.endpoints), api_key()
-        self.chat, self.extra_body = ChatSettings.read(options), extra_body(options)
+        self.chat, self.extra_body = ChatSettings(options), extra_body(options)
         # A request is tried again well before the whole model counts as hung.
         self.timeout = options.number("request_timeout", options.number("timeout", 1800) / 3)
         self.retries = options.integer("retries", 5, minimum=0)

@@ -1,12 +1,11 @@
 """Rows that come and go: refill, memory by length, running out of it, and shared images."""
 
-import functools
 import gc
 import random
 from dataclasses import replace
 
 import pytest
-from backend_support import answers, noise
+from backend_support import answers, noise, tiny
 from decoding_support import ARCHITECTURES, generate, load, outcomes
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,37 +18,35 @@ QUESTIONS = [
     Request(PAGE, prompt, max_new_tokens=12)
     for prompt in ("Where is it?", "Where is the sum?", "", "Where is it?", "Go on. " * 60)
 ]
+# Some of these outgrow the first shelf, of 256 positions, while they are answered.
 MIXED = [
-    Request(noise(60 + 150 * (seed % 3), 40 + 90 * (seed % 4), seed), "Read.", max_new_tokens=limit)
-    for seed, limit in enumerate([40, 330, 8, 70, 1, 25, 300, 50])
+    Request(
+        noise(60 + 150 * (seed % 3), 40 + 90 * (seed % 4), seed), "Read." * 32, max_new_tokens=limit
+    )
+    for seed, limit in enumerate([20, 45, 8, 30, 1, 15, 60, 25])
 ]
 
 
+def folder(architecture="qwen2_5_vl"):
+    return tiny(architecture, 3, ends=False)
+
+
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """Give a tiny checkpoint that never ends an answer, so each is as long as its limit."""
+def mixed():
+    return generate(folder(), MIXED)
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """Running out of memory collects garbage, and going through torch's objects takes long."""
     need_module("transformers", "transformers")
-    from safetensors.torch import load_file, save_file
-    from tiny_models import END, IDS, save_tiny
-
-    @functools.cache
-    def build(architecture="qwen2_5_vl"):
-        saved = save_tiny(tmp_path_factory.mktemp(architecture), architecture, seed=3)
-        tensors = {k: v.clone() for k, v in load_file(saved / "model.safetensors").items()}
-        tensors["lm_head.weight"][IDS[END]] = 0
-        save_file(tensors, saved / "model.safetensors")
-        return saved
-
-    return build
-
-
-@pytest.fixture(scope="module")
-def mixed(folder):
-    return list(generate(folder(), MIXED))
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
-def spy(folder, monkeypatch):
+def spy(monkeypatch):
     """Give a function that has `before` called ahead of each call of a method of Passes."""
     from pytest_ocrbench.models.hf.decoder import Passes
 
@@ -71,7 +68,7 @@ def out_of_memory():
     raise torch.OutOfMemoryError("CUDA out of memory")
 
 
-def test_rows_are_full_until_the_queue_is_empty(folder, spy):
+def test_rows_are_full_until_the_queue_is_empty(spy):
     model = load(folder(), batch_size=8, draft="off")
     limits = [100 if number % 13 == 0 else 10 for number in range(48)]
     waiting = [Request(noise(seed=n), "Read.", max_new_tokens=m) for n, m in enumerate(limits)]
@@ -85,7 +82,7 @@ def test_rows_are_full_until_the_queue_is_empty(folder, spy):
 
 
 @pytest.mark.parametrize("padding", [0, 30, 10_000])
-def test_refilled_rows_get_generates_tokens(folder, mixed, monkeypatch, padding):
+def test_refilled_rows_get_generates_tokens(mixed, monkeypatch, padding):
     """A GPU pads unlike guesses to save calls, and the CPU doesn't."""
     from pytest_ocrbench.models.hf.decoder import PADDING_A_CALL
 
@@ -97,7 +94,7 @@ def test_refilled_rows_get_generates_tokens(folder, mixed, monkeypatch, padding)
 
 
 @given(st.lists(st.integers(1, 257), min_size=1, max_size=16), st.integers(0, 300))
-def test_no_call_is_padded_by_more_than_it_saves(folder, widths, most):
+def test_no_call_is_padded_by_more_than_it_saves(widths, most):
     from pytest_ocrbench.models.hf.attention import _runs
 
     runs = [widths[rows] for rows in _runs(widths, most)]
@@ -113,7 +110,7 @@ def stored_tokens(keys_in_use):
     return allocated // (2 * 2 * 16 * 4), sum(keys.length for keys in keys_in_use)
 
 
-def test_memory_follows_the_sum_of_the_lengths(folder):
+def test_memory_follows_the_sum_of_the_lengths():
     import torch
 
     from pytest_ocrbench.models.hf.attention import Keys, Memory
@@ -138,7 +135,7 @@ def test_memory_follows_the_sum_of_the_lengths(folder):
     check()
 
 
-def test_a_long_row_makes_no_other_grow_and_an_ended_run_holds_no_shelf(folder, spy):
+def test_a_long_row_makes_no_other_grow_and_an_ended_run_holds_no_shelf(spy):
     from pytest_ocrbench.models.hf.attention import Shelf
 
     model, sizes = load(folder(), batch_size=8, draft="off"), []
@@ -150,7 +147,7 @@ def test_a_long_row_makes_no_other_grow_and_an_ended_run_holds_no_shelf(folder, 
     assert not [one for one in gc.get_objects() if type(one) is Shelf]
 
 
-def test_a_row_that_finds_no_memory_keeps_its_tokens(folder, mixed, spy):
+def test_a_row_that_finds_no_memory_keeps_its_tokens(mixed, spy):
     model, choices, failures = load(folder(), batch_size=4, draft="off"), [], []
 
     def limited(feeds):
@@ -166,7 +163,7 @@ def test_a_row_that_finds_no_memory_keeps_its_tokens(folder, mixed, spy):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_memory_may_run_out_anywhere_in_a_pass(folder, mixed, monkeypatch, seed):
+def test_memory_may_run_out_anywhere_in_a_pass(mixed, monkeypatch, seed):
     from pytest_ocrbench.models.hf import attention
     from pytest_ocrbench.models.hf import attention as memory
 
@@ -187,21 +184,22 @@ def test_memory_may_run_out_anywhere_in_a_pass(folder, mixed, monkeypatch, seed)
     assert failures
 
 
-def test_a_long_answer_is_read_back_in_pieces(folder, mixed, spy):
+def test_a_long_answer_is_read_back_in_pieces(spy):
     model, widths = load(folder(), draft="off"), []
 
     def fail_once(feeds):
         widths.append(len(feeds[0].tokens))
-        if len(widths) == 300:
+        if len(widths) == 260:
             out_of_memory()
 
     spy("advance", fail_once)
-    assert outcomes(answers(model, MIXED[1:2])) == mixed[1:2]
-    assert widths[300:303] == [256, 44, 1]
+    page = [Request(noise(), "Read.", max_new_tokens=265)]
+    assert outcomes(answers(model, page)) == generate(folder(), page)
+    assert widths[260:263] == [256, 4, 1]
 
 
 @pytest.mark.parametrize("place", [0, 3, 8])
-def test_a_page_too_large_alone_is_that_samples_error(folder, mixed, spy, place):
+def test_a_page_too_large_alone_is_that_samples_error(mixed, spy, place):
     model, rows = load(folder(), batch_size=4), []
     spy("prefill", lambda inputs: inputs["input_ids"].shape[1] > 600 and out_of_memory())
     spy("advance", lambda feeds: rows.append(len(feeds)))
@@ -213,7 +211,7 @@ def test_a_page_too_large_alone_is_that_samples_error(folder, mixed, spy, place)
     assert max(rows) == 4
 
 
-def test_the_batch_grows_back_once_memory_lasts(folder, spy):
+def test_the_batch_grows_back_once_memory_lasts(spy):
     model, rows = load(folder(), batch_size=4, draft="off"), []
 
     def fail_at_first(feeds):
@@ -228,16 +226,16 @@ def test_the_batch_grows_back_once_memory_lasts(folder, spy):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_questions_about_one_image_share_its_reading(folder, spy, architecture):
+def test_questions_about_one_image_share_its_reading(spy, architecture):
     model, prompts = load(folder(architecture), batch_size=3), []
     spy("prefill", prompts.append)
     requests = [replace(request, image=PAGE.copy()) for request in QUESTIONS]
-    assert outcomes(answers(model, requests)) == list(generate(folder(architecture), requests))
+    assert outcomes(answers(model, requests)) == generate(folder(architecture), requests)
     assert len(prompts) == 1
 
 
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "idefics3"])
-def test_questions_about_one_image_share_its_tensors(folder, architecture):
+def test_questions_about_one_image_share_its_tensors(architecture):
     reader = load(folder(architecture))._reader
     other = replace(QUESTIONS[0], image=noise(200, 120, 8))
     jobs = [reader._job(0, request) for request in (*QUESTIONS[:2], other)]
@@ -251,15 +249,15 @@ def test_questions_about_one_image_share_its_tensors(folder, architecture):
     ids=["other pixels", "the same bytes in another shape", "other words before the image"],
 )
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "idefics3"])
-def test_no_reading_is_shared_unless_it_is_the_same(folder, spy, architecture, change):
+def test_no_reading_is_shared_unless_it_is_the_same(spy, architecture, change):
     model, prompts = load(folder(architecture)), []
     spy("prefill", prompts.append)
     requests = [QUESTIONS[0], replace(QUESTIONS[0], **change)]
-    assert outcomes(answers(model, requests)) == list(generate(folder(architecture), requests))
+    assert outcomes(answers(model, requests)) == generate(folder(architecture), requests)
     assert len(prompts) == 2
 
 
-def test_a_rows_time_is_its_own(folder, spy, monkeypatch):
+def test_a_rows_time_is_its_own(spy, monkeypatch):
     model, clock = load(folder(), batch_size=2, draft="off"), [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
     spy("prefill", lambda _: clock.__setitem__(0, clock[0] + 100))

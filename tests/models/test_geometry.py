@@ -1,40 +1,28 @@
 """The size options on the back ends that have no image processor, and the boxes that come back."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
-from backend_support import noise
+from backend_support import answers, noise, option, spec
 from chat_standin import Standin, completion, sent_image
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from support import need_module, need_program
 
+from pytest_ocrbench import evaluate
+from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.models.base import Request
+from pytest_ocrbench.models.function import Function
 from pytest_ocrbench.models.geometry import at_size, fitted, sent_size
 from pytest_ocrbench.options import Options
 
 SIZES = st.tuples(st.integers(20, 5000), st.integers(20, 5000))
-FINDER = """
-import json
-from PIL import ImageOps
 
-def size(image, prompt):
-    return "{} {}".format(*image.size)
-
-def own(image, prompt, longest_edge):
-    return f"{longest_edge} {image.width}"
 
 def ink(image, prompt):
     return json.dumps([ImageOps.invert(image).convert("L").point(lambda v: v > 127).getbbox()])
-
-class Keyed:
-    def predict(self, requests):
-        return {"texts": ["texts"] * len(requests)}
-"""
-
-
-def option(**values):
-    return [f"--ocr-model-option={key}={value}" for key, value in values.items()]
 
 
 @given(SIZES, st.integers(100, 3000), st.integers(10_000, 4_000_000))
@@ -70,8 +58,13 @@ def page(pytester):
     lines = [{"text": line["text"], "bbox": draw.textbbox((1000, 700), **line)}]
     row = {"id": "p", "image": "page.png", "text": line["text"], "lines": lines}
     (pytester.path / "pages.jsonl").write_text(json.dumps(row))
-    pytester.makepyfile(finder=FINDER)
     return "--ocr-data=pages.jsonl"
+
+
+def read_by(model, **options):
+    asked = spec("python", "own:read", **options)
+    [answer] = answers(Function(asked, model), [Request(Image.new("RGB", (2000, 1000)), "")])
+    return answer.text
 
 
 def only_sample(finished):
@@ -90,67 +83,53 @@ def only_sample(finished):
         ({"max_pixels": 500_000, "coordinates": "resized"}, "980 476"),
     ],
 )
-def test_a_python_model_gets_the_image_at_that_size(bench, page, options, seen):
-    finished = bench("--ocr-model=python:finder:size", page, *option(**options))
-    assert only_sample(finished)["prediction"] == seen
+def test_a_python_model_gets_the_image_at_that_size(options, seen):
+    assert read_by(lambda image, prompt: "{} {}".format(*image.size), **options) == seen
 
 
-def test_a_python_model_with_a_longest_edge_of_its_own_is_left_to_it(bench, page):
-    finished = bench("--ocr-model=python:finder:own", page, *option(longest_edge="auto"))
-    assert only_sample(finished)["prediction"] == "auto 2000"
+def test_a_python_model_with_a_longest_edge_of_its_own_is_left_to_it():
+    def own(image, prompt, longest_edge):
+        return f"{longest_edge} {image.width}"
+
+    assert read_by(own, longest_edge="auto") == "auto 2000"
+
+
+def test_a_predict_that_returns_a_dict_is_an_error():
+    with pytest.raises(InputError, match="predict returned a dict"):
+        read_by(SimpleNamespace(predict=lambda requests: {"texts": ["texts"]}))
 
 
 BOXES = "--ocr-option=tasks=detect_lines"
-SHRINKING = [{"longest_edge": 1000}, {"max_pixels": 500_000}]
+EDGE, AREA = {"longest_edge": 1000}, {"max_pixels": 500_000}
 
 
-@pytest.mark.parametrize("options", SHRINKING, ids=str)
-@pytest.mark.parametrize("model", ["python:finder:ink", "tesseract", "rapidocr"])
-def test_boxes_on_a_shrunk_image_map_back_to_the_page(bench, page, model, options):
+@pytest.mark.parametrize("options", [EDGE, AREA], ids=str)
+def test_a_functions_boxes_on_a_shrunk_image_map_back_to_the_page(page, options):
+    run = evaluate(ink, "pages.jsonl", model_options=options, options={"tasks": "detect_lines"})
+    assert run.rows()[0]["f1"] == 1
+
+
+@pytest.mark.parametrize(("model", "options"), [("tesseract", AREA), ("rapidocr", EDGE)], ids=str)
+def test_an_engines_boxes_map_back_to_the_page(bench, page, model, options):
     if model == "tesseract":
         need_program("tesseract")
-    elif model == "rapidocr":
+    else:
         need_module("rapidocr", "rapidocr")
     sample = only_sample(bench(f"--ocr-model={model}", page, BOXES, *option(**options)))
     assert (sample["size"], sample["frame"]) == ([2000, 1000], [1000, 500])
     assert sample["scores"]["f1"] == 1
 
 
-@pytest.mark.parametrize("options", SHRINKING, ids=str)
-@pytest.mark.parametrize("coordinates", ["pixels", "resized"])
+@pytest.mark.parametrize(
+    ("options", "coordinates"), [(AREA, "pixels"), (EDGE, "resized"), (AREA, "resized")], ids=str
+)
 def test_a_servers_boxes_map_back_to_the_page(bench, page, options, coordinates):
-    finder = {}
-    exec(FINDER, finder)
-
-    def reply(body):
-        status, payload = completion(finder["ink"](sent_image(body), ""))
-        return status, payload | {"usage": None}  # It counts no tokens to check the size by.
-
-    server = Standin(reply)
-    run = ["--ocr-model=openai:m", f"--ocr-endpoint={server.url}", page, BOXES]
-    try:
+    # It counts no tokens to check the size by.
+    with Standin(lambda body: completion(ink(sent_image(body), ""), usage=None)) as server:
+        run = ["--ocr-model=openai:m", f"--ocr-endpoint={server.url}", page, BOXES]
         sample = only_sample(bench(*run, *option(coordinates=coordinates, **options)))
-    finally:
-        server.stop()
     assert sample["frame"] == pytest.approx(
         sent_image(server.bodies[0]).size, abs=14 * (coordinates == "resized")
     )
     assert sample["frame"][0] < 1020
     assert sample["scores"]["f1"] == 1
-
-
-def test_a_presets_longest_edge_reaches_a_server_and_the_signature(bench, page, workers):
-    server = Standin()
-    try:
-        finished = bench("--ocr-model=smolvlm-256m", f"--ocr-endpoint={server.url}", page, workers)
-    finally:
-        server.stop()
-    assert sent_image(server.bodies[0]).size == (512, 256)
-    [benchmark] = finished.run["benchmarks"].values()
-    assert "longest_edge=512" in benchmark["signature"]
-
-
-def test_a_predict_that_returns_a_dict_is_an_error(bench, page, workers):
-    finished = bench("--ocr-model=python:finder:Keyed", page, workers)
-    assert finished.ret == 1
-    assert "predict returned a dict. Return a list" in only_sample(finished)["error"]

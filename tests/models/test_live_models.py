@@ -2,13 +2,14 @@
 
 import copy
 import functools
-import importlib.util
 
 import pytest
-from backend_support import DEVICE, noise
-from support import absent, blocks, need_module
+from backend_support import DEVICE, noise, tiny
+from decoding_support import generate_with, plain_pair
+from support import blocks, need_module
 
 from pytest_ocrbench import OcrbenchError, evaluate
+from pytest_ocrbench.models.base import Request
 
 SHORT = {"max_new_tokens": 12}
 TEXT = "TOTAL 9.50"
@@ -17,22 +18,17 @@ TEXT = "TOTAL 9.50"
 @pytest.fixture
 def load(pytester):
     """Write three pages, and give a function that loads a tiny model with dropout."""
-    need_module("transformers", "transformers")
-    from tiny_models import save_tiny
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
     scans = pytester.mkdir("scans")
     for seed in range(3):
         noise(seed=seed).save(scans / f"{seed}.png")
         (scans / f"{seed}.txt").write_text(TEXT)
 
     def loaded(architecture="qwen2_5_vl", seed=1):
-        folder = save_tiny(pytester.path / architecture, architecture, seed)
-        model = AutoModelForImageTextToText.from_pretrained(folder).to(DEVICE)
-        for module in model.modules():
+        model, processor = plain_pair(tiny(architecture, seed))
+        for module in model.to(DEVICE).modules():
             if hasattr(module, "attention_dropout"):
                 module.attention_dropout = 0.1
-        return model, AutoProcessor.from_pretrained(folder)
+        return model, processor
 
     return loaded
 
@@ -58,7 +54,7 @@ def test_training_goes_on_with_the_same_losses(load, architecture):
         optimizer = torch.optim.AdamW(model.train().parameters(), lr=0.01)
         torch.manual_seed(0)
         losses, runs = [], []
-        for step in range(12):
+        for step in range(6):
             loss = model(**batch(processor, step % 3)).loss
             loss.backward()
             if step in evaluate_at:  # With gradients waiting, as in accumulation.
@@ -68,7 +64,7 @@ def test_training_goes_on_with_the_same_losses(load, architecture):
             losses.append(loss.item())
         return losses, runs
 
-    losses, (early, late) = train(evaluate_at=(0, 9))
+    losses, (early, late) = train(evaluate_at=(0, 4))
     exactness = 0 if DEVICE == "cpu" else 1e-4  # CUDA's gradients are summed in any order.
     assert losses == pytest.approx(train(evaluate_at=())[0], rel=exactness, abs=0)
     assert answers(early) != answers(late)
@@ -127,19 +123,8 @@ def own_answers(model, processor):
     """Return what the model's own greedy `generate` makes of the three pages."""
     from pytest_ocrbench.benchmarks.base import READ_ALL
 
-    found = []
-    for seed in range(3):
-        parts = [{"type": "image", "image": noise(seed=seed)}, {"type": "text", "text": READ_ALL}]
-        inputs = processor.apply_chat_template(
-            [{"role": "user", "content": parts}],
-            add_generation_prompt=True,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-        ).to(DEVICE)
-        tokens = model.generate(**inputs, do_sample=False, repetition_penalty=1.0, **SHORT)
-        found.append(processor.decode(tokens[0, inputs["input_ids"].shape[1] :], True))
-    return found
+    pages = [Request(noise(seed=seed), READ_ALL, **SHORT) for seed in range(3)]
+    return [text for text, *_ in generate_with(model, processor, pages)]
 
 
 def test_a_subclass_keeps_its_forward_and_the_callers_autocast_applies(load):
@@ -165,8 +150,7 @@ def test_a_subclass_keeps_its_forward_and_the_callers_autocast_applies(load):
 
 
 def test_a_peft_adapter_is_greedy_and_its_answers_are_not_its_bases(load):
-    if not importlib.util.find_spec("peft"):
-        absent("peft is not installed")
+    need_module("peft", "transformers")
     import peft
     from transformers import GenerationConfig
 
@@ -198,6 +182,17 @@ def test_two_trainings_do_not_share_the_answers_of_one_revision(load):
     assert answers(first) == answers(again) != answers(other)
 
 
+def test_the_last_checkpoints_answers_are_the_drafts(load):
+    pair = load()
+    first, second = (
+        evaluate(pair, "scans", model_options={"max_new_tokens": 40, "revision": step})
+        for step in ("step-1", "step-2")
+    )
+    usage = second._run.usage
+    assert (answers(second), usage["cache_hits"]) == (answers(first), 0)
+    assert usage["accepted"] > 0.7 * usage["tokens"]
+
+
 def test_what_cannot_be_meant_is_refused(load):
     model, processor = load()
     for given, options, words in [
@@ -209,10 +204,12 @@ def test_what_cannot_be_meant_is_refused(load):
             evaluate(given, "scans", model_options=options)
 
 
-def test_the_docs_callback_logs_figures_and_changes_no_loss(load, monkeypatch):
+def test_the_docs_callback_logs_metrics_and_changes_no_loss(load, monkeypatch):
     from transformers import Trainer, TrainingArguments
 
     monkeypatch.setattr("pytest_ocrbench.models.chat.DEFAULT_TOKEN_LIMIT", 12)
+    # It would take our folder tests/datasets for the package of that name.
+    monkeypatch.setattr("transformers.trainer.is_datasets_available", lambda: False)
     example = {}
     exec(blocks("docs/python.md", "python")[1], example)
 

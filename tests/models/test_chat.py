@@ -3,16 +3,16 @@
 import json
 
 import pytest
-from backend_support import answers, noise, spec
+from backend_support import answers, noise, option, spec, tiny
 from chat_standin import Standin, completion
 from fakes import BAD, GOLD
 from hypothesis import given
 from hypothesis import strategies as st
-from support import need_module
 
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.chat import without_reasoning
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.options import Options
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,9 @@ def test_a_page_that_was_read_right_stays_right_with_or_without_reasoning(page, 
     assert without_reasoning(f"<think>Hm.</think>{page}", was_cut, gold=page) == page.lstrip()
 
 
-def test_only_the_answer_is_scored_also_from_the_cache_and_on_replay(bench, site, workers):
+def test_only_the_answer_is_scored_also_from_the_cache_and_on_replay(bench, site):
     site.pages(2, s00=f"<think>Hm.</think>{GOLD}", s01=f"<think>{GOLD}</think>{BAD}")
-    run = [site.MODEL, site.DATA, "--ocr-model-option=revision=1", workers]
+    run = [site.MODEL, site.DATA, "--ocr-model-option=revision=1"]
     first, cached = bench(*run, to="first.json"), bench(*run)
     assert cached.run["usage"]["cache_hits"] == 2
     replays = [bench(model, site.DATA) for model in (site.REPLAY, "--ocr-model=replay:first.json")]
@@ -89,30 +89,20 @@ def test_markup_is_converted_after_the_reasoning_even_from_a_run_without_it(benc
 def test_a_servers_reasoning_that_was_cut_off_passes_no_gate(bench, site, pytester):
     site.pages(1)
     pytester.makefile(".toml", thresholds="[pages.aggregate]\ncer = { max = 0.1 }")
-    server = Standin(completion(GOLD, "length"))
-    extra = json.dumps({"chat_template_kwargs": {"effort": 1}})
-    try:
+    options = option(thinking="on", extra_body=json.dumps({"chat_template_kwargs": {"effort": 1}}))
+    with Standin(completion(GOLD, "length")) as server:
         finished = bench(
-            "--ocr-model=openai:m",
-            f"--ocr-endpoint={server.url}",
-            "--ocr-model-option=thinking=on",
-            f"--ocr-model-option=extra_body={extra}",
-            site.DATA,
+            "--ocr-model=openai:m", f"--ocr-endpoint={server.url}", site.DATA, *options
         )
-    finally:
-        server.stop()
     sample = finished.samples("pages")["s00"]
     assert (finished.ret, sample["prediction"], sample["raw"]) == (1, "", f"<think>\n{GOLD}")
     assert "truncated" in sample["flags"]
     assert server.bodies[0]["chat_template_kwargs"] == {"enable_thinking": True, "effort": 1}
 
 
-@pytest.fixture(scope="module")
-def thinker(tmp_path_factory):
-    need_module("transformers", "transformers")
-    from tiny_ocr_models import save_tiny_ocr
-
-    return save_tiny_ocr(tmp_path_factory.mktemp("thinker"), "qwen3_5")
+@pytest.fixture
+def thinker():
+    return tiny("qwen3_5")
 
 
 def test_a_template_that_opens_the_reasoning_is_known_and_can_be_switched(thinker):
@@ -129,12 +119,10 @@ def test_tags_that_are_special_tokens_are_not_dropped(thinker):
     from transformers import AutoConfig, AutoProcessor
 
     from pytest_ocrbench.models.hf.processor import Processing
-    from pytest_ocrbench.models.hf.settings import Settings
 
     processor = AutoProcessor.from_pretrained(thinker)
     processor.tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
-    settings = Settings.read(spec("hf", thinker).options)
-    processing = Processing(AutoConfig.from_pretrained(thinker), processor, settings)
+    processing = Processing(AutoConfig.from_pretrained(thinker), processor, Options())
     written = processor.tokenizer.encode("Hm.</think>Yes.<image>")
     assert processing.text(written) == "<think>\nHm.</think>Yes."
     assert processing.tokens(processing.text(written)) == written[:-1]

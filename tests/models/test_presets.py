@@ -2,21 +2,24 @@
 
 import json
 from dataclasses import replace
-from functools import cache
 
 import pytest
-from backend_support import answers, hosted, noise, spec
-from chat_standin import Standin, completion
+from backend_support import answers, hosted, noise, spec, tiny
+from chat_standin import Standin, completion, sent_image
+from decoding_support import plain_pair
 from support import need_module
 
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.inference.questions import question_for
 from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.geometry import frame_of
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.live import live_model
 from pytest_ocrbench.models.presets import PRESETS
+from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Sample
 
 ARCHITECTURES = {
@@ -34,20 +37,6 @@ TEXT = Sample("1", ImageRef("page.png"), "gold", prompt="The benchmark's.")
 MARKDOWN, FORMULA = replace(TEXT, form="markdown"), replace(TEXT, task="formula")
 
 
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    need_module("transformers", "transformers")
-    from tiny_models import save_tiny
-    from tiny_ocr_models import BUILDERS, save_tiny_ocr
-
-    @cache
-    def folder(architecture):
-        save = save_tiny_ocr if architecture in BUILDERS else save_tiny
-        return save(tmp_path_factory.mktemp(architecture), architecture)
-
-    return folder
-
-
 def chosen(name, **values):
     return choose_model(name, {key: str(value) for key, value in values.items()}, (), {}).spec
 
@@ -55,6 +44,44 @@ def chosen(name, **values):
 def prompts(name, **values):
     options = chosen(name, **values).options
     return [question_for(sample, options).prompt for sample in (TEXT, MARKDOWN, FORMULA)]
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_has_valid_options(name):
+    options = Options(PRESETS[name].options)
+    assert Settings(options).draft
+    assert choose_model(name, {}, (), {}).spec.options.values == PRESETS[name].options
+    # A limit in a preset would replace each benchmark's own, which only a toy may do.
+    assert ("max_new_tokens" in options) == (name == "smolvlm-256m")
+
+
+@pytest.mark.parametrize(
+    ("name", "frame"),
+    [
+        ("qwen2.5-vl-7b", (616, 784)),
+        ("qwen3-vl-8b", (1000, 1000)),
+        ("qwen3.5-9b", (1000, 1000)),
+        ("gutenocr-7b", (612, 792)),
+    ],
+)
+def test_a_preset_that_gives_boxes_has_them_read_in_its_own_space(name, frame):
+    options = choose_model(name, {}, (), {}).spec.options
+    assert "coordinates" in options
+    assert frame_of(options, (612, 792)) == frame
+
+
+@pytest.mark.parametrize("name", ["tesseract", "chandra"])
+def test_a_plugins_model_wins_over_an_engine_or_a_preset(name):
+    choice = choose_model(name, {}, (), {name: "my_ocr:read"})
+    assert (choice.name, choice.spec.backend, choice.spec.target) == (name, "python", "my_ocr:read")
+    assert not choice.spec.options.values
+    with pytest.raises(InputError, match="weights goes with a preset"):
+        choose_model(name, {"weights": "step-40"}, (), {name: "my_ocr:read"})
+
+
+def test_empty_weights_are_not_the_current_folder():
+    with pytest.raises(InputError, match="weights: name a folder"):
+        chosen("chandra", weights="")
 
 
 def as_its_maker_asks(name, processor, image, prompt):
@@ -75,10 +102,10 @@ def as_its_maker_asks(name, processor, image, prompt):
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_a_preset_answers_as_plain_transformers_does(tiny, name):
+def test_a_preset_answers_as_plain_transformers_does(name):
+    folder = tiny(ARCHITECTURES[name])
     import transformers as tf
 
-    folder = tiny(ARCHITECTURES[name])
     kind = tf.AutoModelForImageTextToText
     if name == "lightonocr-2-1b":
         kind = tf.LightOnOcrForConditionalGeneration
@@ -101,21 +128,21 @@ def test_a_preset_answers_as_plain_transformers_does(tiny, name):
 
 
 @pytest.mark.parametrize("architecture", ["got_ocr2", "deepseek_ocr2", "lighton_ocr"])
-def test_a_model_with_a_frame_or_class_of_its_own_runs_without_its_preset(tiny, architecture):
+def test_a_model_with_a_frame_or_class_of_its_own_runs_without_its_preset(architecture):
     model = Transformers(spec("hf", tiny(architecture), device="cpu"))
     [answer] = answers(model, [Request(noise(), "Read it.", max_new_tokens=4)])
     assert (answer.error, answer.tokens) == (None, 4)
 
 
-def test_got_stops_at_the_end_of_its_turn_and_any_model_at_a_named_token(tiny):
+def test_got_stops_at_the_end_of_its_turn_and_any_model_at_a_named_token():
+    need_module("transformers", "transformers")
     from tiny_models import END, IDS
 
     from pytest_ocrbench.models.hf.loading import load
-    from pytest_ocrbench.models.hf.settings import Settings
 
     def stops(architecture, **options):
         asked = spec("hf", tiny(architecture), device="cpu", **options)
-        return load(asked, Settings.read(asked.options))[0].generation_config.eos_token_id
+        return load(asked)[0].generation_config.eos_token_id
 
     assert IDS[END] in stops("got_ocr2")
     assert stops("qwen3_vl", stop="<image>") == [IDS[END], IDS["<image>"]]
@@ -135,19 +162,15 @@ def test_got_stops_at_the_end_of_its_turn_and_any_model_at_a_named_token(tiny):
         ({"min_pixels": 1_200_000, "max_pixels": 2_000_000}, 1_200_000),
     ],
 )
-def test_a_size_option_gives_each_processor_the_same_area(tiny, architecture, step, options, area):
-    from pytest_ocrbench.models.hf.loading import load
-    from pytest_ocrbench.models.hf.processor import Processing
-    from pytest_ocrbench.models.hf.settings import Settings
-
+def test_a_size_option_gives_each_processor_the_same_area(architecture, step, options, area):
     asked = spec("hf", tiny(architecture), device="cpu", **options)
-    settings = Settings.read(asked.options)
-    model, processor, _ = load(asked, settings)
-    processing = Processing(model.config, processor, settings)
+    from pytest_ocrbench.models.hf.loading import load
+
+    processing = load(asked)[1]
     inputs = processing.inputs([Request(noise(1400, 700), "Read it.")])
     _, rows, columns = inputs["image_grid_thw"][0].tolist()
     assert rows * columns * step**2 == pytest.approx(area, rel=0.1)
-    assert processing.resized((1400, 700)) == (columns * step, rows * step)
+    assert processing.sizing.resized((1400, 700)) == (columns * step, rows * step)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +183,7 @@ def test_a_size_option_gives_each_processor_the_same_area(tiny, architecture, st
         ("qwen3_vl", {"thinking": "on"}, "no enable_thinking"),
     ],
 )
-def test_an_option_that_a_model_cannot_follow_is_refused(tiny, architecture, options, words):
+def test_an_option_that_a_model_cannot_follow_is_refused(architecture, options, words):
     with pytest.raises(InputError, match=words):
         Transformers(spec("hf", tiny(architecture), device="cpu", **options))
 
@@ -174,17 +197,14 @@ def test_an_option_that_a_model_cannot_follow_is_refused(tiny, architecture, opt
         ({"longest_edge": 500, "coordinates": "resized"}, (504, 252)),
     ],
 )
-def test_boxes_are_counted_on_the_image_that_the_model_sees(tiny, options, frame):
+def test_boxes_are_counted_on_the_image_that_the_model_sees(options, frame):
     model = Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", **options))
     assert frame_of(model.spec.options, (1000, 500), model.resized) == frame
 
 
-def test_a_live_pair_takes_the_same_options_as_a_checkpoint(tiny):
-    import transformers as tf
-
+def test_a_live_pair_takes_the_same_options_as_a_checkpoint():
     folder, options = tiny("qwen2_5_vl"), {"longest_edge": "84", "text_first": "on"}
-    kinds = tf.AutoModelForImageTextToText, tf.AutoProcessor
-    pair = live_model([kind.from_pretrained(folder) for kind in kinds])
+    pair = live_model(plain_pair(folder))
     page = [Request(noise(300, 200), "Read it.", max_new_tokens=8)]
     with pair.borrowed(pair.choice(options).spec) as model:
         live = answers(model, page)
@@ -193,7 +213,7 @@ def test_a_live_pair_takes_the_same_options_as_a_checkpoint(tiny):
     assert live[0].text == same != other
 
 
-def test_questions_that_stand_before_one_image_each_get_their_own_answer(tiny):
+def test_questions_that_stand_before_one_image_each_get_their_own_answer():
     def model():
         return Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", text_first="on"))
 
@@ -242,9 +262,8 @@ WORDS = {
 
 @pytest.fixture
 def server():
-    server = Standin()
-    yield server
-    server.stop()
+    with Standin() as standin:
+        yield standin
 
 
 @pytest.fixture
@@ -259,19 +278,39 @@ def pages(pytester):
 
 
 @pytest.mark.parametrize("name", WORDS)
-def test_a_served_presets_markup_is_converted_for_each_scorer(bench, pages, server, name, workers):
-    server.replies = [completion(WORDS[name])]
-    finished = bench(f"--ocr-model={name}", f"--ocr-endpoint={server.url}", *pages, workers)
-    as_markdown, as_text = finished.samples("md")["1"], finished.samples("txt")["1"]
-    assert (as_markdown["scores"]["document"], as_text["scores"]["cer"]) == (1, 0), finished.output
-    assert as_markdown["raw"] == as_text["raw"] == WORDS[name]
+def test_a_presets_markup_is_converted_for_each_scorer(pages, name):
+    options = {"markup": PRESETS[name].options["markup"]}
+    run = evaluate(lambda image, prompt: WORDS[name], ["md", "txt"], model_options=options)
+    as_markdown, as_text = run.rows()
+    assert (as_markdown["document"], as_text["cer"]) == (1, 0)
 
 
-def test_a_run_file_is_converted_again_from_the_markup_that_it_names(bench, pages, server):
-    server.replies = [completion(f"<think>A table.</think>{GOLD}")]
-    bench("--ocr-model=lightonocr-2-1b", f"--ocr-endpoint={server.url}", pages[1], to="text.json")
+def test_a_served_presets_run_file_is_converted_again_from_its_markup(bench, pages, server):
+    words = f"<think>A table.</think>{GOLD}"
+    server.replies = [completion(words)]
+    model = "--ocr-model=lightonocr-2-1b", f"--ocr-endpoint={server.url}"
+    served = bench(*model, pages[1], to="text.json")
+    assert (served.samples("txt")["1"]["raw"], served.samples("txt")["1"]["scores"]["cer"]) == (
+        words,
+        0,
+    )
+    assert "longest_edge=1540" in served.run["benchmarks"]["txt"]["signature"]
     replayed = bench("--ocr-model=replay:text.json", "--ocr-data=txt=md")
     assert replayed.samples("txt")["1"]["prediction"] == GOLD
+
+
+def sent_by(name, server, image):
+    """Return the request with which a preset asks a server for a page's text."""
+    asked = choose_model(name, {}, [server.url], {}).spec
+    question = question_for(TEXT, asked.options)
+    answers(hosted(asked), [Request(image, question.prompt, question.system)])
+    return server.bodies[-1]
+
+
+def test_a_preset_keeps_its_prompts_and_its_size_on_a_server(server):
+    system, user = sent_by("churro-3b", server, noise())["messages"]
+    assert (system["content"], len(user["content"])) == (PRESETS["churro-3b"].options["system"], 1)
+    assert sent_image(sent_by("smolvlm-256m", server, noise(1000, 500))).size == (512, 256)
 
 
 @pytest.mark.parametrize(
@@ -287,9 +326,8 @@ def test_a_run_file_is_converted_again_from_the_markup_that_it_names(bench, page
         ("qwen3.5-9b", ["image_url", "text"], {"chat_template_kwargs": {"enable_thinking": False}}),
     ],
 )
-def test_a_server_is_asked_in_the_presets_manner(bench, pages, server, name, parts, fields):
-    bench(f"--ocr-model={name}", f"--ocr-endpoint={server.url}", pages[1])
-    [body] = server.bodies
+def test_a_server_is_asked_in_the_presets_manner(server, name, parts, fields):
+    body = sent_by(name, server, noise())
     [turn] = body.pop("messages")
     assert [part["type"] for part in turn["content"]] == parts
     assert body == {"model": PRESETS[name].repo, "temperature": 0, "max_tokens": 4096, **fields}

@@ -1,27 +1,35 @@
-"""Whole runs on a model that refills its batch, in a host and in the caller's process."""
+"""Whole runs of the `hf:` back end, in a host and in the caller's process.
+
+Each host imports torch, which takes seconds, so one run checks several things.
+"""
 
 import itertools
 import json
+import os
 import re
 import runpy
+import shutil
 
 import pytest
-from backend_support import noise
-from decoding_support import generate
-from support import need_module
+from backend_support import answers, hosted, noise, option, tiny
+from decoding_support import generate, plain_pair
+from PIL import Image, ImageDraw, ImageFont
+from support import absent, need_module
 
 from pytest_ocrbench import evaluate
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.inference import progress
+from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.base import Request
 
 COUNT_PROMPTS = """
 from pytest_ocrbench.models.hf.decoder import Loop
 
 def read_prompt(self, row, real=Loop._read_prompt):
-    before = self._reading
+    before = self._last_prompt
     real(self, row)
     with open("prompts.log", "a") as log:
-        log.write("shared\\n" if self._reading is before else "read\\n")
+        log.write("shared\\n" if self._last_prompt is before else "read\\n")
 
 Loop._read_prompt = read_prompt
 """
@@ -33,6 +41,19 @@ def prefill(self, inputs, real=Passes.prefill):
     return keys, 0, logits
 
 Passes.prefill = prefill
+"""
+# A tiny model would answer everything before the second replica has loaded.
+WAIT_FOR_BOTH_REPLICAS = """
+import glob, os, time
+from pytest_ocrbench.models.hf import Transformers
+
+def answer(self, requests, real=Transformers.answer):
+    open(f"replica-{os.getpid()}", "w").close()
+    while len(glob.glob("replica-*")) < 2:
+        time.sleep(0.1)
+    return real(self, requests)
+
+Transformers.answer = answer
 """
 BENCHMARK = """
 import json
@@ -49,12 +70,9 @@ def pytest_ocrbench_benchmarks():
 PROMPTS = ("Read the title.", "Read the total.", "Read the date.")
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    need_module("transformers", "transformers")
-    from tiny_models import save_tiny
-
-    return save_tiny(tmp_path_factory.mktemp("checkpoint"), seed=3)
+@pytest.fixture
+def folder():
+    return tiny(seed=3)
 
 
 @pytest.fixture
@@ -66,7 +84,7 @@ def questions(pytester, folder):
             image = noise(120, 90, page)
             image.save(pytester.path / f"{page}.png")
             rows.append({"id": f"q{number}p{page}", "image": f"{page}.png", "prompt": prompt})
-            requests.append(Request(image, prompt, max_new_tokens=40))
+            requests.append(Request(image, prompt, max_new_tokens=10))
     (pytester.path / "broken.png").write_bytes(b"not an image")
     noise(900, 2).save(pytester.path / "thin.png")
     faulty = [{"id": f"q1{name}", "image": f"{name}.png"} for name in ("broken", "thin")]
@@ -79,19 +97,15 @@ def in_the_host(pytester, monkeypatch, code):
     site = pytester.mkdir("site")
     guarded = f"import sys\nif 'inference.host' in ' '.join(sys.orig_argv):\n    exec({code!r})"
     (site / "sitecustomize.py").write_text(guarded)
-    monkeypatch.setenv("PYTHONPATH", str(site))
-
-
-def run(bench, folder, *more):
-    options = [f"--ocr-model-option={o}" for o in ("max_new_tokens=40", "device=cpu")]
-    return bench(f"--ocr-model=hf:{folder}", "--ocr-benchmark=pages", *options, *more)
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
 
 
 def test_a_host_reads_each_page_once_and_keeps_its_rows_full(
-    bench, pytester, monkeypatch, folder, questions, workers
+    bench, pytester, monkeypatch, folder, questions
 ):
     in_the_host(pytester, monkeypatch, COUNT_PROMPTS)
-    done = run(bench, folder, "--ocr-model-option=draft=off", workers)
+    options = option(max_new_tokens=10, device="cpu", draft="off")
+    done = bench(f"--ocr-model=hf:{folder}", "--ocr-benchmark=pages", *options)
     samples = done.samples("pages")
     assert "damaged" in samples.pop("q1broken")["error"]
     assert "aspect ratio" in samples.pop("q1thin")["error"]
@@ -101,28 +115,58 @@ def test_a_host_reads_each_page_once_and_keeps_its_rows_full(
     assert re.search(r"batches \d+% full", done.output)
 
 
-def test_a_mismatch_at_load_is_said_and_generate_answers(
-    bench, pytester, monkeypatch, folder, questions, workers
+def test_a_presets_checkpoint_runs_on_two_replicas_and_then_from_the_cache(
+    bench, pytester, monkeypatch, folder
 ):
-    in_the_host(pytester, monkeypatch, FORGET_THE_OFFSET)
-    done = run(bench, folder, workers)
-    assert {name: done.samples("pages")[name]["prediction"] for name in questions} == questions
-    [note] = [note for note in done.run["notes"] if "own forward pass" in note]
-    assert note[:60] in done.output
+    """It borrows its processor, and our loop fails its check. The summary says both."""
+    step = shutil.copytree(folder, pytester.path / "out") / "checkpoint-500"
+    shutil.copytree(folder, step, ignore=shutil.ignore_patterns("processor*", "token*", "chat*"))
+    pages = [Request(noise(seed=seed), "Read.", max_new_tokens=10) for seed in range(12)]
+    pytester.mkdir("pages")
+    for number, (text, *_) in enumerate(generate(folder, pages)):
+        pages[number].image.save(f"pages/{number}.png")
+        (pytester.path / f"pages/{number}.txt").write_text(text)
+    pytester.makefile(".toml", thresholds="[pages.aggregate]\ncer = { max = 0.001 }")
+    run = ["--ocr-model=qwen2.5-vl-7b", "--ocr-data=pages"]
+    run += option(weights=step, prompt="Read.", max_new_tokens=10)
+
+    in_the_host(pytester, monkeypatch, FORGET_THE_OFFSET + WAIT_FOR_BOTH_REPLICAS)
+    first = bench(*run, *option(device="cpu,cpu", batch_size=1, timeout=300))
+    assert (first.ret, first.run["verdict"]) == (0, "pass"), first.output
+    assert first.run["usage"]["loads"] == len(list(pytester.path.glob("replica-*"))) == 2
+    assert any("truncated" in sample["flags"] for sample in first.samples("pages").values())
+    for words in ("The processor came from", "own forward pass"):
+        assert sum(words in note for note in first.run["notes"]) == 1
+        assert words in first.output
+
+    for library in ("torch", "transformers"):
+        (pytester.path / f"site/{library}.py").write_text("raise SystemExit('imported')")
+    cached = bench(*run, apart=True)
+    assert (cached.run["verdict"], cached.run["usage"]["cache_hits"]) == ("pass", 12)
+
+
+def test_smolvlm_reads_a_clean_line_with_its_real_weights():
+    need_module("transformers", "transformers")
+    line, image = "The ferry leaves at noon", Image.new("RGB", (476, 112), "white")
+    ImageDraw.Draw(image).text((20, 40), line, "black", ImageFont.load_default(32))
+    try:
+        model = hosted(choose_model("smolvlm-256m", {}, (), {}).spec)
+    except InputError as error:
+        absent(str(error))
+    prompt = "What does the text say? Copy it exactly."
+    [answer] = answers(model, [Request(image, prompt, max_new_tokens=30, draft=line)])
+    assert answer.text.strip(" .") == line
+    assert answer.accepted > 0
 
 
 @pytest.fixture
 def pair(folder):
-    from transformers import AutoModelForImageTextToText, AutoProcessor
-
-    return AutoModelForImageTextToText.from_pretrained(folder), AutoProcessor.from_pretrained(
-        folder
-    )
+    return plain_pair(folder)
 
 
 def live_rows(pair, **more):
     benchmarks = runpy.run_path("conftest.py")["pytest_ocrbench_benchmarks"]()
-    options = {"max_new_tokens": 40, "batch_size": 3}
+    options = {"max_new_tokens": 10, "batch_size": 3}
     return evaluate(pair, benchmarks=benchmarks, model_options=options, **more).rows()
 
 

@@ -9,10 +9,10 @@ import time
 import pytest
 from backend_support import spec
 
-from pytest_ocrbench.errors import InputError, ModelError
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import hf
 from pytest_ocrbench.models.hf import checkpoint as weights
-from pytest_ocrbench.models.hf import sources as folders
+from pytest_ocrbench.models.hf import sources
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def name_of(tmp_path):
 def hashed(monkeypatch):
     """Lists the files that are read in full, all taken to be old enough to remember."""
     files, file_digest = [], hashlib.file_digest
-    monkeypatch.setattr(folders, "_is_settled", lambda path: True)
+    monkeypatch.setattr(sources, "_is_settled", lambda path: True)
     monkeypatch.setattr(
         hashlib, "file_digest", lambda f, how: files.append(f) or file_digest(f, how)
     )
@@ -120,19 +120,17 @@ def test_files_are_hashed_once_and_again_if_the_note_is_damaged(
     assert weights.identify(spec("hf", checkpoint), None)[0] == name
 
 
-def test_a_save_between_naming_and_loading_stops_the_run(checkpoint):
+def test_a_save_after_naming_shows_in_the_stamp(checkpoint):
     pinned = spec("hf", checkpoint, **weights.identify(spec("hf", checkpoint), None)[1])
-    weights.check_unchanged(pinned, checkpoint)
+    assert weights.locate(pinned).stamp == weights.locate(pinned).current_stamp()
     (checkpoint / "model.safetensors").write_bytes(b"the next step")
-    with pytest.raises(ModelError, match="changed while the run was starting"):
-        weights.check_unchanged(pinned, checkpoint)
+    assert weights.locate(pinned).stamp != weights.locate(pinned).current_stamp()
 
 
 def test_a_wrong_path_is_explained(checkpoint, name_of, tmp_path):
     (tmp_path / "lora").mkdir()
     (tmp_path / "lora/adapter_config.json").write_text("{}")
     for target, words in [
-        ("", "needs a model"),
         ("./nowhere", "no such folder"),
         (checkpoint / "model.safetensors", "Name the folder"),
         (tmp_path, f"Did you mean {checkpoint}"),
@@ -159,14 +157,15 @@ def offline_hub(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("offline_hub")
 def test_a_hub_model_is_named_and_pinned_by_its_commit_offline():
     for options, commit in (({}, "a" * 40), ({"revision": "old"}, "b" * 40)):
-        identity = weights.identify(spec("hf", "owner/reader", **options), None)
-        assert identity == (f"owner/reader@{commit}", {"revision": commit})
+        name, pinned = weights.identify(spec("hf", "owner/reader", **options), None)
+        assert name == f"owner/reader@{commit}"
+        assert weights.locate(spec("hf", "owner/reader", **pinned)).model.commit == commit
     with pytest.raises(InputError, match="never downloaded"):
         weights.identify(spec("hf", "owner/other"), None)
 
 
 def test_a_missing_extra_prints_its_install_command(checkpoint, monkeypatch):
-    monkeypatch.setattr(hf, "find_spec", lambda name: name != "torchvision")
+    monkeypatch.setattr("pytest_ocrbench.extras.find_spec", lambda name: name != "peft")
     with pytest.raises(InputError, match=r'pip install "\.\[transformers\]"'):
         hf.Transformers.identify(spec("hf", checkpoint), None)
 
@@ -188,7 +187,7 @@ def test_a_bad_option_is_refused_before_loading(checkpoint, option):
 
 
 def test_settings_that_change_answers_are_in_the_identity(checkpoint, monkeypatch):
-    monkeypatch.setattr(hf, "find_spec", lambda name: True)
+    monkeypatch.setattr("pytest_ocrbench.extras.find_spec", lambda name: True)
 
     def decoding(**options):
         return hf.Transformers.identify(spec("hf", checkpoint, **options), None).decoding

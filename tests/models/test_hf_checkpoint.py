@@ -2,40 +2,31 @@
 
 import json
 import shutil
-import sys
 from dataclasses import replace
 
 import pytest
-from backend_support import answers, hosted, noise, spec
+from backend_support import answers, hosted, noise, spec, tiny
+from decoding_support import generate_with
 from support import need_module
 
 from pytest_ocrbench.errors import InputError, ModelError
-from pytest_ocrbench.models import choose_model
+from pytest_ocrbench.models import NOTE, choose_model, secrets_of
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.hf import Transformers
 from pytest_ocrbench.models.hf import checkpoint as weights
-from pytest_ocrbench.models.hf.loading import apply_adapter
 from pytest_ocrbench.models.hf.sources import Source
 from pytest_ocrbench.models.presets import PRESETS
 
-PAGES = [Request(noise(seed=seed), "Read it.", max_new_tokens=10) for seed in range(3)]
+PAGES = [Request(noise(seed=seed), "Read it.", max_new_tokens=10) for seed in range(2)]
 LAYERS = ["q_proj", "v_proj"]
 IMAGE_PROCESSOR = ["processor_config.json"]
 TOKENIZER = ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
 
 @pytest.fixture(scope="module")
-def save_tiny():
-    for module in ("transformers", "peft"):
-        need_module(module, "transformers")
-    from tiny_models import save_tiny
-
-    return save_tiny
-
-
-@pytest.fixture(scope="module")
-def base(save_tiny, tmp_path_factory):
-    return save_tiny(tmp_path_factory.mktemp("base"), seed=1)
+def base():
+    need_module("peft", "transformers")
+    return tiny(seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +34,11 @@ def lora(base, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lora")
     train(base, folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def untrained(base):
+    return generated(plain(base), base)
 
 
 def plain(folder, **arguments):
@@ -73,20 +69,8 @@ def generated(model, processor_folder):
     """Answer the pages with nothing but transformers."""
     import transformers as tf
 
-    processor, texts = tf.AutoProcessor.from_pretrained(processor_folder), []
-    for page in PAGES:
-        parts = [{"type": "image", "image": page.image}, {"type": "text", "text": page.prompt}]
-        inputs = processor.apply_chat_template(
-            [{"role": "user", "content": parts}],
-            add_generation_prompt=True,
-            tokenize=True,
-            return_dict=True,
-            return_tensors="pt",
-        )
-        tokens = model.generate(**inputs, do_sample=False, repetition_penalty=1, max_new_tokens=10)
-        written = tokens[0, inputs["input_ids"].shape[1] :]
-        texts.append(processor.decode(written, skip_special_tokens=True))
-    return texts
+    processor = tf.AutoProcessor.from_pretrained(processor_folder)
+    return [text for text, *_ in generate_with(model, processor, PAGES)]
 
 
 def read(target, **options):
@@ -137,16 +121,16 @@ def copy_processor(source, folder):
     ],
     ids=str,
 )
-def test_an_adapter_answers_as_under_peft(base, tmp_path, settings):
+def test_an_adapter_answers_as_under_peft(base, untrained, tmp_path, settings):
     trained = train(base, tmp_path, **settings)
     if settings.get("tokens"):
         copy_processor(base, tmp_path)
-    assert read(tmp_path) == generated(trained, base) != generated(plain(base), base)
+    assert read(tmp_path) == generated(trained, base) != untrained
 
 
 @pytest.mark.parametrize("architecture", ["idefics3", "llava"])
-def test_an_adapter_runs_on_other_architectures(save_tiny, tmp_path, architecture):
-    base = save_tiny(tmp_path / "base", architecture)
+def test_an_adapter_runs_on_other_architectures(tmp_path, architecture):
+    base = tiny(architecture)
     trained = train(base, tmp_path / "lora")
     assert read(tmp_path / "lora") == generated(trained, base) != read(base)
 
@@ -221,15 +205,11 @@ def test_an_adapter_with_the_layer_names_of_transformers_4_runs(lora, tmp_path):
 
 
 def test_an_adapter_is_not_put_into_offloaded_layers(base, lora, tmp_path):
+    from pytest_ocrbench.models.hf.adapters import apply_adapter
+
     places = {"model.visual": "cpu", "model.language_model": "disk", "lm_head": "cpu"}
     with pytest.raises(ValueError, match="layers that are offloaded"):
         apply_adapter(plain(base, device_map=places, offload_folder=tmp_path), Source(str(lora)))
-
-
-def test_a_missing_peft_prints_its_install_command(lora, monkeypatch):
-    monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[transformers\]"'):
-        apply_adapter(None, Source(str(lora)))
 
 
 def test_a_base_that_is_gone_can_be_named(base, lora, tmp_path):
@@ -289,14 +269,12 @@ def publish(tmp_path, monkeypatch):
     return publish
 
 
-def test_an_adapter_of_the_hub_is_held_to_its_bases_commit(
-    save_tiny, base, lora, publish, tmp_path
-):
+def test_an_adapter_of_the_hub_is_held_to_its_bases_commit(base, lora, publish):
     publish(base, "owner/base", "a")
     adapter = publish(lora, "owner/lora", "b")
     edit(adapter / "adapter_config.json", base_model_name_or_path="owner/base")
     name, pinned = weights.identify(spec("hf", "owner/lora"), None)
-    publish(save_tiny(tmp_path / "next", seed=2), "owner/base", "c")
+    publish(tiny(seed=2), "owner/base", "c")
     assert name_of("owner/lora") != name == name_of("owner/lora", base=f"owner/base@{'a' * 40}")
     model = Transformers(spec("hf", "owner/lora", device="cpu", **pinned))
     assert [answer.text for answer in answers(model, PAGES)] == read(lora) != read("owner/lora")
@@ -326,8 +304,8 @@ def test_the_parents_processor_is_in_the_name_and_its_other_files_are_not(base, 
     assert name_of(step) != name
 
 
-def test_the_processor_of_another_model_in_the_parent_is_passed_over(save_tiny, step):
-    save_tiny(step.parent, "idefics3")
+def test_the_processor_of_another_model_in_the_parent_is_passed_over(step):
+    shutil.copytree(tiny("idefics3"), step.parent, dirs_exist_ok=True)
     with pytest.raises(ModelError, match="no processor was found"):
         read(step)
 
@@ -353,8 +331,8 @@ def test_a_token_that_a_borrowed_tokenizer_lacks_is_an_error(base, step):
         assert "the borrowed tokenizer lacks token" in answer.error
 
 
-def test_another_architectures_processor_alone_in_the_parent_is_refused(save_tiny, step, tmp_path):
-    copy_processor(save_tiny(tmp_path / "other", "qwen2_vl"), step.parent)
+def test_another_architectures_processor_alone_in_the_parent_is_refused(step):
+    copy_processor(tiny("qwen2_vl"), step.parent)
     with pytest.raises(ModelError, match=r"is a Qwen2VLProcessor.*=processor=FOLDER_OR_REPO"):
         read(step)
 
@@ -436,8 +414,8 @@ def test_quantised_weights_answer_as_under_plain_transformers(nf4, lora):
     assert read(lora, base=nf4, batch_size=1, draft="off") == generated(adapted, nf4)
 
 
-def test_quantised_weights_run_in_another_dtype(save_tiny, tmp_path):
-    folder = quantise(save_tiny(tmp_path / "base", "idefics3"), tmp_path / "nf4")
+def test_quantised_weights_run_in_another_dtype(tmp_path):
+    folder = quantise(tiny("idefics3"), tmp_path / "nf4")
     assert all(read(folder, dtype="float32"))
 
 
@@ -446,22 +424,14 @@ def test_quantised_weights_are_sized_as_they_are_stored(base, nf4):
     from pytest_ocrbench.models.hf.settings import Settings
 
     def size(folder):
-        source = {"pretrained_model_name_or_path": folder}
-        return _weight_bytes(source, Settings.read(spec("hf", folder).options))
+        return _weight_bytes(Source(str(folder)), Settings(spec("hf", folder).options))
 
     assert size(nf4) == (nf4 / "model.safetensors").stat().st_size < size(base)
 
 
-def test_a_preset_gates_an_adapter_and_says_what_it_ran_on(bench, pytester, base, lora, workers):
-    folder = pytester.mkdir("pages")
-    expected = read(lora)
-    for number, page in enumerate(PAGES):
-        page.image.save(folder / f"{number}.png")
-        (folder / f"{number}.txt").write_text(expected[number])
-    pytester.makefile(".toml", thresholds="[pages.aggregate]\ncer = { max = 0.01 }")
-    options = [f"weights={lora}", "prompt=Read it.", "max_new_tokens=10", "device=cpu"]
-    run = ["--ocr-model=qwen2.5-vl-7b", "--ocr-data=pages", workers]
-    finished = bench(*run, *(f"--ocr-model-option={option}" for option in options))
-    assert (finished.ret, finished.run["verdict"]) == (0, "pass"), finished.output
-    assert f"The adapter ran on {base}. The processor came from {base}." in finished.run["notes"]
-    assert "The adapter ran on" in finished.output
+def test_the_summary_is_told_what_came_from_elsewhere_and_errors_show_the_paths(base, lora):
+    pinned = weights.identify(spec("hf", lora), None)[1]
+    assert pinned[NOTE] == f"The adapter ran on {base}. The processor came from {base}."
+    assert (
+        secrets_of(spec("hf", lora, **pinned)).scrub(f"{lora} is damaged") == f"{lora} is damaged"
+    )

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models.markup import MARKUPS, converted_again
 from pytest_ocrbench.models.markup.chandra import chandra
+from pytest_ocrbench.models.markup.doctags import doctags
 from pytest_ocrbench.models.markup.markdown import deepseek, markdown, olmocr, otsl
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Form, Prediction, Sample
@@ -147,3 +148,34 @@ def test_nanonets_tags_are_markup_and_its_descriptions_are_no_text():
     convert = MARKUPS["nanonets"].convert
     assert convert(page, "text") == "Deed\nCOPY\nA. Ito\n4"
     assert convert(page, "markdown-body") == "# Deed\nCOPY\n\nA. Ito"
+
+
+LOC = "<loc_30><loc_55><loc_177><loc_81>"
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"),
+    [
+        (
+            f"<doctag><section_header_level_1>{LOC}Notice</section_header_level_1>\n"
+            f"<text>{LOC}The pier is closed.</text>\n</doctag>",
+            "Notice\nThe pier is closed.",
+        ),
+        (f"<otsl>{LOC}<ched>Item<ched>Price<nl><fcel>Tea<fcel>2<nl></otsl>", "Item Price\nTea 2"),
+        (f"<picture>{LOC}<bar_chart><caption>{LOC}Rain</caption></picture>", "Rain"),
+        (f"<picture>{LOC}<caption>{LOC}Rain</caption></picture>", "Rain"),
+        (f"<code>{LOC}<_Python_>x = 1</code>", "x = 1"),
+        (f"<text>{LOC}If a < b > c, write <name>.</text>", "If a < b > c, write <name>."),
+        (f"{LOC}Served without{LOC}special tokens", "Served without\nspecial tokens"),
+        (f"<doctag><text>{LOC}Cut at the lim", "Cut at the lim"),
+        ("<doctag></doctag>", ""),
+    ],
+)
+def test_doctags_become_plain_text(answer, text):
+    assert doctags(answer) == text
+
+
+@given(st.lists(st.text("ab <>_/1é", min_size=1).map(str.strip).filter(bool)))
+def test_no_text_is_lost_with_the_tags(lines):
+    lines = [line for line in lines if "<_" not in line]
+    assert doctags("".join(f"<text>{LOC}{line}</text>" for line in lines)) == "\n".join(lines)

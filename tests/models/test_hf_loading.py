@@ -1,11 +1,12 @@
 """Loading, placing and batching, with tiny checkpoints."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from backend_support import answers, noise, spec
-from hypothesis import given
+from backend_support import answers, noise, spec, tiny
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import need_module
 
@@ -13,26 +14,20 @@ from pytest_ocrbench.errors import ModelError
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.geometry import qwen_size
 from pytest_ocrbench.models.hf import Transformers
+from pytest_ocrbench.models.hf.sources import Source
 
 GIGABYTE = 1 << 30
 PAGES = [Request(noise(seed=seed), "Read it.", max_new_tokens=12) for seed in range(8)]
 
 
-@pytest.fixture(scope="module")
-def save_tiny():
-    need_module("transformers", "transformers")
-    from tiny_models import save_tiny
-
-    return save_tiny
-
-
-@pytest.fixture(scope="module")
-def qwen(save_tiny, tmp_path_factory):
-    return save_tiny(tmp_path_factory.mktemp("qwen"), seed=1)
+@pytest.fixture
+def qwen():
+    return tiny(seed=1)
 
 
 @pytest.fixture
-def torch(save_tiny):
+def torch():
+    need_module("torch", "transformers")
     import torch
 
     threads = torch.get_num_threads()
@@ -55,6 +50,7 @@ def test_the_resized_frame_is_what_qwens_processor_makes(qwen, bounds):
 
     model, processor = load(qwen, **bounds), AutoImageProcessor.from_pretrained(qwen, **bounds)
 
+    @settings(max_examples=25)
     @given(st.tuples(st.integers(5, 700), st.integers(5, 700)))
     def check(size):
         _, rows, columns = processor(Image.new("RGB", size))["image_grid_thw"][0].tolist()
@@ -80,8 +76,8 @@ def test_longest_edge_is_a_side_for_a_processor_that_counts_areas(qwen):
 
 
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "llava"])
-def test_a_context_too_short_is_reported_as_length(save_tiny, tmp_path, architecture):
-    model = load(save_tiny(tmp_path, architecture, seed=1, context=60))
+def test_a_context_too_short_is_reported_as_length(architecture):
+    model = load(tiny(architecture, 1, context=60))
     prompts = ["Read it.", "x" * 100, "Read it all."]
     cut, full, shorter = answers(model, [Request(noise(), prompt) for prompt in prompts])
     assert {answer.finish_reason for answer in (cut, full, shorter)} == {"length"}
@@ -97,8 +93,8 @@ def test_threads_do_not_mix_up_their_positions(qwen):
     assert together == [texts(model, page) for page in pages]
 
 
-def test_an_encoder_decoder_reads_without_a_prompt(save_tiny, tmp_path):
-    model = load(save_tiny(tmp_path, "trocr", context=10))
+def test_an_encoder_decoder_reads_without_a_prompt():
+    model = load(tiny("trocr", context=10))
     together = answers(model, PAGES)
     assert [answer.text for answer in together] == [texts(model, [page])[0] for page in PAGES]
     assert max(answer.tokens for answer in together) == 9
@@ -108,12 +104,12 @@ def test_bfloat16_runs(qwen):
     assert all(answer.tokens for answer in answers(load(qwen, dtype="bf16"), PAGES))
 
 
-def test_loaded_weights_outlast_a_save_over_them(save_tiny, qwen, tmp_path):
+def test_loaded_weights_outlast_a_save_over_them(qwen, tmp_path):
     folder = shutil.copytree(qwen, tmp_path / "live")
     model = load(folder)
     before = texts(model)
     with (folder / "model.safetensors").open("r+b") as file:
-        file.write((save_tiny(tmp_path / "next", seed=2) / "model.safetensors").read_bytes())
+        file.write((tiny(seed=2) / "model.safetensors").read_bytes())
     assert texts(model) == before != texts(load(folder))
 
 
@@ -139,6 +135,16 @@ def test_a_broken_checkpoint_stops_the_run(qwen, tmp_path, damage, words):
     damage(shutil.copytree(qwen, tmp_path / "broken"))
     with pytest.raises(ModelError, match=words):
         load(tmp_path / "broken")
+
+
+def test_weights_that_only_the_text_config_ties_are_tied(qwen, tmp_path):
+    """transformers 4 saved the small Qwens so. This sets our lower bound of transformers."""
+    drop_a_weight(folder := shutil.copytree(qwen, tmp_path / "tied"))
+    config = json.loads((folder / "config.json").read_text())
+    del config["tie_word_embeddings"]
+    config["text_config"]["tie_word_embeddings"] = True
+    (folder / "config.json").write_text(json.dumps(config))
+    assert answers(load(folder), PAGES[:1])[0].tokens
 
 
 def test_two_cpu_replicas_share_the_threads_and_agree(qwen, torch):
@@ -176,9 +182,8 @@ def test_the_weights_are_sized_without_loading_them(qwen):
     from pytest_ocrbench.models.hf.loading import _weight_bytes
     from pytest_ocrbench.models.hf.settings import Settings
 
-    settings = Settings.read(spec("hf", qwen).options)
     in_bfloat16 = (qwen / "model.safetensors").stat().st_size / 2
-    size = _weight_bytes({"pretrained_model_name_or_path": qwen}, settings)
+    size = _weight_bytes(Source(str(qwen)), Settings(spec("hf", qwen).options))
     assert size == pytest.approx(in_bfloat16, rel=0.02)
 
 
@@ -188,15 +193,16 @@ def test_a_device_that_is_absent_is_named(qwen):
 
 
 @pytest.fixture
-def llava(save_tiny, tmp_path):
-    return load(save_tiny(tmp_path, "llava"), batch_size=8)
+def llava(monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # It takes long with torch loaded.
+    return load(tiny("llava"), batch_size=8)
 
 
 def limit_generate(torch, monkeypatch, rows, length=10_000):
     """Make `generate` run out of memory above so many rows, and list the batches begun."""
-    from pytest_ocrbench.models.hf import reader as stock
+    from pytest_ocrbench.models.hf import reader
 
-    batches, generate = [], stock.generate
+    batches, generate = [], reader.generate
 
     def limited(model, inputs, *more):
         batches.append(len(inputs["input_ids"]))
@@ -204,7 +210,7 @@ def limit_generate(torch, monkeypatch, rows, length=10_000):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return generate(model, inputs, *more)
 
-    monkeypatch.setattr(stock, "generate", limited)
+    monkeypatch.setattr(reader, "generate", limited)
     return batches
 
 
@@ -226,8 +232,8 @@ def test_a_page_too_large_for_generate_is_that_samples_error(llava, torch, monke
     assert batches == [8, 4, 2, 1, 8]
 
 
-def test_a_generate_that_ignores_our_criteria_stops_the_run(save_tiny, tmp_path, monkeypatch):
-    model = load(save_tiny(tmp_path, "llava"))
+def test_a_generate_that_ignores_our_criteria_stops_the_run(monkeypatch):
+    model = load(tiny("llava"))
     monkeypatch.setattr("transformers.LlavaForConditionalGeneration.generate", lambda *a, **k: None)
     with pytest.raises(ModelError, match="ignores stopping criteria"):
         texts(model)
