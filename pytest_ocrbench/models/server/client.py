@@ -22,6 +22,7 @@ from pytest_ocrbench.records import Prediction, Size
 
 Body = dict[str, Any]
 _CONNECT_SECONDS = 10.0
+_LISTING_SECONDS = 5.0
 _REST_SECONDS = 30.0  # for which an endpoint that failed is the last choice
 _LOST_IN_A_ROW = 20  # samples out of retries with no answer between them, before the run stops
 
@@ -128,9 +129,14 @@ class Endpoint:
         return self._text_counts[wording]
 
     def _check_listing(self, api: openai.OpenAI) -> bool:
-        """Read the listing, stop at a wrong name, and return whether the server gave one."""
-        if (listing := quirks.read_listing(api)) is None:
-            return False
+        """Stop at a wrong name. Return False if the server can't say just now what it serves."""
+        try:
+            reply = api.models.with_raw_response.list(timeout=_LISTING_SECONDS).http_response
+            listing = quirks.read_listing(reply.json()["data"])
+        except (openai.APIError, ValueError, LookupError, TypeError, RecursionError) as error:
+            if isinstance(error, openai.APIError) and quirks.may_pass(error):
+                return False
+            listing = quirks.Listing()  # It has none.
         settings = self._settings
         in_full = listing.adapters.get(settings.model)
         if in_full and settings.extra_body.get("lora_path") != settings.model:

@@ -47,10 +47,16 @@ _PENALTY_FIELDS = {
     "llamacpp": "repeat_penalty",
 }
 
-LLAMA_CPP_CAP = 4096
+_LLAMA_CPP_CAP = 4096  # tokens an image
 _PIXELS_A_TOKEN = 28 * 28
 _MARKERS = 4
 """The most tokens that a chat template puts around an image."""
+
+
+def may_pass(error: Exception) -> bool:
+    """Tell the faults that the openai client retries: no reply, or a busy or broken server."""
+    status = getattr(error, "status_code", None)
+    return status is None or status in (408, 409, 429) or status >= 500
 
 
 def remedy_for_run(error: APIStatusError, settings: Settings) -> str | None:
@@ -72,6 +78,8 @@ def remedy_for_run(error: APIStatusError, settings: Settings) -> str | None:
 
 @dataclass(frozen=True)
 class Listing:
+    """What a server says of itself under /models, and what follows from the program it is."""
+
     names: Sequence[str] = ()
     """What it serves, if it would answer to any name. Other servers refuse a wrong name
     themselves, and may not list every name that they take."""
@@ -86,26 +94,7 @@ class Listing:
         return {name: value for name, value in self.no_penalty.items() if name not in users}
 
 
-def read_listing(api: OpenAI) -> Listing | None:
-    """Return None if the server can't say just now. One that has no listing gives an empty one."""
-    from openai import APIError
-
-    try:
-        reply = api.models.with_raw_response.list(timeout=5).http_response
-        return _from_cards(reply.json()["data"])
-    except APIError as error:
-        return None if may_pass(error) else Listing()
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return Listing()
-
-
-def may_pass(error: Exception) -> bool:
-    """Tell the faults that the openai client retries: no reply, or a busy or broken server."""
-    status = getattr(error, "status_code", None)
-    return status is None or status in (408, 409, 429) or status >= 500
-
-
-def _from_cards(cards: Any) -> Listing:
+def read_listing(cards: Any) -> Listing:
     names: list[str] = []
     no_penalty, adapters = {}, {}
     for card in cards:
@@ -124,21 +113,18 @@ def uses_frame(task: Task, options: Options) -> bool:
     return convention(options) == "resized" and task in (*BOX_TASKS, "region", "point")
 
 
-def tokens_of(frame: Size) -> int:
-    return frame[0] * frame[1] // _PIXELS_A_TOKEN
-
-
 def resizing(frame: Size, prompt_tokens: int, text_tokens: int | None) -> str | None:
     """Complain if the image took other tokens than `frame` has: servers resize without a word.
 
     Without the count of the text alone, only a prompt that is too short shows.
     """
-    expected, taken = tokens_of(frame), prompt_tokens - (text_tokens or 0)
+    expected = frame[0] * frame[1] // _PIXELS_A_TOKEN
+    taken = prompt_tokens - (text_tokens or 0)
     if taken < expected:
         step = (
             f"Raise the server's bound (llama.cpp: --image-max-tokens {expected}), or give it as "
             "--ocr-model-option=max_pixels=N (llama.cpp's default is "
-            f"max_pixels={LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
+            f"max_pixels={_LLAMA_CPP_CAP * _PIXELS_A_TOKEN})"
         )
     elif text_tokens is not None and taken > expected + _MARKERS:
         step = (

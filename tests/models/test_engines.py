@@ -119,7 +119,7 @@ def test_a_missing_engine_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="apt-get install tesseract-ocr"):
         Tesseract.identify(spec(), None)
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("pytest_ocrbench.extras.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"\[rapidocr\]"):
         Rapid.identify(spec(), None)
 
