@@ -94,9 +94,8 @@ def generate(model, processor, settings, request):
 
 
 def each_draft(spec, settings, *_):
-    plain, processing = load(spec)
-    processor = processing._processor
-    ours = load(spec)[0]
+    (plain, plains_processing), (ours, processing) = load(spec), load(spec)
+    processor = plains_processing._processor
     pack_linear_layers(ours)
     # A reader guesses from its last answer too, so none may see the same page twice.
     readers = {name: Reader(ours, processing, 1, name in GOALS) for name in ("draft=off", *GOALS)}
