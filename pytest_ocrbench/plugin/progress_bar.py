@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Generator
 from contextlib import suppress
 from time import monotonic
 
@@ -11,7 +12,7 @@ import pytest
 from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.report.plain import printable
 
-_REDRAW_SECONDS = 0.2
+_REDRAW_SECONDS, _STALE_SECONDS = 0.2, 1.0
 _ERASE_BELOW = "\x1b[J"
 # Make room for a line by going down and up, save the cursor, draw one line down, and go back.
 # pytest can then go on with its row of dots, above the bar.
@@ -24,28 +25,34 @@ class ProgressBar(Progress):
         # Our own descriptor, since pytest captures the usual one while a test waits.
         self._out = os.dup(1) if verbosity >= -1 else None
         self._is_terminal = os.isatty(1) and os.environ.get("TERM") != "dumb"
-        self._is_showing = self._is_mid_line = False
+        self._drawn = ""
+        self._is_mid_line = False
 
     def status(self, line: str) -> None:
-        if not self._is_terminal:
-            super().status(line)
-            return
         with self._lock:
-            if self._out is not None and monotonic() >= self._due:
-                self._due, self._is_showing = monotonic() + _REDRAW_SECONDS, True
-                self._send(_ERASE_BELOW + _BELOW_THE_CURSOR.format(self._bar(line, self._out)))
+            if not self._is_terminal:
+                super().status(line)
+            elif self._out is not None and monotonic() >= self._due:
+                self._due = monotonic() + _REDRAW_SECONDS
+                self._drawn = _BELOW_THE_CURSOR.format(self._bar(line, self._out))
+                self._send(_ERASE_BELOW + self._drawn)
 
     def erase(self) -> None:
-        """Make way for pytest's own output."""
         with self._lock:
-            if self._is_showing:
-                self._is_showing = False
+            if self._drawn:
+                self._drawn = ""
                 self._send(_ERASE_BELOW)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_logreport(self) -> None:
-        self._is_mid_line = True
-        self.erase()
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_logreport(self) -> Generator[None, None, None]:
+        """Make way for pytest's own output, and come back below it."""
+        with self._lock:
+            self._is_mid_line, drawn = True, self._drawn
+            self.erase()
+            yield
+            if drawn and monotonic() < self._due + _STALE_SECONDS:
+                self._drawn = drawn
+                self._send(drawn)
 
     pytest_runtest_logstart = pytest_runtest_logreport
 
@@ -70,8 +77,8 @@ class ProgressBar(Progress):
         return drawn.get().partition("\n")[0]
 
     def _write_line(self, line: str) -> None:
-        self.erase()
-        self._send("\n" * self._is_mid_line + f"ocrbench: {_one_line(line)}\n")
+        start = f"\r{_ERASE_BELOW}" if self._is_terminal else "\n" * self._is_mid_line
+        self._send(f"{start}ocrbench: {_one_line(line)}\n")
         self._is_mid_line = False
 
     def _send(self, text: str) -> None:

@@ -130,5 +130,5 @@ def test_a_terminal_gets_a_bar_of_one_line_and_whole_notices(monkeypatch, capfd)
     bar.notice(hostile)
     bar.close()
     written = capfd.readouterr().out
-    assert written.startswith("\x1b[Jocrbench: ")
+    assert written.startswith("\r\x1b[Jocrbench: ")
     assert (written.count("long"), written.count("\n"), "\x1b[2J" in written) == (50, 1, False)
