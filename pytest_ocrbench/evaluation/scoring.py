@@ -43,9 +43,9 @@ class Scoring:
             except Exception:
                 nothing = {metric.score: None for metric in kind.METRICS}
                 result, compared = Result(sample, empty, nothing), Compared(None, None)
-        return self.with_user_scores(result), compared
+        return self._with_user_scores(result), compared
 
-    def with_user_scores(self, result: Result) -> Result:
+    def _with_user_scores(self, result: Result) -> Result:
         """A function that fails makes the sample an error. Its answer and other scores stay."""
         if not self.functions:
             return result

@@ -26,7 +26,7 @@ from pytest_ocrbench.plugin.link import listen
 from pytest_ocrbench.plugin.options import read_arguments
 from pytest_ocrbench.plugin.progress_bar import ProgressBar
 from pytest_ocrbench.plugin.terminal import Summary
-from pytest_ocrbench.records import Run
+from pytest_ocrbench.records import Judgement, Run
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.rerun import Rerun
 
@@ -186,36 +186,35 @@ class Controller:
         if self._refusal is not None:  # No item was left to run, and the workers ended in peace.
             raise pytest.UsageError(printable(self._refusal))
         if self._outputs and self._nodes:
-            unloaded = self._evaluation.unloaded
-            self._report_gates(
-                {n: n.gate for n in self._nodes if n.gate and n.benchmark not in unloaded}
-            )
-            self._report_data([node for node in self._nodes if node.gate is None])
+            self._judge(self._nodes)
         return result
 
-    def _report_gates(self, gates: Mapping[Node, str]) -> None:
-        judged = self._loop.judge(set(gates.values()))
-        by_id = {judgement.gate.id: judgement for judgement in judged}
-        for node, gate in gates.items():
-            judgement = by_id[gate]
-            if judgement.outcome == "failed":
-                self._summary.failed_gates.setdefault(gate, []).append(node.nodeid)
-            properties: list[tuple[str, object]] = [("outcome", judgement.outcome)]
-            if judgement.value is not None:
-                properties.append((judgement.gate.metric, judgement.value))
-            if judgement.change is not None:
-                properties.append(("baseline", judgement.change.old))
-            self._report(node, judgement.outcome, f"{gate}: {judgement.message}", properties)
-
-    def _report_data(self, nodes: Sequence[Node]) -> None:
+    def _judge(self, nodes: Sequence[Node]) -> None:
+        """Report the gates, and then the data that could not be loaded."""
+        judged = {one.gate.id: one for one in self._loop.judge({n.gate for n in nodes if n.gate})}
         for node in nodes:
-            if (why := self._evaluation.unloaded.get(node.benchmark)) is not None:
-                self._report(node, "failed", unloaded_fault(node.benchmark, why), [])
+            if node.gate in judged:
+                self._report_gate(node, judged[node.gate])
+            elif node.gate:  # Its benchmark's images could not be fetched.
+                continue
+            elif (why := self._evaluation.unloaded.get(node.benchmark)) is not None:
+                self._report(node, "failed", unloaded_fault(node.benchmark, why))
             elif self._evaluation.benchmarks[node.benchmark].results:
                 pass_failure_on(self._config, node.nodeid, [])
 
+    def _report_gate(self, node: Node, judgement: Judgement) -> None:
+        gate = judgement.gate
+        if judgement.outcome == "failed":
+            self._summary.failed_gates.setdefault(gate.id, []).append(node.nodeid)
+        properties: list[tuple[str, object]] = [("outcome", judgement.outcome)]
+        if judgement.value is not None:
+            properties.append((gate.metric, judgement.value))
+        if judgement.change is not None:
+            properties.append(("baseline", judgement.change.old))
+        self._report(node, judgement.outcome, f"{gate.id}: {judgement.message}", properties)
+
     def _report(
-        self, node: Node, outcome: str, message: str, properties: Sequence[tuple[str, object]]
+        self, node: Node, outcome: str, message: str, properties: Sequence[tuple[str, object]] = ()
     ) -> None:
         hooks = self._config.hook
         hooks.pytest_runtest_logstart(nodeid=node.nodeid, location=node.location)
@@ -285,10 +284,9 @@ class Controller:
                 return str(error)
             self._summary.closing = list(map(Places(run.folder).in_text, lines))
         has_recorded = any(one.snapshots == "recorded" for one in run.benchmarks.values())
-        is_no_trial = settings.accept or settings.score_only
-        if (is_no_trial or has_recorded) and run.verdict != "fail" and not settings.require_pass:
-            return None
-        if is_success(run, settings.require_pass):
+        needs_no_pass = settings.accept or settings.score_only or has_recorded
+        is_excused = needs_no_pass and run.verdict != "fail" and not settings.require_pass
+        if is_excused or is_success(run, settings.require_pass):
             return None
         return "\n".join([f"The verdict is {run.verdict}: {run.reasons[0]}", *run.reasons[1:]])
 
@@ -296,6 +294,6 @@ class Controller:
         """Where no test failed, one more does, so that JUnit and the last line agree."""
         nodeid = f"{NODE}::verdict"
         session.testscollected += 1
-        self._report(Node("", None, nodeid, (NODE, None, "verdict")), "failed", why, [])
+        self._report(Node("", None, nodeid, (NODE, None, "verdict")), "failed", why)
         pass_failure_on(self._config, nodeid, [])  # --lf could not find it again.
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
