@@ -11,7 +11,6 @@ from pathlib import Path
 
 from pytest_ocrbench.redaction import Secrets
 
-REPOSITORY_HINT = "in your clone of pytest-ocrbench"
 _PACKAGE = str(Path(__file__).parent) + os.sep
 
 
@@ -101,14 +100,6 @@ def quoted(text: str, beside: str = "", most: int = 60) -> str:
 
 def misread(gold: str, answer: str) -> str:
     return f"{quoted(gold, answer)} was read as {quoted(answer, gold)}"
-
-
-def missing_extra(needed_by: str, extra: str) -> InputError:
-    """Build the error for an optional dependency that isn't installed."""
-    return InputError(
-        f'{needed_by} needs the "{extra}" extra. Run this {REPOSITORY_HINT}: '
-        f'pip install ".[{extra}]"'
-    )
 
 
 def explain(error: BaseException, secrets: Secrets | None = None) -> str:
