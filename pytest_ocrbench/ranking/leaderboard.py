@@ -60,19 +60,13 @@ COLUMNS = Row._fields
 
 
 class Board:
-    """Works each finding about one benchmark out once, and only if it is asked for."""
+    """The ranking on one benchmark. What else it shows is worked out only if it is asked for."""
 
     def __init__(self, lineup: Lineup) -> None:
         self.lineup, self.name, self.metric = lineup, lineup.benchmark.name, lineup.metric
         self.count = len(lineup.rows(None))
-
-    @cached_property
-    def standings(self) -> list[Standing]:
-        return standings(self.lineup)
-
-    @cached_property
-    def ranked(self) -> list[Row]:
-        return list(map(self._row, self.standings))
+        self.standings = standings(lineup)
+        self.ranked = list(map(self._row, self.standings))
 
     @cached_property
     def leads(self) -> list[Lead]:

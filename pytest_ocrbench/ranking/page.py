@@ -24,8 +24,6 @@ from pytest_ocrbench.report.html.sample_list import short
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stats.score_table import Contest, Lineup
 
-MOST_IN_FULL = 5000
-"""So many answers are also shown as scored, and marked letter by letter. That takes far longer."""
 MORE_FOR_TEXTS = 170_000_000
 """Bytes, beyond those of one run's report."""
 
@@ -34,7 +32,7 @@ def write_ranking(
     ranking: Contest, boards: Sequence[Board], path: Path, data: Mapping[str, Path] | None = None
 ) -> int:
     """Return how many images could not be read. `data` is as for `pack`."""
-    sections = [Section(board, MOST_IN_FULL // len(boards)) for board in boards]
+    sections = list(map(Section, boards))
     in_turns = chain(*zip_longest(*(section.by_need_of_room for section in sections)))
     index = {"benchmarks": [section.trends() for section in sections]}
     payload = pack(list(filter(None, in_turns)), index, str(Path.cwd()), data or {}, MORE_FOR_TEXTS)
@@ -43,15 +41,11 @@ def write_ranking(
     return payload.unreadable
 
 
-write_contest = write_ranking
-
-
 class Section:
     """What the page has of one benchmark."""
 
-    def __init__(self, board: Board, most_in_full: int) -> None:
+    def __init__(self, board: Board) -> None:
         self.board, self.name, self._lineup = board, board.name, board.lineup
-        self._left_in_full = most_in_full
         self._labels = [printable(column.entrant.label) for column in self._lineup.columns]
         self._doubts = {swap.id: describe_swap(swap) for swap in board.swaps}
         self._doubts |= {swap.other: describe_swap(swap) for swap in board.swaps if swap.mutual}
@@ -116,8 +110,7 @@ class Section:
             given = result.prediction
             alike[given.text, given.error, given.frame].append(run)
         sample, distinct = results[-1].sample, [results[runs[-1]] for runs in alike.values()]
-        found, _ = detail(sample, distinct, in_full=self._left_in_full > 0)
-        self._left_in_full -= len(distinct)
+        found, _ = detail(sample, distinct)
         for answer, runs, result in zip(found["answers"], alike.values(), distinct, strict=True):
             answer.update(runs=runs, flags=result.flags)
         return found | {"labels": self._labels, "doubt": self._doubts.get(sample.id)}

@@ -237,18 +237,20 @@ def worsening(metric: Metric, old: float, new: float) -> float:
 def sample_causes(result: Result, metric: Metric | None, before: Result | None = None) -> Shares:
     """Split a sample's error in this metric, or what that has gained since `before`."""
     flags = [flag for flag in result.flags if not (before and flag in before.flags)]
-    edits = Counter(result.causes) - Counter(before.causes if before else ())
+    old = before.causes if before else {}
+    grown = ((cause, count - old.get(cause, 0)) for cause, count in result.causes.items())
+    edits = {cause: n for cause, n in sorted(grown, key=lambda pair: -pair[1]) if n > 0}
     if cause := _sole_cause(result, metric, flags, edits):
         return {cause: 1.0}
     unseen = _BLIND_TO.get(metric.score, ()) if metric else ()
-    seen = {cause: count for cause, count in edits.most_common() if cause not in unseen}
+    seen = {cause: count for cause, count in edits.items() if cause not in unseen}
     return _as_shares(seen) or {_without_edits(result, flags): 1.0}
 
 
 def _sole_cause(
-    result: Result, metric: Metric | None, flags: list[str], edits: Counter[str]
+    result: Result, metric: Metric | None, flags: list[str], edits: Mapping[str, int]
 ) -> str | None:
-    """Name the cause where the metric is not about the edits of a text."""
+    """Name the cause where the metric is not about the `edits`, whose largest is the first."""
     if result.prediction.error is not None:
         return "no_answer"
     if metric and metric.kind == "rate":
@@ -257,7 +259,7 @@ def _sole_cause(
         return next((flag for flag in ("loop", "truncated", "insertion") if flag in flags), "other")
     if "box_scale" in flags:
         return "box_scale"
-    main = max(edits, key=edits.__getitem__, default=None)
+    main = next(iter(edits), None)
     if metric is None or main in _OF_THE_WHOLE_PAGE:
         return None
     if metric.kind == "user":

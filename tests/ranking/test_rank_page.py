@@ -10,7 +10,6 @@ from triage_texts import ARABIC, HOSTILE, PROSE, book
 
 from pytest_ocrbench import evaluate
 from pytest_ocrbench.cli import main
-from pytest_ocrbench.ranking import page as ranking_page
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Sample
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.run_file import write_run
@@ -54,10 +53,10 @@ def week(number, image):
     return replace(run, model=model, created=f"2026-01-{number + 1:02}T00:00:00+00:00")
 
 
-def write_weeks(folder, count=10):
+def write_weeks(folder):
     Image.new("RGB", (400, 300), "wheat").save(folder / "page.png")
-    files = [str(folder / f"{number}.json") for number in range(count)]
-    for number in range(count):
+    files = [str(folder / f"{number}.json") for number in range(10)]
+    for number in range(10):
         write_run(week(number, ImageRef(str(folder / "page.png"))), folder / f"{number}.json")
     assert main(["report", *files[::-1], "-o", str(folder / "weeks.html")]) == 0
     return folder / "weeks.html"
@@ -173,13 +172,6 @@ def test_it_fits_a_narrow_screen(visit, weeks):
     page = visit(weeks)
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 400
-
-
-def test_answers_past_the_first_are_there_with_whole_words_marked(visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(ranking_page, "MOST_IN_FULL", 0)
-    page = visit(write_weeks(tmp_path, 2), "#sample=typo")
-    assert page.locator("#texts :is(del, ins)").all_text_contents() == ["prig ", "brig "]
-    assert not page.is_visible("#form")
 
 
 def test_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path):

@@ -158,6 +158,15 @@ def test_raw_and_scored_texts_can_both_be_seen(visit, report):
     assert "".join(page.locator("#texts del").all_text_contents()) == " ↵\n"
 
 
+@pytest.mark.parametrize(
+    ("answer", "raw"),
+    [("one\ntwo thrxe", [11, 1, 1]), ("one two\nthrxe", [3, 1, 1, 3, 1, 1, 3, 1, 1])],
+)
+def test_a_line_break_that_moved_is_marked_in_the_raw_form_alone(answer, raw):
+    forms = ({"raw": t, "normalised": t.replace("\n", " ")} for t in ("one\ntwo three", answer))
+    assert details.marks(*forms) == {"normalised": [11, 1, 1], "raw": raw}
+
+
 def test_a_long_loop_is_folded_until_asked_for(visit, report):
     page = visit(report, "#sample=looping")
     assert page.inner_text("#texts").count("and the ships") < 60
@@ -265,8 +274,8 @@ def test_lined_up_texts_lose_nothing_and_split_no_grapheme(visit, report):
     ]
     pairs += [[t, misread(t, 0.1), misread(t, 0.4)] for t in (PROSE, ARABIC, CHINESE)]
     cases = [
-        [gold, old, answer, details.lengths(gold, old), details.lengths(gold, answer)]
-        for gold, old, answer in pairs
+        [gold, *answers, *(details.marks({"raw": gold}, {"raw": one})["raw"] for one in answers)]
+        for gold, *answers in pairs
     ]
     faults = visit(report).evaluate(
         """(cases) => cases.filter(([gold, old, answer, oldLengths, lengths]) => {

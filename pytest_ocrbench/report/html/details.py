@@ -1,17 +1,17 @@
 """All that a page shows of one opened sample, as plain JSON.
 
-Texts and their marks come in up to two forms: "raw", and "normalised" as they were scored.
+Texts and their marks come in two forms: "raw", and "normalised" as they were scored. Most often
+that only makes spaces of line breaks, and then the normalised text is null and the page derives it.
 """
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pytest_ocrbench.diagnosis.alignment import Difference, differences, word_differences
+from pytest_ocrbench.diagnosis.alignment import Stretch, differences
 from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.models.geometry import GRID, convert_pointers
 from pytest_ocrbench.paths import without_home
@@ -35,6 +35,7 @@ _LONGEST_CELL = 1000
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 Json = dict[str, Any]
+Forms = Mapping[str, str]
 
 
 def run_detail(entry: Entry, rerun: Rerun) -> Json:
@@ -68,38 +69,36 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
     }
 
 
-def detail(
-    sample: Sample, results: Sequence[Result], in_full: bool = True
-) -> tuple[Json, Sequence[TablePair]]:
-    """Describe some answers to a sample, and return the last one's tables too.
-
-    Unless `in_full`, texts are only raw and have whole words marked, which is far quicker.
-    """
-    raw = _gold(sample)
-    gold = {} if raw is None else {"raw": _clipped(raw)}
+def detail(sample: Sample, results: Sequence[Result]) -> tuple[Json, Sequence[TablePair]]:
+    """Describe some answers to a sample, and return the last one's tables too."""
+    gold = {} if (raw := _gold(sample)) is None else {"raw": _clipped(raw)}
     answers = []
     for result in results:
-        text, error = {"raw": _clipped(result.prediction.text)}, result.prediction.error
+        text = dict.fromkeys(("raw", "normalised"), _clipped(result.prediction.text))
+        error = result.prediction.error
         answer: Json = {"text": text, "error": error and _message(error)}
-        compared = Compared(None, None)
         try:
-            compared = _prepared(sample, result) if in_full or raw is None else compared
+            compared = _prepared(sample, result)
         except Exception as fault:  # A third party's scorer may be absent here, or raise anything.
-            answer["unprepared"] = _message(str(fault))
+            compared, answer["unprepared"] = Compared(None, None), _message(str(fault))
         if compared.gold is not None and compared.answer is not None:
             gold["normalised"], text["normalised"] = map(_clipped, (compared.gold, compared.answer))
         answers.append(answer | {"boxes": compared.boxes and _boxes(compared.boxes)})
-
-    align = differences if in_full else word_differences
     for answer in answers:
-        text = answer["text"]
-        answer["marks"] = {
-            f: lengths(gold[f], text.setdefault(f, text["raw"]), align) for f in gold
-        }
+        answer.update(marks=marks(gold, answer["text"]), text=_stored(answer["text"]))
+
     size = results[-1].prediction.size or sample.context.get("size")
     found: Json = {"task": sample.task, "prompt": _clipped(sample.prompt), "query": sample.query}
-    found.update(size=size, pointer=size and _pointer(sample, size), gold=gold, answers=answers)
-    return found, compared.tables
+    found.update(size=size, pointer=size and _pointer(sample, size))
+    return found | {"gold": _stored(gold), "answers": answers}, compared.tables
+
+
+def _is_flattened(text: Forms) -> bool:
+    return "raw" in text and text["raw"].replace("\n", " ") == text.get("normalised")
+
+
+def _stored(text: Forms) -> Mapping[str, str | None]:
+    return {**text, "normalised": None} if _is_flattened(text) else text
 
 
 def _gold(sample: Sample) -> str | None:
@@ -120,22 +119,43 @@ def _prepared(sample: Sample, result: Result) -> Compared:
 def _snapshot(result: Result) -> Json | None:
     if result.snapshot is None or result.snapshot.recorded is None:
         return None
-    recorded = _clipped(result.snapshot.recorded)
-    return {"text": recorded, "marks": lengths(recorded, _clipped(result.prediction.text))}
+    recorded, answer = _clipped(result.snapshot.recorded), _clipped(result.prediction.text)
+    return {"text": recorded, "marks": _lengths(differences(recorded, answer), recorded, answer)}
 
 
-@lru_cache(maxsize=4)
-def lengths(
-    gold: str, answer: str, align: Callable[[str, str], list[Difference]] = differences
-) -> list[int]:
+def marks(gold: Forms, answer: Forms) -> dict[str, list[int]]:
+    """Line the texts up in each form that the gold has."""
+    found: dict[str, list[int]] = {}
+    for form in sorted(gold):
+        places = differences(gold[form], answer[form])
+        found[form] = _lengths(places, gold[form], answer[form])
+        is_flattened = _is_flattened(gold) and _is_flattened(answer)
+        if is_flattened and _agree_between(places, gold["raw"], answer["raw"]):
+            return found | {"raw": found[form]}  # No line break has moved.
+    return found
+
+
+def _agree_between(places: Sequence[Stretch], gold: str, answer: str) -> bool:
+    i = j = 0
+    for gold_start, gold_end, start, end in places:
+        if gold[i:gold_start] != answer[j:start]:
+            return False
+        i, j = gold_end, end
+    return gold[i:] == answer[j:]
+
+
+def _lengths(places: Sequence[Stretch], gold: str, answer: str) -> list[int]:
     """Return three lengths a difference: the match before it, its gold and its answer.
 
     They are in JavaScript's units, of which a character beyond U+FFFF has two.
     """
-    wide_gold, wide_answer = ([m.start() for m in _TWO_UNITS.finditer(t)] for t in (gold, answer))
+    wide_gold, wide_answer = (
+        [] if text.isascii() else [wide.start() for wide in _TWO_UNITS.finditer(text)]
+        for text in (gold, answer)
+    )
     found: list[int] = []
     at = 0
-    for i, i_end, j, j_end in align(gold, answer):
+    for i, i_end, j, j_end in places:
         if wide_gold or wide_answer:
             i, i_end = i + bisect_left(wide_gold, i), i_end + bisect_left(wide_gold, i_end)
             j, j_end = j + bisect_left(wide_answer, j), j_end + bisect_left(wide_answer, j_end)

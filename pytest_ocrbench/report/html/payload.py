@@ -18,6 +18,9 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+from PIL.Image import Resampling
+
 from pytest_ocrbench.errors import OcrbenchError
 from pytest_ocrbench.images import load_image
 from pytest_ocrbench.images.sources import relocated
@@ -30,13 +33,15 @@ BUDGET = 46_000_000
 _FOR_ROWS = 0.2
 _KEPT_FOR_IMAGES = 0.3
 _CHUNK = 40
+_LEVEL = 3  # The usual level of compression saves an eighth more, in three times as long.
 
 MOST_PICTURES = 300
-# Longest side and WebP quality. At the last, a page of small print can only just be read.
-_GRADES = ((2000, 70), (1400, 45), (1000, 30), (1000, 1))
+# Longest side and JPEG quality. At the last, a page of small print can only just be read.
+# WebP would be no more legible in as many bytes, and takes five times as long.
+_GRADES = ((2000, 70), (1400, 45), (1000, 30), (1000, 10))
 _FAITHFUL = 2000, 95
 """Tried first for a degraded copy, since the usual quality would smooth its noise away."""
-_BEST_RATE = 20  # pixels a byte, which even a sparse page hardly beats
+_BEST_RATE = 10  # pixels a byte, which even a sparse page hardly beats
 _BATCH = 12
 
 
@@ -48,7 +53,7 @@ class Listed(NamedTuple):
 
 
 class Picture(NamedTuple):
-    webp: str
+    jpeg: str
     """In base64."""
     size: Size
     """Before it was made smaller."""
@@ -119,7 +124,7 @@ def pack(
     return Payload(
         {"rows": [one.row for one in listed], "chunkSize": _CHUNK, **index},
         chunks,
-        [picture.webp for picture in pictures.values()],
+        [picture.jpeg for picture in pictures.values()],
         [f"{n:,} of {len(samples):,} samples {what}." for what, n in counts.items() if n],
         len(embedded) - len(pictures),
     )
@@ -131,9 +136,11 @@ def _compressed(samples: Sequence[Listed], places: Places) -> str:
         ref = one.sample.image
         name = ref and str(replace(ref, path=places.short(ref.path)))
         details.append(one.detail() | {"image": name})
-    text = json.dumps(details, ensure_ascii=False, separators=(",", ":"))
-    # This turns a lone surrogate into \udXXX, which is also how JSON escapes it.
-    return base64.b64encode(zlib.compress(text.encode("utf-8", "backslashreplace"))).decode()
+    try:
+        encoded = msgspec.json.encode(details)
+    except (UnicodeError, TypeError):  # It is far quicker, but refuses lone surrogates and NumPy.
+        encoded = json.dumps(details).encode()
+    return base64.b64encode(zlib.compress(encoded, _LEVEL)).decode()
 
 
 def _images(samples: Sequence[Listed], data: Mapping[str, Path]) -> dict[ImageRef, ImageRef]:
@@ -159,7 +166,7 @@ def _embed(images: Mapping[ImageRef, ImageRef], budget: int) -> dict[ImageRef, P
             allowance = budget // (len(refs) - start) * (1 if start else 6)
             pictures = pool.map(_picture, map(images.__getitem__, batch), repeat(allowance))
             for ref, picture in zip(batch, pictures, strict=True):
-                budget -= len(picture.webp) if isinstance(picture, Picture) else 0
+                budget -= len(picture.jpeg) if isinstance(picture, Picture) else 0
                 if budget < 0:
                     return found
                 found[ref] = picture
@@ -168,18 +175,20 @@ def _embed(images: Mapping[ImageRef, ImageRef], budget: int) -> dict[ImageRef, P
 
 def _picture(ref: ImageRef, allowance: int) -> Picture | str:
     try:
-        image = load_image(ref)
+        original = load_image(ref)
     except OcrbenchError as error:
         return str(error)
-    size, pixels, longest = image.size, image.width * image.height, max(image.size)
+    pixels, longest = original.width * original.height, max(original.size)
     grades = (_FAITHFUL, *_GRADES) if ref.degradation else _GRADES
     hopeful = [g for g in grades if pixels * min(g[0] / longest, 1) ** 2 < _BEST_RATE * allowance]
     for side, quality in hopeful or _GRADES[-1:]:
-        image.thumbnail((side, side), reducing_gap=1)
+        # A whole factor is far quicker than any other, so a little more than the side will do.
+        image = original.reduce(max(longest // side, 1))
+        if max(image.size) > 1.2 * side:
+            image.thumbnail((side, side), Resampling.HAMMING)
         stream = io.BytesIO()
-        image.save(stream, "WEBP", quality=quality, method=0)
-        encoded = base64.b64encode(stream.getvalue())
-        if len(encoded) <= allowance:
+        image.save(stream, "JPEG", quality=quality, optimize=True)
+        if len(encoded := base64.b64encode(stream.getvalue())) <= allowance:
             break
     is_coarse = quality < (_FAITHFUL[1] if ref.degradation else 45)
-    return Picture(encoded.decode(), size, image.size != size or is_coarse)
+    return Picture(encoded.decode(), original.size, image.size != original.size or is_coarse)

@@ -55,19 +55,20 @@ function showTexts() {
   const { detail } = shown;
   const [target, golds] = [byId("texts"), detail?.gold ?? {}];
   byId("text-tools").hidden = !Object.keys(golds).length;
-  byId("form").hidden = golds.normalised == null;
+  byId("form").hidden = !("normalised" in golds);
   if (!detail)
     return target.replaceChildren("The report had no room for these texts. The run file has them.");
   const columns = detail.task === "text2d";
   const layout = choice.layout ?? (columns ? "whole" : "lines");
-  const form = golds.normalised == null ? "raw" : (choice.form ?? "normalised");
+  const form = "normalised" in golds ? (choice.form ?? "normalised") : "raw";
   for (const [name, value] of Object.entries({ form, layout })) {
     for (const button of byId(name).children) button.ariaPressed = button.value === value;
   }
+  const inForm = (forms) => forms[form] ?? forms.raw?.replaceAll("\n", " ");
   const answers = report.answers(detail).map(({ text, marks, runs, kind = "answer" }) => {
-    return { label: nameOf(runs, detail.labels), text: text[form], marks: marks[form], runs, kind };
+    return { label: nameOf(runs, detail.labels), text: inForm(text), marks: marks[form], runs, kind };
   });
-  const [gold, width] = [{ label: "gold", text: golds[form] }, columns ? Infinity : lettersInALine()];
+  const [gold, width] = [{ label: "gold", text: inForm(golds) }, columns ? Infinity : lettersInALine()];
   target.className = columns ? "columns" : "";
   target.replaceChildren(
     form in golds ? comparison(gold, answers, detail.labels, layout, width) : unmarked(answers),
@@ -148,7 +149,7 @@ function showPicture(row, detail) {
   canvas.ariaLabel = `The image of ${row.id}`;
   canvas.append(shape("rect", { width, height, fill: "white" }));
   if (row.picture) {
-    const href = `data:image/webp;base64,${byId(`picture-${number}`).textContent}`;
+    const href = `data:image/jpeg;base64,${byId(`picture-${number}`).textContent}`;
     canvas.append(shape("image", { href, width, height, preserveAspectRatio: "none" }));
   }
   if (detail?.pointer) {
