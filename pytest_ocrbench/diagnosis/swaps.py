@@ -40,7 +40,10 @@ class Swap(NamedTuple):
     """The sample whose gold this one's answer matches."""
     own_likeness: float
     likeness: float
-    mutual: bool
+    """1 less the edits over the longer length."""
+    gain: int
+    """The edits that the other gold saves."""
+    mutual: bool = False
 
 
 def swaps(results: Sequence[Result]) -> list[Swap]:
@@ -51,13 +54,12 @@ def swaps(results: Sequence[Result]) -> list[Swap]:
         return []
     # Like texts keep the same runs, since each keeps those with the smallest hashes.
     index = _Index([_runs(_letters(result.sample.gold))[:_SKETCH].copy() for result in pages])
-    matches = {row: match for row in poor if (match := _best_match(pages, row, index))}
+    matches = {swap.id: swap for row in poor if (swap := _best_match(pages, row, index))}
     found = []
-    for row, match in matches.items():
-        mutual = match.row in matches and matches[match.row].row == row
-        own, other = pages[row].sample.id, pages[match.row].sample.id
-        if own < other if mutual else match.gain >= _LEAST_GAIN:
-            found.append(Swap(own, other, 1 - match.own_share, 1 - match.share, mutual))
+    for swap in matches.values():
+        mutual = swap.other in matches and matches[swap.other].other == swap.id
+        if swap.id < swap.other if mutual else swap.gain >= _LEAST_GAIN:
+            found.append(swap._replace(mutual=mutual))
     return sorted(found, key=lambda swap: (not swap.mutual, -swap.likeness, swap.id))
 
 
@@ -105,15 +107,7 @@ class _Index:
         return (row for row, _ in votes.most_common())
 
 
-class _Match(NamedTuple):
-    row: int
-    share: float
-    own_share: float
-    """Edits over the longer length, against that row's gold and against the answer's own."""
-    gain: int
-
-
-def _best_match(pages: Sequence[Result], row: int, index: _Index) -> _Match | None:
+def _best_match(pages: Sequence[Result], row: int, index: _Index) -> Swap | None:
     sample, answer = pages[row].sample, _letters(pages[row].prediction.text)
     if not answer:
         return None
@@ -134,8 +128,8 @@ def _best_match(pages: Sequence[Result], row: int, index: _Index) -> _Match | No
         share = edits / max(len(answer), len(gold))
         own_share = own_edits / max(len(answer), len(own))
         if share <= min(_ALIKE, _CLEARLY_LESS * own_share):
-            matches.append(_Match(other, share, own_share, own_edits - edits))
-    return min(matches, key=lambda match: match.share, default=None)
+            matches.append(Swap(sample.id, theirs.id, 1 - own_share, 1 - share, own_edits - edits))
+    return max(matches, key=lambda match: match.likeness, default=None)
 
 
 def _shared(runs: Hashes, letters: str) -> int:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from pytest_ocrbench.diagnosis.swaps import Swap, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
-from pytest_ocrbench.ranking.ranks import Drift, Lead, Standing, drifts, leads, standings
+from pytest_ocrbench.ranking.ranks import Drift, Lead, drifts, leads, standings
 from pytest_ocrbench.records import EPSILON
 from pytest_ocrbench.report.findings import suspect_truth
 from pytest_ocrbench.report.tables import Table, shortened
@@ -19,44 +19,10 @@ from pytest_ocrbench.stats.aggregate import COSTS
 from pytest_ocrbench.stats.score_table import Lineup
 
 _MOST_DRIFTS = 5
-
-
-class Row(NamedTuple):
-    """One run, as the CSV file has it. Costs are means for a sample."""
-
-    benchmark: str
-    label: str
-    metric: str
-    value: float
-    rank: int
-    behind: float | None
-    behind_low: float | None
-    behind_high: float | None
-    verdict: str
-    samples: int
-    errors: int
-    seconds: float | None
-    tokens: float | None
-    file: str
-
-    @property
-    def gap(self) -> str:
-        if self.behind is None:
-            return ""
-        if self.behind_low is None or self.behind_high is None:
-            return f"{self.behind:.3f} (too few pages to tell)"
-        size, low, high = (
-            number(one, 0) for one in (self.behind, self.behind_low, self.behind_high)
-        )
-        return f"{size} [{low}, {high}]"
-
-    @property
-    def costs(self) -> tuple[str, str]:
-        seconds = "-" if self.seconds is None else f"{self.seconds:,.2f}"
-        return seconds, "-" if self.tokens is None else f"{self.tokens:,.0f}"
-
-
-COLUMNS = Row._fields
+COLUMNS = (
+    *("benchmark", "label", "metric", "value", "rank", "behind", "behind_low", "behind_high"),
+    *("verdict", "samples", "errors", "seconds", "tokens", "file"),
+)
 
 
 class Board:
@@ -66,7 +32,6 @@ class Board:
         self.lineup, self.name, self.metric = lineup, lineup.benchmark.name, lineup.metric
         self.count = len(lineup.rows(None))
         self.standings = standings(lineup)
-        self.ranked = list(map(self._row, self.standings))
 
     @cached_property
     def leads(self) -> list[Lead]:
@@ -108,20 +73,29 @@ class Board:
         ]
         return [*close_calls, *self.lineup.notes]
 
-    def rows(self) -> list[dict[str, Any]]:
-        return [row._asdict() for row in self.ranked]
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Give each run's COLUMNS, the best first. Costs are means for a sample."""
+        for standing in self.standings:
+            column, gap, ranked = standing.column, standing.behind, standing.column.entrant
+            results = (column.results[row].scores for row in self.lineup.rows(None).tolist())
+            errors = sum(result.prediction.error is not None for result in results)
+            costs = (self.lineup.value(column, metric, None) for metric in COSTS)
+            place = self.name, ranked.label, self.metric.name, standing.value, standing.rank
+            behind = gap and gap.size, *((gap and gap.interval) or (None, None))
+            values = *place, *behind, ranked.run.verdict, self.count, errors, *costs, ranked.file
+            yield dict(zip(COLUMNS, values, strict=True))
 
-    def _row(self, standing: Standing) -> Row:
-        column, gap, ranked = standing.column, standing.behind, standing.column.entrant
-        results = (column.results[row].scores for row in self.lineup.rows(None).tolist())
-        errors = sum(result.prediction.error is not None for result in results)
-        seconds, tokens = (self.lineup.value(column, metric, None) for metric in COSTS)
-        low, high = gap.interval if gap and gap.interval else (None, None)
-        place = self.name, ranked.label, self.metric.name, standing.value, standing.rank
-        size, verdict = gap.size if gap else None, ranked.run.verdict
-        return Row(
-            *place, size, low, high, verdict, self.count, errors, seconds, tokens, ranked.file
-        )
+
+def describe_gap(row: Mapping[str, Any]) -> str:
+    if row["behind_low"] is None:
+        return "" if row["behind"] is None else f"{row['behind']:.3f} (too few pages to tell)"
+    size, low, high = (number(row[key], 0) for key in ("behind", "behind_low", "behind_high"))
+    return f"{size} [{low}, {high}]"
+
+
+def describe_costs(row: Mapping[str, Any]) -> tuple[str, str]:
+    seconds = "-" if row["seconds"] is None else f"{row['seconds']:,.2f}"
+    return seconds, "-" if row["tokens"] is None else f"{row['tokens']:,.0f}"
 
 
 def winners(lead: Lead) -> str:
@@ -169,9 +143,10 @@ def ranking_lines(boards: Sequence[Board]) -> Iterator[str]:
 def _rank_table(board: Board) -> Table:
     heads = ["rank", "label", board.metric.name, "behind the first [interval]", "verdict"]
     table = [[*heads, "seconds", "tokens"]]
-    for row in board.ranked:
-        verdict = row.verdict + (f" ({counted(row.errors, 'error')})" if row.errors else "")
-        table.append([str(row.rank), row.label, f"{row.value:.3f}", row.gap, verdict, *row.costs])
+    for row in board.rows():
+        errors = f" ({counted(row['errors'], 'error')})" if row["errors"] else ""
+        place = [str(row["rank"]), row["label"], f"{row['value']:.3f}", describe_gap(row)]
+        table.append([*place, row["verdict"] + errors, *describe_costs(row)])
     return table
 
 

@@ -49,10 +49,8 @@ class Section:
         self._labels = [printable(column.entrant.label) for column in self._lineup.columns]
         self._doubts = {swap.id: describe_swap(swap) for swap in board.swaps}
         self._doubts |= {swap.other: describe_swap(swap) for swap in board.swaps if swap.mutual}
-        gaps = (
-            end for row in board.ranked for end in (row.behind, row.behind_low, row.behind_high)
-        )
-        self.axis = Axis.spanning([0, *filter(None, gaps)])
+        gaps = [standing.behind for standing in board.standings if standing.behind]
+        self.axis = Axis.spanning([0, *(x for g in gaps for x in (g.size, *(g.interval or ())))])
 
         samples = list(map(self._listed, range(len(self._lineup.columns[0].results))))
         samples.sort(key=lambda one: -one.row["spread"])

@@ -135,7 +135,8 @@ class Blamer:
         """Explains the benchmark where nothing failed."""
         metric = self.benchmark.headline
         change = self.benchmark.overall.changes.get(metric.name)
-        if change and worsening(metric, change.old, change.new) > 0:
+        is_worse = change and worsening(metric, change.old, change.new) > 0
+        if is_worse and self.headline_regression.culprits:
             return self.headline_regression
         return self.headline_error
 

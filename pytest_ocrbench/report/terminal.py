@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import rich.table
@@ -35,11 +35,14 @@ def summary_lines(
     """Return each line with its styles, as pytest's terminal writer names them."""
     width = width or shutil.get_terminal_size().columns
     try:
-        blocks = list(_blocks(triage or Triage(run), verbose))
+        return _laid_out(_blocks(triage or Triage(run), verbose), width)
     except Exception as error:  # No fault of a view may cost the verdict.
         fault = Line(f"The summary can't be shown: {explain(error)}")
         reasons = (Line(reason, 1) for reason in run.reasons)
-        blocks = [fault, *summary.notes(run, verbose), _verdict(run), *reasons]
+        return _laid_out([fault, *summary.notes(run, verbose), _verdict(run), *reasons], width)
+
+
+def _laid_out(blocks: Iterable[Block], width: int) -> list[tuple[str, str]]:
     lines = []
     for block in blocks:
         if isinstance(block, Line):

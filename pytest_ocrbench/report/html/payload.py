@@ -33,7 +33,6 @@ BUDGET = 46_000_000
 _FOR_ROWS = 0.2
 _KEPT_FOR_IMAGES = 0.3
 _CHUNK = 40
-_LEVEL = 3  # The usual level of compression saves an eighth more, in three times as long.
 
 MOST_PICTURES = 300
 # Longest side and JPEG quality. At the last, a page of small print can only just be read.
@@ -93,13 +92,16 @@ def pack(
             break
         listed.append(one)
 
-    chunks = []
+    chunks, level = [], 3
+    room = BUDGET * (1 - _KEPT_FOR_IMAGES) + more_for_texts
     for start in range(0, len(listed), _CHUNK):
-        chunk = _compressed(listed[start : start + _CHUNK], places)
-        if spent + len(chunk) > BUDGET * (1 - _KEPT_FOR_IMAGES) + more_for_texts:
+        chunk = _compressed(listed[start : start + _CHUNK], places, level)
+        if spent + len(chunk) > room:
             break
         spent += len(chunk)
         chunks.append(chunk)
+        # The higher level saves an eighth in three times as long, so it is for when room is short.
+        level = 6 if spent + len(chunk) * (len(listed) - start) / _CHUNK > room else 3
     detailed = listed[: len(chunks) * _CHUNK]
 
     embedded = _embed(_images(listed, data), max(BUDGET - spent, int(BUDGET * _KEPT_FOR_IMAGES)))
@@ -130,7 +132,7 @@ def pack(
     )
 
 
-def _compressed(samples: Sequence[Listed], places: Places) -> str:
+def _compressed(samples: Sequence[Listed], places: Places, level: int) -> str:
     details = []
     for one in samples:
         ref = one.sample.image
@@ -140,7 +142,7 @@ def _compressed(samples: Sequence[Listed], places: Places) -> str:
         encoded = msgspec.json.encode(details)
     except (UnicodeError, TypeError):  # It is far quicker, but refuses lone surrogates and NumPy.
         encoded = json.dumps(details).encode()
-    return base64.b64encode(zlib.compress(encoded, _LEVEL)).decode()
+    return base64.b64encode(zlib.compress(encoded, level)).decode()
 
 
 def _images(samples: Sequence[Listed], data: Mapping[str, Path]) -> dict[ImageRef, ImageRef]:

@@ -26,7 +26,8 @@ function visible(text, hidden = UNSAFE) {
 }
 
 // Keeps right-to-left words from reordering the sentence around them.
-const isolated = (text) => inPieces(text, PHRASE, (one) => element("bdi", "", visible(one)), visible);
+const isolated = (text) =>
+  inPieces(text, PHRASE, (one) => element("bdi", "", visible(one)), visible);
 
 // Among right-to-left text, a tag's brackets and slash would trade places.
 function withReadableTags(text, hidden) {
@@ -45,8 +46,8 @@ function mark(tag, text, write) {
   const head = text.slice(0, grapheme.index);
   const onclick = ({ target }) => target.parentNode.replaceChildren(whole());
   const rest = `${thousands(text.length - head.length)} more characters`;
-  const more = element("button", { dir: "ltr", onclick }, rest);
-  return element(tag, className, write(isSlight ? head.replaceAll("\n", "↵") : head, UNSEEN), more);
+  const start = write(isSlight ? head.replaceAll("\n", "↵") : head, UNSEEN);
+  return element(tag, className, start, element("button", { dir: "ltr", onclick }, rest));
 }
 
 // Lam and alef are one glyph and a tag is set apart, so a mark must take all of either.
@@ -83,7 +84,7 @@ function lettersOf(text) {
   return outsideTags.join("").match(/\p{L}/gu) ?? [];
 }
 
-// A line of figures or tags has no direction of its own.
+// A line of numbers or tags has no direction of its own.
 function directionOf(letters) {
   if (!letters.length) return null;
   const backwards = letters.filter((letter) => RIGHT_TO_LEFT.test(letter));

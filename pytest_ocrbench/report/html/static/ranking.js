@@ -35,11 +35,12 @@ const report = {
     const labels = labelsOf(row);
     const runs = labels.map((label, run) => runChoice(row, run, label, answerOf(detail, run)));
     const failed = detail?.answers.filter((answer) => answer.error) ?? [];
+    const errors = failed.map(({ runs, error }) => `${nameOf(runs, labels)}: ${error}`);
     byId("why").replaceChildren(
       element("h3", "", `${row.metric ?? "Score"} by run. ${HOW}`),
       element("div", "runs", ...runs),
       element("p", "hint", detail?.doubt && isolated(detail.doubt)),
-      ...failed.map((one) => element("p", "reason", visible(`${nameOf(one.runs, labels)}: ${one.error}`))),
+      ...errors.map((error) => element("p", "reason", visible(error))),
     );
   },
 };

@@ -108,7 +108,8 @@ function showSnapshot(detail) {
   if (!detail?.snapshot) return;
   const { text, marks } = detail.snapshot;
   const answer = { text: detail.answers.at(-1).text.raw, marks, kind: "answer", runs: [0] };
-  const lines = comparison({ label: "snapshot", text }, [answer], ["answer"], "lines", lettersInALine());
+  const snapshot = { label: "snapshot", text };
+  const lines = comparison(snapshot, [answer], ["answer"], "lines", lettersInALine());
   target.append(block("The lines that changed since the snapshot", lines));
   for (const line of lines.querySelectorAll(".line.same")) line.remove();
   widenThinMarks(target);
@@ -116,7 +117,8 @@ function showSnapshot(detail) {
 
 function showWhy(row, detail) {
   const [answer, earlier] = [detail?.answers.at(-1), detail?.answers.at(-2)];
-  const scores = Object.entries(answer?.scores ?? { [row.metric]: row.score }).map(([name, score]) => {
+  const known = answer?.scores ?? { [row.metric]: row.score };
+  const scores = Object.entries(known).map(([name, score]) => {
     const old = detail ? earlier?.scores[name] : row.old;
     return element("span", "", `${name} `, before(old, score), element("b", "", fixed(score)));
   });

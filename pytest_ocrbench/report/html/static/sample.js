@@ -66,9 +66,11 @@ function showTexts() {
   }
   const inForm = (forms) => forms[form] ?? forms.raw?.replaceAll("\n", " ");
   const answers = report.answers(detail).map(({ text, marks, runs, kind = "answer" }) => {
-    return { label: nameOf(runs, detail.labels), text: inForm(text), marks: marks[form], runs, kind };
+    const label = nameOf(runs, detail.labels);
+    return { label, text: inForm(text), marks: marks[form], runs, kind };
   });
-  const [gold, width] = [{ label: "gold", text: inForm(golds) }, columns ? Infinity : lettersInALine()];
+  const gold = { label: "gold", text: inForm(golds) };
+  const width = columns ? Infinity : lettersInALine();
   target.className = columns ? "columns" : "";
   target.replaceChildren(
     form in golds ? comparison(gold, answers, detail.labels, layout, width) : unmarked(answers),
