@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
@@ -24,6 +25,7 @@ class Replay(Answerer):
         super().__init__(spec)
         self.path = typed_path(spec.target).absolute()
         self._answers: dict[str, Mapping[str, Prediction]] = {}
+        self._digest = lru_cache(short_digest)  # A page may have many questions.
         # Path.rglob would pass over linked folders, from which answers are read too.
         names = LocalCopy(self.path).files() if self.path.is_dir() else ["."]
         try:
@@ -64,7 +66,7 @@ class Replay(Answerer):
         # An answer that names no image is taken for one to today's, if that is at hand.
         if stored.image_digest is None and sample.image is not None:
             with suppress(InputError):
-                stored = replace(stored, image_digest=short_digest(sample.image))
+                stored = replace(stored, image_digest=self._digest(sample.image))
         return finished(self._placed(sample, stored), self.options, sample)
 
     stored = answer

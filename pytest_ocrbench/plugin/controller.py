@@ -42,7 +42,8 @@ class Controller:
             self._settings, self._scope = read_arguments(config)
         self._progress, self._summary = ProgressBar(config.get_verbosity()), Summary()
         config.add_cleanup(self._progress.close)
-        config.pluginmanager.register(self._progress, "ocrbench-progress")
+        if self._progress.is_terminal:
+            config.pluginmanager.register(self._progress, "ocrbench-progress")
         config.pluginmanager.register(self._summary, "ocrbench-summary")
         self._collecting = threading.Lock()
         self._nodes: Sequence[Node] | None = None

@@ -24,13 +24,12 @@ class ProgressBar(Progress):
         super().__init__(self._write_line)
         # Our own descriptor, since pytest captures the usual one while a test waits.
         self._out = os.dup(1) if verbosity >= -1 else None
-        self._is_terminal = os.isatty(1) and os.environ.get("TERM") != "dumb"
+        self.is_terminal = os.isatty(1) and os.environ.get("TERM") != "dumb"
         self._drawn = ""
-        self._is_mid_line = False
 
     def status(self, line: str) -> None:
         with self._lock:
-            if not self._is_terminal:
+            if not self.is_terminal:
                 super().status(line)
             elif self._out is not None and monotonic() >= self._due:
                 self._due = monotonic() + _REDRAW_SECONDS
@@ -47,7 +46,7 @@ class ProgressBar(Progress):
     def pytest_runtest_logreport(self) -> Generator[None, None, None]:
         """Make way for pytest's own output, and come back below it."""
         with self._lock:
-            self._is_mid_line, drawn = True, self._drawn
+            drawn = self._drawn
             self.erase()
             yield
             if drawn and monotonic() < self._due + _STALE_SECONDS:
@@ -77,9 +76,9 @@ class ProgressBar(Progress):
         return drawn.get().partition("\n")[0]
 
     def _write_line(self, line: str) -> None:
-        start = f"\r{_ERASE_BELOW}" if self._is_terminal else "\n" * self._is_mid_line
+        # pytest may be in the middle of a line: "collecting ...", or in a log a row of dots.
+        start = f"\r{_ERASE_BELOW}" if self.is_terminal else "\n"
         self._send(f"{start}ocrbench: {_one_line(line)}\n")
-        self._is_mid_line = False
 
     def _send(self, text: str) -> None:
         if self._out is not None:
