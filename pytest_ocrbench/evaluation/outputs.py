@@ -21,12 +21,18 @@ from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.records import ModelInfo, Run
 from pytest_ocrbench.report.markdown import append_step_summary
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_file import accepted_as, copy_run, is_run_file, read_run, write_run
+from pytest_ocrbench.stored.run_file import (
+    LAST_RUN,
+    accepted_as,
+    copy_run,
+    is_run_file,
+    read_run,
+    write_run,
+)
 from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, usual_baseline
 
 Kind = Literal["run file", "report", "export", "ranking", "JUnit file"]
 
-LAST_RUN = Path(".ocrbench", "last.json")
 _UNFINISHED = "the run that was to write this file did not finish"
 _STARTS = {
     "report": re.compile(r"<!doctype html>.*· OCR report</title>", re.DOTALL),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 from contextlib import ExitStack
 
 import pytest
@@ -13,6 +15,9 @@ from pytest_ocrbench.plugin.running import Running
 
 
 def activate(config: pytest.Config) -> Running:
+    # pytest collects the tests' garbage when it ends. Python would then search all items, reports
+    # and results several times more as it exits, which is a tenth of a run from stored answers.
+    atexit.register(gc.freeze)
     cleanup = ExitStack()
     config.add_cleanup(cleanup.close)
     cleanup.enter_context(sigterm_interrupts())

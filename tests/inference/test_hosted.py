@@ -160,17 +160,19 @@ def test_half_an_image_is_an_error_whatever_the_model_tells_pillow(bench, site, 
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_pool_that_a_test_forked_does_not_keep_the_run_from_ending(site, pytester):
+def test_a_run_ends_well_whatever_a_test_left_forked_or_open(site, pytester):
     pytester.makepyfile(
         """
         import multiprocessing, pytest
 
-        pools = []
+        pools, log = [], open("never-closed.log", "w")
 
         @pytest.mark.ocr_benchmark("pages")
         def test_pages(ocr_result):
             pools.append(multiprocessing.get_context("fork").Pool(1))
+            log.write("ran")
         """
     )
     command = site.MODEL, site.pages(1).DATA, ".", "--ocr-score-only"
     assert pytester.runpytest_subprocess(*command, timeout=30).ret == 0
+    assert (pytester.path / "never-closed.log").read_text() == "ran"
