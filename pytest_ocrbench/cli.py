@@ -163,16 +163,16 @@ def rank(
 ) -> None:
     """Rank any number of runs, best first."""
     from pytest_ocrbench.ranking.leaderboard import COLUMNS, Board, ranking_lines
-    from pytest_ocrbench.ranking.loading import line_up
+    from pytest_ocrbench.ranking.loading import load_runs
     from pytest_ocrbench.report.export import write_csv, write_rows
 
     _check(csv, "ranking", *runs, flag="--csv")
-    contest = line_up(runs, metric, by_time=not keep_order)
-    boards = list(map(Board, contest.lineups))
+    comparison = load_runs(runs, metric, by_time=not keep_order)
+    boards = list(map(Board, comparison.tables))
     if csv:
         write = write_rows if csv.suffix.lower() == ".parquet" else write_csv
         write([row for board in boards for row in board.rows()], COLUMNS, csv)
-    _say(*ranking_lines(boards), *contest.notes)
+    _say(*ranking_lines(boards), *comparison.notes)
 
 
 @app.command()
@@ -188,7 +188,7 @@ def report(
     """Write the HTML report of one run or of several."""
     from pytest_ocrbench.evaluation.settings import data_copies
     from pytest_ocrbench.ranking.leaderboard import Board, drift_lines, left_out_lines
-    from pytest_ocrbench.ranking.loading import line_up
+    from pytest_ocrbench.ranking.loading import load_runs
     from pytest_ocrbench.ranking.page import write_ranking
     from pytest_ocrbench.report.html import write_report
 
@@ -199,10 +199,10 @@ def report(
         run = read_run(runs[0])
         lost = write_report(run, output, data_copies(data or (), run.benchmarks))
     else:
-        contest = line_up(runs, metric, by_time=not keep_order)
-        boards = list(map(Board, contest.lineups))
+        comparison = load_runs(runs, metric, by_time=not keep_order)
+        boards = list(map(Board, comparison.tables))
         copies = data_copies(data or (), [board.name for board in boards])
-        lost = write_ranking(contest, boards, output, copies)
+        lost = write_ranking(comparison, boards, output, copies)
         for board in boards:
             for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):
                 _say(f"{board.name}: {line}")
@@ -262,7 +262,7 @@ def prune(
     from pytest_ocrbench.evaluation.snapshots import Snapshots
 
     stored = read_run(run)
-    if partial := [name for name, benchmark in stored.benchmarks.items() if benchmark.is_draw]:
+    if partial := [name for name, benchmark in stored.benchmarks.items() if benchmark.is_subset]:
         raise InputError(
             f"{run} doesn't list every sample of {listed(partial)}, so nothing was pruned. "
             "Give a run without --ocr-limit."

@@ -470,7 +470,7 @@ class BenchmarkRun:
     """Its own tables, as TOML. They hold where the thresholds have none for it."""
 
     @property
-    def is_draw(self) -> bool:
+    def is_subset(self) -> bool:
         return len(self.planned) < self.total
 
     @property

@@ -156,7 +156,7 @@ class Snapshots:
         ]
 
     def gaps(self, benchmark: BenchmarkRun) -> list[str]:
-        if benchmark.is_draw or not (gone := self.gone(benchmark)):
+        if benchmark.is_subset or not (gone := self.gone(benchmark)):
             return []
         return [
             f"there are snapshots of samples that are gone: {listed(gone)}. Restore the data, or "

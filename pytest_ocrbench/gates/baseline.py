@@ -32,7 +32,7 @@ def why_incomparable(
     free = {*old.settings, *new.settings} - set(must_agree)
     if unlike := differing(old.settings, new.settings, free):
         return f"they differ in {'; '.join(unlike)}"
-    if not (old.is_draw or new.is_draw) and old.planned.keys().isdisjoint(new.planned):
+    if not (old.is_subset or new.is_subset) and old.planned.keys().isdisjoint(new.planned):
         examples = f"{listed(old.planned, 2)} and {listed(new.planned, 2)}"
         return f"they share no sample: their ids are like {examples}"
     return ""
@@ -43,7 +43,7 @@ def why_partial(benchmark: BenchmarkRun) -> str:
     ran, planned, total = len(benchmark.results), len(benchmark.planned), benchmark.total
     if ran < planned:
         return f"only {ran:,} of its {planned:,} samples reported. Run them all, or merge shards"
-    if benchmark.is_draw:
+    if benchmark.is_subset:
         return f"it is a subset of {ran:,} of {total:,} samples. Run it without --ocr-limit"
     return ""
 
@@ -65,7 +65,7 @@ def with_baseline(benchmark: BenchmarkRun, baseline: Run, place: object) -> Benc
     removed = sorted(old.originals.planned.keys() - benchmark.planned.keys())
     pairing = Pairing(
         added=sorted(benchmark.planned.keys() - shared),
-        removed=[] if benchmark.is_draw else removed,
+        removed=[] if benchmark.is_subset else removed,
         lost_values=sorted(_values(old) - _values(benchmark)),
         new_values=sorted(_values(benchmark) - _values(old)),
         moved_from=_moved_from(old, benchmark),

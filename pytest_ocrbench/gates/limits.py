@@ -200,7 +200,7 @@ class _Planner:
                 subject = _part(table, self._slices)
             elif table.kind == "known":
                 (subject,) = _ids(table.subject)
-                if not (subject in named or subject in benchmark.planned or benchmark.is_draw):
+                if not (subject in named or subject in benchmark.planned or benchmark.is_subset):
                     ids = named or benchmark.planned
                     raise InputError(f"{origin}: {unknown('sample', subject, ids)}")
             limits = self._limits.setdefault(table.kind, {}).setdefault(subject, {})
@@ -222,7 +222,7 @@ class _Planner:
         benchmark, known = self._benchmark, self._limits.get("known", {})
         limits = self._limits.get("sample", {}).get(None, {})
         failures = _ids(self._settings.get("known_failures", ()))
-        if not benchmark.is_draw and (gone := sorted(failures - benchmark.planned.keys())):
+        if not benchmark.is_subset and (gone := sorted(failures - benchmark.planned.keys())):
             self._notes.append(f"known_failures names samples that don't exist: {listed(gone)}.")
         bounds = {
             name: _as_in_the_baseline(name, limits, benchmark) | known.get(name, {})

@@ -11,12 +11,12 @@ from pytest_ocrbench.diagnosis.swaps import Swap, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
 from pytest_ocrbench.ranking.ranks import Drift, Lead, drifts, leads, standings
+from pytest_ocrbench.ranking.score_table import ScoreTable
 from pytest_ocrbench.records import EPSILON
 from pytest_ocrbench.report.findings import suspect_truth
 from pytest_ocrbench.report.tables import Table, shortened
 from pytest_ocrbench.report.terminal import table_lines
 from pytest_ocrbench.stats.aggregate import COSTS
-from pytest_ocrbench.stats.score_table import Lineup
 
 _MOST_DRIFTS = 5
 COLUMNS = (
@@ -28,18 +28,18 @@ COLUMNS = (
 class Board:
     """The ranking on one benchmark. What else it shows is worked out only if it is asked for."""
 
-    def __init__(self, lineup: Lineup) -> None:
-        self.lineup, self.name, self.metric = lineup, lineup.benchmark.name, lineup.metric
-        self.count = len(lineup.rows(None))
-        self.standings = standings(lineup)
+    def __init__(self, table: ScoreTable) -> None:
+        self.table, self.name, self.metric = table, table.benchmark.name, table.metric
+        self.count = len(table.rows(None))
+        self.standings = standings(table)
 
     @cached_property
     def leads(self) -> list[Lead]:
-        return leads(self.lineup)
+        return leads(self.table)
 
     @cached_property
     def drifts(self) -> list[Drift]:
-        return drifts(self.lineup)
+        return drifts(self.table)
 
     @cached_property
     def swaps(self) -> list[Swap]:
@@ -48,11 +48,11 @@ class Board:
 
     @property
     def conclusion(self) -> str:
-        first = [one.column.entrant for one in self.standings if one.rank == 1]
+        first = [one.column.ranked for one in self.standings if one.rank == 1]
         labels, rest = listed((one.label for one in first), 8), self.standings[len(first) :]
         if len(self.standings) == 1:
             return f"Only {labels} can be ranked."
-        near = [one.column.entrant.label for one in rest if one.behind and not one.behind.is_clear]
+        near = [one.column.ranked.label for one in rest if one.behind and not one.behind.is_clear]
         if len(first) > 1:
             said = f"No clear winner among {labels}."
         elif near:
@@ -66,20 +66,20 @@ class Board:
     @property
     def notes(self) -> list[str]:
         close_calls = [
-            f"{lower.column.entrant.label} can't be told from {upper.column.entrant.label}, but "
-            f"has a lower rank as it is clearly behind {lower.beaten_by.entrant.label}."
+            f"{lower.column.ranked.label} can't be told from {upper.column.ranked.label}, but "
+            f"has a lower rank as it is clearly behind {lower.beaten_by.ranked.label}."
             for upper, lower in pairwise(self.standings)
             if lower.beaten_by and lower.beaten_by is not upper.column
         ]
-        return [*close_calls, *self.lineup.notes]
+        return [*close_calls, *self.table.notes]
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Give each run's COLUMNS, the best first. Costs are means for a sample."""
         for standing in self.standings:
-            column, gap, ranked = standing.column, standing.behind, standing.column.entrant
-            results = (column.results[row].scores for row in self.lineup.rows(None).tolist())
+            column, gap, ranked = standing.column, standing.behind, standing.column.ranked
+            results = (column.results[row].scores for row in self.table.rows(None).tolist())
             errors = sum(result.prediction.error is not None for result in results)
-            costs = (self.lineup.value(column, metric, None) for metric in COSTS)
+            costs = (self.table.value(column, metric, None) for metric in COSTS)
             place = self.name, ranked.label, self.metric.name, standing.value, standing.rank
             behind = gap and gap.size, *((gap and gap.interval) or (None, None))
             values = *place, *behind, ranked.run.verdict, self.count, errors, *costs, ranked.file
@@ -100,7 +100,7 @@ def describe_costs(row: Mapping[str, Any]) -> tuple[str, str]:
 
 def winners(lead: Lead) -> str:
     best = lead.order[0][1]
-    tied = [column.entrant.label for column, value in lead.order if abs(value - best) < EPSILON]
+    tied = [column.ranked.label for column, value in lead.order if abs(value - best) < EPSILON]
     if len(tied) == len(lead.order):
         return "all the same"
     return listed(tied, 3) + ("" if lead.is_clear or len(tied) > 1 else " ?")
@@ -114,8 +114,8 @@ def describe_drift(drift: Drift) -> str:
     doubt = "" if drift.gap.is_clear else " That could still be noise."
     return (
         f"{drift.metric.name}{where} went from {number(drift.old, drift.new)} at "
-        f"{drift.first.entrant.label} to {number(drift.new, drift.old)} at "
-        f"{drift.last.entrant.label}, in {counted(drift.steps, 'step')} of at most "
+        f"{drift.first.ranked.label} to {number(drift.new, drift.old)} at "
+        f"{drift.last.ranked.label}, in {counted(drift.steps, 'step')} of at most "
         f"{number(drift.largest_step, drift.tolerance)}. {missed}{doubt}"
     )
 
@@ -125,7 +125,7 @@ def drift_lines(board: Board) -> list[str]:
 
 
 def left_out_lines(board: Board) -> list[str]:
-    return [f"Not comparable: {e.label} ({e.file}): {why}." for e, why in board.lineup.left_out]
+    return [f"Not comparable: {e.label} ({e.file}): {why}." for e, why in board.table.left_out]
 
 
 def ranking_lines(boards: Sequence[Board]) -> Iterator[str]:
@@ -161,5 +161,5 @@ def _slice_tables(board: Board) -> Iterator[Table]:
                 winners(lead),
                 f"{lead.metric.name} {best:.3f}",
             ]
-            table.append([*first, second.entrant.label, number(lead.gap.size, 0)])
+            table.append([*first, second.ranked.label, number(lead.gap.size, 0)])
         yield shortened(table)

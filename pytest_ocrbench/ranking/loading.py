@@ -15,9 +15,9 @@ from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.evaluation.baseline import NOT_OF_THE_SCORER, is_another_question, rescored
 from pytest_ocrbench.gates.baseline import differing, shared_ids, why_incomparable, why_partial
 from pytest_ocrbench.model_names import told_apart
+from pytest_ocrbench.ranking.score_table import Column, Comparison, Packed, RankedRun, ScoreTable
 from pytest_ocrbench.records import BenchmarkRun, Metric, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
-from pytest_ocrbench.stats.score_table import Column, Contest, Entrant, Lineup, Packed
 from pytest_ocrbench.stored.run_file import read_run
 from pytest_ocrbench.stored.thresholds import Thresholds
 
@@ -32,7 +32,7 @@ Results = Mapping[str, Packed]
 class _Candidate:
     """One run of one benchmark."""
 
-    entrant: Entrant
+    ranked: RankedRun
     benchmark: BenchmarkRun
     """Its results have only their scores."""
     results: Results
@@ -46,32 +46,32 @@ class _Incomparable(Exception):
     pass
 
 
-def line_up(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Contest:
+def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Comparison:
     """`metric` ranks the benchmarks that have it, in place of their headline."""
     runs, notes = _read_all(paths, by_time)
     everyone = [one for its in runs.values() for one in its]
     known = {m.name for one in everyone for m in one.benchmark.metrics}
     if metric is not None and (metric := metric.strip().lower()) not in known:
         raise InputError(f"--metric: {unknown('metric', metric, known)}")
-    lineups = []
+    tables = []
     for name in sorted({one.benchmark.name for one in everyone}):
-        its = {one.entrant: one for one in everyone if one.benchmark.name == name}
+        its = {one.ranked: one for one in everyone if one.benchmark.name == name}
         needed = metric if any(_has(one, metric) for one in its.values()) else None
         left_out = {e: why for e in runs if (why := _why_unusable(e, its.get(e), name, needed))}
-        if usable := [one for entrant, one in its.items() if entrant not in left_out]:
+        if usable := [one for ranked, one in its.items() if ranked not in left_out]:
             left_out |= _outside_the_largest_group(usable)
-            chosen = [one for one in usable if one.entrant not in left_out]
-            lineups.append(_lineup(chosen, left_out, metric))
+            chosen = [one for one in usable if one.ranked not in left_out]
+            tables.append(_table(chosen, left_out, metric))
         else:
             notes += [f"{name}: {one.label} is left out: {why}." for one, why in left_out.items()]
-    if not lineups:
+    if not tables:
         raise InputError(" ".join(["These runs have no results to rank.", *notes]))
-    return Contest(list(runs), lineups, notes)
+    return Comparison(list(runs), tables, notes)
 
 
 def _read_all(
     paths: Sequence[Path], by_time: bool
-) -> tuple[dict[Entrant, list[_Candidate]], list[str]]:
+) -> tuple[dict[RankedRun, list[_Candidate]], list[str]]:
     """Return the runs in order, and notes."""
     samples: dict[tuple[str, str], Sample] = {}
     runs: dict[Path, Run] = {}
@@ -93,9 +93,9 @@ def _read_all(
     )
     found = {}
     for path, label in zip(order, labels, strict=True):
-        entrant = Entrant(label, str(path), replace(runs[path], benchmarks={}))
+        ranked = RankedRun(label, str(path), replace(runs[path], benchmarks={}))
         benchmarks = runs[path].benchmarks.values()
-        found[entrant] = [_Candidate(entrant, one, results[path][one.name]) for one in benchmarks]
+        found[ranked] = [_Candidate(ranked, one, results[path][one.name]) for one in benchmarks]
     return found, notes
 
 
@@ -121,19 +121,19 @@ def _has(one: _Candidate, metric: str | None) -> bool:
     return metric in one.benchmark.overall.figures
 
 
-def _why_unusable(entrant: Entrant, one: _Candidate | None, name: str, metric: str | None) -> str:
-    if name in entrant.run.unloaded:
+def _why_unusable(ranked: RankedRun, one: _Candidate | None, name: str, metric: str | None) -> str:
+    if name in ranked.run.unloaded:
         return f"the data of {name} could not be loaded for it. Run it again"
     if one is None:
         return f"it has no run of {name}"
     if metric and not _has(one, metric):
         return f"it has no {metric}. Run it again with that metric"
-    if (shard := entrant.run.shard) and shard[1] > 1:
+    if (shard := ranked.run.shard) and shard[1] > 1:
         return f"it is shard {shard[0]} of {shard[1]}. Join the shards with `ocrbench merge`"
     return "" if one.originals else "none of its samples reported. Run it again"
 
 
-def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[Entrant, str]:
+def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[RankedRun, str]:
     """Group the runs that are alike, and give the reason for each one that is not to be ranked."""
     groups: list[list[_Candidate]] = []
     for one in reversed(candidates):
@@ -143,7 +143,7 @@ def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[Entrant
             groups.append([one])
     chosen, *others = sorted(groups, key=len, reverse=True)
     refused = {
-        one.entrant: _why_small(one, 0)
+        one.ranked: _why_small(one, 0)
         or _why_unlike(one, chosen[0])
         or _why_unlike(group[0], chosen[0])
         for group in others
@@ -151,7 +151,7 @@ def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[Entrant
     }
     # A part of the benchmark would cut every other run down to its own samples.
     most = max(len(one.originals) for one in chosen)
-    parts = {one.entrant: why for one in chosen if (why := _why_small(one, most))}
+    parts = {one.ranked: why for one in chosen if (why := _why_small(one, most))}
     return refused | parts if len(chosen) - len(parts) >= 2 else refused
 
 
@@ -164,7 +164,7 @@ def _why_small(one: _Candidate, most: int) -> str:
 
 def _why_unlike(one: _Candidate, other: _Candidate) -> str:
     """A ranking has no verdict to leave incomplete, so it asks more than a baseline does."""
-    label, advice = other.entrant.label, "Run both with the same data and options"
+    label, advice = other.ranked.label, "Run both with the same data and options"
     if why := why_incomparable(one.benchmark, other.benchmark):
         return f"set against {label}, {why}. {advice}"
     shared = sorted(one.originals & other.originals)
@@ -188,7 +188,9 @@ def _is_same_gold(a: Any, b: Any) -> bool:
     return bool(a == b or (are_texts and bones(a).split() == bones(b).split()))
 
 
-def _lineup(runs: Sequence[_Candidate], left_out: dict[Entrant, str], wanted: str | None) -> Lineup:
+def _table(
+    runs: Sequence[_Candidate], left_out: dict[RankedRun, str], wanted: str | None
+) -> ScoreTable:
     newest = runs[-1]
     benchmark = replace(newest.benchmark, results=[one.whole() for one in newest.results.values()])
     named = (one for one in benchmark.metrics if one.name == wanted and _has(newest, wanted))
@@ -202,28 +204,28 @@ def _lineup(runs: Sequence[_Candidate], left_out: dict[Entrant, str], wanted: st
                 raise _Incomparable("it has too few of the others' samples. Run it on their data")
             kept[one], shared = scored, shared & ids
         except _Incomparable as why:
-            left_out[one.entrant] = str(why)
+            left_out[one.ranked] = str(why)
     for one, reason in _unevenly_scored(kept, shared, metric).items():
-        left_out[one.entrant] = reason
+        left_out[one.ranked] = reason
         del kept[one]
 
     in_all = set.intersection(*map(set, kept.values()))
     names = sorted(n for n in in_all if (newest.results[n].scores.sample.original or n) in shared)
     columns = [
-        Column(one.entrant, [results[name] for name in names], one.entrant.run.gates_of(benchmark))
+        Column(one.ranked, [results[name] for name in names], one.ranked.run.gates_of(benchmark))
         for one, results in reversed(kept.items())
     ]
     notes = list(_notes(list(reversed(kept)), newest, shared))
     if wanted not in (None, metric.name):
         notes.append(f"No run has {wanted} here, so {metric.name} ranks them.")
-    tolerances = _tolerances(newest.entrant.run, benchmark)
-    lineup = Lineup(newest.benchmark, metric, columns, list(left_out.items()), notes, tolerances)
-    if None in lineup.values(metric, None):
+    tolerances = _tolerances(newest.ranked.run, benchmark)
+    table = ScoreTable(newest.benchmark, metric, columns, list(left_out.items()), notes, tolerances)
+    if None in table.values(metric, None):
         raise InputError(
             f"{benchmark.name} has no {metric.name} on the samples that these runs share. "
             "Give whole runs, or another --metric."
         )
-    return lineup
+    return table
 
 
 def _scored_like(newest: BenchmarkRun, one: _Candidate) -> Results:
@@ -231,7 +233,7 @@ def _scored_like(newest: BenchmarkRun, one: _Candidate) -> Results:
     same_images = shared_ids(one.benchmark, newest)
     samples = {r.sample.id: r.sample for r in newest.results if r.sample.id in same_images}
     old = {name: packed.whole() for name, packed in one.results.items() if name in samples}
-    replay = f"--ocr-model=replay:{one.entrant.file}"
+    replay = f"--ocr-model=replay:{one.ranked.file}"
     try:
         paired = replace(newest, baseline=old)
         paired = rescored(paired, samples.values(), one.benchmark, None, trust_after=_RESCORED)
@@ -283,11 +285,11 @@ def _unevenly_scored(
 
 
 def _notes(runs: Sequence[_Candidate], reference: _Candidate, shared: set[str]) -> Iterator[str]:
-    newest, label = reference.benchmark, reference.entrant.label
+    newest, label = reference.benchmark, reference.ranked.label
     everything = frozenset.union(*(one.originals for one in runs))
     whole = max(len(everything), *(one.benchmark.sizes[None] for one in runs))
     if len(shared) < whole:
-        short = listed(one.entrant.label for one in runs if len(one.originals) < whole)
+        short = listed(one.ranked.label for one in runs if len(one.originals) < whole)
         others = sorted(frozenset.intersection(*(e.originals for e in runs)) - shared)
         yield (
             f"Only the {counted(len(shared), 'sample')} that all runs share count, of {whole:,}."
@@ -295,14 +297,14 @@ def _notes(runs: Sequence[_Candidate], reference: _Candidate, shared: set[str]) 
             + (f" These ids don't mean the same page in all: {listed(others)}." if others else "")
         )
     again = {
-        one.entrant.label: changed
+        one.ranked.label: changed
         for one in runs
         if (changed := differing(one.benchmark.settings, newest.settings, NOT_OF_THE_SCORER))
     }
     if again:
         how = listed(dict.fromkeys(how for changed in again.values() for how in changed))
         yield f"Scored again as {label} was: {listed(again)}. What differed: {how}."
-    if mended := [one.entrant.label for one in runs if _has_other_gold(one, reference)]:
+    if mended := [one.ranked.label for one in runs if _has_other_gold(one, reference)]:
         yield f"Scored again against the ground truth of {label}: {listed(mended)}."
     for key in ("prompt", "decoding", "revision", "degrade"):
         values = dict.fromkeys(one.benchmark.settings.get(key, "unset") for one in runs)

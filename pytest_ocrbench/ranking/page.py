@@ -13,6 +13,7 @@ from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.ranking import leaderboard
 from pytest_ocrbench.ranking.leaderboard import Board
 from pytest_ocrbench.ranking.ranks import flips
+from pytest_ocrbench.ranking.score_table import Comparison, ScoreTable
 from pytest_ocrbench.records import Judgement, Metric, Part
 from pytest_ocrbench.report.explain import best_places
 from pytest_ocrbench.report.findings import describe_swap
@@ -22,14 +23,13 @@ from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import render
 from pytest_ocrbench.report.html.sample_list import short
 from pytest_ocrbench.report.plain import printable
-from pytest_ocrbench.stats.score_table import Contest, Lineup
 
 MORE_FOR_TEXTS = 170_000_000
 """Bytes, beyond those of one run's report."""
 
 
 def write_ranking(
-    ranking: Contest, boards: Sequence[Board], path: Path, data: Mapping[str, Path] | None = None
+    ranking: Comparison, boards: Sequence[Board], path: Path, data: Mapping[str, Path] | None = None
 ) -> int:
     """Return how many images could not be read. `data` is as for `pack`."""
     sections = list(map(Section, boards))
@@ -45,14 +45,14 @@ class Section:
     """What the page has of one benchmark."""
 
     def __init__(self, board: Board) -> None:
-        self.board, self.name, self._lineup = board, board.name, board.lineup
-        self._labels = [printable(column.entrant.label) for column in self._lineup.columns]
+        self.board, self.name, self._table = board, board.name, board.table
+        self._labels = [printable(column.ranked.label) for column in self._table.columns]
         self._doubts = {swap.id: describe_swap(swap) for swap in board.swaps}
         self._doubts |= {swap.other: describe_swap(swap) for swap in board.swaps if swap.mutual}
         gaps = [standing.behind for standing in board.standings if standing.behind]
         self.axis = Axis.spanning([0, *(x for g in gaps for x in (g.size, *(g.interval or ())))])
 
-        samples = list(map(self._listed, range(len(self._lineup.columns[0].results))))
+        samples = list(map(self._listed, range(len(self._table.columns[0].results))))
         samples.sort(key=lambda one: -one.row["spread"])
         self.flipping = [one for one in samples if "flipping" in one.row["shows"]]
         self.flipping.sort(key=lambda one: -one.row["flips"])
@@ -62,13 +62,13 @@ class Section:
 
     def trends(self) -> Json:
         """Give each metric and slice from run to run. ranking.js draws them."""
-        lineup, metrics = self._lineup, []
-        gates = [gates_by_aggregate(column.gates) for column in lineup.columns]
-        gated = {judgement.gate.metric for column in lineup.columns for judgement in column.gates}
-        for metric in sorted(lineup.benchmark.metrics, key=lambda one: one != lineup.metric):
+        table, metrics = self._table, []
+        gates = [gates_by_aggregate(column.gates) for column in table.columns]
+        gated = {judgement.gate.metric for column in table.columns for judgement in column.gates}
+        for metric in sorted(table.benchmark.metrics, key=lambda one: one != table.metric):
             series = []
-            for part in (None, *lineup.parts):
-                one = _series(lineup, metric, part, [some[metric.name, part] for some in gates])
+            for part in (None, *table.parts):
+                one = _series(table, metric, part, [some[metric.name, part] for some in gates])
                 if any(value is not None for value in one["values"]):
                     series.append(one)
             is_folded = metric.kind == "rate" and metric.name not in gated
@@ -78,9 +78,9 @@ class Section:
         return {"name": printable(self.name), "labels": self._labels, "metrics": metrics}
 
     def _listed(self, place: int) -> Listed:
-        results = [column.results[place].scores for column in self._lineup.columns]
+        results = [column.results[place].scores for column in self._table.columns]
         sample = results[-1].sample
-        metric = leading_metric([self._lineup.metric, *self._lineup.benchmark.metrics], results[-1])
+        metric = leading_metric([self._table.metric, *self._table.benchmark.metrics], results[-1])
         scores = [result.scores.get(metric.score) if metric else None for result in results]
         known = [score for score in scores if score is not None] or [0.0]
         within = [result.prediction.error is None and not result.misses for result in results]
@@ -102,7 +102,7 @@ class Section:
 
     def _detail(self, place: int) -> Json:
         """Runs that gave the same answer share it."""
-        results = [column.results[place].whole() for column in self._lineup.columns]
+        results = [column.results[place].whole() for column in self._table.columns]
         alike = defaultdict(list)
         for run, result in enumerate(results):
             given = result.prediction
@@ -114,14 +114,16 @@ class Section:
         return found | {"labels": self._labels, "doubt": self._doubts.get(sample.id)}
 
 
-def _series(lineup: Lineup, metric: Metric, part: Part, judged: Sequence[list[Judgement]]) -> Json:
+def _series(
+    table: ScoreTable, metric: Metric, part: Part, judged: Sequence[list[Judgement]]
+) -> Json:
     """`judged` has each run's gates on this metric and slice."""
     side = "min" if metric.higher_is_better else "max"
     bounds = ([getattr(judgement.gate, side) for judgement in some] for some in judged)
     return {
         "slice": part and printable("=".join(part)),
-        "count": len(lineup.rows(part)),
-        "values": list(map(short, lineup.values(metric, part))),
+        "count": len(table.rows(part)),
+        "values": list(map(short, table.values(metric, part))),
         "limits": [next((b for b in some if b is not None), None) for some in bounds],
         "failed": [n for n, some in enumerate(judged) if any(j.outcome == "failed" for j in some)],
     }

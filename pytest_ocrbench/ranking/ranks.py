@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from pytest_ocrbench.ranking.score_table import Column, ScoreTable
 from pytest_ocrbench.records import EPSILON, Metric, Part
 from pytest_ocrbench.stats.paired import LEVEL, Difference
-from pytest_ocrbench.stats.score_table import Column, Lineup
 
 _LEVEL = 0.02
 """On each side. The test samples its sets, and 4% in all leaves room for that within 5%."""
@@ -62,13 +62,13 @@ class Lead:
     """Against every other run."""
 
 
-def standings(lineup: Lineup) -> list[Standing]:
+def standings(table: ScoreTable) -> list[Standing]:
     """Best first. A run shares the rank above it unless a run of that rank is clearly better."""
-    metric, order = lineup.metric, _best_first(lineup, lineup.metric, None)
+    metric, order = table.metric, _best_first(table, table.metric, None)
     level = _LEVEL / max(1, math.comb(len(order), 2))
 
     def gap(better: Column, worse: Column) -> Gap:
-        return Gap.of(lineup.difference(better, worse, metric, None), level)
+        return Gap.of(table.difference(better, worse, metric, None), level)
 
     found = [Standing(*order[0], rank=1, behind=None)]
     for place, (column, value) in enumerate(order[1:], 2):
@@ -80,25 +80,25 @@ def standings(lineup: Lineup) -> list[Standing]:
     return found
 
 
-def leads(lineup: Lineup) -> list[Lead]:
-    rivals = len(lineup.columns) - 1
+def leads(table: ScoreTable) -> list[Lead]:
+    rivals = len(table.columns) - 1
     if not rivals:
         return []
-    level = _LEVEL / (rivals * max(1, len(lineup.parts)))
+    level = _LEVEL / (rivals * max(1, len(table.parts)))
     found = []
-    for part in lineup.parts:
-        if (metric := lineup.leading_metric(part)) is None:
+    for part in table.parts:
+        if (metric := table.leading_metric(part)) is None:
             continue
-        order = _best_first(lineup, metric, part)
-        differences = (lineup.difference(order[0][0], c, metric, part) for c, _ in order[1:])
+        order = _best_first(table, metric, part)
+        differences = (table.difference(order[0][0], c, metric, part) for c, _ in order[1:])
         to_second = Gap.of(next(differences), level)
         is_clear = to_second.is_clear and all(Gap.of(d, level).is_clear for d in differences)
-        found.append(Lead(part, len(lineup.rows(part)), metric, order, to_second, is_clear))
+        found.append(Lead(part, len(table.rows(part)), metric, order, to_second, is_clear))
     return found
 
 
-def _best_first(lineup: Lineup, metric: Metric, part: Part) -> list[tuple[Column, float]]:
-    values = zip(lineup.columns, lineup.values(metric, part), strict=True)
+def _best_first(table: ScoreTable, metric: Metric, part: Part) -> list[tuple[Column, float]]:
+    values = zip(table.columns, table.values(metric, part), strict=True)
     known = [(column, value) for column, value in values if value is not None]
     return sorted(known, key=lambda pair: pair[1], reverse=metric.higher_is_better)
 
@@ -117,38 +117,38 @@ class Drift:
     gap: Gap
 
 
-def drifts(lineup: Lineup) -> list[Drift]:
+def drifts(table: ScoreTable) -> list[Drift]:
     """Find what got worse by more than its tolerance, in steps that each went through.
 
     The whole benchmark comes first. A slice is named only if its drift is beyond noise.
     """
-    watched = list(_watched(lineup))
+    watched = list(_watched(table))
     slices = sum(part is not None for _, part, _ in watched)
     found = []
     for metric, part, tolerance in watched:
         family = len(watched) - slices if part is None else slices
-        level = LEVEL / (family * max(1, len(lineup.columns) - 1))
-        drift = _drift(lineup, metric, part, tolerance, level)
+        level = LEVEL / (family * max(1, len(table.columns) - 1))
+        drift = _drift(table, metric, part, tolerance, level)
         if drift and (part is None or drift.gap.is_clear):
             found.append(drift)
     return sorted(found, key=lambda drift: (drift.part is not None, -drift.gap.size))
 
 
-def _watched(lineup: Lineup) -> Iterator[tuple[Metric, Part, float]]:
-    for part in (None, *lineup.parts):
-        leading = lineup.leading_metric(part)
-        for metric in lineup.benchmark.metrics:
-            if metric.name in lineup.tolerances:
-                yield metric, part, lineup.tolerances[metric.name]
+def _watched(table: ScoreTable) -> Iterator[tuple[Metric, Part, float]]:
+    for part in (None, *table.parts):
+        leading = table.leading_metric(part)
+        for metric in table.benchmark.metrics:
+            if metric.name in table.tolerances:
+                yield metric, part, table.tolerances[metric.name]
             elif metric == leading and metric.is_fraction:
                 yield metric, part, _USUAL_TOLERANCE
 
 
 def _drift(
-    lineup: Lineup, metric: Metric, part: Part, tolerance: float, level: float
+    table: ScoreTable, metric: Metric, part: Part, tolerance: float, level: float
 ) -> Drift | None:
-    values = [value for value in lineup.values(metric, part) if value is not None]
-    if len(values) < len(lineup.columns):
+    values = [value for value in table.values(metric, part) if value is not None]
+    if len(values) < len(table.columns):
         return None
     losses = [-value if metric.higher_is_better else value for value in values]
     steps = [new - old for old, new in pairwise(losses)]
@@ -156,7 +156,7 @@ def _drift(
     caught = [
         place
         for place, step in enumerate(steps, 1)
-        if _was_caught(lineup.columns[place], metric, part, step > allowed)
+        if _was_caught(table.columns[place], metric, part, step > allowed)
     ]
     # In each stretch between two steps that were caught: from its best run to its last.
     stretches = [
@@ -171,7 +171,7 @@ def _drift(
     if not lasting:
         return None
     first, last = max(lasting, key=lambda ends: losses[ends[1]] - losses[ends[0]])
-    old, new = lineup.columns[first], lineup.columns[last]
+    old, new = table.columns[first], table.columns[last]
     return Drift(
         metric=metric,
         part=part,
@@ -182,7 +182,7 @@ def _drift(
         steps=last - first,
         largest_step=max(steps[first:last]),
         tolerance=tolerance,
-        gap=Gap.of(lineup.difference(old, new, metric, part), level),
+        gap=Gap.of(table.difference(old, new, metric, part), level),
     )
 
 

@@ -6,6 +6,7 @@ from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.limits import accepted_lines
 from pytest_ocrbench.gates.verdict import rejudge
+from pytest_ocrbench.ranking.score_table import Column, Packed, RankedRun, ScoreTable
 from pytest_ocrbench.records import (
     BenchmarkRun,
     Estimate,
@@ -18,7 +19,6 @@ from pytest_ocrbench.records import (
 )
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.stats.aggregate import RATES
-from pytest_ocrbench.stats.score_table import Column, Entrant, Lineup, Packed
 from pytest_ocrbench.stored.thresholds import Thresholds, with_accepted
 
 
@@ -67,7 +67,7 @@ def outcomes(run):
     return {judgement.gate.id: judgement.outcome for judgement in run.gates}
 
 
-def lineup_of(cers, lengths=None, tolerance=None, slices=None):
+def table_of(cers, lengths=None, tolerance=None, slices=None):
     """`cers` has the pages' scores for each run. `slices` gives a page's by its number."""
     columns = []
     for week, some in enumerate(cers):
@@ -80,10 +80,10 @@ def lineup_of(cers, lengths=None, tolerance=None, slices=None):
             )
             for n, cer in enumerate(some)
         ]
-        entrant = Entrant(f"w{week}", f"{week}.json", Run(ModelInfo("m", str(week)), {}))
-        columns.append(Column(entrant, [Packed(one, b"") for one in results], []))
+        ranked = RankedRun(f"w{week}", f"{week}.json", Run(ModelInfo("m", str(week)), {}))
+        columns.append(Column(ranked, [Packed(one, b"") for one in results], []))
     benchmark = run_of(results, overall=Group(len(results), {"cer": Estimate(0)})).benchmarks[
         "pages"
     ]
     tolerances = {} if tolerance is None else {"cer": tolerance}
-    return Lineup(benchmark, Text.METRICS[0], columns, tolerances=tolerances)
+    return ScoreTable(benchmark, Text.METRICS[0], columns, tolerances=tolerances)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from runs import accepted, judged, lineup_of, run_of
+from runs import accepted, judged, run_of, table_of
 
 from pytest_ocrbench.ranking.ranks import standings
 from pytest_ocrbench.records import Prediction, Result, Sample
@@ -86,5 +86,5 @@ def simulate_rankings(rankings, checkpoints=5, noise="normal", pages=30, drop=0.
     for _ in range(rankings):
         difficulty, lengths = rng.uniform(0.1, 0.35, pages), rng.integers(200, 3000, pages)
         cers = [np.minimum(difficulty + s + NOISES[noise](rng, pages), 1) for s in shifts]
-        split += standings(lineup_of(cers, lengths))[-1].rank > 1
+        split += standings(table_of(cers, lengths))[-1].rank > 1
     return split / rankings

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import lineup_of
+from runs import table_of
 from simulation import NOISES, simulate_rankings
 
 from pytest_ocrbench.ranking.leaderboard import Board
@@ -11,7 +11,7 @@ from pytest_ocrbench.stats.paired import SignFlips, interval_at
 
 
 def ranks(cers):
-    return [(one.column.entrant.label, one.rank) for one in standings(lineup_of(cers))]
+    return [(one.column.ranked.label, one.rank) for one in standings(table_of(cers))]
 
 
 def noisy(*means, pages=60, spread=0.002, seed=0):
@@ -36,7 +36,7 @@ def test_ties_share_a_rank_and_the_next_one_counts_them():
 def test_a_run_that_is_clearly_behind_the_first_never_shares_its_rank():
     first = noisy(0.1)[0]
     erratic = first + 0.004 + np.resize([0.05, -0.05], 60)
-    board = Board(lineup_of([first, erratic, first + 0.005]))
+    board = Board(table_of([first, erratic, first + 0.005]))
     assert [one.rank for one in board.standings] == [1, 1, 3]
     assert board.notes == [
         "w2 can't be told from w1, but has a lower rank as it is clearly behind w0."
@@ -46,8 +46,8 @@ def test_a_run_that_is_clearly_behind_the_first_never_shares_its_rank():
 def test_the_first_is_called_best_only_if_it_is_clearly_ahead_of_all():
     first = noisy(0.1)[0]
     erratic = first + 0.02 + np.resize([0.1, -0.1], 60)
-    assert Board(lineup_of([first, first + 0.005])).conclusion.startswith("w0 is best.")
-    said = Board(lineup_of([first, first + 0.005, erratic])).conclusion
+    assert Board(table_of([first, first + 0.005])).conclusion.startswith("w0 is best.")
+    said = Board(table_of([first, first + 0.005, erratic])).conclusion
     assert said.startswith("w0 is first, but can't be told from w2.")
 
 
@@ -70,7 +70,7 @@ def test_the_bound_for_fine_levels_is_wider_than_the_sets_and_holds_the_change()
 
 @given(st.lists(st.lists(st.floats(0, 1), min_size=12, max_size=12), min_size=1, max_size=5))
 def test_ranks_follow_the_values_whatever_the_order_of_the_files(cers):
-    found, backwards = standings(lineup_of(cers)), standings(lineup_of(cers[::-1]))
+    found, backwards = standings(table_of(cers)), standings(table_of(cers[::-1]))
     assert [one.value for one in found] == sorted(one.value for one in found)
     assert [one.rank for one in found] == sorted(one.rank for one in found)
     assert [one.value for one in found] == [one.value for one in backwards]
@@ -80,18 +80,18 @@ def test_each_slice_has_its_winner():
     a, b = noisy(0.1, 0.1, pages=90)
     a[:30] += 0.1
     b[30:60] += 0.1
-    found = leads(lineup_of([a, b], slices=lambda n: {"s": "xyz"[n // 30], "all": "one"}))
+    found = leads(table_of([a, b], slices=lambda n: {"s": "xyz"[n // 30], "all": "one"}))
     assert [(lead.part[1], lead.is_clear) for lead in found] == [
         ("x", True),
         ("y", True),
         ("z", False),
     ]
-    assert [lead.order[0][0].entrant.label for lead in found[:2]] == ["w1", "w0"]
+    assert [lead.order[0][0].ranked.label for lead in found[:2]] == ["w1", "w0"]
 
 
 def drifted(*means, **keys):
-    found = drifts(lineup_of(noisy(*means), **keys))
-    return [(one.first.entrant.label, one.last.entrant.label) for one in found]
+    found = drifts(table_of(noisy(*means), **keys))
+    return [(one.first.ranked.label, one.last.ranked.label) for one in found]
 
 
 def test_a_drift_is_small_steps_that_add_up_and_last():
@@ -113,7 +113,7 @@ def test_a_slice_drifts_while_the_whole_improves():
     weeks = noisy(*[0.1 - 0.004 * n for n in range(5)])
     for n, cers in enumerate(weeks):
         cers[:20] += 0.01 * n
-    found = drifts(lineup_of(weeks, slices=lambda n: {"script": "ar" if n < 20 else "de"}))
+    found = drifts(table_of(weeks, slices=lambda n: {"script": "ar" if n < 20 else "de"}))
     assert [(one.part, one.steps) for one in found] == [(("script", "ar"), 4)]
 
 

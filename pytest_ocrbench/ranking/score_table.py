@@ -45,9 +45,9 @@ class Packed:
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class RankedRun:
     label: str
-    """No other entrant has it."""
+    """No other run has it."""
     file: str
     run: Run
     """Without its benchmarks."""
@@ -57,7 +57,7 @@ class Entrant:
 class Column:
     """One run's results. Each row is the same sample in every column."""
 
-    entrant: Entrant
+    ranked: RankedRun
     results: Sequence[Packed]
     gates: Sequence[Judgement]
 
@@ -67,14 +67,14 @@ class Column:
 
 
 @dataclass(frozen=True, eq=False)
-class Lineup:
+class ScoreTable:
     benchmark: BenchmarkRun
     """As the newest run has it, without its results."""
     metric: Metric
     """The one that ranks the runs."""
     columns: Sequence[Column]
     """The oldest first."""
-    left_out: Sequence[tuple[Entrant, str]] = ()
+    left_out: Sequence[tuple[RankedRun, str]] = ()
     """The runs that can't be compared with these, each with the reason."""
     notes: Sequence[str] = ()
     tolerances: Mapping[str, float] = field(default_factory=dict)
@@ -126,8 +126,8 @@ class Lineup:
 
 
 @dataclass(frozen=True)
-class Contest:
-    entrants: Sequence[Entrant]
+class Comparison:
+    runs: Sequence[RankedRun]
     """The oldest first."""
-    lineups: Sequence[Lineup]
+    tables: Sequence[ScoreTable]
     notes: Sequence[str]
