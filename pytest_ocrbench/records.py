@@ -468,6 +468,8 @@ class BenchmarkRun:
     """The samples that were meant to run, and did not report."""
     limits: str = ""
     """Its own tables, as TOML. They hold where the thresholds have none for it."""
+    scored_by: str = ""
+    """A digest of the source of pytest-ocrbench that gave its scores."""
 
     @property
     def is_subset(self) -> bool:

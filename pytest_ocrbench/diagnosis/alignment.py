@@ -254,19 +254,8 @@ def differences(gold: str, answer: str) -> list[Difference]:
     return _widened(places, gold, answer, graphemes)
 
 
-def word_differences(gold: str, answer: str) -> list[Difference]:
-    """Mark whole words, whatever their case and line breaks."""
-    gold, answer = (_lower(text).replace("\n", " ") for text in (gold, answer))
-    return _widened(_for_a_reader(gold, answer), gold, answer, _words)
-
-
 def graphemes(text: str) -> list[str]:
     found: list[str] = list(text) if text.isascii() else _GRAPHEME.findall(text)
-    return found
-
-
-def _words(text: str) -> list[str]:
-    found: list[str] = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
     return found
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.evaluation.scoring import Scoring, costs_of
+from pytest_ocrbench.evaluation.scoring import Scoring, costs_of, our_source
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing, with_baseline
@@ -62,7 +61,7 @@ class Baseline:
             # The run itself had the user's functions at hand to score the baseline's answers.
             if (only is None or name in only) and not (is_paired and one.compared):
                 samples = [result.sample for result in one.results]
-                benchmarks[name] = self.pair(one, samples, run.model.name)
+                benchmarks[name] = self.pair(up_to_date(one), samples, run.model.name)
         return self.with_old_notes(self.named_in(replace(run, benchmarks=benchmarks)))
 
     def named_in(self, run: Run) -> Run:
@@ -101,18 +100,17 @@ def rescored(
     old_run: BenchmarkRun,
     running: Scoring | None,
     progress: Callable[[str], None] = lambda line: None,
-    trust_after: float = math.inf,
 ) -> BenchmarkRun:
     """Score the baseline's answers to these samples again, and drop those to other pages.
 
-    `running` is None for a stored run, whose user's functions and scorers are not at hand. Once
-    the first `trust_after` answers have kept their scores, only those whose truth or scorer is
-    known to have changed are scored.
+    `running` is None for a stored run, whose user's functions and scorers are not at hand. A score
+    stands only where this very code gave it, for the same truth and settings.
     """
     scoring, baseline = running or Scoring(), dict(benchmark.baseline)
     scores = _names(benchmark, "score")
     changed = differing(old_run.settings, benchmark.settings, NOT_OF_THE_SCORER)
     other_scorer = changed or scores.keys() - _names(old_run, "score")
+    other_code = old_run.scored_by != our_source()
     theirs_changed = any(_changed_unseen(benchmark, score) for score in scores.values())
     absent = [name for name in _names(benchmark, "user") if name not in scoring.functions]
     reusable = _unchanged_functions(benchmark, old_run)
@@ -126,19 +124,18 @@ def rescored(
         other_truth = old.sample.gold != sample.gold and truth_of(old.sample) != truth_of(sample)
         is_stale = other_truth or other_scorer or _scored_otherwise(old.sample, sample)
         again = replace(old, sample=sample, scores={**old.scores, **costs_of(old.prediction)})
-        if running is None and sample.protocol not in BUILT_IN:
+        is_theirs = sample.protocol not in BUILT_IN
+        if running is None and is_theirs:
             if is_stale or theirs_changed:
                 raise InputError(
                     f"The baseline's answer to {sample.id} must be scored again, which needs the "
                     f'scorer "{sample.protocol}". Run pytest with --ocr-baseline.'
                 )
-        elif running or is_stale:
+        elif is_stale or (running and (other_code or running.functions or is_theirs)):
             progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
             again = _score_again(old, sample, scoring)
-        elif trust_after > 0:
-            kept, again = again, _as_far_as_possible(again, _score_again(old, sample, scoring))
-            is_the_same = (again.scores, list(again.flags)) == (kept.scores, list(kept.flags))
-            trust_after = trust_after - 1 if is_the_same else math.inf
+        elif other_code:
+            again = _as_far_as_possible(again, _score_again(old, sample, scoring))
         if absent:
             stands = reusable if not other_truth and old.sample.slices == sample.slices else ()
             theirs = {name: old.scores.get(name) if name in stands else None for name in absent}
@@ -152,6 +149,17 @@ def rescored(
         baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)
+
+
+def up_to_date(stored: BenchmarkRun) -> BenchmarkRun:
+    """Give a stored run today's scores, as whatever it is compared with will have."""
+    if stored.scored_by == our_source():
+        return stored
+    scoring, results = Scoring(), list(stored.results)
+    for place, old in enumerate(results):
+        if old.sample.protocol in BUILT_IN:
+            results[place] = _as_far_as_possible(old, _score_again(old, old.sample, scoring))
+    return replace(stored, results=results, scored_by=our_source())
 
 
 def _names(benchmark: BenchmarkRun, kind: str) -> dict[str, str]:

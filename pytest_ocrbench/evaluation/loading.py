@@ -21,10 +21,10 @@ from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, counted, listed, unknown
 from pytest_ocrbench.evaluation.baseline import Baseline, truth_of
-from pytest_ocrbench.evaluation.scoring import BenchmarkOutline, Scoring
+from pytest_ocrbench.evaluation.scoring import BenchmarkOutline, Scoring, our_source
 from pytest_ocrbench.evaluation.settings import Extensions, Settings
 from pytest_ocrbench.evaluation.snapshots import Snapshots
-from pytest_ocrbench.evaluation.subsets import census, draw, shard
+from pytest_ocrbench.evaluation.subsets import census, shard, subset
 from pytest_ocrbench.extras import MissingExtraError, is_installed
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.limits import Rules, plan_gates
@@ -364,7 +364,7 @@ class Evaluation:
         if isinstance(answerer, Replay):
             answerer.read(run, benchmark.answers)
         if settings.limit is not None and settings.limit < run.sizes[None]:
-            samples = draw(samples, settings.limit, settings.seed)
+            samples = subset(samples, settings.limit, settings.seed)
             planned = {sample.id: sample.slices for sample in samples}
             run = replace(run, planned=planned, census=census(benchmark.samples))
         if settings.shard is not None:
@@ -405,4 +405,5 @@ class Evaluation:
             notes=benchmark.notes,
             unscored=benchmark.unscored,
             degradations=benchmark.degradations,
+            scored_by=our_source(),
         )

@@ -55,6 +55,7 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
             benchmark,
             results=results,
             lost=lost,
+            scored_by=benchmark.scored_by if len({p.scored_by for p in parts}) == 1 else "",
             baseline=baseline,
             pairing=_joined([part.pairing for part in parts]),
             snapshots=min((part.snapshots for part in parts), key=get_args(SnapshotUse).index),

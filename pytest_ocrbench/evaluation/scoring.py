@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
 
 from pytest_ocrbench.diagnosis.causes import explain_faults, is_refusal
 from pytest_ocrbench.errors import explain
 from pytest_ocrbench.evaluation.snapshots import Expectation
+from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.limits import SampleRules
 from pytest_ocrbench.models.markup import converted_again
 from pytest_ocrbench.records import FLAGS, Gate, Metric, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
 from pytest_ocrbench.scoring.base import Compared, as_declared
 from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
+
+
+@cache
+def our_source() -> str:
+    """Digest this package. Unlike its version, that also changes in an editable install."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest(*(file.read_text("utf-8") for file in files))[:16]
 
 
 def costs_of(prediction: Prediction) -> dict[str, float | None]:

@@ -10,12 +10,12 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import DEGRADATION, Sample
 
 
-def draw(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
+def subset(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
     """Draw the originals as if they had no copies, and add their copies."""
     originals = [sample for sample in samples if sample.original is None]
     if len(originals) < len(samples):
         originals = [replace(sample, slices=_own_slices(sample)) for sample in originals]
-    kept = _drawn_ids(originals, limit, seed)
+    kept = _subset_ids(originals, limit, seed)
     return [sample for sample in samples if (sample.original or sample.id) in kept]
 
 
@@ -23,7 +23,7 @@ def _own_slices(sample: Sample) -> dict[str, str]:
     return {name: value for name, value in sample.slices.items() if name != DEGRADATION}
 
 
-def _drawn_ids(samples: Sequence[Sample], limit: int, seed: int) -> set[str]:
+def _subset_ids(samples: Sequence[Sample], limit: int, seed: int) -> set[str]:
     """Take a sample for each slice value first, then from each combination of values in turn."""
     shuffled = sorted(samples, key=lambda sample: digest(seed, sample.id))
     # Slices with few values are covered first, so that one with many can't use up the limit.

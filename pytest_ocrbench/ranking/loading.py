@@ -12,7 +12,12 @@ from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import bones
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
-from pytest_ocrbench.evaluation.baseline import NOT_OF_THE_SCORER, is_another_question, rescored
+from pytest_ocrbench.evaluation.baseline import (
+    NOT_OF_THE_SCORER,
+    is_another_question,
+    rescored,
+    up_to_date,
+)
 from pytest_ocrbench.gates.baseline import differing, shared_ids, why_incomparable, why_partial
 from pytest_ocrbench.model_names import told_apart
 from pytest_ocrbench.ranking.score_table import Column, Comparison, Packed, RankedRun, ScoreTable
@@ -23,8 +28,6 @@ from pytest_ocrbench.stored.thresholds import Thresholds
 
 _PROBES = 200
 """So many samples tell whether two runs have the same ground truth."""
-_RESCORED = 50
-"""So many of a run's answers are scored again, to tell whether its scores are still today's."""
 Results = Mapping[str, Packed]
 
 
@@ -103,7 +106,8 @@ def _read(path: Path, samples: dict[tuple[str, str], Sample]) -> tuple[Run, Mapp
     """Keep only what a ranking needs. `samples` hold a gold once, however many runs have it."""
     run = read_run(path)
     benchmarks, results = {}, {}
-    for name, benchmark in run.benchmarks.items():
+    for name, stored in run.benchmarks.items():
+        benchmark = up_to_date(stored)
         packed, planned = {}, dict(benchmark.planned)
         for result in benchmark.results:
             sample, earlier = result.sample, samples.get((name, result.sample.id))
@@ -236,7 +240,7 @@ def _scored_like(newest: BenchmarkRun, one: _Candidate) -> Results:
     replay = f"--ocr-model=replay:{one.ranked.file}"
     try:
         paired = replace(newest, baseline=old)
-        paired = rescored(paired, samples.values(), one.benchmark, None, trust_after=_RESCORED)
+        paired = rescored(paired, samples.values(), one.benchmark, None)
     except InputError:
         raise _Incomparable(f"your own scorer must score it again. Do so with {replay}") from None
     # A page seems replaced where this run read it badly, so dropping it would favour this run.

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import Levenshtein
 from triage_texts import ARABIC, CHINESE, OTHER, PROSE, book, misread, page
 
-from pytest_ocrbench.diagnosis.alignment import differences, edit_runs, word_differences
+from pytest_ocrbench.diagnosis.alignment import differences, edit_runs
 
 WORDS = st.text("abAİΣ \r\n\u0301\u064e\u0e31ب港😀", max_size=60)
 
@@ -39,12 +39,6 @@ def test_differences_turn_the_gold_into_the_answer_and_split_no_grapheme(gold, a
 @given(WORDS, WORDS)
 def test_the_runs_of_edits_add_up_to_the_distance(gold, answer):
     assert sum(run.size for run in edit_runs(gold, answer)) == Levenshtein.distance(gold, answer)
-
-
-def test_whole_words_are_marked_whatever_their_case_and_line_breaks():
-    assert word_differences("The harbour\nMASTER kept", "the harbonr master kept") == [
-        (4, 12, 4, 12)
-    ]
 
 
 def test_a_short_text_is_found_amid_others():

@@ -11,7 +11,7 @@ from runs import judged, languages, outcomes, run_of
 from pytest_ocrbench.benchmarks.churro import scorer as churro
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.baseline import Baseline
-from pytest_ocrbench.evaluation.scoring import Scoring
+from pytest_ocrbench.evaluation.scoring import Scoring, our_source
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample
 from pytest_ocrbench.scoring.text import Text
@@ -24,6 +24,7 @@ TEXTS = [
     "TOTAL 9.50 CASH 10.00 CHANGE 0.50 THANK YOU",
     "Die Sitzung wurde um halb neun Uhr geschlossen.",
 ]
+CUT = [text[:-5] for text in TEXTS]
 
 
 def page(name, gold, answer=None, language="a", **fields):
@@ -65,13 +66,29 @@ def test_mended_gold_does_not_hide_a_worse_model():
     assert against(pages(flawed, TEXTS * 3), pages(TEXTS * 3, worse)).verdict == "fail"
 
 
-def test_the_baselines_stored_scores_are_never_trusted():
+def test_the_scores_of_other_code_are_never_trusted():
     """An earlier release may have been harsher, and then any model would beat it."""
     harsh = [
         replace(one, scores={"cer": 0.9}, counts={"cer": (45, 50)}) for one in pages(TEXTS * 3)
     ]
     run = against(harsh, pages(TEXTS * 3, [text[:-5] for text in TEXTS * 3]))
     assert (run.verdict, change(run)[0]) == ("fail", 0)
+
+
+def test_two_stored_runs_are_compared_by_the_same_scores():
+    kind = [replace(one, scores={"cer": 0.0}, counts={"cer": (0, 50)}) for one in pages(TEXTS, CUT)]
+    baseline = Baseline(run_of(pages(TEXTS, CUT)), Path("old.json"), Path())
+    run = rejudge(baseline.pair_run(run_of(kind)), Thresholds(text=REGRESSION), ())
+    old, new = change(run)
+    assert old == new > 0
+
+
+@pytest.mark.parametrize(("code", "times"), [(our_source(), 0), ("another", len(TEXTS))])
+def test_a_slow_scorer_runs_twice_only_after_an_upgrade(code, times):
+    baseline = Baseline(run_of(pages(), scored_by=code), Path("old.json"), Path())
+    samples, lines = [one.sample for one in pages()], []
+    baseline.pair(run_of(pages()).benchmarks["pages"], samples, "m", Scoring(), lines.append)
+    assert len(lines) == times
 
 
 def test_a_stored_score_that_cannot_be_computed_here_stays():

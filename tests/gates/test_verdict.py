@@ -5,8 +5,7 @@ import pytest
 from fakes import BAD, GOLD, TYPO, draw
 from runs import accepted, judged, languages, outcomes, run_of
 
-from pytest_ocrbench.evaluation.subsets import census
-from pytest_ocrbench.evaluation.subsets import draw as subset
+from pytest_ocrbench.evaluation.subsets import census, subset
 
 GATE = "[pages.aggregate]\ncer = { max = 0.5 }\n"
 TIGHT = "[pages.aggregate]\ncer = { max = 0.001 }\n"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from runs import judged, languages, result, run_of
 from scipy import stats
 
-from pytest_ocrbench.evaluation.subsets import draw, shard
+from pytest_ocrbench.evaluation.subsets import shard, subset
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.stats.aggregate import Blame, figure
 
@@ -98,10 +98,10 @@ SAMPLES = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("xy")), min
 
 
 @given(SAMPLES, st.integers(1, 9), st.integers(0, 3))
-def test_a_draw_is_stable_and_spread(samples, limit, seed):
-    drawn = draw(samples, limit, seed)
+def test_a_subset_is_stable_and_spread(samples, limit, seed):
+    drawn = subset(samples, limit, seed)
     assert len(drawn) == min(limit, len(samples))
-    assert drawn == draw(samples[::-1], limit, seed)[::-1]
+    assert drawn == subset(samples[::-1], limit, seed)[::-1]
     if limit >= 4:
         assert {p for s in drawn for p in s.slices.items()} == {
             p for s in samples for p in s.slices.items()
