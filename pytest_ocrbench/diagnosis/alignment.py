@@ -7,10 +7,9 @@ chance and looks for the rest elsewhere, and `differences` aligns within those p
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -36,11 +35,6 @@ _DRIFT = 3  # and this difference in length
 _MOST_WORD_PAIRS = 100_000_000
 _BARE_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _GRAPHEME = regex.compile(r"\X")
-# A mark stays with whatever it follows, a space included.
-_WORD = regex.compile(
-    rf"(?:[^\s{UNSPACED}]++| ?\p{{M}})++ *(?!\p{{M}})|(?=[{UNSPACED}])\X *(?!\p{{M}})|\X"
-)
-_ASCII_WORD = re.compile(r"\S+ *|\r\n|\s")
 
 Cut = tuple[int, int]
 """A position in the gold, and the one that stands for it in the answer."""
@@ -251,7 +245,7 @@ def differences(gold: str, answer: str) -> list[Difference]:
     places = _for_a_reader(gold, answer)
     if gold.isascii() and answer.isascii():
         return places
-    return _widened(places, gold, answer, graphemes)
+    return _widened(places, gold, answer)
 
 
 def graphemes(text: str) -> list[str]:
@@ -328,11 +322,11 @@ def _in_case_alone(places: list[Difference], gold: str, answer: str) -> Iterator
                     yield Stretch(a, a + 1, b, b + 1)
 
 
-def _widened(
-    places: list[Difference], gold: str, answer: str, split: Callable[[str], list[str]]
-) -> list[Difference]:
-    """Widen the places until they cut none of the pieces into which the texts `split`."""
-    in_gold, in_answer = (set(accumulate(map(len, split(t)), initial=0)) for t in (gold, answer))
+def _widened(places: list[Difference], gold: str, answer: str) -> list[Difference]:
+    """Widen the places until they cut no grapheme."""
+    in_gold, in_answer = (
+        set(accumulate(map(len, graphemes(t)), initial=0)) for t in (gold, answer)
+    )
     matches = []
     for i, i_end, j, j_end in _between(places, gold, answer):
         while i < i_end and not (i in in_gold and j in in_answer):

@@ -51,6 +51,7 @@ def test_an_earlier_releases_scores_follow_todays_normalisation(bench, pytester)
     answers = [{"id": "a", "prediction": "1250"}]
     write(pytester.path, {"scans/a.png": PNG, "scans/a.txt": "12.50", "answers.jsonl": answers})
     old = bench(*words, to="old.json").run
+    del old["benchmarks"]["scans"]["scored_by"]
     [sample] = old["benchmarks"]["scans"]["samples"]
     sample["scores"]["cer"], sample["counts"]["cer"] = 0, [0, 4]
     (pytester.path / "old.json").write_text(json.dumps(old))

@@ -230,6 +230,7 @@ def test_a_baseline_of_earlier_rules_gets_its_causes_anew(bench, site):
     causes = old["benchmarks"]["pages"]["samples"][0]["causes"]
     assert "format_only" in causes
     old["benchmarks"]["pages"]["samples"][0]["causes"] = {"misread": sum(causes.values())}
+    del old["benchmarks"]["pages"]["scored_by"]
     (site.path / "old.json").write_text(json.dumps(old))
     new = bench(site.REPLAY, site.DATA, "--ocr-baseline=old.json").samples("pages")["s00"]
     assert new["baseline"]["causes"] == new["causes"] == causes

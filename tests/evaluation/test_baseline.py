@@ -37,7 +37,7 @@ def pages(golds=TEXTS, answers=None):
 
 
 def against(old, new, text=REGRESSION, metrics=Text.METRICS, **fields):
-    run, baseline = run_of(new, metrics, **fields), run_of(old, metrics)
+    run, baseline = run_of(new, metrics, **fields), run_of(old, metrics, scored_by="")
     samples = [one.sample for one in new]
     paired = Baseline(baseline, Path("old.json"), Path()).pair(
         run.benchmarks["pages"], samples, "m"
@@ -78,7 +78,7 @@ def test_the_scores_of_other_code_are_never_trusted():
 def test_two_stored_runs_are_compared_by_the_same_scores():
     kind = [replace(one, scores={"cer": 0.0}, counts={"cer": (0, 50)}) for one in pages(TEXTS, CUT)]
     baseline = Baseline(run_of(pages(TEXTS, CUT)), Path("old.json"), Path())
-    run = rejudge(baseline.pair_run(run_of(kind)), Thresholds(text=REGRESSION), ())
+    run = rejudge(baseline.pair_run(run_of(kind, scored_by="")), Thresholds(text=REGRESSION), ())
     old, new = change(run)
     assert old == new > 0
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pytest_ocrbench.evaluation.scoring import our_source
 from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.calibrate import calibrate
 from pytest_ocrbench.gates.limits import accepted_lines
@@ -44,7 +45,9 @@ def run_of(results, metrics=Text.METRICS, model="m", rates=RATES, **fields):
     benchmark = BenchmarkRun(
         "pages", {"data": "d"}, [*metrics, *rates], planned, len(planned), results
     )
-    return Run(ModelInfo(model, "f"), {"pages": replace(benchmark, **fields)})
+    return Run(
+        ModelInfo(model, "f"), {"pages": replace(benchmark, **{"scored_by": our_source()} | fields)}
+    )
 
 
 def judged(run, thresholds="", baseline=None):

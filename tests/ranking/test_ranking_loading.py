@@ -151,6 +151,7 @@ def test_older_runs_are_scored_again_like_the_newest(checkpoint, rank):
 def test_scores_that_todays_scorer_would_not_give_are_replaced(checkpoint, rank, site):
     path = site.path / checkpoint("old", 9)
     stored = json.loads(path.read_text())
+    del stored["benchmarks"]["pages"]["scored_by"]
     for sample in stored["benchmarks"]["pages"]["samples"]:
         sample["scores"]["cer"] = sample["counts"]["cer"][0] = 0
     path.write_text(json.dumps(stored))
