@@ -1,4 +1,4 @@
-"""CHURRO-DS: historical print and handwriting. See docs/benchmarks/churro.md."""
+"""CHURRO-DS: historical print and handwriting. See docs/benchmarks.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The synthetic pages that come with the package. See docs/data.md."""
+"""The synthetic pages that come with the package. See docs/benchmarks.md."""
 
 import pytest
 

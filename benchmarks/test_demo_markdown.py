@@ -1,4 +1,4 @@
-"""The synthetic pages with tables and formulas. See docs/markdown.md."""
+"""The synthetic pages with tables and formulas. See docs/benchmarks.md."""
 
 import pytest
 

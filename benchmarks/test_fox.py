@@ -1,4 +1,4 @@
-"""Fox: page, region, line and colour-guided reading. See docs/benchmarks/fox.md."""
+"""Fox: page, region, line and colour-guided reading. See docs/benchmarks.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""GutenOCR's reading, detection, search and localized reading. See docs/benchmarks/grounded.md."""
+"""GutenOCR's reading, detection, search and localized reading. See docs/benchmarks.md."""
 
 import pytest
 

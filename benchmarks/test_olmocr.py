@@ -1,4 +1,4 @@
-"""olmOCR-Bench: facts that a page's Markdown must keep. See docs/benchmarks/olmocr.md."""
+"""olmOCR-Bench: facts that a page's Markdown must keep. See docs/benchmarks.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""OmniDocBench v1.5: detection, text and formulas. See docs/benchmarks/omnidocbench.md."""
+"""OmniDocBench v1.5: detection, text and formulas. See docs/benchmarks.md."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""OmniDocBench v1.5 end to end: pages as Markdown. See docs/benchmarks/omnidocbench-e2e.md."""
+"""OmniDocBench v1.5 end to end: pages as Markdown. See docs/benchmarks.md."""
 
 import pytest
 

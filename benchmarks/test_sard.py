@@ -1,4 +1,4 @@
-"""SARD: Arabic book pages in several fonts. See docs/benchmarks/sard.md."""
+"""SARD: Arabic book pages in several fonts. See docs/benchmarks.md."""
 
 import pytest
 

@@ -12,7 +12,7 @@ from functools import partial
 import psutil
 import pytest
 from fakes import BAD, GOLD, TYPO, draw, untimed
-from support import ROOT, blocks
+from support import ROOT, example
 
 from pytest_ocrbench import OcrbenchError, evaluate, metric, read_run
 
@@ -97,7 +97,7 @@ def test_a_format_1_run_opens():
 def test_the_docs_example(pytester):
     draw(pytester.path / "scans/a.png", "")
     (pytester.path / "scans/a.txt").write_text("TOTAL 9.50")
-    exec(blocks("docs/python.md", "python")[0], {"__name__": "script"})
+    exec(example("read_run("), {"__name__": "script"})
     assert read_run("run.json").metrics()["scans/exact_match"] == 1
 
 

@@ -1,4 +1,4 @@
-"""Judges gates. docs/verdict.md has the rule.
+"""Judges gates. docs/gates.md has the rule.
 
 Each condition here can only turn from better to worse when a page gets worse, and none looks
 beyond the gate's own samples. Keep it so: a standard error that grows with a bad page would let

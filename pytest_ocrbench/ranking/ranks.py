@@ -1,6 +1,6 @@
 """Ranks several runs by paired tests, and finds slow drifts and pages that keep flipping.
 
-docs/statistics.md has the method and its error rates.
+docs/evidence.md has the method and its error rates.
 """
 
 from __future__ import annotations

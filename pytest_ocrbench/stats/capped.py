@@ -1,7 +1,7 @@
 """A metric's errors sample by sample, none counting as more than a cap.
 
 One page that loops can outweigh fifty that got worse. Under a cap it can't, and a page that gets
-worse still never helps. docs/statistics.md gives the reasons for the numbers here.
+worse still never helps. docs/evidence.md gives the reasons for the numbers here.
 """
 
 from __future__ import annotations

@@ -4,11 +4,11 @@ import json
 
 import pytest
 from fakes import Site, draw
-from support import blocks
+from support import example
 
 from pytest_ocrbench import evaluate
 
-EXAMPLE = blocks("docs/extending.md", "python")[1]
+EXAMPLE = example("class Fields")
 KEYS = {"company": "MERRY MART SDN BHD", "date": "26/12/2026", "total": "9.50"}
 RUN = Site.REPLAY, "--ocr-data=keys=data"
 

@@ -52,7 +52,9 @@ def conformance(name):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
-def blocks(page, language):
-    """Return a doc page's examples in one language."""
-    text = (ROOT / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+def example(words):
+    """Return the one example in the manual that has these words."""
+    pages = (page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    blocks = re.findall(r"^```\w*\n(.*?)^```", "".join(pages), re.DOTALL | re.MULTILINE)
+    (found,) = (block for block in blocks if words in block)
+    return found

@@ -6,7 +6,7 @@ import functools
 import pytest
 from backend_support import DEVICE, noise, tiny
 from decoding_support import generate_with, plain_pair
-from support import blocks, need_module
+from support import example, need_module
 
 from pytest_ocrbench import OcrbenchError, evaluate
 from pytest_ocrbench.models.base import Request
@@ -210,8 +210,8 @@ def test_the_docs_callback_logs_metrics_and_changes_no_loss(load, monkeypatch):
     monkeypatch.setattr("pytest_ocrbench.models.chat.DEFAULT_TOKEN_LIMIT", 12)
     # It would take our folder tests/datasets for the package of that name.
     monkeypatch.setattr("transformers.trainer.is_datasets_available", lambda: False)
-    example = {}
-    exec(blocks("docs/python.md", "python")[1], example)
+    shown = {}
+    exec(example("class OcrCallback"), shown)
 
     def history(with_callback):
         model, processor = load()
@@ -229,7 +229,7 @@ def test_the_docs_callback_logs_metrics_and_changes_no_loss(load, monkeypatch):
         )
         trainer = Trainer(model, arguments, lambda seeds: batch(processor, *seeds), [0, 1, 2])
         if with_callback:
-            trainer.add_callback(example["OcrCallback"](trainer, processor, every=3))
+            trainer.add_callback(shown["OcrCallback"](trainer, processor, every=3))
         trainer.train()
         return trainer.state.log_history
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 from pages import ROWS, as_latex, as_pipes, write, write_pdf
-from support import blocks, real_data
+from support import example, real_data
 
 from pytest_ocrbench import OcrbenchError, evaluate, score
 from pytest_ocrbench.scoring.checks import as_check
@@ -235,7 +235,7 @@ def test_max_diffs_is_a_number_of_edits():
 
 
 def test_the_example_in_the_docs(bench, pytester):
-    (rules,), (limits,) = blocks("docs/checks.md", "json"), blocks("docs/checks.md", "toml")
+    rules, limits = example("Invoice 2048"), example("checks = ")
     answer = f"Invoice 2048\n\nDear Ms Ito\n\n{as_pipes(ROWS)}\n\n$y = w/A$\n\nYours faithfully"
     write(
         pytester.path,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pages import CLOSING, OPENING, ROWS, as_html, as_latex, as_pipes, page
 from scipy.stats import spearmanr
-from support import blocks, real_data
+from support import example, real_data
 
 from pytest_ocrbench import score
 from pytest_ocrbench.evaluation.scoring import Scoring
@@ -355,8 +355,8 @@ def test_any_markup_is_scored_and_equals_itself(answer, gold):
 
 
 def test_the_example_in_the_docs(capsys):
-    (example,) = blocks("docs/markdown.md", "python")
-    exec(example)
+    shown = example("Barley<td>")
+    exec(shown)
     assert capsys.readouterr().out.splitlines() == re.findall(
         r"# (.*)", example.partition("print")[2]
     )

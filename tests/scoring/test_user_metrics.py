@@ -8,7 +8,7 @@ from runpy import run_path
 import pytest
 from fakes import BAD, GOLD, TYPO, junit
 from pages import write
-from support import blocks
+from support import example
 
 from pytest_ocrbench import evaluate, metric
 from pytest_ocrbench.scoring.user_metrics import code_digest, source_digest
@@ -267,8 +267,8 @@ def test_an_entry_point_scores_the_benchmarks_that_it_names(bench, site, pyteste
 def test_changed_prices_fail_numbers_and_the_docs_metric_but_not_cer(bench, pytester):
     receipt = "Rope and tar, delivered to the harbour\nTOTAL {}.50"
     write(pytester.path, {"receipts/a.txt": receipt.format(8), "dearer/a.txt": receipt.format(9)})
-    pytester.makeconftest(blocks("docs/metrics.md", "python")[0])
-    (pytester.path / "thresholds.toml").write_text(blocks("docs/metrics.md", "toml")[0])
+    pytester.makeconftest(example("def prices"))
+    (pytester.path / "thresholds.toml").write_text(example("prices = "))
     assert bench("--ocr-model=replay:dearer", "--ocr-data=receipts").gates == {
         "receipts.aggregate.cer": "passed",
         "receipts.aggregate.numbers": "failed",

@@ -26,7 +26,7 @@ NO_TRUTH = (
 )
 WAY_OUT = (
     'Write a JSON Lines file with a row such as {"image": "a.png", "text": "..."} for each image, '
-    "or add a format (docs/extending.md)."
+    "or add a format (docs/python.md)."
 )
 
 _FOLDER = " folder"  # No column's name has a space.
