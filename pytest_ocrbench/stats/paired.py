@@ -30,40 +30,16 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="li
 """Column N has the eight bits of the byte N."""
 
 
-class SignFlips:
-    def __init__(self, drops: Floats, weights: Floats, level: float) -> None:
-        """`drops` are the pages' parts of the worsening, and `weights` those of the aggregate.
+def chance(drops: Floats, level: float) -> float:
+    """Tell how often two equally good runs would give as large a drop, finely enough for `level`.
 
-        `level` is the chance of a false alarm on one side.
-        """
-        # Flipping pages in bundles is as valid, and keeps the work from growing with the set.
-        bundles = np.arange(len(drops)) % _MOST_UNITS
-        drops, weights = totals_by(bundles, drops), totals_by(bundles, weights)
-        sets = _sets(len(drops), _how_many(level))
-        self._drops, self._weights = _totals(drops, sets), _totals(weights, sets)
-        self._tail = int(level * len(self._drops))
-
-    @property
-    def chance(self) -> float:
-        """How often two equally good runs would give a drop as large as this."""
-        return float(np.mean(self._drops <= EPSILON))
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """The least and the most that the value got worse by, or None for too few pages."""
-        filled = self._weights > 0
-        # An empty set speaks neither for nor against a change, so it counts in both tails.
-        rank = self._tail - int(np.sum(~filled))
-        if rank < 0:
-            return None
-        changes = np.partition(self._drops[filled] / self._weights[filled], [rank, -1 - rank])
-        # Rounded, so that gains and losses that cancel don't seem to exclude 0.
-        return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
+    `drops` are the pages' parts of the worsening, and `level` a one-sided chance of a false alarm.
+    """
+    return float(np.mean(_set_totals(drops, level) <= EPSILON))
 
 
 def is_proven(drops: Floats, level: float) -> bool:
-    """Tell whether equally good runs would give such a drop at most `level` of the time."""
-    return SignFlips(_evened(drops), np.ones(len(drops)), level).chance <= level
+    return chance(_evened(drops), level) <= level
 
 
 def _evened(drops: Floats) -> Floats:
@@ -83,9 +59,24 @@ def pages_to_prove(drops: Floats, level: float) -> int | None:
 
 
 def interval_at(drops: Floats, weights: Floats, level: float) -> tuple[float, float] | None:
-    """Return the interval at any level, even one finer than the sets can show."""
-    if level * _MOST_SETS >= _FEWEST_IN_THE_TAIL:
-        return SignFlips(drops, weights, level).interval
+    """Return the least and the most that the value got worse by, or None for too few pages.
+
+    `weights` are the pages' parts of the aggregate.
+    """
+    if level * _MOST_SETS < _FEWEST_IN_THE_TAIL:
+        return _bound(drops, weights, level)
+    drops, weights = _set_totals(drops, level), _set_totals(weights, level)
+    filled = weights > 0
+    # An empty set speaks neither for nor against a change, so it counts in both tails.
+    if (rank := int(level * len(drops)) - int(np.sum(~filled))) < 0:
+        return None
+    changes = np.partition(drops[filled] / weights[filled], [rank, -1 - rank])
+    # Rounded, so that gains and losses that cancel don't seem to exclude 0.
+    return round(float(changes[rank]), 13), round(float(changes[-1 - rank]), 13)
+
+
+def _bound(drops: Floats, weights: Floats, level: float) -> tuple[float, float] | None:
+    """Give a wider interval, at a level that is finer than the sets can show."""
     # By Hoeffding's inequality, flipped signs sum to over `reach` times the root of their squares
     # no more often than that. The changes that this doesn't rule out lie between two roots.
     reach_squared, total = -2 * math.log(level), float(drops.sum())
@@ -98,11 +89,20 @@ def interval_at(drops: Floats, weights: Floats, level: float) -> tuple[float, fl
     return round((b - root) / a, 13), round((b + root) / a, 13)
 
 
-def _how_many(level: float) -> int:
+def _set_totals(values: Floats, level: float) -> Floats:
+    """Sum the pages' values in each set, of enough sets to fill a tail of this `level`."""
     count = _FEWEST_SETS
     while count * level < _SETS_IN_THE_TAIL and count < _MOST_SETS:
         count *= 2
-    return count
+    # Flipping pages in bundles is as valid, and keeps the work from growing with the set.
+    bundles = totals_by(np.arange(len(values)) % _MOST_UNITS, values)
+    sets = _sets(len(bundles), count)
+    padded = np.zeros(8 * len(sets))
+    padded[: len(bundles)] = bundles
+    totals = np.zeros(sets.shape[1])
+    for sums_by_byte, chosen in zip(padded.reshape(-1, 8) @ _BITS, sets, strict=True):
+        totals += sums_by_byte.take(chosen)  # Eight at a time.
+    return totals
 
 
 @lru_cache(maxsize=32)
@@ -115,17 +115,6 @@ def _sets(units: int, most: int) -> NDArray[np.uint8]:
     sets = np.random.default_rng(_SEED).integers(256, size=(rows, most), dtype=np.uint8)
     sets[:, 0] = 0  # The run as it is, with no sign flipped.
     return sets
-
-
-def _totals(values: Floats, sets: NDArray[np.uint8]) -> Floats:
-    """Sum the values of each set, looking up eight at a time."""
-    padded = np.zeros(8 * len(sets))
-    padded[: len(values)] = values
-    sums_by_byte = padded.reshape(-1, 8) @ _BITS
-    totals = np.zeros(sets.shape[1])
-    for sums, chosen in zip(sums_by_byte, sets, strict=True):
-        totals += sums.take(chosen)
-    return totals
 
 
 @dataclass(frozen=True)
@@ -155,7 +144,6 @@ class Difference:
         return self.old - self.new if self.metric.higher_is_better else self.new - self.old
 
     def interval(self, level: float) -> tuple[float, float] | None:
-        """Return the least and the most that it got worse by, or None for too few pages."""
         if not self.drops.any() and 0.5 ** len(self.drops) <= level:
             return 0.0, 0.0  # Most rates never move, and flipping takes time.
         ends = interval_at(self.drops, self.weights, level)

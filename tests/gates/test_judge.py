@@ -11,7 +11,7 @@ from scipy import stats
 
 from pytest_ocrbench.records import Metric, Prediction
 from pytest_ocrbench.stats.aggregate import Blame
-from pytest_ocrbench.stats.paired import SignFlips
+from pytest_ocrbench.stats.paired import chance
 
 OVERALL = "[pages.regression]\ncer.tolerance = 0.01\n"
 BY_LANGUAGE = OVERALL + 'cer.by = ["language"]\n'
@@ -178,7 +178,7 @@ def test_a_loop_that_dilutes_a_pooled_rate_does_not_make_the_other_pages_better(
 @pytest.mark.parametrize("pages", [6, 11, 30, 300])
 def test_the_sign_flip_test_agrees_with_scipys(pages):
     drops = np.random.default_rng(pages).normal(1.5 / pages**0.5, 1, pages)
-    flips = SignFlips(drops / pages, np.full(pages, 1 / pages), 0.001)
+    found = chance(drops / pages, 0.001)
     expected = stats.permutation_test(
         [drops],
         np.mean,
@@ -188,7 +188,7 @@ def test_the_sign_flip_test_agrees_with_scipys(pages):
         n_resamples=2048,
         random_state=0,
     )
-    assert flips.chance == pytest.approx(expected.pvalue, abs=1e-12 if pages < 14 else 0.03)
+    assert found == pytest.approx(expected.pvalue, abs=1e-12 if pages < 14 else 0.03)
 
 
 def test_the_interval_of_a_change_agrees_with_students_t():

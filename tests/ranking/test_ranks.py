@@ -7,7 +7,7 @@ from simulation import NOISES, simulate_rankings
 
 from pytest_ocrbench.ranking.leaderboard import Board
 from pytest_ocrbench.ranking.ranks import drifts, flips, leads, standings
-from pytest_ocrbench.stats.paired import SignFlips, interval_at
+from pytest_ocrbench.stats.paired import interval_at
 
 
 def ranks(cers):
@@ -64,7 +64,7 @@ def test_very_many_runs_can_still_be_told_apart():
 def test_the_bound_for_fine_levels_is_wider_than_the_sets_and_holds_the_change():
     drops, weights = noisy(0.01, pages=200, spread=0.02)[0] / 200, np.full(200, 1 / 200)
     low, high = interval_at(drops, weights, 6e-5)
-    exact_low, exact_high = SignFlips(drops, weights, 6.2e-5).interval
+    exact_low, exact_high = interval_at(drops, weights, 6.2e-5)
     assert 0 < low < exact_low < drops.sum() < exact_high < high
 
 
