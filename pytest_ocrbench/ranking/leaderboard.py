@@ -44,7 +44,7 @@ class Board:
     @cached_property
     def swaps(self) -> list[Swap]:
         """By the answers of the best run."""
-        return swaps([one.whole() for one in self.standings[0].column.results])
+        return swaps([one.whole() for one in self.standings[0].column.results.values()])
 
     @property
     def conclusion(self) -> str:
@@ -77,7 +77,7 @@ class Board:
         """Give each run's COLUMNS, the best first. Costs are means for a sample."""
         for standing in self.standings:
             column, gap, ranked = standing.column, standing.behind, standing.column.ranked
-            results = (column.results[row].scores for row in self.table.rows(None).tolist())
+            results = (column.results[name].scores for name in column.originals)
             errors = sum(result.prediction.error is not None for result in results)
             costs = (self.table.value(column, metric, None) for metric in COSTS)
             place = self.name, ranked.label, self.metric.name, standing.value, standing.rank

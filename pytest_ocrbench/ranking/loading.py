@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import filecmp
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,25 +27,6 @@ from pytest_ocrbench.stored.thresholds import Thresholds
 
 _PROBES = 200
 """So many samples tell whether two runs have the same ground truth."""
-Results = Mapping[str, Packed]
-
-
-@dataclass(frozen=True, eq=False)
-class _Candidate:
-    """One run of one benchmark."""
-
-    ranked: RankedRun
-    benchmark: BenchmarkRun
-    """Its results have only their scores."""
-    results: Results
-
-    @cached_property
-    def originals(self) -> frozenset[str]:
-        return frozenset(r.sample.id for r in self.benchmark.results if not r.sample.original)
-
-
-class _Incomparable(Exception):
-    pass
 
 
 def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Comparison:
@@ -74,19 +54,20 @@ def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = 
 
 def _read_all(
     paths: Sequence[Path], by_time: bool
-) -> tuple[dict[RankedRun, list[_Candidate]], list[str]]:
+) -> tuple[dict[RankedRun, list[Column]], list[str]]:
     """Return the runs in order, and notes."""
     samples: dict[tuple[str, str], Sample] = {}
     runs: dict[Path, Run] = {}
-    results, notes = {}, []
+    packed, notes = {}, []
     for path in paths:
-        run, packed = _read(path, samples)
+        run = read_run(path)
         # `ocrbench accept` leaves a copy of the run, which a pattern such as *.json takes in too.
         alike = (other for other in runs if runs[other].model == run.model)
         if same := next((one for one in alike if filecmp.cmp(one, path, shallow=False)), None):
             notes.append(f"{path} is the same run as {same}, so it counts once.")
         else:
-            runs[path], results[path] = run, packed
+            packed[path] = [_packed(up_to_date(one), samples) for one in run.benchmarks.values()]
+            runs[path] = run = replace(run, benchmarks={})
     order = sorted(runs, key=lambda path: runs[path].created) if by_time else list(runs)
     labels = told_apart(
         [runs[path].model.called for path in order],
@@ -96,36 +77,31 @@ def _read_all(
     )
     found = {}
     for path, label in zip(order, labels, strict=True):
-        ranked = RankedRun(label, str(path), replace(runs[path], benchmarks={}))
-        benchmarks = runs[path].benchmarks.values()
-        found[ranked] = [_Candidate(ranked, one, results[path][one.name]) for one in benchmarks]
+        ranked = RankedRun(label, str(path), runs[path])
+        found[ranked] = [Column(ranked, *one) for one in packed[path]]
     return found, notes
 
 
-def _read(path: Path, samples: dict[tuple[str, str], Sample]) -> tuple[Run, Mapping[str, Results]]:
+def _packed(
+    benchmark: BenchmarkRun, samples: dict[tuple[str, str], Sample]
+) -> tuple[BenchmarkRun, dict[str, Packed]]:
     """Keep only what a ranking needs. `samples` hold a gold once, however many runs have it."""
-    run = read_run(path)
-    benchmarks, results = {}, {}
-    for name, stored in run.benchmarks.items():
-        benchmark = up_to_date(stored)
-        packed, planned = {}, dict(benchmark.planned)
-        for result in benchmark.results:
-            sample, earlier = result.sample, samples.get((name, result.sample.id))
-            if earlier is not None and earlier.gold == sample.gold:
-                sample = earlier if earlier == sample else replace(sample, gold=earlier.gold)
-            samples[name, sample.id], planned[sample.id] = sample, sample.slices
-            packed[sample.id] = Packed.of(replace(result, sample=sample))
-        scores = [one.scores for one in packed.values()]
-        benchmarks[name] = replace(benchmark, planned=planned, results=scores, baseline={})
-        results[name] = packed
-    return replace(run, benchmarks=benchmarks), results
+    packed, planned = {}, dict(benchmark.planned)
+    for result in benchmark.results:
+        sample, earlier = result.sample, samples.get((benchmark.name, result.sample.id))
+        if earlier is not None and earlier.gold == sample.gold:
+            sample = earlier if earlier == sample else replace(sample, gold=earlier.gold)
+        samples[benchmark.name, sample.id], planned[sample.id] = sample, sample.slices
+        packed[sample.id] = Packed.of(replace(result, sample=sample))
+    scores = [one.scores for one in packed.values()]
+    return replace(benchmark, planned=planned, results=scores, baseline={}), packed
 
 
-def _has(one: _Candidate, metric: str | None) -> bool:
+def _has(one: Column, metric: str | None) -> bool:
     return metric in one.benchmark.overall.figures
 
 
-def _why_unusable(ranked: RankedRun, one: _Candidate | None, name: str, metric: str | None) -> str:
+def _why_unusable(ranked: RankedRun, one: Column | None, name: str, metric: str | None) -> str:
     if name in ranked.run.unloaded:
         return f"the data of {name} could not be loaded for it. Run it again"
     if one is None:
@@ -137,9 +113,9 @@ def _why_unusable(ranked: RankedRun, one: _Candidate | None, name: str, metric: 
     return "" if one.originals else "none of its samples reported. Run it again"
 
 
-def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[RankedRun, str]:
+def _outside_the_largest_group(candidates: Sequence[Column]) -> dict[RankedRun, str]:
     """Group the runs that are alike, and give the reason for each one that is not to be ranked."""
-    groups: list[list[_Candidate]] = []
+    groups: list[list[Column]] = []
     for one in reversed(candidates):
         if group := next((group for group in groups if not _why_unlike(one, group[0])), None):
             group.append(one)
@@ -159,14 +135,14 @@ def _outside_the_largest_group(candidates: Sequence[_Candidate]) -> dict[RankedR
     return refused | parts if len(chosen) - len(parts) >= 2 else refused
 
 
-def _why_small(one: _Candidate, most: int) -> str:
+def _why_small(one: Column, most: int) -> str:
     why, size = why_partial(one.benchmark.originals), len(one.originals)
     if not why and 2 * size < most:
         return f"it has {size:,} samples, where others have {most:,}. Run it on their data"
     return why
 
 
-def _why_unlike(one: _Candidate, other: _Candidate) -> str:
+def _why_unlike(one: Column, other: Column) -> str:
     """A ranking has no verdict to leave incomplete, so it asks more than a baseline does."""
     label, advice = other.ranked.label, "Run both with the same data and options"
     if why := why_incomparable(one.benchmark, other.benchmark):
@@ -175,7 +151,7 @@ def _why_unlike(one: _Candidate, other: _Candidate) -> str:
     if _shares_too_little(one.originals, other.originals):
         return f"{label} has {len(shared):,} of its {len(one.originals):,} samples. {advice}"
     probes = shared[:: -(-len(shared) // _PROBES)]
-    pairs = [[run.results[name].scores.sample for run in (one, other)] for name in probes]
+    pairs = [(one.sample(name), other.sample(name)) for name in probes]
     if 2 * sum(not _is_same_gold(a.gold, b.gold) for a, b in pairs) > len(pairs):
         return f"most of its samples have other ground truth than those of {label}. {advice}"
     if forms := next(((a.form, b.form) for a, b in pairs if a.form != b.form), None):
@@ -193,36 +169,35 @@ def _is_same_gold(a: Any, b: Any) -> bool:
 
 
 def _table(
-    runs: Sequence[_Candidate], left_out: dict[RankedRun, str], wanted: str | None
+    runs: Sequence[Column], left_out: dict[RankedRun, str], wanted: str | None
 ) -> ScoreTable:
     newest = runs[-1]
     benchmark = replace(newest.benchmark, results=[one.whole() for one in newest.results.values()])
     named = (one for one in benchmark.metrics if one.name == wanted and _has(newest, wanted))
     metric = next(named, benchmark.headline)
 
-    kept, shared = {newest: newest.results}, set(newest.originals)
+    kept, shared = [newest], newest.originals
     for one in reversed(runs[:-1]):
         try:
             scored = _scored_like(benchmark, one)
-            if _shares_too_little(ids := one.originals & scored.keys(), shared):
-                raise _Incomparable("it has too few of the others' samples. Run it on their data")
-            kept[one], shared = scored, shared & ids
-        except _Incomparable as why:
-            left_out[one.ranked] = str(why)
-    for one, reason in _unevenly_scored(kept, shared, metric).items():
-        left_out[one.ranked] = reason
-        del kept[one]
+        except InputError as why:
+            replay = f"--ocr-model=replay:{one.ranked.file}"
+            left_out[one.ranked] = f"{why}. Score it on today's data with {replay}"
+            continue
+        if _shares_too_little(scored.originals, shared):
+            left_out[one.ranked] = "it has too few of the others' samples. Run it on their data"
+        else:
+            kept, shared = [scored, *kept], shared & scored.originals
+    left_out |= _unevenly_scored(kept, shared, metric)
+    kept = [one for one in kept if one.ranked not in left_out]
 
-    in_all = set.intersection(*map(set, kept.values()))
-    names = sorted(n for n in in_all if (newest.results[n].scores.sample.original or n) in shared)
-    columns = [
-        Column(one.ranked, [results[name] for name in names], one.ranked.run.gates_of(benchmark))
-        for one, results in reversed(kept.items())
-    ]
-    notes = list(_notes(list(reversed(kept)), newest, shared))
+    in_all = set.intersection(*(set(one.results) for one in kept))
+    names = sorted(name for name in in_all if (newest.sample(name).original or name) in shared)
+    columns = [replace(one, results={name: one.results[name] for name in names}) for one in kept]
+    notes = list(_notes([one for one in runs if one.ranked not in left_out], newest, shared))
     if wanted not in (None, metric.name):
         notes.append(f"No run has {wanted} here, so {metric.name} ranks them.")
-    tolerances = _tolerances(newest.ranked.run, benchmark)
+    tolerances = _tolerances(newest)
     table = ScoreTable(newest.benchmark, metric, columns, list(left_out.items()), notes, tolerances)
     if None in table.values(metric, None):
         raise InputError(
@@ -232,49 +207,37 @@ def _table(
     return table
 
 
-def _scored_like(newest: BenchmarkRun, one: _Candidate) -> Results:
+def _scored_like(newest: BenchmarkRun, one: Column) -> Column:
     """Score a run's answers as a baseline's would be. An error stays, as an empty answer."""
     same_images = shared_ids(one.benchmark, newest)
     samples = {r.sample.id: r.sample for r in newest.results if r.sample.id in same_images}
     old = {name: packed.whole() for name, packed in one.results.items() if name in samples}
-    replay = f"--ocr-model=replay:{one.ranked.file}"
-    try:
-        paired = replace(newest, baseline=old)
-        paired = rescored(paired, samples.values(), one.benchmark, None)
-    except InputError:
-        raise _Incomparable(f"your own scorer must score it again. Do so with {replay}") from None
+    paired = rescored(replace(newest, baseline=old), samples.values(), one.benchmark, None)
     # A page seems replaced where this run read it badly, so dropping it would favour this run.
     replaced = paired.pairing.replaced
     if unsure := [n for n in replaced if not is_another_question(old[n].sample, samples[n])]:
-        raise _Incomparable(
+        raise InputError(
             f"the ground truth of {listed(unsure)} has changed so much that these may be other "
-            f"pages. If they are the same, score it again with {replay}"
+            "pages"
         )
-    packed = {}
-    for name, result in paired.baseline.items():
-        if result.prediction.error != old[name].prediction.error:
-            raise _Incomparable(f"{name} can't be scored again here: {result.prediction.error}")
-        if result.causes is old[name].causes:  # It was not scored again, so its words stay packed.
-            scores = replace(one.results[name].scores, sample=result.sample, scores=result.scores)
-            packed[name] = Packed(scores, one.results[name].words)
-        else:
-            packed[name] = Packed.of(result)
-    return packed
+    results = {
+        name: one.results[name] if result == old[name] else Packed.of(result)
+        for name, result in paired.baseline.items()
+    }
+    return replace(one, results=results)
 
 
-def _unevenly_scored(
-    runs: Mapping[_Candidate, Results], ids: Set[str], metric: Metric
-) -> dict[_Candidate, str]:
+def _unevenly_scored(runs: Sequence[Column], ids: Set[str], metric: Metric) -> dict[RankedRun, str]:
     """Name the runs that have a cost or a user's score for other samples than most runs have.
 
     One that lacks it on its hard pages would seem the better for that.
     """
-    protocols = {results[name].scores.sample.protocol for results in runs.values() for name in ids}
+    protocols = {one.sample(name).protocol for one in runs for name in ids}
     if metric.kind == "rate" or metric.terms or (metric.is_fraction and protocols <= {*BUILT_IN}):
         return {}
     scored = {
-        one: frozenset(n for n in ids if results[n].scores.scores.get(metric.score) is not None)
-        for one, results in runs.items()
+        one: frozenset(n for n in ids if one.results[n].scores.scores.get(metric.score) is not None)
+        for one in runs
     }
     times = Counter(scored.values())
     usual = max(times, key=lambda some: (bool(some), times[some], len(some)))
@@ -282,13 +245,13 @@ def _unevenly_scored(
     if metric.kind != "cost":
         advice = "If the function or the gold changed, score the older runs again with replay:RUN"
     return {
-        one: f"it or the ranked runs lack {metric.name} for {listed(sorted(odd))}. {advice}"
+        one.ranked: f"it or the ranked runs lack {metric.name} for {listed(sorted(odd))}. {advice}"
         for one, some in scored.items()
         if (odd := some ^ usual)
     }
 
 
-def _notes(runs: Sequence[_Candidate], reference: _Candidate, shared: set[str]) -> Iterator[str]:
+def _notes(runs: Sequence[Column], reference: Column, shared: Set[str]) -> Iterator[str]:
     newest, label = reference.benchmark, reference.ranked.label
     everything = frozenset.union(*(one.originals for one in runs))
     whole = max(len(everything), *(one.benchmark.sizes[None] for one in runs))
@@ -316,20 +279,18 @@ def _notes(runs: Sequence[_Candidate], reference: _Candidate, shared: set[str]) 
             yield f"The runs differ in {key}: {'; '.join(list(values)[:5])}."
 
 
-def _has_other_gold(one: _Candidate, newest: _Candidate) -> bool:
-    return any(
-        one.results[name].scores.sample.gold != newest.results[name].scores.sample.gold
-        for name in one.originals & newest.originals
-    )
+def _has_other_gold(one: Column, newest: Column) -> bool:
+    shared = one.originals & newest.originals
+    return any(one.sample(name).gold != newest.sample(name).gold for name in shared)
 
 
-def _tolerances(run: Run, benchmark: BenchmarkRun) -> dict[str, float]:
+def _tolerances(newest: Column) -> dict[str, float]:
     """A tolerance that is a share has a size only once it was judged."""
-    gates = (judgement.gate for judgement in run.gates_of(benchmark))
+    run, gates = newest.ranked.run, (judgement.gate for judgement in newest.gates)
     shares = {g.metric: g.tolerance for g in gates if g.slice is None and g.tolerance}
     return shares | {
         metric: line["tolerance"]
-        for table in Thresholds(*run.thresholds or ()).of(run.model.name, benchmark.name)
+        for table in Thresholds(*run.thresholds or ()).of(run.model.name, newest.benchmark.name)
         for metric, line in table.values.items()
         if table.kind == "regression" and isinstance(line.get("tolerance"), float)
     }

@@ -52,7 +52,7 @@ class Section:
         gaps = [standing.behind for standing in board.standings if standing.behind]
         self.axis = Axis.spanning([0, *(x for g in gaps for x in (g.size, *(g.interval or ())))])
 
-        samples = list(map(self._listed, range(len(self._table.columns[0].results))))
+        samples = list(map(self._listed, self._table.columns[0].results))
         samples.sort(key=lambda one: -one.row["spread"])
         self.flipping = [one for one in samples if "flipping" in one.row["shows"]]
         self.flipping.sort(key=lambda one: -one.row["flips"])
@@ -77,8 +77,8 @@ class Section:
                 metrics.append(about | {"folded": is_folded, "series": series})
         return {"name": printable(self.name), "labels": self._labels, "metrics": metrics}
 
-    def _listed(self, place: int) -> Listed:
-        results = [column.results[place].scores for column in self._table.columns]
+    def _listed(self, name: str) -> Listed:
+        results = [column.results[name].scores for column in self._table.columns]
         sample = results[-1].sample
         metric = leading_metric([self._table.metric, *self._table.benchmark.metrics], results[-1])
         scores = [result.scores.get(metric.score) if metric else None for result in results]
@@ -98,11 +98,11 @@ class Section:
             "flips": count,
             "shows": [word for word, is_so in shows.items() if is_so],
         }
-        return Listed(self.name, sample, row, partial(self._detail, place))
+        return Listed(self.name, sample, row, partial(self._detail, name))
 
-    def _detail(self, place: int) -> Json:
+    def _detail(self, name: str) -> Json:
         """Runs that gave the same answer share it."""
-        results = [column.results[place].whole() for column in self._table.columns]
+        results = [column.results[name].whole() for column in self._table.columns]
         alike = defaultdict(list)
         for run, result in enumerate(results):
             given = result.prediction

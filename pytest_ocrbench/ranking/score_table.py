@@ -8,7 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pytest_ocrbench.records import BenchmarkRun, Judgement, Metric, Part, Prediction, Result, Run
+from pytest_ocrbench.records import (
+    BenchmarkRun,
+    Judgement,
+    Metric,
+    Part,
+    Prediction,
+    Result,
+    Run,
+    Sample,
+)
 from pytest_ocrbench.stats.aggregate import Rows, Sums, Table
 from pytest_ocrbench.stats.paired import Difference
 
@@ -55,21 +64,34 @@ class RankedRun:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """One run's results. Each row is the same sample in every column."""
+    """One run of one benchmark."""
 
     ranked: RankedRun
-    results: Sequence[Packed]
-    gates: Sequence[Judgement]
+    benchmark: BenchmarkRun
+    """Its results have only their scores."""
+    results: Mapping[str, Packed]
+    """By id. In a ScoreTable, all columns have the same ids in the same order."""
+
+    @cached_property
+    def originals(self) -> frozenset[str]:
+        return frozenset(n for n, one in self.results.items() if not one.scores.sample.original)
+
+    @cached_property
+    def gates(self) -> list[Judgement]:
+        return self.ranked.run.gates_of(self.benchmark)
 
     @cached_property
     def table(self) -> Table:
-        return Table([one.scores for one in self.results])
+        return Table([one.scores for one in self.results.values()])
+
+    def sample(self, name: str) -> Sample:
+        return self.results[name].scores.sample
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
     benchmark: BenchmarkRun
-    """As the newest run has it, without its results."""
+    """As the newest run has it."""
     metric: Metric
     """The one that ranks the runs."""
     columns: Sequence[Column]
@@ -103,7 +125,7 @@ class ScoreTable:
     def leading_metric(self, part: Part) -> Metric | None:
         """A composite has no value within one task, so there the task's own metric leads."""
         others = self.benchmark.metrics if self.metric == self.benchmark.headline else ()
-        slices = self.columns[0].results[self.rows(part)[0]].scores.sample.slices
+        slices = self.columns[0].table.results[self.rows(part)[0]].sample.slices
         terms = {term.score for term in self.metric.terms if term.covers(slices)}
         scores = (metric for metric in others if metric.kind == "score")
         usable = (self.metric, *sorted(scores, key=lambda metric: metric.score not in terms))

@@ -83,10 +83,10 @@ def table_of(cers, lengths=None, tolerance=None, slices=None):
             )
             for n, cer in enumerate(some)
         ]
+        overall = Group(len(results), {"cer": Estimate(0)})
+        benchmark = run_of(results, overall=overall).benchmarks["pages"]
         ranked = RankedRun(f"w{week}", f"{week}.json", Run(ModelInfo("m", str(week)), {}))
-        columns.append(Column(ranked, [Packed(one, b"") for one in results], []))
-    benchmark = run_of(results, overall=Group(len(results), {"cer": Estimate(0)})).benchmarks[
-        "pages"
-    ]
+        packed = {one.sample.id: Packed(one, b"") for one in results}
+        columns.append(Column(ranked, benchmark, packed))
     tolerances = {} if tolerance is None else {"cer": tolerance}
     return ScoreTable(benchmark, Text.METRICS[0], columns, tolerances=tolerances)
