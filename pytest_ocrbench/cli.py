@@ -150,7 +150,7 @@ def merge(
     elif run.baseline is None and accepted and usual.exists():
         run = _against(run, usual, only=accepted)
     run = _judge(run, thresholds, output, new_images, verbose)
-    keep_as_last(run, LAST_RUN, None)
+    keep_as_last(run, LAST_RUN)
     raise Exit(0 if is_success(run, require_pass) else _FAILED)
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import InputError, counted, listed
-from pytest_ocrbench.evaluation.baseline import Baseline
+from pytest_ocrbench.evaluation.baseline import Baseline, up_to_date
+from pytest_ocrbench.evaluation.scoring import our_source
 from pytest_ocrbench.evaluation.snapshots import Snapshots, snapshot_path
 from pytest_ocrbench.files import replace_together
 from pytest_ocrbench.gates.baseline import MUST_AGREE
@@ -29,7 +30,7 @@ _MOST_REASONS = 20
 
 def write_limits(run: Run, path: Path, loosen: bool) -> list[str]:
     """Calibrate, and return lines that tell of it."""
-    _require_whole(run)
+    run = _as_scored_today(run)
     files, lines, unmet = _calibrated(run, path, _thresholds(path), loosen, is_the_baseline=False)
     replace_together(files)
     lines += [f"Warning: {doubt}." for doubt in _nothing_read(run)]
@@ -44,20 +45,20 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
         raise InputError(
             f"{baseline} is named for the baseline and the thresholds. Give two files."
         )
-    _require_whole(run)
+    current = _as_scored_today(run)
     old = Baseline(read_run(baseline), baseline, home) if baseline.exists() else None
     before = _thresholds(thresholds)
     try:
         # The files may have changed since the run, or it may have been judged by others.
-        judged = rejudge(old.pair_run(run, old.run.benchmarks) if old else run, before)
+        judged = rejudge(old.pair_run(current, old.run.benchmarks) if old else current, before)
     except InputError as error:
         if not loosen:
             raise _refusal([str(error)]) from None
-        judged = rejudge(_alone(run), before)
+        judged = rejudge(_alone(current), before)
     files, lines, unmet = _calibrated(judged, thresholds, before, loosen, is_the_baseline=True)
     if not loosen:
         failures = [*_failures(run), *_failures(judged)]
-        if why := failures or unmet or [*_nothing_read(run), *_losses(run, old, before)]:
+        if why := failures or unmet or [*_nothing_read(current), *_losses(run, old, before)]:
             raise _refusal(list(dict.fromkeys(why)))
 
     is_first = old is None and not any(before.of(run.model.name, name) for name in run.benchmarks)
@@ -144,6 +145,18 @@ def _against_itself(benchmark: BenchmarkRun) -> BenchmarkRun:
     baseline = {result.sample.id: result for result in results}
     pairing = Pairing(lost_values=benchmark.pairing.lost_values)
     return replace(benchmark, results=results, baseline=baseline, pairing=pairing, compared=True)
+
+
+def _as_scored_today(run: Run) -> Run:
+    """Limits are for runs to come, so they are made from the scores that those will get."""
+    _require_whole(run)
+    benchmarks = {name: up_to_date(one) for name, one in run.benchmarks.items()}
+    if stale := [name for name, one in benchmarks.items() if one.scored_by != our_source()]:
+        raise InputError(
+            f"Another release scored {listed(stale)}, and the scorer can't run here, so nothing "
+            "was written. Score the run again with --ocr-model=replay:RUN, and give that."
+        )
+    return replace(run, benchmarks=benchmarks)
 
 
 def _require_whole(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""Sets a benchmark against its baseline, whose answers are scored again by today's truth."""
+"""Sets a benchmark against its baseline, so that both have one scorer and one ground truth."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.evaluation.scoring import Scoring, costs_of, our_source
+from pytest_ocrbench.evaluation.scoring import Scoring, our_source
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing, with_baseline
@@ -47,7 +47,10 @@ class Baseline:
         """`samples` are those that run, which in a shard are not all that are planned."""
         benchmark = with_baseline(benchmark, self.run, self.path)
         old = self.run.benchmarks[benchmark.name]
-        benchmark = rescored(benchmark, samples, old, scoring, progress)
+        try:
+            benchmark = rescored(benchmark, samples, old, scoring, progress)
+        except InputError as why:
+            raise InputError(f"{self.path}: {why}. Run pytest with --ocr-baseline.") from None
         usable = {n: one for n, one in benchmark.baseline.items() if one.prediction.error is None}
         lost = self._loses_snapshots(old, benchmark, model)
         pairing = replace(benchmark.pairing, lost_snapshots=lost)
@@ -94,6 +97,24 @@ def truth_of(sample: Sample) -> str:
     return digest(sample.id, gold, *read, *sample.checks)
 
 
+def up_to_date(stored: BenchmarkRun) -> BenchmarkRun:
+    """Give a stored run today's scores, and part it from its baseline, which has the old ones.
+
+    If this machine can't give them all, as for CDM without TeX, it stays as `scored_by` says.
+    """
+    if stored.scored_by == our_source():
+        return stored
+    scoring, results = Scoring(), []
+    for old in stored.results:
+        again = _score_again(old, old.sample, scoring) if old.sample.protocol in BUILT_IN else old
+        if again.prediction.error != old.prediction.error:
+            return stored
+        # What today's scorer doesn't measure, such as the user's metrics, stays.
+        scores, counts = {**old.scores, **again.scores}, {**old.counts, **again.counts}
+        results.append(replace(again, scores=scores, counts=counts))
+    return replace(stored, results=results, scored_by=our_source(), baseline={}, compared=False)
+
+
 def rescored(
     benchmark: BenchmarkRun,
     samples: Iterable[Sample],
@@ -101,19 +122,11 @@ def rescored(
     running: Scoring | None,
     progress: Callable[[str], None] = lambda line: None,
 ) -> BenchmarkRun:
-    """Score the baseline's answers to these samples again, and drop those to other pages.
+    """Score the baseline's answers as these samples are scored, and drop those to other pages.
 
-    `running` is None for a stored run, whose user's functions and scorers are not at hand. A score
-    stands only where this very code gave it, for the same truth and settings.
+    `running` is None for a stored run, whose user's functions and scorers are not at hand.
     """
-    scoring, baseline = running or Scoring(), dict(benchmark.baseline)
-    scores = _names(benchmark, "score")
-    changed = differing(old_run.settings, benchmark.settings, NOT_OF_THE_SCORER)
-    other_scorer = changed or scores.keys() - _names(old_run, "score")
-    other_code = old_run.scored_by != our_source()
-    theirs_changed = any(_changed_unseen(benchmark, score) for score in scores.values())
-    absent = [name for name in _names(benchmark, "user") if name not in scoring.functions]
-    reusable = _unchanged_functions(benchmark, old_run)
+    rescorer, baseline = _Rescorer(old_run, benchmark, running, progress), dict(benchmark.baseline)
     originals = (result.sample for result in baseline.values() if not result.sample.original)
     old_golds = Counter(sample.gold for sample in originals if isinstance(sample.gold, str))
     corrected, replaced = set(), set()
@@ -121,50 +134,74 @@ def rescored(
         # A copy follows its original, which comes before it.
         if (old := baseline.pop(sample.id, None)) is None or sample.original in replaced:
             continue
-        other_truth = old.sample.gold != sample.gold and truth_of(old.sample) != truth_of(sample)
-        is_stale = other_truth or other_scorer or _scored_otherwise(old.sample, sample)
-        again = replace(old, sample=sample, scores={**old.scores, **costs_of(old.prediction)})
-        is_theirs = sample.protocol not in BUILT_IN
-        if running is None and is_theirs:
-            if is_stale or theirs_changed:
-                raise InputError(
-                    f"The baseline's answer to {sample.id} must be scored again, which needs the "
-                    f'scorer "{sample.protocol}". Run pytest with --ocr-baseline.'
-                )
-        elif is_stale or (running and (other_code or running.functions or is_theirs)):
-            progress(f"{benchmark.name}: scoring the baseline's answer to {sample.id} again")
-            again = _score_again(old, sample, scoring)
-        elif other_code:
-            again = _as_far_as_possible(again, _score_again(old, sample, scoring))
-        if absent:
-            stands = reusable if not other_truth and old.sample.slices == sample.slices else ()
-            theirs = {name: old.scores.get(name) if name in stands else None for name in absent}
-            again = replace(again, scores={**again.scores, **theirs})
+        again, other_gold = rescorer.score(old, sample), _has_other_gold(old.sample, sample)
         if sample.original is None:
-            if other_truth and _is_another_page(benchmark, old, again, old_golds):
+            if other_gold and _is_another_page(benchmark, old, again, old_golds):
                 replaced.add(sample.id)
                 continue
-            if other_truth or list(old.sample.checks) != list(sample.checks):
+            if other_gold or list(old.sample.checks) != list(sample.checks):
                 corrected.add(sample.id)
         baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)
 
 
-def up_to_date(stored: BenchmarkRun) -> BenchmarkRun:
-    """Give a stored run today's scores, as whatever it is compared with will have."""
-    if stored.scored_by == our_source():
-        return stored
-    scoring, results = Scoring(), list(stored.results)
-    for place, old in enumerate(results):
-        if old.sample.protocol in BUILT_IN:
-            results[place] = _as_far_as_possible(old, _score_again(old, old.sample, scoring))
-    return replace(stored, results=results, scored_by=our_source())
+class _Rescorer:
+    """A stored score stands only where the same code gave it, for the same sample and settings.
 
+    The user's code may read anything, so it is called again wherever it is at hand.
+    """
 
-def _names(benchmark: BenchmarkRun, kind: str) -> dict[str, str]:
-    """Name its metrics of one kind, each with the score that it is made from."""
-    return {metric.name: metric.score for metric in benchmark.metrics if metric.kind == kind}
+    def __init__(
+        self,
+        old: BenchmarkRun,
+        new: BenchmarkRun,
+        running: Scoring | None,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._new, self._running, self._progress = new, running, progress
+        self._scoring = running or Scoring()
+        codes, unsteady = {m.name: m.code for m in old.metrics}, _changed_unseen(new)
+        of_scorers = [metric for metric in new.metrics if metric.kind == "score"]
+        settings = differing(old.settings, new.settings, NOT_OF_THE_SCORER)
+        other_scorer = bool(settings) or any(metric.name not in codes for metric in of_scorers)
+        self._ours_changed = other_scorer or old.scored_by != new.scored_by
+        self._theirs_changed = other_scorer or any(m.score in unsteady for m in of_scorers)
+        self._is_same_function = {
+            metric.name: metric.code == codes.get(metric.name) and metric.name not in unsteady
+            for metric in new.metrics
+            if metric.kind == "user"
+        }
+
+    def score(self, old: Result, sample: Sample) -> Result:
+        other_gold = _has_other_gold(old.sample, sample)
+        if sample.protocol in BUILT_IN:
+            other_code = self._ours_changed
+        else:
+            other_code = self._theirs_changed or self._running is not None
+        if other_code or other_gold or _scored_otherwise(old.sample, sample):
+            again = self._score_anew(old, sample)
+        else:
+            again = self._scoring.with_user_scores(replace(old, sample=sample))
+        if self._running:
+            return again
+        is_same_case = not other_gold and old.sample.slices == sample.slices
+        of_functions = {
+            name: old.scores.get(name) if is_same and is_same_case else None
+            for name, is_same in self._is_same_function.items()
+        }
+        return replace(again, scores={**again.scores, **of_functions})
+
+    def _score_anew(self, old: Result, sample: Sample) -> Result:
+        refusal = f'the answer to {sample.id} must be scored again by "{sample.protocol}", which'
+        is_at_hand = sample.protocol in BUILT_IN and self._new.scored_by == our_source()
+        if not (self._running or is_at_hand):
+            raise InputError(f"{refusal} can't run here")
+        self._progress(f"{self._new.name}: scoring the baseline's answer to {sample.id} again")
+        again = _score_again(old, sample, self._scoring)
+        if not self._running and again.prediction.error != old.prediction.error:
+            raise InputError(f"{refusal} fails here ({again.prediction.error})")
+        return again
 
 
 def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
@@ -180,12 +217,8 @@ def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
     return replace(result, sample=sample, **judged)
 
 
-def _as_far_as_possible(kept: Result, again: Result) -> Result:
-    """A stored score that this machine can't compute, such as CDM without TeX, stays as it was."""
-    if again.prediction.error is not None:
-        return kept
-    known = {score: value for score, value in again.scores.items() if value is not None}
-    return replace(again, scores={**kept.scores, **known}, counts={**kept.counts, **again.counts})
+def _has_other_gold(old: Sample, new: Sample) -> bool:
+    return old.gold != new.gold and truth_of(old) != truth_of(new)
 
 
 def _scoring_context(sample: Sample) -> dict[str, Any]:
@@ -199,25 +232,20 @@ def _scored_otherwise(old: Sample, new: Sample) -> bool:
     return before != now and digest(before) != digest(now)  # A stored tuple comes back as a list.
 
 
-def _unchanged_functions(new: BenchmarkRun, old: BenchmarkRun) -> set[str]:
-    """Name the user's metrics whose old scores may stand, where the function is not at hand."""
-    codes = {metric.name: metric.code for metric in old.metrics}
-    names = {m.name for m in new.metrics if m.kind == "user" and m.code == codes.get(m.name)}
-    return {name for name in names if not _changed_unseen(new, name)}
-
-
-def _changed_unseen(benchmark: BenchmarkRun, score: str) -> bool:
-    """Another score for the same answer shows a change of code that its digest could not see."""
+def _changed_unseen(benchmark: BenchmarkRun) -> set[str]:
+    """Name the scores that differ for one answer, which shows a change that no digest could see."""
 
     def case(result: Result) -> tuple[object, ...]:
         prediction, sample = result.prediction, result.sample
         return prediction.error, prediction.text, sample.gold, sample.slices
 
-    return any(
-        old.scores.get(score) != new.scores.get(score) and case(old) == case(new)
+    return {
+        name
         for new in benchmark.results
-        if (old := benchmark.baseline.get(new.sample.id))
-    )
+        if (old := benchmark.baseline.get(new.sample.id)) and case(old) == case(new)
+        for name, score in new.scores.items()
+        if old.scores.get(name) != score
+    }
 
 
 def is_another_question(before: Sample, now: Sample) -> bool:

@@ -22,7 +22,7 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
         if why := _why_unlike(first, run):
             raise InputError(
                 f"{place}: a shard of another run than {first_place}: {why}. Run all shards with "
-                "the same command."
+                "the same release and command."
             )
         index, count = run.shard
         if index in places:
@@ -55,7 +55,6 @@ def merge(shards: Sequence[tuple[str, Run]]) -> Run:
             benchmark,
             results=results,
             lost=lost,
-            scored_by=benchmark.scored_by if len({p.scored_by for p in parts}) == 1 else "",
             baseline=baseline,
             pairing=_joined([part.pairing for part in parts]),
             snapshots=min((part.snapshots for part in parts), key=get_args(SnapshotUse).index),
@@ -110,6 +109,8 @@ def _why_unlike(a: Run, b: Run) -> str:
         one, other = a.benchmarks[name], b.benchmarks[name]
         if why := why_incomparable(one, other, must_agree=[*one.settings, *other.settings]):
             return f"in {name}, {why}"
+        if one.scored_by != other.scored_by:
+            found.append(f"the release of pytest-ocrbench that scored {name}")
         if one.planned != other.planned:
             found.append(f"{name}'s sample set or slices")
     return f"they differ in {'; '.join(found)}" if found else ""

@@ -24,7 +24,6 @@ from pytest_ocrbench.stored.cache import Cache
 from pytest_ocrbench.stored.run_file import (
     LAST_RUN,
     accepted_as,
-    copy_run,
     is_run_file,
     read_run,
     write_run,
@@ -141,16 +140,14 @@ class Outputs:
 
     def write(self, run: Run) -> Run:
         """Return the run, failed if its run file can't be written. No report changes a verdict."""
-        written = None
         if self._json:
             try:
                 write_run(run, self._json)
-                written = self._json if self._json.is_file() else None
             except InputError as error:
                 run = failed(run, str(error))
                 self.spare(self._json)
         for last in self._last_runs:
-            keep_as_last(run, last, written)
+            keep_as_last(run, last)
         if self._report:
             run = _with_report(run, self._report)
         for path, aside in self._aside.items():
@@ -177,13 +174,10 @@ def with_step_summary(run: Run) -> Run:
     return run
 
 
-def keep_as_last(run: Run, last: Path, written: Path | None) -> None:
+def keep_as_last(run: Run, last: Path) -> None:
     with suppress(InputError, OSError):  # Like all of the cache, this is a convenience.
         Cache(last.parent).create()
-        if written is None:
-            write_run(run, last)
-        else:
-            copy_run(run, written, last)
+        write_run(run, last)
 
 
 def _with_report(run: Run, path: Path) -> Run:

@@ -26,10 +26,6 @@ def our_source() -> str:
     return digest(*(file.read_text("utf-8") for file in files))[:16]
 
 
-def costs_of(prediction: Prediction) -> dict[str, float | None]:
-    return {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
-
-
 def _first(details: Sequence[str], most: int = 20) -> tuple[str, ...]:
     rest = len(details) - most
     return (*details[:most], f"and {rest:,} more") if rest > 1 else tuple(details)
@@ -53,9 +49,9 @@ class Scoring:
             except Exception:
                 nothing = {metric.score: None for metric in kind.METRICS}
                 result, compared = Result(sample, empty, nothing), Compared(None, None)
-        return self._with_user_scores(result), compared
+        return self.with_user_scores(result), compared
 
-    def _with_user_scores(self, result: Result) -> Result:
+    def with_user_scores(self, result: Result) -> Result:
         """A function that fails makes the sample an error. Its answer and other scores stay."""
         if not self.functions:
             return result
@@ -86,13 +82,14 @@ class Scoring:
             refuses = is_refusal("", answer.text)
             measured = with_checks(measured, sample.checks, answer.text, has_text, refuses)
         scores = {name: as_score(value) for name, value in measured.scores.items()}
+        scores |= {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
         found = explain_faults(compared, measured, prediction, sample.gold)
         raised = set(found.flags)
         in_order = dict.fromkeys([*FLAGS, *scorer.FLAGS]) if raised else ()
         result = Result(
             sample=sample,
             prediction=prediction,
-            scores=scores | costs_of(prediction),
+            scores=scores,
             counts=measured.counts,
             flags=tuple(flag for flag in in_order if flag in raised),
             causes=found.causes,

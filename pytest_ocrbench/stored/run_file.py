@@ -11,7 +11,6 @@ import dataclasses
 import json
 import math
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -107,12 +106,12 @@ def read_run(path: Path) -> Run:
     if version > FORMAT:
         raise InputError(f"{path}: run file format {version} is too new. Upgrade pytest-ocrbench.")
     try:
+        folder = _folder_of(document, path)
+        places, bodies = Places(folder), document["benchmarks"]
         if version < FORMAT:
             from pytest_ocrbench.stored.upgrade import upgrade_run  # It imports the back ends.
 
-            upgrade_run(document)
-        folder = _folder_of(document, path)
-        places, bodies = Places(folder), document["benchmarks"]
+            upgrade_run(document, places)
         gates = [_record(Judgement, one, gate=_record(Gate, one)) for one in document["gates"]]
         benchmarks = {name: _benchmark(name, body, places) for name, body in bodies.items()}
         return _record(Run, document, gates=gates, benchmarks=benchmarks, folder=folder)
@@ -222,14 +221,6 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
 def write_run(run: Run, path: Path) -> None:
     with replacing(path) as stream:
         stream.writelines(run_lines(run, path))
-
-
-def copy_run(run: Run, written: Path, path: Path) -> None:
-    """Spare the time of a second `write_run`. Only the first line depends on a file's place."""
-    with written.open("rb") as source, replacing(path) as copy:
-        source.readline()
-        copy.write(next(run_lines(run, path)))
-        shutil.copyfileobj(source, copy)
 
 
 def run_lines(run: Run, path: Path, marked: bool = False) -> Iterator[bytes]:

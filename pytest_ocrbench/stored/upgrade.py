@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images.loader import is_mended
 from pytest_ocrbench.model_names import default_label
@@ -23,7 +24,8 @@ from pytest_ocrbench.models.chat import CLOSING
 from pytest_ocrbench.models.geometry import area_bounds, convention
 from pytest_ocrbench.models.markup import markup_of
 from pytest_ocrbench.models.presets import PRESETS
-from pytest_ocrbench.records import BOX_TASKS, FLAGS, ModelInfo, Prediction, Sample
+from pytest_ocrbench.paths import Places
+from pytest_ocrbench.records import BOX_TASKS, FLAGS, ImageRef, ModelInfo, Prediction, Sample
 from pytest_ocrbench.redaction import Secrets, is_login
 
 Json = dict[str, Any]
@@ -35,10 +37,12 @@ _ON_THE_BASELINE = "Against the baseline"
 _WAS_SECRET = re.compile(r"(?i)(^|[_-])(api_?key|key|token|secret|password)$")
 _CHANGE = re.compile(r"decoding \(.*?\)(?=; \w+ \(|\.$)", re.DOTALL)
 _OPTION = "--ocr-model-option="
+_MENDS_IMAGES = 2
+"""The first `diagnosis` of the releases that show 12-bit scans and light ink as they are meant."""
 _RATES = [f"{name}_rate" for name in ("pass", *FLAGS)]
 
 
-def upgrade_run(run: Json) -> None:
+def upgrade_run(run: Json, places: Places) -> None:
     """Change a parsed run file of format 1 into format 2."""
     model, baseline, command = run["model"], run.get("baseline"), run.get("command") or ""
     _label(model, command)
@@ -60,6 +64,8 @@ def upgrade_run(run: Json) -> None:
         for sample in benchmark["samples"]:
             for answer in filter(None, [sample, sample.get("baseline")]):
                 _upgrade_answer(answer)
+            if benchmark.get("diagnosis", 1) < _MENDS_IMAGES and _was_shown_blank(sample, places):
+                sample["error"] = "the release that made this run showed the model a blank image"
 
 
 def _label(model: Json, command: str) -> None:
@@ -115,6 +121,16 @@ def _upgrade_answer(answer: Json) -> None:
         answer["snapshot"] = {"message": answer["failure"], "distance": distance}
     if "raw" in answer and "markup" not in answer and _is_doctags(answer):
         answer["markup"] = "doctags"
+
+
+def _was_shown_blank(sample: Json, places: Places) -> bool:
+    """Any model would beat such an answer. Only the images of bad answers are opened."""
+    is_bad = sample["flags"] or (sample["scores"].get("cer") or 0) > 0.5
+    if is_bad and sample.get("size") and (image := sample["image"]):
+        image = msgspec.convert(image | {"path": places.whole(image["path"])}, ImageRef)
+        with suppress(InputError):  # The images may be elsewhere.
+            return is_mended(image)
+    return False
 
 
 def _drop_batch_time(answer: Json) -> None:

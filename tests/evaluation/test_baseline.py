@@ -1,20 +1,23 @@
 """A baseline stays of use while pages are added, mended and removed."""
 
 import json
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from fakes import BAD, GOLD
-from runs import judged, languages, outcomes, run_of
+from runs import accepted, judged, languages, outcomes, run_of
 
 from pytest_ocrbench.benchmarks.churro import scorer as churro
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.baseline import Baseline
+from pytest_ocrbench.evaluation.merging import merge
 from pytest_ocrbench.evaluation.scoring import Scoring, our_source
 from pytest_ocrbench.gates.verdict import rejudge
-from pytest_ocrbench.records import ImageRef, Metric, Prediction, Sample
+from pytest_ocrbench.records import ImageRef, Prediction, Sample
 from pytest_ocrbench.scoring.text import Text
+from pytest_ocrbench.stored.run_file import write_run
 from pytest_ocrbench.stored.thresholds import Thresholds
 
 REGRESSION = '[pages.regression]\ncer = { tolerance = 0.01, by = ["language"] }\n'
@@ -77,9 +80,7 @@ def test_the_scores_of_other_code_are_never_trusted():
 
 def test_two_stored_runs_are_compared_by_the_same_scores():
     kind = [replace(one, scores={"cer": 0.0}, counts={"cer": (0, 50)}) for one in pages(TEXTS, CUT)]
-    baseline = Baseline(run_of(pages(TEXTS, CUT)), Path("old.json"), Path())
-    run = rejudge(baseline.pair_run(run_of(kind, scored_by="")), Thresholds(text=REGRESSION), ())
-    old, new = change(run)
+    old, new = change(compare(run_of(pages(TEXTS, CUT)), run_of(kind, scored_by="")))
     assert old == new > 0
 
 
@@ -91,10 +92,62 @@ def test_a_slow_scorer_runs_twice_only_after_an_upgrade(code, times):
     assert len(lines) == times
 
 
-def test_a_stored_score_that_cannot_be_computed_here_stays():
-    metrics = [*Text.METRICS, Metric("cdm", True)]
-    results = [replace(one, scores={**one.scores, "cdm": 0.5}) for one in pages()]
-    assert change(against(results, results, metrics=metrics), "cdm") == (0.5, 0.5)
+def stored(results, scored_by, metrics=Text.METRICS, model="m"):
+    return judged(run_of(results, metrics, model, scored_by=scored_by))
+
+
+def compare(old, new):
+    paired = Baseline(old, Path("old.json"), Path()).pair_run(new)
+    return rejudge(paired, Thresholds(text=REGRESSION), ())
+
+
+def test_a_score_that_todays_scorer_withholds_is_not_kept():
+    """Words were once counted in scripts without spaces."""
+    chinese = page("x", "春眠不觉晓处处闻啼鸟夜来风雨声", "春眠")
+    counts = {**chinese.counts, "wer": (1, 1)}
+    old = replace(chinese, scores={**chinese.scores, "wer": 1.0}, counts=counts)
+    run = compare(stored([*pages(), old], ""), stored([*pages(), old], "later"))
+    assert change(run, "wer") == (0, 0)
+
+
+@pytest.fixture
+def no_scorer(monkeypatch):
+    """Call it to have the scorer fail, as CDM does without TeX."""
+    return lambda: monkeypatch.setattr(Text, "measure", lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize("sources", [("a", "b"), ("a", our_source()), (our_source(), "b")])
+def test_where_the_scorer_cannot_run_only_one_releases_scores_are_compared(no_scorer, sources):
+    old, new = (stored(pages(TEXTS, CUT), source) for source in sources)
+    no_scorer()
+    assert compare(old, old).verdict == compare(new, new).verdict == "pass"
+    with pytest.raises(InputError, match=r'old.json: .* scored again by "text"'):
+        compare(old, new)
+
+
+@pytest.mark.parametrize("command", ["accept", "calibrate"])
+@pytest.mark.parametrize("is_paired", [False, True])
+def test_limits_are_made_from_todays_scores(ocrbench, pytester, no_scorer, command, is_paired):
+    """Limits from a harsher scorer would let a far worse model pass."""
+    today = pages(TEXTS * 3, CUT * 3)
+    harsh = [replace(one, scores={"cer": 0.6}, counts={"cer": (30, 50)}) for one in today]
+    old, run = stored(harsh, "a", model="old"), stored(harsh, "a")
+    if is_paired:
+        write_run(old, pytester.path / "baseline.json")
+        run = judged(run, "", old)
+    write_run(run, pytester.path / "run.json")
+    assert ocrbench(command, "run.json")[0] == 0
+    written = (pytester.path / "thresholds.toml").read_text()
+    assert tomllib.loads(written) == tomllib.loads(accepted(run_of(today)))
+    no_scorer()
+    code, output = ocrbench(command, "run.json")
+    assert (code, "Another release scored pages" in output) == (4, True)
+
+
+def test_shards_of_two_releases_are_not_merged():
+    shards = [(name, replace(stored(pages(), name), shard=(int(name), 2))) for name in "12"]
+    with pytest.raises(InputError, match="the release of pytest-ocrbench that scored pages"):
+        merge(shards)
 
 
 def test_another_baseline_leaves_no_note_on_the_last_one():

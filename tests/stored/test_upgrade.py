@@ -9,6 +9,7 @@ from fakes import BAD, TYPO
 from PIL import Image
 from support import ROOT
 
+from pytest_ocrbench import evaluate
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import ImageRef, Miss, Sample
 from pytest_ocrbench.stored.run_file import read_run, write_run
@@ -129,3 +130,19 @@ def test_an_answer_to_an_image_that_was_shown_blank_is_not_adopted(tmp_path, ink
     image.save(tmp_path / "a.png")
     sample = Sample("a", ImageRef(str(tmp_path / "a.png")), "")
     assert adopted(key("hf", "w"), sample=sample) == is_adopted
+
+
+@pytest.mark.parametrize(("edition", "verdict"), [(1, "incomplete"), (2, "pass")])
+def test_a_baseline_that_was_shown_a_blank_image_flatters_nobody(pytester, edition, verdict):
+    scans = pytester.mkdir("scans")
+    for name, image in (("dim", Image.new("I;16", (40, 20), 4095)), ("ok", Image.new("L", (9, 9)))):
+        image.save(scans / f"{name}.png")
+        (scans / f"{name}.txt").write_text("some words")
+    evaluate(lambda image, prompt: "", "scans").save("old.json")
+    old = json.loads((pytester.path / "old.json").read_text()) | {"format": 1}
+    old["benchmarks"]["scans"]["diagnosis"] = edition
+    (pytester.path / "old.json").write_text(json.dumps(old))
+    pytester.makefile(".toml", thresholds="[scans]\nregression.cer.tolerance=0\nsample.cer.max=0")
+    run = evaluate(lambda image, prompt: "some words", "scans", baseline="old.json")
+    assert run.verdict == verdict
+    assert all("no answer to over a tenth of the samples: dim." in why for why in run.reasons)
