@@ -100,8 +100,7 @@ class BenchmarkData:
         """Take over the data set's settings, notes, gaps and downloads."""
 
         def fetch(needed: Sequence[Sample]) -> None:
-            if dataset.fetch:
-                dataset.fetch(sample.image for sample in needed)
+            dataset.fetch(sample.image for sample in needed)
 
         settings = {**dataset.settings, **settings}
         return BenchmarkData(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -56,26 +56,17 @@ def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
         if DEGRADATION in sample.slices:
             why = f'has a slice "{DEGRADATION}" of its own. Rename that in the data'
             raise _refusal(sample, why, setup)
-    originals = {sample.id: sample for sample in benchmark.samples}
-
-    def fetch(samples: Sequence[Sample]) -> None:
-        names = dict.fromkeys(sample.original or sample.id for sample in samples)
-        if benchmark.fetch and names:
-            benchmark.fetch([originals[name] for name in names])
-
     samples = []
     size_of = cache(image_size)  # A page may have a dozen questions, each with two moved copies.
     with blaming_the_data(setup.name):
-        if any(_KINDS[one.kind].moves for one in degradations):
-            fetch([sample for sample in benchmark.samples if _has_positions(sample, setup)])
+        if benchmark.fetch and any(_KINDS[one.kind].moves for one in degradations):
+            benchmark.fetch([one for one in benchmark.samples if _has_positions(one, setup)])
         for sample in benchmark.samples:
             samples.append(replace(sample, slices={**sample.slices, DEGRADATION: UNDEGRADED}))
             samples += [_copy(sample, one, setup, size_of) for one in degradations]
     signed = (f"{one} seed {one.seed}" if one.seed else str(one) for one in degradations)
     settings = {**benchmark.settings, "degrade": ",".join(signed)}
-    return replace(
-        benchmark, samples=samples, settings=settings, fetch=fetch, degradations=degradations
-    )
+    return replace(benchmark, samples=samples, settings=settings, degradations=degradations)
 
 
 def _refusal(sample: Sample, why: str, setup: Setup) -> InputError:

@@ -45,7 +45,7 @@ _OPTIONS = {
 }
 
 
-def text_suite(
+def page_benchmark(
     read: Callable[[Setup], Dataset],
     about: str,
     options: Mapping[str, str] | None = None,
@@ -128,7 +128,7 @@ def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
     return grounded_benchmark(fit_boxes(dataset), setup)
 
 
-OWN = text_suite(
+OWN = page_benchmark(
     lambda setup: own.read_own(
         setup.data, setup.options, setup.formats, setup.progress, setup.replay
     ),
@@ -153,7 +153,7 @@ def text_benchmark(
         reading.check(setup.name)
         return Dataset(reading.pages, notes=reading.notes())
 
-    return text_suite(read, about, prompt=prompt)
+    return page_benchmark(read, about, prompt=prompt)
 
 
 def scored_benchmark(

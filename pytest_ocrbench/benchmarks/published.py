@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_ocrbench.benchmarks.base import BenchmarkData, Setup
-from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.formats.text import read_verbatim
-from pytest_ocrbench.datasets.source import DataFiles
 from pytest_ocrbench.errors import InputError, blaming_the_data, listed
 from pytest_ocrbench.files import parse_json, read_text
-from pytest_ocrbench.records import ImageRef, Prediction, Sample
+from pytest_ocrbench.records import Prediction, Sample
 
 T = TypeVar("T")
 Answers = Mapping[str, Prediction]
@@ -37,16 +35,6 @@ def unless_whole(whole: str, **counts: tuple[int, int]) -> list[str]:
         return []
     found = (f"{what} {ours:,} of {official:,}" for what, (ours, official) in counts.items())
     return [f"Not the whole of {whole}, so not comparable with published scores: {listed(found)}."]
-
-
-def with_image_files(source: DataFiles, notes: Sequence[str]) -> Dataset:
-    """Return all but the pages of a data set whose images are files of their own."""
-
-    def fetch(images: Iterable[ImageRef | None]) -> None:
-        paths = {image.path for image in images if image}
-        source.download(name for name in source.files() if str(source.path(name)) in paths)
-
-    return Dataset([], source.settings, notes, fetch)
 
 
 @contextmanager

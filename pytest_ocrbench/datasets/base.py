@@ -16,7 +16,7 @@ class Dataset:
     """What the signature should record, such as the kind of ground truth that was used."""
     notes: Sequence[str] = ()
     """What the user must hear, such as files that were left out and why."""
-    fetch: Callable[[Iterable[ImageRef | None]], None] | None = None
+    fetch: Callable[[Iterable[ImageRef | None]], None] = lambda images: None
     """Downloads these images, for a data set that is not on this machine."""
     gaps: Sequence[str] = ()
     """Pages that seem to be lost. A run without them can't pass."""

@@ -1,19 +1,21 @@
 """Data sets on the Hugging Face hub, through its own client, which retries and resumes.
 
-Whole files lie in the client's cache. The commit, the listing and the ranges that were read lie
-in its cache for assets, so that a run which has been made once needs no network again.
+The commit, the listing, whole files and the ranges that were read are kept in the client's cache
+for assets, so that a run which has been made once needs no network again.
 """
 
 from __future__ import annotations
 
 import io
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -22,6 +24,7 @@ from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, Progress, R, T
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import MEGABYTE, digest, file_digest, parse_json, read_bytes, read_text
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import ImageRef
 
 OPTIONS = {
     "repo": "the data set's id on the Hugging Face hub",
@@ -75,9 +78,10 @@ class Repository(DataFiles):
             self.commit = self._look_up(revision or "main")
             self.keep(ref, self.commit.encode())
         store = Path(client.constants.HF_HUB_CACHE, f"datasets--{repo.replace('/', '--')}")
-        self.folder = (store / "snapshots" / self.commit).absolute()
+        self._snapshot = (store / "snapshots" / self.commit).absolute()
         self._which = {"repo_type": "dataset", "revision": self.commit}
-        self.cache = home / self.commit
+        self.cache = (home / self.commit).absolute()
+        self.folder = self.cache / "files"
         self.settings = {"revision": f"{repo}@{self.commit}"}
 
     def __str__(self) -> str:
@@ -87,7 +91,7 @@ class Repository(DataFiles):
         self._progress(f"{self}: asking the hub for its revision")
         url = f"{_client().constants.ENDPOINT}/api/datasets/{self.repo}/revision/"
         with _plain_errors(self.repo, revision):
-            commit = str(_get(url + quote(revision, safe="")).json().get("sha"))
+            commit = str(json.loads(_twice(_get, url + quote(revision, safe=""))).get("sha"))
         if not _COMMIT.fullmatch(commit):
             raise InputError(f"{self}: the hub named no commit. Check HF_ENDPOINT.")
         return commit
@@ -117,7 +121,8 @@ class Repository(DataFiles):
     def path(self, name: str) -> Path:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f'{self}: the path "{name}" leads outside the data set.')
-        return super().path(name)
+        theirs = self._snapshot / name  # From `hf download`.
+        return theirs if os.path.isfile(theirs) else self.folder / name  # noqa: PTH113 - never raises
 
     def each(self, what: str, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         done: list[R] = []
@@ -138,22 +143,26 @@ class Repository(DataFiles):
         wanted = list(names)
         if missing := [name for name in dict.fromkeys(wanted) if not self.path(name).is_file()]:
             self._progress(f"{self}: downloading {sum(map(self._size, missing)) // MEGABYTE:,} MB")
-            _client().utils.disable_progress_bars()  # It would show one for each file.
-            self.each("files", self._download, missing)
+            with _client().utils.disable_progress_bars():  # It would show one for each file.
+                self.each("files", self._download, missing)
         return super().download(wanted)
 
+    def fetch(self, images: Iterable[ImageRef | None]) -> None:
+        paths = {image.path for image in images if image}
+        self.download(name for name in self.files() if str(self.folder / name) in paths)
+
     def _download(self, name: str) -> None:
-        fetch = partial(_client().hf_hub_download, self.repo, name, **self._which)
-        with _plain_errors(self.repo, self.commit):
-            try:
-                fetch()
-            except _client().errors.HfHubHTTPError:  # It gives up on a 5xx from the file's server.
-                fetch()
-        path = self.path(name)
-        if self._hashes[name] not in (None, file_digest(path)):  # The client checks only the size.
-            path.resolve().unlink()
-            path.unlink(missing_ok=True)
-            raise InputError(f"{self.place(name)}: the download is damaged. Run again.")
+        """The client checks only the size, so a file waits aside until its hash is known."""
+        download = partial(_client().hf_hub_download, self.repo, name, **self._which)
+        with (
+            _plain_errors(self.repo, self.commit),
+            TemporaryDirectory(dir=self.cache, ignore_cleanup_errors=True) as aside,
+        ):
+            path = Path(_twice(download, local_dir=aside))
+            if self._hashes[name] not in (None, file_digest(path)):
+                raise InputError(f"{self.place(name)}: the download is damaged. Run again.")
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(self.folder / name)
 
     def open(self, name: str, keep: bool = False, buffer: int = 0) -> IO[bytes]:
         """HfFileSystem would ask the hub on every opening, and take an answer of any length."""
@@ -174,9 +183,10 @@ class Repository(DataFiles):
         if keep and kept.is_file():
             return read_bytes(kept, end - start)
         end = min(end, self._size(name))
+        wanted = {} if end - start == self._size(name) else {"Range": f"bytes={start}-{end - 1}"}
         url = _client().hf_hub_url(self.repo, name, **self._which)
         with _plain_errors(self.repo, self.commit):
-            data: bytes = _get(url, Range=f"bytes={start}-{end - 1}").content
+            data = _twice(_get, url, **wanted)
         if len(data) != end - start:
             raise InputError(
                 f"{self.place(name)}: the server didn't send the range of bytes that was asked "
@@ -193,18 +203,28 @@ def _client() -> Any:
     return huggingface_hub
 
 
-def _get(url: str, **headers: str) -> Any:
+def _get(url: str, **headers: str) -> bytes:
+    """A server that ignores a Range would send gigabytes, so its answer counts as empty."""
     utils, timeout = _client().utils, _client().constants.HF_HUB_DOWNLOAD_TIMEOUT
     headers |= {**utils.build_hf_headers(), "Accept-Encoding": "identity"}
-    response = utils.http_backoff("GET", url, headers=headers, timeout=timeout)
-    utils.hf_raise_for_status(response)
-    return response
+    with utils.http_stream_backoff("GET", url, headers=headers, timeout=timeout) as response:
+        utils.hf_raise_for_status(response)
+        return b"" if "Range" in headers and response.status_code != 206 else bytes(response.read())
+
+
+def _twice(request: Callable[..., R], *arguments: Any, **keywords: Any) -> R:
+    """The client's retries leave out a broken body, and a 5xx from a file's server."""
+    with suppress(Exception):
+        return request(*arguments, **keywords)
+    return request(*arguments, **keywords)
 
 
 @contextmanager
 def _plain_errors(repo: str, revision: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # The errors of Xet and of the network have no common class.
         raise InputError(f"{repo}: {_cause(error, repo, revision)}") from None
 

@@ -109,13 +109,15 @@ class ParquetSet:
         return self.source.cache / "images" / folder / f"row-{group.first + row + 1}"
 
     def fetch(self, images: Iterable[ImageRef | None], neighbours: bool = True) -> None:
-        """Download the row groups of these images, and keep each image as a file.
+        """Download these images. Those in a table come by the row group, and are kept as files.
 
         With `neighbours` the rest of each group is kept too, since it has to be downloaded anyway.
         """
+        needed = list(filter(None, images))
+        self.source.fetch(needed)
         wanted: dict[tuple[RowGroup, str], set[int]] = {}
-        for image in images:
-            if image and image.path in self._cells and not Path(image.path).is_file():
+        for image in needed:
+            if image.path in self._cells and not Path(image.path).is_file():
                 group, column, row = self._cells[image.path]
                 wanted.setdefault((group, column), set()).add(row)
 

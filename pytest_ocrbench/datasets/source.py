@@ -10,6 +10,7 @@ from typing import IO, TypeVar
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import replacing
+from pytest_ocrbench.records import ImageRef
 
 Progress = Callable[[str], None]
 T = TypeVar("T")
@@ -70,6 +71,9 @@ class DataFiles(ABC):
     def download(self, names: Iterable[str]) -> list[Path]:
         """Make sure that these files are whole on this machine, and return their paths."""
         return [self.path(name) for name in names]
+
+    def fetch(self, images: Iterable[ImageRef | None]) -> None:  # noqa: B027
+        """Download those of these images that are files of the data set."""
 
     def open(self, name: str, keep: bool = False, buffer: int = 0) -> IO[bytes]:
         """Open a file to seek and read in, without downloading the rest.

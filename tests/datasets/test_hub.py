@@ -4,6 +4,7 @@ import errno
 import io
 import random
 import threading
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import constants
-from own_files import book, encoded, load, simple_page
+from huggingface_hub.utils import are_progress_bars_disabled
+from own_files import book, encoded, load, simple_page, write
 from PIL import Image
 
 from pytest_ocrbench import extras
@@ -42,6 +44,7 @@ def test_files_are_listed_and_downloaded_once(hub):
     names = ["a b/é#007.txt", "empty", "a b/é#007.txt"]
     assert [path.read_bytes() for path in repository.download(names)] == [b"7", b"", b"7"]
     assert lines[-1] == "lab/set: [####################] 2 of 2 files"
+    assert not are_progress_bars_disabled()
     hub.requests.clear()
     assert Repository("lab/set").download(names) == [repository.path(name) for name in names]
     assert hub.requests == []
@@ -84,15 +87,22 @@ def test_a_damaged_download_is_not_kept(hub):
     with pytest.raises(InputError, match="damaged"):
         repository.download(["a"])
     hub.commits["lab/set", commit]["a"] = b"good"
+    assert [path.name for path in repository.cache.iterdir()] == ["files.json"]
     assert repository.download(["a"])[0].read_bytes() == b"good"
 
 
-def test_a_file_in_the_clients_own_cache_is_used(hub):
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "hf_hub_cache/datasets--lab--set/snapshots/{}",
+        "hf_assets_cache/pytest-ocrbench/lab--set/{}/files",
+    ],
+    ids=["from hf download", "from an earlier release"],
+)
+def test_a_file_that_is_here_already_is_used(hub, tmp_path, folder):
     commit = hub.publish("lab/set", {"a": b"1"})
-    theirs = Path(constants.HF_HUB_CACHE, "datasets--lab--set", "snapshots", commit, "a")
-    theirs.parent.mkdir(parents=True)
-    theirs.write_bytes(b"1")
-    assert Repository("lab/set").download(["a"]) == [theirs]
+    here = write(tmp_path / folder.format(commit), {"a": b"1"})
+    assert Repository("lab/set").download(["a"]) == [here / "a"]
     assert hub.served == []
 
 
@@ -180,11 +190,18 @@ def test_ctrl_c_waits_for_no_download(hub):
     released.set()
 
 
-def test_a_server_without_ranges_is_refused(hub):
-    hub.publish("lab/set", {"a": NOISE})
+def test_a_server_without_ranges_is_refused_before_it_has_sent_the_file(hub):
+    hub.publish("lab/set", {"a": bytes(20_000_000)})
     hub.ranges = False
-    with pytest.raises(InputError, match="didn't send the range"):
-        Repository("lab/set").open("a").read(10)
+    repository = Repository("lab/set")
+    repository.files()
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="didn't send the range"):
+            repository.open("a").read(10)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("keep", [False, True])

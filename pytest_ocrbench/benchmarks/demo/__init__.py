@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_ocrbench import datasets
 from pytest_ocrbench.benchmarks.base import Setup
-from pytest_ocrbench.benchmarks.own import text_suite
+from pytest_ocrbench.benchmarks.own import page_benchmark
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.own import read_own
 from pytest_ocrbench.errors import OptionError
@@ -62,12 +62,12 @@ def _built_in(read: Callable[[], Dataset], setup: Setup) -> Dataset:
     return read()
 
 
-BENCHMARK = text_suite(
+BENCHMARK = page_benchmark(
     partial(_built_in, demo_dataset),
     "13 synthetic English pages: clean, blurred, skewed and two-column",
     limits=lambda options: _COMPOSITE_LIMITS if "tasks" in options else _LIMITS,
 )
-IN_MARKDOWN = text_suite(
+IN_MARKDOWN = page_benchmark(
     partial(_built_in, lambda: read_own(DOCUMENTS, Options())),
     "4 synthetic pages with headings, tables and formulas",
     metrics=MARKDOWN_METRICS,

@@ -16,7 +16,7 @@ from pytest_ocrbench.benchmarks.base import BenchmarkData, BenchmarkDefinition, 
 from pytest_ocrbench.benchmarks.fox.scorer import GUTENOCR_METRICS, OFFICIAL_METRICS
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.source import DataFiles
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import InputError, blaming_the_data, listed
 from pytest_ocrbench.files import MEGABYTE, decode, digest, read_text
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Sample, Task
@@ -62,7 +62,8 @@ def read_official(path: Path, setup: Setup) -> BenchmarkData | None:
             f"{path}: no answer for {', '.join(sorted(absent))}. Choose other tasks or "
             "languages, or name each file after what it holds, as in en_box_ocr.json."
         )
-    expected = [_read_part(setup.source(REPO), part) for part in parts if setup.data]
+    with blaming_the_data(setup.name):
+        expected = [_read_part(setup.source(REPO), part) for part in parts if setup.data]
     chosen = (record for record in records if _part_of(record.sample) in parts)
     samples, answers = published.merged(chosen, chain(*expected))
 

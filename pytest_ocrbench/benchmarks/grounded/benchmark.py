@@ -12,7 +12,7 @@ from pytest_ocrbench.benchmarks.grounded.official_csv import Row, read_predictio
 from pytest_ocrbench.datasets import hub, own
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.parquet import ParquetSet
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import InputError, blaming_the_data, listed
 from pytest_ocrbench.records import ImageRef, Page
 
 _UNCLIPPED = "Without --ocr-data, boxes are not clipped to the image."
@@ -31,7 +31,8 @@ def read_official(path: Path, setup: Setup) -> BenchmarkData | None:
         raise setup.options.refuse("tasks", f"{path} has no row of {listed(sorted(absent))}.")
     chosen = [task for task in tasks.choose_tasks(setup.options, held) if task in held]
     rows = [row for row in rows if row.task in chosen]
-    dataset = _read(setup) if setup.data else Dataset([], notes=[_UNCLIPPED])
+    with blaming_the_data(setup.name):
+        dataset = _read(setup) if setup.data else Dataset([], notes=[_UNCLIPPED])
     by_name: dict[str, list[Page]] = {}
     for page in dataset.pages:
         by_name.setdefault(page.id.rpartition("/")[2], []).append(page)

@@ -43,8 +43,7 @@ _FAILED = "pages whose annotation failed"
 
 def fit_boxes(dataset: Dataset) -> Dataset:
     """Reads the header of each image whose ground truth states a size of its own."""
-    if dataset.fetch:
-        dataset.fetch(page.image for page in dataset.pages if page.size)
+    dataset.fetch(page.image for page in dataset.pages if page.size)
     unfit: list[str] = []
     pages = [_fit(page, page.size, unfit) if page.size else page for page in dataset.pages]
     cause = "Boxes not used, the ground truth states another shape than the image has on"

@@ -14,6 +14,7 @@ from pytest_ocrbench.benchmarks.base import READ_MARKDOWN, BenchmarkData, Benchm
 from pytest_ocrbench.benchmarks.check_files import read_checks
 from pytest_ocrbench.benchmarks.olmocr import katex
 from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.source import DataFiles, LocalCopy
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.records import ImageRef, Metric, Sample
@@ -68,8 +69,8 @@ def load(setup: Setup) -> BenchmarkData:
         )
         for (pdf, page), tests in sorted(pages.items())
     ]
-    dataset, metrics = published.with_image_files(source, notes), _metrics(categories)
-    benchmark = BenchmarkData.of(dataset, samples, metrics, prompt=label, math=engine)
+    dataset = Dataset([], source.settings, notes, source.fetch)
+    benchmark = BenchmarkData.of(dataset, samples, _metrics(categories), prompt=label, math=engine)
     return replace(benchmark, unscored=unscored)
 
 

@@ -96,7 +96,7 @@ def read_official(path: Path, setup: Setup) -> BenchmarkData | None:
     choices = _Choices(setup, held)
     if absent := [task for task in choices.tasks if task not in held]:
         raise setup.options.refuse("tasks", f"{path} has no answer for {', '.join(absent)}.")
-    copy = data.open_copy(setup) if setup.data else Copy([], Path(), Dataset([]))
+    copy = data.open_copy(setup) if setup.data else Copy([], Path, Dataset([]))
     # An id goes by the block's place in its page, so the file's page replaces the data's whole.
     pages = {page.id: page for page in (*copy.pages, *stored)}
     benchmark = _benchmark(pages.values(), copy, choices, setup)
@@ -139,7 +139,7 @@ def _benchmark(
     samples = [
         Sample(
             id=question.id,
-            image=ImageRef(str(copy.images / page.image), crop=question.crop),
+            image=ImageRef(str(copy.image_path(page.image)), crop=question.crop),
             gold=question.gold,
             slices={"task": question.task, **page.slices, **question.slices},
             protocol=f"omnidocbench-{question.task}",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from pytest_ocrbench.benchmarks import published
 from pytest_ocrbench.benchmarks.base import Setup
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.source import DataFiles
-from pytest_ocrbench.errors import InputError, listed
+from pytest_ocrbench.errors import InputError, blaming_the_data, listed
 from pytest_ocrbench.files import read_text
 
 REPO = "opendatalab/OmniDocBench"
@@ -37,18 +37,21 @@ class Copy(NamedTuple):
     """The data set, on the hub or here."""
 
     pages: Sequence[AnnotatedPage]
-    images: Path
+    image_path: Callable[[str], Path]
+    """Takes a page's `image`."""
     dataset: Dataset
 
 
 def open_copy(setup: Setup) -> Copy:
-    source = setup.source(REPO, V1_5)
-    name = _find_annotations(source, setup.name)
-    (path,) = source.download([name])
-    pages = read_pages(read_text(path), path)
+    with blaming_the_data(setup.name):
+        source = setup.source(REPO, V1_5)
+        name = _find_annotations(source, setup.name)
+        (path,) = source.download([name])
+        pages = read_pages(read_text(path), path)
+    images = PurePosixPath(name).with_name("images")
     notes = published.unless_whole("v1.5", pages=(len(pages), V1_5_PAGES))
-    images = source.path(name).parent / "images"
-    return Copy(pages, images, published.with_image_files(source, notes))
+    dataset = Dataset([], source.settings, notes, source.fetch)
+    return Copy(pages, lambda image: source.path(f"{images}/{image}"), dataset)
 
 
 def read_pages(text: str, path: Path) -> list[AnnotatedPage]:

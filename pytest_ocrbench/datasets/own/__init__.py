@@ -7,8 +7,7 @@ refusal. What could be a page is scored, or is named as a gap, which keeps the r
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_ocrbench.datasets import hub
@@ -20,7 +19,6 @@ from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
 from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import ImageRef
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 OPTIONS = {
@@ -70,7 +68,7 @@ def read_own(
         reading.pages,
         settings | {key: value for key, value in chosen.items() if value},
         reading.notes(),
-        partial(_fetch, files) if source.remote else None,
+        files.parquet.fetch,
         reading.gaps(),
         has_markdown="markdown" in reading.kinds and "markdown" not in (formats or ()),
         untranscribed=reading.untranscribed,
@@ -113,10 +111,3 @@ def _golds(reading: Reading) -> set[tuple[str, int | None, str]]:
         (os.path.normpath(page.image.path), page.image.page, collapse_whitespace(page.text))
         for page in reading.pages
     }
-
-
-def _fetch(files: Inventory, images: Iterable[ImageRef | None]) -> None:
-    source, wanted = files.source, [image for image in images if image]
-    files.parquet.fetch(wanted)
-    paths = {image.path for image in wanted}
-    source.download(name for name in source.files() if str(source.path(name)) in paths)

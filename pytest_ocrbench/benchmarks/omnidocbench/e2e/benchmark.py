@@ -33,7 +33,7 @@ def load(setup: Setup) -> BenchmarkData:
             sliced = [issue for issue in issues if issue != "None" and "table" not in issue]
             return Sample(
                 id=page.id,
-                image=ImageRef(str(copy.images / page.image)),
+                image=ImageRef(str(copy.image_path(page.image))),
                 gold=trimmed(page.annotation),
                 slices={**page.slices, **dict.fromkeys(sliced, "yes")},
                 protocol="omnidocbench-page",
