@@ -5,10 +5,14 @@ from __future__ import annotations
 import inspect
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+import sys
+import sysconfig
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import CodeType
+from pathlib import PurePath
+from types import CodeType, ModuleType
 from typing import Any
 
 from pytest_ocrbench.errors import InputError
@@ -25,6 +29,9 @@ _RESERVED = (
     *("min", "max", "tolerance", "by"),
 )
 """Words that stand beside metrics in thresholds and run files."""
+_PLAIN = (str, bytes, int, float, type(None), PurePath)
+_DEEPEST = 30
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _LARGEST = 1e100  # The statistics square their sums.
 
 
@@ -97,19 +104,102 @@ def as_score(value: Any) -> float | None:
 
 
 def code_digest(code: Any, *settings: object) -> str:
-    """Digest the file that defines a user's function or class, the same on every machine.
+    """Digest a user's function or class with the helpers, constants and modules that it names.
 
-    What it imports or reads can't be seen, so scores are computed again wherever it is at hand.
+    Python's own library counts by name, and an installed package by name and version. Files that
+    the code reads can't be seen, so scores are computed again wherever the code is at hand.
     """
-    code = inspect.unwrap(code.func if isinstance(code, partial) else code)
-    if not hasattr(code, "__qualname__"):  # An object that can be called.
-        code = type(code)
-    try:
-        source = inspect.findsource(code)
-    except (OSError, TypeError):  # Typed at a prompt, or made by exec.
-        methods = filter(inspect.isfunction, vars(code).values()) if inspect.isclass(code) else ()
-        return digest(*map(source_digest, [code, *methods]), *settings)[:8]
-    return digest(source, *settings)[:8]
+    home = (getattr(code, "__module__", None) or "").partition(".")[0]
+    return digest(_Walk(home).describe(code, _DEEPEST), *settings)[:8]
+
+
+class _Walk:
+    def __init__(self, home: str) -> None:
+        """The package `home` is read in full even where it is installed."""
+        self._home = home
+        self._seen: dict[int, Any] = {}
+
+    def describe(self, value: Any, depth: int) -> Any:
+        if isinstance(value, _PLAIN):
+            return value.name if isinstance(value, PurePath) else repr(value)
+        if isinstance(value, re.Pattern):
+            return repr(value.pattern), value.flags
+        if depth == 0 or id(value) in self._seen:
+            return "..."
+        self._seen[id(value)] = value  # Kept, so that nothing else gets its id.
+        parts = [self.describe(part, depth - 1) for part in self._parts(value)]
+        return sorted(parts, key=repr) if isinstance(value, Set) else parts
+
+    def _parts(self, value: Any) -> Iterator[Any]:
+        if isinstance(value, dict):
+            yield from (part for pair in value.items() for part in pair)
+        elif isinstance(value, list | tuple | Set):
+            yield from value
+        elif isinstance(value, partial):
+            yield from (value.func, value.args, value.keywords)
+        elif inspect.ismethod(value):
+            yield from (value.__func__, value.__self__)
+        elif isinstance(value, property):
+            yield value.fget
+        elif _is_wrapper(value):
+            yield value.__wrapped__
+        elif isinstance(value, ModuleType | type) or inspect.isroutine(value):
+            yield from self._code(value)
+        else:
+            yield type(value)
+            if not self._library_of(type(value)):
+                yield getattr(value, "__dict__", None)
+
+    def _code(self, value: Any) -> Iterator[Any]:
+        if library := self._library_of(value):
+            yield from (library, value.__name__, getattr(value, "__wrapped__", None))
+            return
+        yield _source(value)
+        if inspect.isfunction(value):
+            yield from (value.__defaults__, value.__kwdefaults__)
+            for cell in value.__closure__ or ():
+                with suppress(ValueError):  # Its variable has no value yet.
+                    yield cell.cell_contents
+            named = (name for name in _names(value.__code__) if name in value.__globals__)
+            yield from (value.__globals__[name] for name in sorted(set(named)))
+        elif isinstance(value, type):
+            yield from value.__bases__
+            yield from _members(value)
+        elif isinstance(value, ModuleType):
+            yield from _members(value)
+
+    def _library_of(self, value: Any) -> str | None:
+        """Name the library that a function, class or module is from, if it is not the user's."""
+        name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        if inspect.isfunction(value):  # A decorator's wrapper claims the module of what it wraps.
+            name = value.__globals__.get("__name__")
+        top = (name or "builtins").partition(".")[0]
+        package = sys.modules.get(top)
+        if top in sys.stdlib_module_names or top == "pytest_ocrbench":
+            return top
+        if top != self._home and str(getattr(package, "__file__", "")).startswith(_LIBRARIES):
+            return f"{top} {getattr(package, '__version__', '')}"
+        return None
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Tell such as a staticmethod or a cached function, without waking a lazy object."""
+    wraps = inspect.getattr_static(value, "__wrapped__", None) is not None
+    return wraps and not (inspect.isfunction(value) or isinstance(value, type))
+
+
+def _members(holder: Any) -> Iterator[Any]:
+    for name, member in vars(holder).items():
+        is_pythons = name.startswith(("__", "_abc_", "@"))  # "@" is of pytest's rewritten asserts.
+        if not is_pythons or inspect.isfunction(member):
+            yield member
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
 
 
 def source_digest(code: Any) -> str:

@@ -1,7 +1,7 @@
 """A user's function as a metric: through pytest, the command and stored runs."""
 
 import json
-from functools import cache, partial
+import sys
 from pathlib import Path
 from runpy import run_path
 
@@ -276,34 +276,87 @@ def test_changed_prices_fail_numbers_and_the_docs_metric_but_not_cer(bench, pyte
     }
 
 
+def test_a_kinder_helper_in_another_file_does_not_let_a_worse_run_through(site, ocrbench):
+    """Every answer has changed, so no score can show that the code has."""
+
+    def run(word, to, **answers):
+        write(site.path, {f"{word}.py": f"has = lambda answer: {word!r} in answer"})
+        function = eval("lambda answer, sample: has(answer)", run_path(f"{word}.py"))
+        metrics = {"has_word": metric(higher_is_better=True)(function)}
+        site.pages(2, **answers).thresholds(CER + "[pages.regression]\nhas_word.tolerance = 0")
+        evaluate("replay:answers.jsonl", "pages.jsonl", metrics=metrics).save(to)
+
+    run("quick", "old.json")
+    run("fox", "new.json", s00=TYPO, s01=TYPO)
+    code, output = ocrbench("compare", "old.json", "new.json")
+    assert (code, "no sample has has_word in both runs" in output) == (1, True), output
+
+
 SOURCE = """
 LIMIT = 3
 def function(answer, sample): return len(answer) > LIMIT
-def other(answer, sample): return 0
 class Callable:
     def __call__(self, answer, sample): return LIMIT
 """
+NAMING = """
+import functools, re, helpers
+
+PATTERN, WORDS, UNUSED, KEYS = re.compile("a+"), {"one", "two", "four"}, 1, 7
+
+class Weights:
+    KEYS = KEYS
+    def __init__(self, size): self.size = size
+    def apply(self): return self.size * self.factor() + self.KEYS
+    @staticmethod
+    def factor(): return FACTOR
+
+FACTOR = 2
+weights = Weights(3)
+
+@functools.cache
+def cached(text): return len(text) + 4
+
+def make(limit):
+    def function(answer, sample, scale, margin=5):
+        found = [PATTERN.match(word) for word in WORDS]
+        return found, cached(answer), helpers.clean(answer), weights.apply(), limit, function
+    return function
+
+function = functools.partial(make(6), scale=8)
+"""
+
+
+@pytest.fixture
+def digest_in(tmp_path, monkeypatch):
+    def digest_of(folder, old="", new=""):
+        files = {"mine.py": NAMING, "helpers.py": "def clean(text): return text.strip()"}
+        write(tmp_path / folder, {name: text.replace(old, new) for name, text in files.items()})
+        monkeypatch.syspath_prepend(tmp_path / folder)
+        function = run_path(str(tmp_path / folder / "mine.py"))["function"]
+        del sys.modules["helpers"]
+        return code_digest(function)
+
+    return digest_of
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda code: code, cache, partial], ids=["bare", "cache", "partial"]
+    "old", ['"a+', '"four', "FACTOR = 2", "s(3", ", 7", "+ 4", "margin=5", "(6", "=8", "strip"]
 )
-def test_the_digest_is_of_the_whole_file_wherever_it_lies(tmp_path, wrap):
-    files = {
-        "a.py": SOURCE,
-        "b/c.py": SOURCE.replace("\n", "\r\n"),
-        "d.py": SOURCE.replace("3", "4"),
-    }
-    one, moved, changed = (run_path(str(write(tmp_path, files) / name)) for name in files)
-    digests = [code_digest(wrap(module["function"])) for module in (one, moved, changed)]
-    assert digests[0] == digests[1] != digests[2]
-    assert digests[0] != code_digest(wrap(one["other"]))
+def test_whatever_a_function_names_counts_in_its_digest(digest_in, old):
+    assert digest_in("a") != digest_in("b", old, old + "1")
+
+
+def test_the_folder_and_other_lines_do_not_and_stored_digests_still_match(digest_in):
+    assert digest_in("a") == digest_in("b", "}, 1,", "}, 2,") == "ef8848eb"
 
 
 @pytest.mark.parametrize("name", ["function", "Callable", "Callable()"])
 def test_code_without_a_file_counts_by_what_it_compiles_to(name):
     def digest_of(limit):
-        exec(SOURCE.replace("LIMIT = 3", "").replace("LIMIT", limit), module := {})
+        exec(
+            SOURCE.replace("LIMIT = 3", "").replace("LIMIT", limit),
+            module := {"__name__": "__main__"},
+        )
         return code_digest(eval(name, module))
 
     assert digest_of("3") == digest_of("3") != digest_of("4")
