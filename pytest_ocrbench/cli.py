@@ -162,17 +162,16 @@ def rank(
     csv: Annotated[Path | None, Option(help="Also write the ranking there.")] = None,
 ) -> None:
     """Rank any number of runs, best first."""
-    from pytest_ocrbench.ranking.leaderboard import COLUMNS, Board, ranking_lines
+    from pytest_ocrbench.ranking.leaderboard import COLUMNS, ranking_lines
     from pytest_ocrbench.ranking.loading import load_runs
     from pytest_ocrbench.report.export import write_csv, write_rows
 
     _check(csv, "ranking", *runs, flag="--csv")
-    comparison = load_runs(runs, metric, by_time=not keep_order)
-    boards = list(map(Board, comparison.tables))
+    ranking = load_runs(runs, metric, by_time=not keep_order)
     if csv:
         write = write_rows if csv.suffix.lower() == ".parquet" else write_csv
-        write([row for board in boards for row in board.rows()], COLUMNS, csv)
-    _say(*ranking_lines(boards), *comparison.notes)
+        write([row for board in ranking.boards for row in board.rows()], COLUMNS, csv)
+    _say(*ranking_lines(ranking))
 
 
 @app.command()
@@ -187,7 +186,7 @@ def report(
 ) -> None:
     """Write the HTML report of one run or of several."""
     from pytest_ocrbench.evaluation.settings import data_copies
-    from pytest_ocrbench.ranking.leaderboard import Board, drift_lines, left_out_lines
+    from pytest_ocrbench.ranking.leaderboard import drift_lines, left_out_lines
     from pytest_ocrbench.ranking.loading import load_runs
     from pytest_ocrbench.ranking.page import write_ranking
     from pytest_ocrbench.report.html import write_report
@@ -199,11 +198,10 @@ def report(
         run = read_run(runs[0])
         lost = write_report(run, output, data_copies(data or (), run.benchmarks))
     else:
-        comparison = load_runs(runs, metric, by_time=not keep_order)
-        boards = list(map(Board, comparison.tables))
-        copies = data_copies(data or (), [board.name for board in boards])
-        lost = write_ranking(comparison, boards, output, copies)
-        for board in boards:
+        ranking = load_runs(runs, metric, by_time=not keep_order)
+        copies = data_copies(data or (), [board.name for board in ranking.boards])
+        lost = write_ranking(ranking, output, copies)
+        for board in ranking.boards:
             for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):
                 _say(f"{board.name}: {line}")
     _say(f"Wrote {output}.")

@@ -366,7 +366,7 @@ class Group:
     """The aggregates of a whole benchmark, or of one value of a slice."""
 
     count: int
-    figures: Mapping[str, Estimate]
+    estimates: Mapping[str, Estimate]
     changes: Mapping[str, Change] = field(default_factory=dict)
 
 
@@ -523,7 +523,7 @@ class BenchmarkRun:
 
     @property
     def headline(self) -> Metric:
-        return next((m for m in self.metrics if m.name in self.overall.figures), self.metrics[0])
+        return next((m for m in self.metrics if m.name in self.overall.estimates), self.metrics[0])
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from pytest_ocrbench.records import DEGRADATION, Sample
 
 
 def subset(samples: Sequence[Sample], limit: int, seed: int) -> list[Sample]:
-    """Draw the originals as if they had no copies, and add their copies."""
+    """Choose the originals as if they had no copies, and add their copies."""
     originals = [sample for sample in samples if sample.original is None]
     if len(originals) < len(samples):
         originals = [replace(sample, slices=_own_slices(sample)) for sample in originals]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any
@@ -11,7 +12,7 @@ from pytest_ocrbench.diagnosis.swaps import Swap, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
 from pytest_ocrbench.ranking.ranks import Drift, Lead, drifts, leads, standings
-from pytest_ocrbench.ranking.score_table import ScoreTable
+from pytest_ocrbench.ranking.score_table import RankedRun, ScoreTable
 from pytest_ocrbench.records import EPSILON
 from pytest_ocrbench.report.findings import suspect_truth
 from pytest_ocrbench.report.tables import Table, shortened
@@ -86,6 +87,14 @@ class Board:
             yield dict(zip(COLUMNS, values, strict=True))
 
 
+@dataclass(frozen=True)
+class Ranking:
+    runs: Sequence[RankedRun]
+    """The oldest first."""
+    boards: Sequence[Board]
+    notes: Sequence[str]
+
+
 def describe_gap(row: Mapping[str, Any]) -> str:
     if row["behind_low"] is None:
         return "" if row["behind"] is None else f"{row['behind']:.3f} (too few pages to tell)"
@@ -128,8 +137,8 @@ def left_out_lines(board: Board) -> list[str]:
     return [f"Not comparable: {e.label} ({e.file}): {why}." for e, why in board.table.left_out]
 
 
-def ranking_lines(boards: Sequence[Board]) -> Iterator[str]:
-    for board in boards:
+def ranking_lines(ranking: Ranking) -> Iterator[str]:
+    for board in ranking.boards:
         side = "higher" if board.metric.higher_is_better else "lower"
         size = f"{counted(len(board.standings), 'run')} on {counted(board.count, 'sample')}"
         yield from (f"{board.name}: {size}, by {board.metric.name} ({side} is better)", "")
@@ -138,6 +147,7 @@ def ranking_lines(boards: Sequence[Board]) -> Iterator[str]:
         remarks = *suspect_truth(board.swaps), *board.notes, *left_out_lines(board)
         yield from (f"  {remark}" for remark in (*remarks, board.conclusion))
         yield ""
+    yield from ranking.notes
 
 
 def _rank_table(board: Board) -> Table:

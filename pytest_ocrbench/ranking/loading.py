@@ -19,7 +19,8 @@ from pytest_ocrbench.evaluation.baseline import (
 )
 from pytest_ocrbench.gates.baseline import differing, shared_ids, why_incomparable, why_partial
 from pytest_ocrbench.model_names import told_apart
-from pytest_ocrbench.ranking.score_table import Column, Comparison, Packed, RankedRun, ScoreTable
+from pytest_ocrbench.ranking.leaderboard import Board, Ranking
+from pytest_ocrbench.ranking.score_table import Column, Packed, RankedRun, ScoreTable
 from pytest_ocrbench.records import BenchmarkRun, Metric, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.stored.run_file import read_run
@@ -29,7 +30,7 @@ _PROBES = 200
 """So many samples tell whether two runs have the same ground truth."""
 
 
-def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Comparison:
+def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = True) -> Ranking:
     """`metric` ranks the benchmarks that have it, in place of their headline."""
     runs, notes = _read_all(paths, by_time)
     everyone = [one for its in runs.values() for one in its]
@@ -49,7 +50,7 @@ def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = 
             notes += [f"{name}: {one.label} is left out: {why}." for one, why in left_out.items()]
     if not tables:
         raise InputError(" ".join(["These runs have no results to rank.", *notes]))
-    return Comparison(list(runs), tables, notes)
+    return Ranking(list(runs), list(map(Board, tables)), notes)
 
 
 def _read_all(
@@ -98,7 +99,7 @@ def _packed(
 
 
 def _has(one: Column, metric: str | None) -> bool:
-    return metric in one.benchmark.overall.figures
+    return metric in one.benchmark.overall.estimates
 
 
 def _why_unusable(ranked: RankedRun, one: Column | None, name: str, metric: str | None) -> str:

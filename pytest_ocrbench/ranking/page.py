@@ -11,9 +11,9 @@ from typing import Any
 
 from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.ranking import leaderboard
-from pytest_ocrbench.ranking.leaderboard import Board
+from pytest_ocrbench.ranking.leaderboard import Board, Ranking
 from pytest_ocrbench.ranking.ranks import flips
-from pytest_ocrbench.ranking.score_table import Comparison, ScoreTable
+from pytest_ocrbench.ranking.score_table import ScoreTable
 from pytest_ocrbench.records import Judgement, Metric, Part
 from pytest_ocrbench.report.explain import best_places
 from pytest_ocrbench.report.findings import describe_swap
@@ -28,14 +28,12 @@ MORE_FOR_TEXTS = 170_000_000
 """Bytes, beyond those of one run's report."""
 
 
-def write_ranking(
-    ranking: Comparison, boards: Sequence[Board], path: Path, data: Mapping[str, Path] | None = None
-) -> int:
+def write_ranking(ranking: Ranking, path: Path, data: Mapping[str, Path]) -> int:
     """Return how many images could not be read. `data` is as for `pack`."""
-    sections = list(map(Section, boards))
+    sections = list(map(Section, ranking.boards))
     in_turns = chain(*zip_longest(*(section.by_need_of_room for section in sections)))
     index = {"benchmarks": [section.trends() for section in sections]}
-    payload = pack(list(filter(None, in_turns)), index, str(Path.cwd()), data or {}, MORE_FOR_TEXTS)
+    payload = pack(list(filter(None, in_turns)), index, str(Path.cwd()), data, MORE_FOR_TEXTS)
     context = {"ranking": ranking, "sections": sections, "leaderboard": leaderboard}
     render("ranking", path, payload=payload, **context)
     return payload.unreadable

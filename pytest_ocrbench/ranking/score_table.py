@@ -145,11 +145,3 @@ class ScoreTable:
     def _is_whole(self, part: tuple[str, str]) -> bool:
         rows, whole = self.rows(part), self.rows(None)
         return len(rows) == len(whole) and rows[0] == whole[0]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    runs: Sequence[RankedRun]
-    """The oldest first."""
-    tables: Sequence[ScoreTable]
-    notes: Sequence[str]

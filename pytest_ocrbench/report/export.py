@@ -33,7 +33,7 @@ def figures(run: Run) -> dict[str, float]:
         for key, values in benchmark.slices.items():
             groups |= {f"{name}/{key}={value}": group for value, group in values.items()}
         for prefix, group in groups.items():
-            found |= {f"{prefix}/{metric}": one.value for metric, one in group.figures.items()}
+            found |= {f"{prefix}/{metric}": one.value for metric, one in group.estimates.items()}
         for loss in losses(benchmark):
             prefix = f"{name}/{DEGRADATION}={loss.degradation.kind}"
             found[f"{prefix}/{PAIRED_LOSS.name}"] = loss.size.value

@@ -156,7 +156,7 @@ def compared_samples(benchmark: BenchmarkRun) -> Iterator[str]:
     if name in overall.changes and compared < overall.count:
         yield (
             f"Changes are of the {compared:,} samples that can be compared with the baseline. "
-            f"On all {overall.count:,}, {name} is {overall.figures[name].value:.3f}."
+            f"On all {overall.count:,}, {name} is {overall.estimates[name].value:.3f}."
         )
 
 
@@ -193,7 +193,7 @@ def driving_pages(benchmark: BenchmarkRun) -> Iterator[str]:
     headline, groups = benchmark.headline.name, {"": benchmark.overall}
     for name, values in split_slices(benchmark).items():
         groups |= {f" in {name} {value}": group for value, group in values.items()}
-    estimates = {where: group.figures.get(headline) for where, group in groups.items()}
+    estimates = {where: group.estimates.get(headline) for where, group in groups.items()}
     if driven := [one.driver + where for where, one in estimates.items() if one and one.driver]:
         yield f"One page drives {headline}, with over half of the error: {listed(driven, 3)}."
 

@@ -76,7 +76,7 @@ def shown_metrics(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> Iterat
     """Leave out the rates of faults that neither run has, unless they are gated."""
     always = {"pass_rate", *(judgement.gate.metric for judgement in gates)}
     for metric in benchmark.metrics:
-        if estimate := benchmark.overall.figures.get(metric.name):
+        if estimate := benchmark.overall.estimates.get(metric.name):
             change = benchmark.overall.changes.get(metric.name)
             occurs = estimate.value or (change and change.old)
             if occurs or metric.kind != "rate" or metric.name in always:
@@ -109,7 +109,7 @@ def short_tables(benchmark: BenchmarkRun, failed_gates: Sequence[Blame]) -> list
     table = [["", "samples", "value", "change [95% interval]" if compared else "95% interval"]]
     for (part, name), metric in list(unique.items())[:_SHORT_ROWS]:
         group = benchmark.group(part)
-        if estimate := group.figures.get(name):
+        if estimate := group.estimates.get(name):
             change = group.changes.get(name)
             value = f"{change.old:.3f} to {change.new:.3f}" if change else f"{estimate.value:.3f}"
             doubt = _change(group, metric) if compared else _interval(estimate, ".3f").strip()
@@ -131,7 +131,7 @@ def _interval(one: Estimate | Change, form: str) -> str:
 
 
 def _value(group: Group, metric: Metric) -> str:
-    estimate = group.figures.get(metric.name)
+    estimate = group.estimates.get(metric.name)
     return "" if estimate is None else f"{estimate.value:.3f}{_interval(estimate, '.3f')}"
 
 
@@ -145,21 +145,21 @@ def _change(group: Group, metric: Metric) -> str:
 
 
 def _leading(benchmark: BenchmarkRun, group: Group) -> Metric:
-    return next(metric for metric in benchmark.metrics if metric.name in group.figures)
+    return next(metric for metric in benchmark.metrics if metric.name in group.estimates)
 
 
 def _badness(group: Group, metric: Metric) -> float:
     """How much worse than the baseline, or else than a perfect score."""
     if change := group.changes.get(metric.name):
         return worsening(metric, change.old, change.new)
-    return worsening(metric, float(metric.higher_is_better), group.figures[metric.name].value)
+    return worsening(metric, float(metric.higher_is_better), group.estimates[metric.name].value)
 
 
 def _worst_slices(benchmark: BenchmarkRun, shown: Sequence[Part]) -> list[tuple[Part, Metric]]:
     """Two slices may well have the same samples, and then one is enough."""
 
     def numbers(group: Group) -> tuple[float, ...]:
-        return group.count, *(estimate.value for estimate in group.figures.values())
+        return group.count, *(estimate.value for estimate in group.estimates.values())
 
     seen = {numbers(benchmark.group(part)) for part in shown}
     found: list[tuple[float, Part, Metric]] = []
@@ -181,7 +181,7 @@ def _slice_table(benchmark: BenchmarkRun, gates: Sequence[Judgement], name: str)
     columns = [metric for metric in benchmark.metrics if metric.name in wanted]
     # Without a baseline there is no column of changes, which leaves room for more scores.
     for metric in () if benchmark.overall.changes else benchmark.metrics:
-        is_shared = all(metric.name in group.figures for group in groups.values())
+        is_shared = all(metric.name in group.estimates for group in groups.values())
         is_new = all(metric.score != other.score for other in columns)
         is_graded = metric.kind == "score" and not metric.yes_or_no
         if is_shared and is_new and is_graded and len(columns) < _MOST_COLUMNS:

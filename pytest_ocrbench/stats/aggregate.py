@@ -204,12 +204,6 @@ class Table:
         return parts
 
 
-def figure(metric: Metric, results: Sequence[Result]) -> float | None:
-    table = Table(results)
-    sums = table.sums(metric, table.originals)
-    return None if sums is None else sums.value
-
-
 class Pairs:
     """A table's results beside the earlier ones that they are held against, where there are any."""
 

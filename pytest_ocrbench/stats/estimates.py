@@ -109,8 +109,8 @@ class Aggregates:
             estimates.update(_bootstrap(alike, stratum))
         metrics = [one.metric for one in found]
         changes = {m.name: change for m in metrics if (change := self.change(m, part))}
-        figures = {metric.name: estimates[metric.name] for metric in metrics}
-        return Group(len(self._table.rows(part)), figures, changes)
+        in_order = {metric.name: estimates[metric.name] for metric in metrics}
+        return Group(len(self._table.rows(part)), in_order, changes)
 
 
 def _stratum_of(metric: Metric) -> str | None:

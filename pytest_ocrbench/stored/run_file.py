@@ -158,8 +158,8 @@ def _benchmark(name: str, body: Json, places: Places) -> BenchmarkRun:
         raise ValueError(f"{name} should have {body['scored']} samples, each once")
 
     def group(values: Json, intervals: Json, changes: Json) -> Json:
-        figures = {metric: one | {"value": values[metric]} for metric, one in intervals.items()}
-        return {"count": values["count"], "figures": figures, "changes": changes}
+        found = {metric: one | {"value": values[metric]} for metric, one in intervals.items()}
+        return {"count": values["count"], "estimates": found, "changes": changes}
 
     intervals, changes = body["intervals"], body["changes"]
     everyone = body["aggregate"] | {"count": sum(not one.sample.original for one in results)}
@@ -199,7 +199,7 @@ def _check_agreement(benchmark: BenchmarkRun) -> None:
     names = {metric.name for metric in benchmark.metrics}
     pooled = {metric.score for metric in benchmark.metrics if metric.pooled}
     groups = [group for values in benchmark.slices.values() for group in values.values()]
-    if not names or not all(names & group.figures.keys() for group in groups):
+    if not names or not all(names & group.estimates.keys() for group in groups):
         raise ValueError(f"{benchmark.name} lacks aggregates")
     if benchmark.total < len(benchmark.planned):
         raise ValueError(f"{benchmark.name} has more samples than expected")
@@ -282,7 +282,7 @@ def _benchmark_keys(benchmark: BenchmarkRun) -> Json:
         }
         return {"aggregate": view(benchmark.overall), "slices": slices}
 
-    values = by_group(lambda g: {"count": g.count} | {n: e.value for n, e in g.figures.items()})
+    values = by_group(lambda g: {"count": g.count} | {n: e.value for n, e in g.estimates.items()})
     del values["aggregate"]["count"]
     samples = {result.sample.id: result.sample for result in benchmark.results}
     body = {
@@ -290,7 +290,7 @@ def _benchmark_keys(benchmark: BenchmarkRun) -> Json:
         "expected": benchmark.total,
         "scored": len(samples),
         **values,
-        "intervals": by_group(lambda group: {n: _keys(e) for n, e in group.figures.items()}),
+        "intervals": by_group(lambda group: {n: _keys(e) for n, e in group.estimates.items()}),
         "changes": by_group(lambda group: group.changes),
         "missing": {name: one for name, one in benchmark.planned.items() if name not in samples},
         **_keys(benchmark),

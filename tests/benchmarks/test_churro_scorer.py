@@ -5,6 +5,7 @@ import unicodedata
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from runs import aggregate_of
 from support import conformance, need_module
 
 from pytest_ocrbench import score
@@ -12,7 +13,6 @@ from pytest_ocrbench.benchmarks.churro import scorer as churro
 from pytest_ocrbench.benchmarks.churro.scorer import current_text, ends_in_copies, paper_text
 from pytest_ocrbench.records import Prediction, Result, Sample
 from pytest_ocrbench.scoring.bleu import sentence_bleu, tokens_13a
-from pytest_ocrbench.stats.aggregate import figure
 
 CHURRO = conformance("churro.jsonl")
 SCORERS = ["churro", "churro-paper"]
@@ -56,19 +56,22 @@ def test_churro_aggregates(scorer, key):
     for case in CHURRO:
         slices = case["group"] | {"cluster": "{language}_{document_type}".format(**case["group"])}
         results.append(result(case, scorer, slices, language=slices["language"]))
-    found = {metric.score: figure(metric, results) for metric in (pages, *others)}
+    found = {metric.score: aggregate_of(metric, results) for metric in (pages, *others)}
     assert found == exactly(our_names(expected["aggregate_metrics"]))
     for name, table in (
         ("language", "main_language_metrics"),
         ("document_type", "type_metrics"),
         ("cluster", "main_language_and_type_metrics"),
     ):
-        found = {value: figure(pages, only(results, name, value)) for value in expected[table]}
+        found = {
+            value: aggregate_of(pages, only(results, name, value)) for value in expected[table]
+        }
         assert found == exactly(expected[table])
     found = {
-        t: figure(headline, only(results, "document_type", t)) for t in expected["type_metrics"]
+        t: aggregate_of(headline, only(results, "document_type", t))
+        for t in expected["type_metrics"]
     }
-    assert found | {"total": figure(headline, results)} == exactly(expected["cluster_mean"])
+    assert found | {"total": aggregate_of(headline, results)} == exactly(expected["cluster_mean"])
 
 
 def strings_of(pieces, most=14):

@@ -1,13 +1,13 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from runs import aggregate_of
 from support import conformance
 
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.sard import scorer as sard
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.records import Prediction, Result, Sample
-from pytest_ocrbench.stats.aggregate import figure
 
 SARD = conformance("sard.jsonl")
 
@@ -23,7 +23,7 @@ def test_sard_agrees_with_the_recipe(case):
 
 def test_sard_aggregates():
     def figures(results):
-        return {metric.name: figure(metric, results) for metric in sard.Sard.METRICS}
+        return {metric.name: aggregate_of(metric, results) for metric in sard.Sard.METRICS}
 
     expected = conformance("sard.aggregate.json")
     results = [

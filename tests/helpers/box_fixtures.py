@@ -7,13 +7,13 @@ import tarfile
 import zipfile
 
 from PIL import Image
+from runs import aggregate_of
 
 from pytest_ocrbench.benchmarks import open_benchmark, suites
 from pytest_ocrbench.benchmarks.base import Setup
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result
 from pytest_ocrbench.scoring import scorer_for, scorers
-from pytest_ocrbench.stats.aggregate import figure
 
 SIZE = (612, 792)
 LINES = [
@@ -39,7 +39,7 @@ def figures(benchmark, answer=None):
         protocol = scorer_for(sample, prediction)
         measured = protocol.measure(protocol.prepare(prediction.text, sample.gold))
         results.append(Result(sample, prediction, measured.scores, measured.counts))
-    return {metric.name: figure(metric, results) for metric in benchmark.metrics}, results
+    return {metric.name: aggregate_of(metric, results) for metric in benchmark.metrics}, results
 
 
 def the_gold(sample):

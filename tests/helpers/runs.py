@@ -19,7 +19,7 @@ from pytest_ocrbench.records import (
     Sample,
 )
 from pytest_ocrbench.scoring.text import Text
-from pytest_ocrbench.stats.aggregate import RATES
+from pytest_ocrbench.stats.aggregate import RATES, Table
 from pytest_ocrbench.stored.thresholds import Thresholds, with_accepted
 
 
@@ -60,10 +60,16 @@ def judged(run, thresholds="", baseline=None):
 def accepted(run, text="", loosen=False):
     """Return the thresholds with the run's `accepted` table. Pass a judged run to pair it."""
     thresholds, benchmark = Thresholds(text=text), run.benchmarks["pages"]
-    if not benchmark.overall.figures:
+    if not benchmark.overall.estimates:
         benchmark = judged(run).benchmarks["pages"]
     old = {} if loosen else accepted_lines(thresholds, benchmark)
     return with_accepted(thresholds, {"pages": calibrate(benchmark, old)})
+
+
+def aggregate_of(metric, results):
+    table = Table(results)
+    sums = table.sums(metric, table.originals)
+    return None if sums is None else sums.value
 
 
 def outcomes(run):

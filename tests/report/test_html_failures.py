@@ -149,8 +149,8 @@ def test_two_checkpoints_of_one_name_are_told_apart(show, fingerprint, words):
 def test_a_figure_of_the_compared_samples_is_told_from_that_of_all(show):
     run = scenes.some_baseline_errors()
     overall = run.benchmarks["scans"].overall
-    assert overall.figures["cer"].value > overall.changes["cer"].new + 0.01
-    label = f"On all 30, cer is {overall.figures['cer'].value:.3f}."
+    assert overall.estimates["cer"].value > overall.changes["cer"].new + 0.01
+    label = f"On all 30, cer is {overall.estimates['cer'].value:.3f}."
     page = show(run)
     assert label in page.inner_text(".summary")
     assert "on the 28 of 30 samples compared" in page.inner_text(".claim")

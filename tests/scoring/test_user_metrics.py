@@ -288,8 +288,8 @@ def test_a_kinder_helper_in_another_file_does_not_let_a_worse_run_through(site, 
 
     run("quick", "old.json")
     run("fox", "new.json", s00=TYPO, s01=TYPO)
-    code, output = ocrbench("compare", "old.json", "new.json")
-    assert (code, "no sample has has_word in both runs" in output) == (1, True), output
+    code, output = ocrbench("compare", "old.json", "new.json", "--new-images")
+    assert (code, "no sample has has_word in both runs" in output) == (1, True)
 
 
 SOURCE = """

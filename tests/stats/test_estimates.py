@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import judged, languages, result, run_of
+from runs import aggregate_of, judged, languages, result, run_of
 from scipy import stats
 
 from pytest_ocrbench.evaluation.subsets import shard, subset
 from pytest_ocrbench.records import Metric
-from pytest_ocrbench.stats.aggregate import Blame, figure
+from pytest_ocrbench.stats.aggregate import Blame
 
 OLD = np.random.default_rng(1).uniform(0.02, 0.06, 30)
 
 
 def overall(results, metric="cer"):
-    return judged(run_of(results)).benchmarks["pages"].overall.figures[metric]
+    return judged(run_of(results)).benchmarks["pages"].overall.estimates[metric]
 
 
 def test_each_kind_of_aggregate():
@@ -34,8 +34,10 @@ def test_each_kind_of_aggregate():
         (Metric("cer", False, pooled=True, across="page"), (0.4 + 0.9) / 2),
         (Metric("both", True, terms=[x, y]), (0.7 + 0.1) / 2),
     ]
-    assert [figure(m, results) for m, _ in expected] == pytest.approx([v for _, v in expected])
-    assert figure(expected[-1][0], results[:2]) is None
+    assert [aggregate_of(m, results) for m, _ in expected] == pytest.approx(
+        [v for _, v in expected]
+    )
+    assert aggregate_of(expected[-1][0], results[:2]) is None
 
 
 def test_a_blank_page_adds_its_edits_and_no_length():
@@ -55,7 +57,7 @@ def test_an_interval_agrees_with_students_t():
 def test_a_composite_with_one_page_in_a_term_has_no_interval():
     terms = [Metric("cer", False, where={"language": [name]}) for name in "ab"]
     run = judged(run_of(languages(a=OLD, b=[0.1]), [Metric("both", True, terms=terms)]))
-    assert run.benchmarks["pages"].overall.figures["both"].low is None
+    assert run.benchmarks["pages"].overall.estimates["both"].low is None
 
 
 def test_samples_of_one_page_are_resampled_together():
@@ -83,7 +85,7 @@ def test_a_figures_interval_does_not_depend_on_the_other_metrics():
     plain, clustered = Metric("cer", False), Metric("similarity", True, across="language")
 
     def figures(*metrics):
-        return judged(run_of(results, metrics)).benchmarks["pages"].overall.figures
+        return judged(run_of(results, metrics)).benchmarks["pages"].overall.estimates
 
     together = figures(clustered, plain)
     for metric in (plain, clustered):

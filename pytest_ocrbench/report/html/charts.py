@@ -41,7 +41,7 @@ class Axis(NamedTuple):
 class SliceRow:
     def __init__(self, part: Part, group: Group, metric: str, judged: Sequence[Judgement]) -> None:
         self.part, self.count = part, group.count
-        self.estimate, self.change = group.figures[metric], group.changes.get(metric)
+        self.estimate, self.change = group.estimates[metric], group.changes.get(metric)
         self.outcome = min((one.outcome for one in judged), key=_OUTCOMES.index, default=None)
         deciding = [one.gate for one in judged if one.outcome == self.outcome]
         self.deciding = _bounds(deciding, "min", "max", "tolerance")
@@ -88,14 +88,14 @@ def slice_charts(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Sl
                 groups[name, value] = group
     wanted = {one.gate.metric for one in gates if one.gate.slice or one.outcome != "passed"}
     for group in groups.values():
-        wanted.update([m.name for m in benchmark.metrics if m.name in group.figures][:1])
+        wanted.update([m.name for m in benchmark.metrics if m.name in group.estimates][:1])
 
     charts, judged = [], gates_by_aggregate(gates)
     for metric in benchmark.metrics:
         rows = [
             SliceRow(part, group, metric.name, judged[metric.name, part])
             for part, group in groups.items()
-            if metric.name in wanted and metric.name in group.figures
+            if metric.name in wanted and metric.name in group.estimates
         ]
         if any(row.part or row.outcome for row in rows):
             charts.append(_slice_chart(metric, rows))
