@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -72,11 +73,33 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.help:
         return
     if config.option.ocr_model is not None or config.getini("ocr_model"):
-        from pytest_ocrbench.plugin.activation import activate
-
-        config.stash[RUNNING] = activate(config)
+        _activate(config)
     elif flag := _needs_a_model(config):
         raise pytest.UsageError(f"{flag} {_NO_MODEL}, such as --ocr-model=rapidocr.")
+
+
+def _activate(config: pytest.Config) -> None:
+    """Register the parts that this process needs: an xdist controller, a worker, or both in one."""
+    from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
+    from pytest_ocrbench.plugin.collection import Collection
+    from pytest_ocrbench.plugin.link import ChannelLink, Link
+    from pytest_ocrbench.plugin.running import Running
+
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    cleanup.enter_context(sigterm_interrupts())
+    link: Link
+    if hasattr(config, "workerinput"):
+        link = ChannelLink(config.workerinput["ocrbench"])
+    else:
+        # Only this process pays for importing the statistics and the data readers.
+        from pytest_ocrbench.plugin.controller import Controller
+
+        config.pluginmanager.register(controller := Controller(config), "ocrbench-controller")
+        link = controller.call
+    config.stash[RUNNING] = Running(link)
+    config.pluginmanager.register(Collection(config, link), "ocrbench-collection")
+    config.pluginmanager.register(config.stash[RUNNING], "ocrbench-running")
 
 
 def _needs_a_model(config: pytest.Config) -> str | None:

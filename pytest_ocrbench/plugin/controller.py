@@ -72,7 +72,6 @@ class Controller:
         with self._usage_errors():
             extensions = Extensions.from_hooks(config.hook)
             self._evaluation = Evaluation(settings, extensions, self._progress)
-            config.add_cleanup(self._evaluation.close)
             self._loop = Loop(self._evaluation)
             if self._outputs and settings.is_rerun:
                 self._spare_the_whole_run(self._outputs)
@@ -81,6 +80,14 @@ class Controller:
         self._progress.erase()
         if config.getoption("lf", False):
             self._last_failed = bool(config.cache.get("cache/lastfailed", {}))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        """Let go of all samples and results, before pytest and Python search them for garbage."""
+        self._summary.run = None
+        vars(self).pop("_loop", None)
+        if evaluation := vars(self).pop("_evaluation", None):
+            evaluation.close()
 
     def pytest_report_header(self) -> str:
         model, thresholds = self._evaluation.model, self._settings.thresholds
