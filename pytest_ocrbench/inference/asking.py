@@ -47,7 +47,6 @@ class Asker:
         stops: tuple[type[BaseException], ...] = (ModelError,),
     ) -> None:
         self.model, self._deliver, self._stops = model, deliver, stops
-        self.batch_size = max(model.spec.options.integer("batch_size", model.batch_size), 1)
         self.decoders = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
         self._secrets = secrets_of(model.spec)
         self._rows = self._places = 0
@@ -64,7 +63,7 @@ class Asker:
     def answer(self, batch: Batch, more: Callable[[], Batch]) -> None:
         """Answer a batch. A model that refills takes `more` until it finds none waiting."""
         self._rows += len(batch)
-        self._places += self.batch_size
+        self._places += self.model.batch_size
         waiting = deque(self._readable(batch))
 
         def take() -> Decoded | None:

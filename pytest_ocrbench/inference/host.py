@@ -7,6 +7,8 @@ Out: Ready, then an Answered for each question; or a ModelError, and nothing mor
 
 from __future__ import annotations
 
+import io
+import math
 import os
 import pickle
 import queue
@@ -14,15 +16,17 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple
 
 from pytest_ocrbench.errors import ModelError, explain
 from pytest_ocrbench.inference.asking import Asker, Batch
+from pytest_ocrbench.inference.questions import Question
 from pytest_ocrbench.models import backend, secrets_of
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.records import Prediction
@@ -42,6 +46,8 @@ except OSError:
 
 
 class Ready(NamedTuple):
+    """These attributes of the loaded model."""
+
     batch_size: int
     concurrency: int
     wants_drafts: bool
@@ -89,107 +95,135 @@ def main() -> None:
     spec, paths = pickle.load(inbox)
     sys.path[:0] = paths
     try:
-        model = backend(spec.backend)(spec)
+        model = backend(spec.backend).load(spec)
     except BaseException as error:
         send(ModelError(f"The model could not be loaded: {explain(error, secrets_of(spec))}"))
         return
     asker = Asker(model, lambda ticket, answer: send(Answered(ticket, answer, asker.filled)))
-    threads = 1 if model.refills else spec.options.integer("concurrency", model.concurrency)
-    size = asker.batch_size
-    send(Ready(size, threads, model.wants_drafts, model.replicas, model.refills, model.notes))
-    for work in (receive, *[serve] * (threads - 1)):
+    send(Ready(*(getattr(model, name) for name in Ready._fields)))
+    for work in (receive, *[serve] * (model.concurrency - 1)):
         threading.Thread(target=work, daemon=True).start()
     serve()
 
 
-class Surroundings(NamedTuple):
-    """Taken when pytest starts, so that a test's fixtures can't change what the model sees."""
+class Host:
+    """One replica of the model: its process, and the questions that it has yet to answer."""
 
-    import_paths: Sequence[str]
-    folder: Path
-    environment: Mapping[str, str]
-
-
-class HostProcess:
     def __init__(
-        self, spec: Spec, around: Surroundings, heard: Callable[[HostProcess, object], None]
+        self,
+        spec: Spec,
+        heard: Callable[[Host, object], None],
+        import_paths: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
     ) -> None:
         """`heard` gets each message, on another thread."""
+        self.ready: Ready | None = None
+        self.filled = 0, 0
+        self.last_heard = time.monotonic()
+        self._batches: list[set[int]] = []
+        self._options, self._secrets = spec.options, secrets_of(spec)
+        self._last_lines: deque[str] = deque(maxlen=12)
         pipe = subprocess.PIPE
-        self._host = subprocess.Popen(
+        self._process = process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", _HOST],
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
-            cwd=around.folder,
-            env=around.environment,
+            cwd=folder,
+            env=environment,
             start_new_session=True,
         )
         self._guard = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _GUARD, str(self._host.pid)],
+            [sys.executable, "-I", "-S", "-c", _GUARD, str(process.pid)],
             stdin=pipe,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._last_lines: deque[str] = deque(maxlen=12)
-        self._secrets = secrets_of(spec)
+        assert process.stdin
+        self._inbox = process.stdin
         self._writer = ThreadPoolExecutor(1)  # A host that stops reading must not stop us.
         self._readers = [
-            threading.Thread(target=self._listen, args=(heard,), daemon=True),
-            threading.Thread(target=self._overhear, daemon=True),
+            threading.Thread(target=self._listen, args=(process.stdout, heard), daemon=True),
+            threading.Thread(target=self._overhear, args=(process.stderr,), daemon=True),
         ]
         for reader in self._readers:
             reader.start()
-        self.send((spec, list(around.import_paths)))
+        self._send((spec, list(import_paths)))
 
-    def send(self, message: object) -> None:
-        self._writer.submit(self._write, pickle.dumps(message))
+    @property
+    def load(self) -> float:
+        """Its unanswered work, where 1 is as much as it can work on at once."""
+        if self.ready is None:
+            return math.inf
+        if self.ready.refills:
+            return sum(map(len, self._batches)) / self.ready.batch_size
+        return len(self._batches) / self.ready.concurrency
+
+    def ask(self, batch: Mapping[int, Question]) -> None:
+        if not self._batches:
+            self.last_heard = time.monotonic()
+        self._batches.append(set(batch))
+        self._send(batch)
+
+    def tick_off(self, answered: Answered) -> None:
+        self._batches = [rest for batch in self._batches if (rest := batch - {answered.ticket})]
+        self.filled = max(self.filled, answered.filled)
+
+    def fault(self) -> str | None:
+        """Say so if it has died or hangs."""
+        key, default = ("timeout", 1800) if self.ready else ("load_timeout", 3600)
+        limit, is_due = self._options.number(key, default), self._batches or not self.ready
+        if (code := self._process.poll()) is not None:
+            self.close()
+            what = f"The model host died ({_cause_of_death(code)})."
+        elif is_due and time.monotonic() - self.last_heard > limit:
+            what = (
+                f"The model host seems hung: {'no answer' if self.ready else 'not loaded'} "
+                f"after {limit:g} s. If it is slow, raise --ocr-model-option={key}=SECONDS."
+            )
+        else:
+            return None
+        said = "".join(f"\n  > {line}" for line in self.last_words())
+        return f"{what} Its last output:{said}" if said else what
 
     def last_words(self, lines: int = 12) -> list[str]:
         return [self._secrets.scrub(line)[:500] for line in list(self._last_lines)[-lines:]]
 
-    @property
-    def alive(self) -> bool:
-        return self._host.poll() is None
-
     def close(self) -> None:
-        """Kill the host and its children. Afterwards `heard` has had all that it sent."""
+        """Kill the process and its children. Afterwards `heard` has had all that it sent."""
         if self._guard.returncode is None:
             self._guard.communicate(b"\n")
-        self._host.kill()
-        self._host.wait()
+        self._process.kill()
+        self._process.wait()
         self._writer.shutdown(wait=False, cancel_futures=True)
         with suppress(OSError):
-            cast(IO[bytes], self._host.stdin).close()
+            self._inbox.close()
         for reader in self._readers:
             reader.join(2)
 
-    def cause_of_death(self) -> str:
-        code = self._host.returncode
-        if code >= 0:
-            return f"exit code {code}"
-        name = signal.strsignal(-code) or "signal"
-        return f"{name}, signal {-code}" + ("; it may have run out of memory" * (code == -9))
+    def _send(self, message: object) -> None:
+        self._writer.submit(self._inbox.write, pickle.dumps(message))
+        self._writer.submit(self._inbox.flush)
 
-    def _write(self, data: bytes) -> None:
-        stream = cast(IO[bytes], self._host.stdin)
-        stream.write(data)
-        stream.flush()
+    def _listen(self, outbox: IO[bytes], heard: Callable[[Host, object], None]) -> None:
+        with outbox, suppress(Exception):  # The stream's end, or a message that a death cut.
+            while True:
+                heard(self, pickle.load(outbox))
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._process.kill()
 
-    def _listen(self, heard: Callable[[HostProcess, object], None]) -> None:
-        with cast(IO[bytes], self._host.stdout) as stream:
-            try:
-                while True:
-                    heard(self, pickle.load(stream))
-            except Exception:  # The end of the stream, or a message that the host's death cut.
-                with suppress(subprocess.TimeoutExpired):
-                    self._host.wait(5)
-                self._host.kill()
-
-    def _overhear(self) -> None:
-        errors = cast(IO[bytes], self._host.stderr)
-        with errors, open(errors.fileno(), errors="replace", closefd=False) as lines:
+    def _overhear(self, errors: IO[bytes]) -> None:
+        with io.TextIOWrapper(errors, errors="replace") as lines:
             while line := lines.readline(100_000):
                 if line.strip():
                     self._last_lines.append(line.rstrip())
+
+
+def _cause_of_death(code: int) -> str:
+    if code >= 0:
+        return f"exit code {code}"
+    name = signal.strsignal(-code) or "signal"
+    return f"{name}, signal {-code}" + ("; it may have run out of memory" * (code == -9))

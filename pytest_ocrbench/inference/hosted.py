@@ -9,11 +9,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_ocrbench.errors import ModelError
-from pytest_ocrbench.inference.host import Answered, HostProcess, Ready, Surroundings
+from pytest_ocrbench.inference.host import Answered, Host, Ready
 from pytest_ocrbench.inference.predictor import LookUp, Predictor
 from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.inference.questions import Question
@@ -28,21 +28,6 @@ _TOGETHER = 32
 _TICK = 0.25
 
 
-@dataclass
-class _Replica:
-    last_heard: float = field(default_factory=time.monotonic)
-    ready: Ready | None = None
-    batches: list[set[int]] = field(default_factory=list)
-    """The tickets that it has yet to answer."""
-    filled: tuple[int, int] = (0, 0)
-
-    def load(self, ready: Ready) -> float:
-        """Return its unanswered work, where 1 is as much as it can work on at once."""
-        if ready.refills:
-            return sum(map(len, self.batches)) / ready.batch_size
-        return len(self.batches) / ready.concurrency
-
-
 class HostedPredictor(Predictor):
     """One thread owns all state. The first question that the cache lacks starts the first host."""
 
@@ -53,10 +38,11 @@ class HostedPredictor(Predictor):
         identity = backend(spec.backend).identify(spec, cache.folder if cache else None)
         super().__init__(choice, identity, cache, scorers, progress)
         import_paths = spec.search_path if spec.backend == "python" else ()
-        self._around = Surroundings(import_paths, Path.cwd(), dict(os.environ))
+        self._surroundings = import_paths, Path.cwd(), dict(os.environ)
+        """Taken now, so that a test's fixtures can't change what the model sees."""
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._look_ups: deque[LookUp] = deque()
-        self._replicas: dict[HostProcess, _Replica] = {}
+        self._hosts: list[Host] = []
         self._is_closed = False
         self._working_since = 0.0
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -96,25 +82,24 @@ class HostedPredictor(Predictor):
             self._events.get()()
 
     def _start_host(self, **changes: str) -> None:
-        def heard(process: HostProcess, message: object) -> None:
-            self._events.put(lambda: self._hear(self._replicas[process], message))
+        def heard(host: Host, message: object) -> None:
+            self._events.put(lambda: self._hear(host, message))
 
         options = replace(self.options, values={**self.options.values, **changes})
-        process = HostProcess(replace(self._spec, options=options), self._around, heard)
-        self._replicas[process] = _Replica()
+        self._hosts.append(Host(replace(self._spec, options=options), heard, *self._surroundings))
 
     def _end_hosts(self) -> None:
-        for process in self._replicas:
-            process.close()
+        for host in self._hosts:
+            host.close()
 
-    def _hear(self, replica: _Replica, message: object) -> None:
-        replica.last_heard = now = time.monotonic()
+    def _hear(self, host: Host, message: object) -> None:
+        host.last_heard = now = time.monotonic()
         if self.fault is not None:
             return
         if isinstance(message, ModelError):
             raise message
         if isinstance(message, Ready):
-            replica.ready = message
+            host.ready = message
             self.notes += [note for note in message.notes if note not in self.notes]
             self.usage["loads"] += 1
             if self.usage["loads"] == 1 and not self._is_closed:
@@ -122,61 +107,36 @@ class HostedPredictor(Predictor):
                 for changes in message.replicas:
                     self._start_host(**changes)
         elif isinstance(message, Answered):
-            next(b for b in replica.batches if message.ticket in b).remove(message.ticket)
-            replica.batches = [batch for batch in replica.batches if batch]
-            replica.filled = max(replica.filled, message.filled)
-            self.usage["sent"] = sum(one.filled[0] for one in self._replicas.values())
-            self.usage["places"] = sum(one.filled[1] for one in self._replicas.values())
+            host.tick_off(message)
+            self.usage["sent"] = sum(one.filled[0] for one in self._hosts)
+            self.usage["places"] = sum(one.filled[1] for one in self._hosts)
             self.usage["seconds"] = now - self._working_since
             self._deliver(message.ticket, message.prediction)
 
     def _watch(self) -> None:
         """Raise if a host has died or hangs, and else say what is going on."""
-        for process, replica in list(self._replicas.items()):
-            key, default = ("timeout", 1800) if replica.ready else ("load_timeout", 3600)
-            limit = self.options.number(key, default)
-            silence = time.monotonic() - replica.last_heard
-            if not process.alive:
-                process.close()
-                self._drain()
-                what = f"The model host died ({process.cause_of_death()})."
-            elif (replica.batches or not replica.ready) and silence > limit:
-                what = (
-                    f"The model host seems hung: {'no answer' if replica.ready else 'not loaded'} "
-                    f"after {limit:g} s. If it is slow, raise --ocr-model-option={key}=SECONDS."
-                )
-            else:
-                continue
-            said = "".join(f"\n  > {line}" for line in process.last_words())
-            raise ModelError(f"{what} Its last output:{said}" if said else what)
-        if self._replicas and not self.usage["loads"]:
-            [(process, replica)] = self._replicas.items()
-            seconds, said = time.monotonic() - replica.last_heard, "".join(process.last_words(1))
+        for host in self._hosts:
+            if fault := host.fault():
+                self._drain()  # Its last answers count, and its own word on the cause.
+                raise ModelError(fault)
+        if self._hosts and not (first := self._hosts[0]).ready:
+            seconds, said = time.monotonic() - first.last_heard, "".join(first.last_words(1))
             self._progress.status(f"loading {self._name} ({seconds:.0f} s) {said}")
         else:
             self._progress.show_count()
 
     def _dispatch(self) -> None:
         """Give each host a batch for each of its threads, and as many again to decode ahead."""
-        if self._waiting and not self._replicas:
+        if self._waiting and not self._hosts:
             self._start_host()
         while self._waiting:
-            free = [
-                (replica.load(ready), order, process, ready)
-                for order, (process, replica) in enumerate(self._replicas.items())
-                if (ready := replica.ready) and replica.load(ready) < 2
-            ]
-            if not free:
+            host = min(self._hosts, key=lambda host: host.load)
+            if (ready := host.ready) is None or host.load >= 2:
                 return
-            *_, process, ready = min(free)
             if self._look_ups and len(self._waiting) < ready.batch_size:
                 return  # More are about to come.
             questions = self._take_image() if ready.refills else self._take(ready.batch_size)
-            batch, replica = self._hand_out(questions, ready.wants_drafts), self._replicas[process]
-            if not replica.batches:
-                replica.last_heard = time.monotonic()
-            replica.batches.append(set(batch))
-            process.send(batch)
+            host.ask(self._hand_out(questions, ready.wants_drafts))
 
     def _take_image(self) -> list[Question]:
         """Take the oldest question, and those behind it that can share the reading of its image."""

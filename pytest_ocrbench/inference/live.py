@@ -76,7 +76,7 @@ class LivePredictor(Predictor):
     def _answer_a_batch(self, asker: Asker) -> None:
         def next_batch() -> Batch:
             self._progress.show_count()
-            size = min(asker.batch_size, len(self._waiting))
+            size = min(asker.model.batch_size, len(self._waiting))
             questions = [self._waiting.popleft() for _ in range(size)]
             return asker.decode(self._hand_out(questions, asker.model.wants_drafts))
 

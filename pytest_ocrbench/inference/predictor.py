@@ -15,7 +15,7 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_stamp, short_digest
 from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.inference.questions import Question, finished, page_by_page, question_for
-from pytest_ocrbench.models import NOTE, SHAPING_OPTIONS, Choice, backend, chat, secrets_of
+from pytest_ocrbench.models import SHAPING_OPTIONS, Choice, backend, chat, secrets_of
 from pytest_ocrbench.models.base import Identity, Spec
 from pytest_ocrbench.models.identity import are_current
 from pytest_ocrbench.models.server.protocol import base_urls
@@ -93,17 +93,16 @@ class Predictor(Answerer):
         scorers: Scorers,
         progress: Progress,
     ) -> None:
-        super().__init__(spec := choice.spec)
+        super().__init__(spec := replace(choice.spec, found=identity.found))
         self._name, self._scorers, self._progress = choice.name, scorers, progress
         self._kind = kind = backend(spec.backend)
-        self.options = replace(spec.options, values={**spec.options.values, **identity.pinned})
         # To a python: model, an option named like a chat model's prompt is its own argument.
         theirs = set(chat.TASK_PROMPTS) - kind.OPTIONS.keys()
         ours = {key: value for key, value in self.options.values.items() if key not in theirs}
         self._asking = replace(self.options, values=ours)
         self.prompts = {key: ours[key] for key in chat.PROMPTS if key in ours}
-        able = kind.TASKS or get_args(Task)
-        self._tasks = [t for t in self.options.choices("tasks", get_args(Task), able) if t in able]
+        allowed = self.options.choices("tasks", get_args(Task), kind.TASKS)
+        self._tasks = [task for task in allowed if task in kind.TASKS]
         self._identify(identity, cache)
         self.usage = dict.fromkeys([*_USAGE, "cache_hits"], 0)
         self._answers: dict[tuple[str, str], Future[Prediction]] = {}
@@ -139,8 +138,7 @@ class Predictor(Answerer):
 
         self.knows_weights = identity.weights is not None and identity.code is not None
         self._cache = cache if self.knows_weights else None
-        if NOTE in identity.pinned:
-            self.notes.append(identity.pinned[NOTE])
+        self.notes += identity.notes
         if not self.knows_weights:
             self.notes.append(_UNKNOWN_WEIGHTS if identity.weights is None else _UNKNOWN_CODE)
 

@@ -11,10 +11,10 @@ from typing import Any, get_args
 
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.models import chat
-from pytest_ocrbench.models.base import Model, Spec
+from pytest_ocrbench.models.base import Backend, Spec
 from pytest_ocrbench.models.geometry import area_bounds, convention, size_bounds
 from pytest_ocrbench.models.markup import MARKUPS
-from pytest_ocrbench.models.presets import PRESET_REPO, PRESETS
+from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Task
 from pytest_ocrbench.redaction import HIDDEN, Secrets
@@ -37,11 +37,6 @@ _FORMS = {
 _BUILT_IN = ""
 _Named = tuple[str, str, str, Sequence[str]]
 """A model's name, kind, target and import paths."""
-
-NOTE = "note"
-"""Among a back end's pinned options: what the summary should say about the weights."""
-PARTS = "checkpoint_parts"
-"""Among them too: where the parts are that `identify` named. The host must load those."""
 
 SHAPING_OPTIONS = {
     "max_new_tokens": "the longest answer, in place of the benchmark's limit",
@@ -74,8 +69,8 @@ class Choice:
     spec: Spec
 
 
-def backend(name: str) -> type[Model]:
-    found: type[Model] = pkgutil.resolve_name(f"{__name__}.{_BACKENDS[name]}")
+def backend(name: str) -> type[Backend]:
+    found: type[Backend] = pkgutil.resolve_name(f"{__name__}.{_BACKENDS[name]}")
     return found
 
 
@@ -87,7 +82,7 @@ def plain_options(backends: Iterable[str]) -> set[str]:
 
 def secrets_of(spec: Spec) -> Secrets:
     known = plain_options([] if spec.backend == "replay" else [spec.backend])
-    return Secrets(spec.options.values, known | {NOTE, PARTS, PRESET_REPO})
+    return Secrets(spec.options.values, known)
 
 
 def named_models(added: Mapping[str, Any] | None = None) -> Registry[Any]:
@@ -99,19 +94,20 @@ def choose_model(
 ) -> Choice:
     name, kind, target, paths = _parse(given) if ":" in given else _look_up(given, added)
     defaults: Mapping[str, str] = {}
+    preset_repo = ""
     if kind == "preset":
         preset, kind = PRESETS[name], "openai" if endpoints else "hf"
         usual = preset.server_repo if endpoints and preset.server_repo else preset.repo
         target, defaults = values.get("weights", usual), preset.options
         if not target:
             raise InputError("--ocr-model-option weights: name a folder or a repository.")
-        if "weights" in values and kind == "hf":
-            defaults = {**defaults, PRESET_REPO: preset.repo}
+        preset_repo = preset.repo if "weights" in values else ""
     elif "weights" in values:
         raise InputError("--ocr-model-option weights goes with a preset. Or use hf:FOLDER alone.")
     if endpoints and kind != "openai":
         raise InputError(f"--ocr-endpoint goes with a preset or openai:NAME, not with {given}.")
-    return Choice(name, Spec(kind, target, model_options(kind, defaults, values), endpoints, paths))
+    options = model_options(kind, defaults, values)
+    return Choice(name, Spec(kind, target, options, endpoints, paths, preset_repo))
 
 
 def _parse(given: str) -> _Named:
@@ -147,10 +143,9 @@ def model_options(kind: str, defaults: Mapping[str, str], values: Mapping[str, s
         raise InputError(f"--ocr-model-option {hidden[0]}: put its value in the place of {HIDDEN}.")
     if "prompt_file" in known:
         values = _with_prompt_files(Options(values, "--ocr-model-option"))
-    usable = {*known, PRESET_REPO}
     if "prompt" in values:  # The user's is for Markdown pages too.
-        usable.discard("markdown_prompt")
-    merged = {**{key: value for key, value in defaults.items() if key in usable}, **values}
+        known.pop("markdown_prompt", None)
+    merged = {**{key: value for key, value in defaults.items() if key in known}, **values}
     options = Options(merged, "--ocr-model-option")
     for key in ("max_new_tokens", "batch_size", "concurrency"):
         options.integer(key, 1)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, get_args
 
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Size, Task
@@ -44,6 +44,10 @@ class Spec:
     endpoints: Sequence[str] = ()
     import_paths: Sequence[str] = ()
     """Where a python: model's module is, if not in the current folder or installed."""
+    preset_repo: str = ""
+    """That of the preset in whose place the target runs."""
+    found: object = None
+    """As `Identity.found`."""
 
     @property
     def search_path(self) -> list[str]:
@@ -57,38 +61,24 @@ class Identity:
     """Changes whenever the weights do. None where that can't be known: nothing is cached then."""
     decoding: Mapping[str, str] = field(default_factory=dict)
     """The back end's own settings that can change an answer."""
-    pinned: Mapping[str, str] = field(default_factory=dict)
-    """Options that make the host load these very weights, such as a resolved revision."""
     code: str | None = ""
     """A digest of the user's code that gives the answers. None where that can't be known."""
+    found: object = None
+    """What `load` needs in order to load these very weights, such as a resolved revision."""
+    notes: Sequence[str] = ()
 
 
-class Model(ABC):
-    """A back end. Its module imports nothing heavy: only the host calls the constructor."""
+class Backend(ABC):
+    """A kind of model, as pytest's own process sees it. Its module imports nothing heavy."""
 
     OPTIONS: ClassVar[Mapping[str, str]] = {}
     """The keys that it takes beside the common ones, each with a line of help."""
-    TASKS: ClassVar[Collection[Task] | None] = None
-    """None for a model that follows any prompt."""
-
-    batch_size: int = 1
-    concurrency: int = 1
-    """How many threads may be in `answer` at once."""
-    wants_drafts: bool = False
-    refills: bool = False
-    """It has `answer_queue` and `filled`, and is asked through those by one thread."""
-    notes: Sequence[str] = ()
-    """What the user should know about how it was loaded."""
-    replicas: Sequence[Mapping[str, str]] = ()
-    """Options for each further host to start, such as one for each other GPU."""
-
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
+    TASKS: ClassVar[Collection[Task]] = get_args(Task)
 
     @classmethod
     @abstractmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
-        """Check the spec and name the weights, in pytest's own process and without loading them.
+        """Check the spec and name the weights, without loading them.
 
         `cache` is a folder in which to remember digests. Raises InputError.
         """
@@ -97,6 +87,28 @@ class Model(ABC):
     def gave(cls, spec: Spec, stored: Prediction) -> bool:
         """Tell whether a cached answer is this model's. Any other is asked for again."""
         return True
+
+    @classmethod
+    @abstractmethod
+    def load(cls, spec: Spec) -> Model:
+        """Only a host calls this."""
+
+
+class Model(ABC):
+    wants_drafts: bool = False
+    refills: bool = False
+    """It has `answer_queue` and `filled`, and is asked through those."""
+    notes: Sequence[str] = ()
+    """What the user should know about how it was loaded."""
+    replicas: Sequence[Mapping[str, str]] = ()
+    """Options for each further host to start, such as one for each other GPU."""
+
+    def __init__(self, spec: Spec, batch_size: int = 1, concurrency: int = 1) -> None:
+        """The user's options win over these defaults."""
+        self.spec = spec
+        self.batch_size = spec.options.integer("batch_size", max(batch_size, 1))
+        self.concurrency = spec.options.integer("concurrency", max(concurrency, 1))
+        """How many threads may be in `answer` at once."""
 
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:

@@ -26,7 +26,7 @@ from rapidfuzz import fuzz
 from pytest_ocrbench import extras
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest, read_bytes
-from pytest_ocrbench.models.base import Identity, Model, Request, Spec
+from pytest_ocrbench.models.base import Backend, Identity, Model, Request, Spec
 from pytest_ocrbench.models.geometry import convention, fit, size_bounds
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Box, Prediction, Span, Task
@@ -66,11 +66,15 @@ class _Slot:
     reading: Reading | None = None
 
 
-class Engine(Model):
+class Engine(Backend, Model):
     """Reads a page once, however many questions are asked about it."""
 
-    def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
+    @classmethod
+    def load(cls, spec: Spec) -> Model:
+        return cls(spec)
+
+    def __init__(self, spec: Spec, concurrency: int = 1) -> None:
+        super().__init__(spec, concurrency=concurrency)
         self._bounds = size_bounds(spec.options)
         self._slot_for = lru_cache(_REMEMBERED)(lambda key: _Slot())
         self._lock = threading.Lock()
@@ -167,10 +171,9 @@ class Tesseract(Engine):
     TASKS = tuple(_ANSWERS)
 
     def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
-        self._settings = _settings(spec.options)
         affinity = getattr(os, "sched_getaffinity", None)
-        self.concurrency = len(affinity(0)) if affinity else os.cpu_count() or 1
+        super().__init__(spec, len(affinity(0)) if affinity else os.cpu_count() or 1)
+        self._settings = _settings(spec.options)
 
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import COMMON_OPTIONS
-from pytest_ocrbench.models.base import Identity, Model, Request, Spec
+from pytest_ocrbench.models.base import Backend, Identity, Model, Request, Spec
 from pytest_ocrbench.models.geometry import at_size, convention, fit, frame_of, size_bounds
 from pytest_ocrbench.models.identity import Witness, module_digest
 from pytest_ocrbench.records import Prediction
@@ -44,7 +44,7 @@ def identify_function(spec: Spec, code: Callable[[], str | None]) -> Identity:
     return Identity(f"{spec.target}@{revision}", _arguments(spec), code=code())
 
 
-class Function(Model):
+class Function(Backend, Model):
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
         module, _, attribute = spec.target.partition(":")
@@ -55,9 +55,12 @@ class Function(Model):
             )
         return identify_function(spec, partial(module_digest, module, spec.search_path))
 
+    @classmethod
+    def load(cls, spec: Spec) -> Model:
+        return cls(spec)
+
     def __init__(self, spec: Spec, found: Any = None) -> None:
         """`found` is the object, where it need not be imported."""
-        super().__init__(spec)
         module = spec.target.partition(":")[0] if found is None else None
         self._witness = Witness(module) if "revision" in spec.options else None
         try:
@@ -79,15 +82,16 @@ class Function(Model):
         if _EDGE in spec.options and _takes(found, _EDGE):
             others = dict(spec.options.values)
             arguments[_EDGE] = others.pop(_EDGE)
-            self.spec = replace(spec, options=replace(spec.options, values=others))
-        self._bounds = size_bounds(self.spec.options)
+            spec = replace(spec, options=replace(spec.options, values=others))
+        self._bounds = size_bounds(spec.options)
         if inspect.isclass(found):
             found, arguments = found(**arguments), {}
         self._predict = getattr(found, "predict", None)
         if self._predict is not None:
-            self.batch_size = int(getattr(found, "batch_size", 8))
-            self.concurrency = int(getattr(found, "concurrency", 1))
+            batch_size, threads = getattr(found, "batch_size", 8), getattr(found, "concurrency", 1)
+            super().__init__(spec, int(batch_size), int(threads))
         elif callable(found):
+            super().__init__(spec)
             self._read = partial(found, **arguments)
         else:
             raise InputError(

@@ -6,7 +6,7 @@ import copy
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
@@ -17,8 +17,6 @@ from pytest_ocrbench.files import digest
 from pytest_ocrbench.models import Choice, model_options
 from pytest_ocrbench.models.base import Identity, Model, Spec
 from pytest_ocrbench.models.function import Function, identify_function
-from pytest_ocrbench.models.hf import Transformers
-from pytest_ocrbench.models.hf.checkpoint import needed_options
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.identity import is_torch, object_mark, state_digest, weights_mark
 
@@ -74,9 +72,7 @@ class LiveFunction(LiveModel):
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:
-        with ExitStack() as stack:
-            if is_torch(self._found, "nn.Module"):
-                stack.enter_context(_in_eval_mode(self._found))
+        with _in_eval_mode(self._found) if is_torch(self._found, "nn.Module") else nullcontext():
             yield Function(spec, self._found)
 
 
@@ -109,19 +105,19 @@ class LivePair(LiveModel):
             if key in spec.options:
                 raise spec.options.refuse(key, "the model is already loaded. Leave the option out.")
         decoding = Settings(spec.options).decoding
-        pinned = needed_options(self._core.config.model_type)
         if not (revision := spec.options.text("revision")):
-            return Identity(None, decoding, pinned)
+            return Identity(None, decoding)
         weights, processor = f"{self.name}@{revision}+{weights_mark(self._model)}", self._processor
         asking = digest(
             repr(processor.image_processor), processor.chat_template, len(processor.tokenizer)
         )
-        return Identity(weights, decoding, pinned, code=asking)
+        return Identity(weights, decoding, code=asking)
 
     @contextmanager
     def borrowed(self, spec: Spec) -> Iterator[Model]:
         from pytest_ocrbench.models.hf.loading import greedy
         from pytest_ocrbench.models.hf.processor import Processing
+        from pytest_ocrbench.models.hf.reader import Reader
 
         core, processor = self._core, copy.deepcopy(self._processor)
         processing = Processing(core.config, processor, spec.options)
@@ -139,7 +135,7 @@ class LivePair(LiveModel):
             undo.callback(
                 setattr, attention, "_attn_implementation", attention._attn_implementation
             )
-            yield Transformers(spec, (self._model, processing), may_use_loop=self._is_plain())
+            yield Reader(spec, self._model, processing, may_use_loop=self._is_plain())
 
     def _is_plain(self) -> bool:
         """Our loop calls the model's parts, so it would bypass what anyone added to the whole."""

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-PRESET_REPO = "preset_repo"
-"""The option that names a preset's repository to a checkpoint that runs in its place."""
-
 
 @dataclass(frozen=True)
 class Preset:
@@ -17,6 +14,10 @@ class Preset:
     server_repo: str = ""
     """The repository that servers load, if that is not the one that transformers does."""
 
+
+# What the sizes of one model share.
+_QWEN = "general model; boxes in pixels of the resized image", {"coordinates": "resized"}
+_GUTEN = "grounded OCR; boxes in pixels of the original image", {"coordinates": "pixels"}
 
 # These three models were trained with long prompts. Ours ask for the same things in other words.
 _OLMOCR = (
@@ -42,16 +43,8 @@ def _page_reader(repo: str, about: str, prompt: str, served: str = "", **options
 
 
 PRESETS: dict[str, Preset] = {
-    "qwen2.5-vl-7b": Preset(
-        "Qwen/Qwen2.5-VL-7B-Instruct",
-        "general model; boxes in pixels of the resized image",
-        {"coordinates": "resized"},
-    ),
-    "qwen2.5-vl-3b": Preset(
-        "Qwen/Qwen2.5-VL-3B-Instruct",
-        "general model; boxes in pixels of the resized image",
-        {"coordinates": "resized"},
-    ),
+    "qwen2.5-vl-7b": Preset("Qwen/Qwen2.5-VL-7B-Instruct", *_QWEN),
+    "qwen2.5-vl-3b": Preset("Qwen/Qwen2.5-VL-3B-Instruct", *_QWEN),
     "qwen3-vl-8b": Preset(
         "Qwen/Qwen3-VL-8B-Instruct",
         "general model; boxes from 0 to 1000",
@@ -62,16 +55,8 @@ PRESETS: dict[str, Preset] = {
         "general model, with its thinking off; boxes from 0 to 1000",
         {"coordinates": "0-1000", "thinking": "off"},
     ),
-    "gutenocr-7b": Preset(
-        "rootsautomation/GutenOCR-7B",
-        "grounded OCR; boxes in pixels of the original image",
-        {"coordinates": "pixels"},
-    ),
-    "gutenocr-3b": Preset(
-        "rootsautomation/GutenOCR-3B",
-        "grounded OCR; boxes in pixels of the original image",
-        {"coordinates": "pixels"},
-    ),
+    "gutenocr-7b": Preset("rootsautomation/GutenOCR-7B", *_GUTEN),
+    "gutenocr-3b": Preset("rootsautomation/GutenOCR-3B", *_GUTEN),
     "churro-3b": Preset(
         "stanford-oval/churro-3B",
         "historical pages, answered in XML",

@@ -44,10 +44,9 @@ def tiny(architecture="qwen2_5_vl", seed=0, **settings):
 
 
 def hosted(asked):
-    """Name the weights and then load them, with the options that naming them pins."""
+    """Name the weights and then load them, as naming found them."""
     kind = backend(asked.backend)
-    values = {**asked.options.values, **kind.identify(asked, None).pinned}
-    return kind(replace(asked, options=replace(asked.options, values=values)))
+    return kind.load(replace(asked, found=kind.identify(asked, None).found))
 
 
 def noise(width=60, height=40, seed=0):

@@ -41,7 +41,7 @@ def generate_with(model, processor, requests):
 
 
 def load(folder, **options):
-    return Transformers(spec("hf", folder, device=DEVICE, dtype="float32", **options))
+    return Transformers.load(spec("hf", folder, device=DEVICE, dtype="float32", **options))
 
 
 def outcomes(predictions):

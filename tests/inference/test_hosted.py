@@ -23,6 +23,29 @@ def test_one_load_and_full_batches(bench, site):
     assert "10 answers from the model, 0 cache hits, 1 model load" in done.output
 
 
+REPLICATED = """
+import glob, os, time, model
+from pytest_ocrbench.models.function import Function
+
+Function.replicas, Function.notes = [{"role": "second"}], ["It loaded oddly."]
+
+def read(image, prompt, role="first"):
+    open(f"replica-{role}", "w").close()
+    while len(glob.glob("replica-*")) < 2:  # Or one would answer all before the other has loaded.
+        time.sleep(0.02)
+    return model.read(image, prompt)
+"""
+
+
+def test_replicas_share_the_pages_and_say_their_note_once(bench, site, pytester):
+    pytester.makepyfile(replicated=REPLICATED)
+    model = "--ocr-model=python:replicated:read", "--ocr-model-option=timeout=60"
+    done = bench(*model, site.pages(8, **distinct(8)).DATA)
+    assert {name: one["prediction"] for name, one in done.samples("pages").items()} == distinct(8)
+    assert (done.run["usage"]["loads"], len(site.calls("read"))) == (2, 8)
+    assert done.run["notes"].count("It loaded oddly.") == done.output.count("It loaded oddly.") == 1
+
+
 REFS_FROM_LISTS = """
 from pathlib import Path
 from pytest_ocrbench import ImageRef, Sample, scored_benchmark

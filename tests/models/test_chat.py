@@ -107,7 +107,7 @@ def thinker():
 
 def test_a_template_that_opens_the_reasoning_is_known_and_can_be_switched(thinker):
     def answer(**options):
-        model = Transformers(spec("hf", thinker, device="cpu", **options))
+        model = Transformers.load(spec("hf", thinker, device="cpu", **options))
         [prediction] = answers(model, [Request(noise(), "Read it.", max_new_tokens=6)])
         return without_reasoning(prediction.text, prediction.finish_reason == "length")
 

@@ -171,7 +171,7 @@ def test_memory_may_run_out_anywhere_in_a_pass(mixed, monkeypatch, seed):
 
     def fragile(method, chance):
         def call(*arguments):
-            if len(model._reader.loop._rows) > 1 and draw.random() < chance:
+            if len(model._loop._rows) > 1 and draw.random() < chance:
                 failures.append(method)
                 out_of_memory()
             return method(*arguments)
@@ -236,7 +236,7 @@ def test_questions_about_one_image_share_its_reading(spy, architecture):
 
 @pytest.mark.parametrize("architecture", ["qwen2_5_vl", "idefics3"])
 def test_questions_about_one_image_share_its_tensors(architecture):
-    reader = load(folder(architecture))._reader
+    reader = load(folder(architecture))
     other = replace(QUESTIONS[0], image=noise(200, 120, 8))
     jobs = [reader._job(0, request) for request in (*QUESTIONS[:2], other)]
     first, second, third = (job.inputs["pixel_values"].data_ptr() for job in jobs)

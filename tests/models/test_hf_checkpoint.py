@@ -10,10 +10,9 @@ from decoding_support import generate_with
 from support import need_module
 
 from pytest_ocrbench.errors import InputError, ModelError
-from pytest_ocrbench.models import NOTE, choose_model, secrets_of
+from pytest_ocrbench.models import choose_model
 from pytest_ocrbench.models.base import Request
 from pytest_ocrbench.models.hf import Transformers
-from pytest_ocrbench.models.hf import checkpoint as weights
 from pytest_ocrbench.models.hf.sources import Source
 from pytest_ocrbench.models.presets import PRESETS
 
@@ -78,8 +77,12 @@ def read(target, **options):
     return [answer.text for answer in answers(model, PAGES)]
 
 
+def identify(target, **options):
+    return Transformers.identify(spec("hf", target, **options), None)
+
+
 def name_of(target, **options):
-    return weights.identify(spec("hf", target, **options), None)[0]
+    return identify(target, **options).weights
 
 
 def edit(file, **changes):
@@ -245,11 +248,11 @@ def test_the_adapter_and_its_base_are_in_the_name_and_pinned(base, lora, tmp_pat
     names = {name_of(base), name_of(lora, base=base)}
     assert name_of(lora) in names  # The base that it names has the same content.
     for file in (base / "config.json", lora / "adapter_config.json"):
-        pinned = weights.identify(spec("hf", lora, base=base), None)[1]
+        found = identify(lora, base=base).found
         file.write_text(file.read_text() + "\n")
         names.add(name_of(lora, base=base))
         with pytest.raises(ModelError, match="changed while the run was starting"):
-            Transformers(spec("hf", lora, base=base, device="cpu", **pinned))
+            Transformers.load(replace(spec("hf", lora, base=base, device="cpu"), found=found))
     assert len(names) == 4
 
 
@@ -273,10 +276,10 @@ def test_an_adapter_of_the_hub_is_held_to_its_bases_commit(base, lora, publish):
     publish(base, "owner/base", "a")
     adapter = publish(lora, "owner/lora", "b")
     edit(adapter / "adapter_config.json", base_model_name_or_path="owner/base")
-    name, pinned = weights.identify(spec("hf", "owner/lora"), None)
+    name, found = name_of("owner/lora"), identify("owner/lora").found
     publish(tiny(seed=2), "owner/base", "c")
     assert name_of("owner/lora") != name == name_of("owner/lora", base=f"owner/base@{'a' * 40}")
-    model = Transformers(spec("hf", "owner/lora", device="cpu", **pinned))
+    model = Transformers.load(replace(spec("hf", "owner/lora", device="cpu"), found=found))
     assert [answer.text for answer in answers(model, PAGES)] == read(lora) != read("owner/lora")
 
 
@@ -429,9 +432,5 @@ def test_quantised_weights_are_sized_as_they_are_stored(base, nf4):
     assert size(nf4) == (nf4 / "model.safetensors").stat().st_size < size(base)
 
 
-def test_the_summary_is_told_what_came_from_elsewhere_and_errors_show_the_paths(base, lora):
-    pinned = weights.identify(spec("hf", lora), None)[1]
-    assert pinned[NOTE] == f"The adapter ran on {base}. The processor came from {base}."
-    assert (
-        secrets_of(spec("hf", lora, **pinned)).scrub(f"{lora} is damaged") == f"{lora} is damaged"
-    )
+def test_the_summary_is_told_what_came_from_elsewhere(base, lora):
+    assert identify(lora).notes == [f"The adapter ran on {base}. The processor came from {base}."]

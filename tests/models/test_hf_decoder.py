@@ -175,7 +175,7 @@ def test_variants_that_are_not_proven_do_not_draft(change):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_rounding_is_no_mismatch(architecture, dtype):
-    model = Transformers(spec("hf", folder(architecture), device=DEVICE, dtype=dtype))
+    model = Transformers.load(spec("hf", folder(architecture), device=DEVICE, dtype=dtype))
     assert (model.refills, model.notes) == (True, ())
 
 
@@ -213,7 +213,7 @@ def rename_a_part(monkeypatch):
 )
 def test_on_a_mismatch_generate_answers(monkeypatch, fault, words, dtype):
     fault(monkeypatch)
-    model = Transformers(spec("hf", folder("qwen2_5_vl"), device=DEVICE, dtype=dtype))
+    model = Transformers.load(spec("hf", folder("qwen2_5_vl"), device=DEVICE, dtype=dtype))
     [note] = model.notes
     assert words in note
     assert not model.refills

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from backend_support import answers, noise, spec, tiny
@@ -36,7 +35,7 @@ def torch():
 
 
 def load(folder, **options):
-    return Transformers(spec("hf", folder, **{"device": "cpu", **options}))
+    return Transformers.load(spec("hf", folder, **{"device": "cpu", **options}))
 
 
 def texts(model, requests=PAGES):
@@ -85,12 +84,8 @@ def test_a_context_too_short_is_reported_as_length(architecture):
     assert (full.text, full.tokens) == ("", 0)
 
 
-def test_threads_do_not_mix_up_their_positions(qwen):
-    model = load(qwen)
-    pages = [[Request(noise(56 * n, 56), "Read it.", max_new_tokens=8)] for n in range(1, 9)]
-    with ThreadPoolExecutor(4) as threads:
-        together = list(threads.map(lambda page: texts(model, page), pages))
-    assert together == [texts(model, page) for page in pages]
+def test_no_two_threads_ask_at_once_since_they_would_mix_up_their_positions(qwen):
+    assert load(qwen, concurrency=4).concurrency == 1
 
 
 def test_an_encoder_decoder_reads_without_a_prompt():

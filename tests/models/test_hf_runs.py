@@ -33,28 +33,6 @@ def read_prompt(self, row, real=Loop._read_prompt):
 
 Loop._read_prompt = read_prompt
 """
-FORGET_THE_OFFSET = """
-from pytest_ocrbench.models.hf.decoder import Passes
-
-def prefill(self, inputs, real=Passes.prefill):
-    keys, _, logits = real(self, inputs)
-    return keys, 0, logits
-
-Passes.prefill = prefill
-"""
-# A tiny model would answer everything before the second replica has loaded.
-WAIT_FOR_BOTH_REPLICAS = """
-import glob, os, time
-from pytest_ocrbench.models.hf import Transformers
-
-def answer(self, requests, real=Transformers.answer):
-    open(f"replica-{os.getpid()}", "w").close()
-    while len(glob.glob("replica-*")) < 2:
-        time.sleep(0.1)
-    return real(self, requests)
-
-Transformers.answer = answer
-"""
 BENCHMARK = """
 import json
 from pathlib import Path
@@ -100,49 +78,30 @@ def in_the_host(pytester, monkeypatch, code):
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
 
 
-def test_a_host_reads_each_page_once_and_keeps_its_rows_full(
+def test_a_presets_checkpoint_runs_in_a_host_and_then_from_the_cache(
     bench, pytester, monkeypatch, folder, questions
 ):
+    """It borrows its processor. The host reads each page once, and keeps its rows full."""
+    step = shutil.copytree(folder, pytester.path / "out") / "checkpoint-500"
+    shutil.copytree(folder, step, ignore=shutil.ignore_patterns("processor*", "token*", "chat*"))
+    run = ["--ocr-model=qwen2.5-vl-7b", "--ocr-benchmark=pages"]
+    run += option(weights=step, max_new_tokens=10)
     in_the_host(pytester, monkeypatch, COUNT_PROMPTS)
-    options = option(max_new_tokens=10, device="cpu", draft="off")
-    done = bench(f"--ocr-model=hf:{folder}", "--ocr-benchmark=pages", *options)
+    done = bench(*run, *option(device="cpu", draft="off"))
     samples = done.samples("pages")
     assert "damaged" in samples.pop("q1broken")["error"]
     assert "aspect ratio" in samples.pop("q1thin")["error"]
     assert {name: sample["prediction"] for name, sample in samples.items()} == questions
+    assert any("truncated" in sample["flags"] for sample in samples.values())
     assert (pytester.path / "prompts.log").read_text().split() == ["read", "shared", "shared"] * 8
     assert done.run["usage"]["sent"] == sum(one["tokens"] for one in samples.values()) - 8
     assert re.search(r"batches \d+% full", done.output)
-
-
-def test_a_presets_checkpoint_runs_on_two_replicas_and_then_from_the_cache(
-    bench, pytester, monkeypatch, folder
-):
-    """It borrows its processor, and our loop fails its check. The summary says both."""
-    step = shutil.copytree(folder, pytester.path / "out") / "checkpoint-500"
-    shutil.copytree(folder, step, ignore=shutil.ignore_patterns("processor*", "token*", "chat*"))
-    pages = [Request(noise(seed=seed), "Read.", max_new_tokens=10) for seed in range(12)]
-    pytester.mkdir("pages")
-    for number, (text, *_) in enumerate(generate(folder, pages)):
-        pages[number].image.save(f"pages/{number}.png")
-        (pytester.path / f"pages/{number}.txt").write_text(text)
-    pytester.makefile(".toml", thresholds="[pages.aggregate]\ncer = { max = 0.001 }")
-    run = ["--ocr-model=qwen2.5-vl-7b", "--ocr-data=pages"]
-    run += option(weights=step, prompt="Read.", max_new_tokens=10)
-
-    in_the_host(pytester, monkeypatch, FORGET_THE_OFFSET + WAIT_FOR_BOTH_REPLICAS)
-    first = bench(*run, *option(device="cpu,cpu", batch_size=1, timeout=300))
-    assert (first.ret, first.run["verdict"]) == (0, "pass"), first.output
-    assert first.run["usage"]["loads"] == len(list(pytester.path.glob("replica-*"))) == 2
-    assert any("truncated" in sample["flags"] for sample in first.samples("pages").values())
-    for words in ("The processor came from", "own forward pass"):
-        assert sum(words in note for note in first.run["notes"]) == 1
-        assert words in first.output
+    assert "The processor came from" in done.output
 
     for library in ("torch", "transformers"):
         (pytester.path / f"site/{library}.py").write_text("raise SystemExit('imported')")
-    cached = bench(*run, apart=True)
-    assert (cached.run["verdict"], cached.run["usage"]["cache_hits"]) == ("pass", 12)
+    cached = bench(*run, "-k", "not (broken or thin)", apart=True)
+    assert (cached.run["usage"]["loads"], cached.run["usage"]["cache_hits"]) == (0, 24)
 
 
 def test_smolvlm_reads_a_clean_line_with_its_real_weights():

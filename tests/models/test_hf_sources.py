@@ -11,7 +11,6 @@ from backend_support import spec
 
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.models import hf
-from pytest_ocrbench.models.hf import checkpoint as weights
 from pytest_ocrbench.models.hf import sources
 
 
@@ -24,9 +23,13 @@ def checkpoint(tmp_path):
     return folder
 
 
+def identify(target, cache=None, **options):
+    return hf.Transformers.identify(spec("hf", target, **options), cache)
+
+
 @pytest.fixture
 def name_of(tmp_path):
-    return lambda folder: weights.identify(spec("hf", folder), tmp_path / "cache")[0]
+    return lambda folder: identify(folder, tmp_path / "cache").weights
 
 
 @pytest.fixture
@@ -117,14 +120,14 @@ def test_files_are_hashed_once_and_again_if_the_note_is_damaged(
     flipped.write_text("x" + flipped.read_text()[1:])
     binary.write_bytes(b"\xff")
     assert (name_of(checkpoint), len(hashed)) == (name, 4)
-    assert weights.identify(spec("hf", checkpoint), None)[0] == name
+    assert identify(checkpoint).weights == name
 
 
 def test_a_save_after_naming_shows_in_the_stamp(checkpoint):
-    pinned = spec("hf", checkpoint, **weights.identify(spec("hf", checkpoint), None)[1])
-    assert weights.locate(pinned).stamp == weights.locate(pinned).current_stamp()
+    found = identify(checkpoint).found
+    assert found.stamp == found.current_stamp()
     (checkpoint / "model.safetensors").write_bytes(b"the next step")
-    assert weights.locate(pinned).stamp != weights.locate(pinned).current_stamp()
+    assert found.stamp != found.current_stamp()
 
 
 def test_a_wrong_path_is_explained(checkpoint, name_of, tmp_path):
@@ -157,17 +160,16 @@ def offline_hub(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("offline_hub")
 def test_a_hub_model_is_named_and_pinned_by_its_commit_offline():
     for options, commit in (({}, "a" * 40), ({"revision": "old"}, "b" * 40)):
-        name, pinned = weights.identify(spec("hf", "owner/reader", **options), None)
-        assert name == f"owner/reader@{commit}"
-        assert weights.locate(spec("hf", "owner/reader", **pinned)).model.commit == commit
+        identity = identify("owner/reader", **options)
+        assert (identity.weights, identity.found.model.commit) == (f"owner/reader@{commit}", commit)
     with pytest.raises(InputError, match="never downloaded"):
-        weights.identify(spec("hf", "owner/other"), None)
+        identify("owner/other")
 
 
 def test_a_missing_extra_prints_its_install_command(checkpoint, monkeypatch):
     monkeypatch.setattr("pytest_ocrbench.extras.find_spec", lambda name: name != "peft")
     with pytest.raises(InputError, match=r'pip install "\.\[transformers\]"'):
-        hf.Transformers.identify(spec("hf", checkpoint), None)
+        identify(checkpoint)
 
 
 @pytest.mark.parametrize(
@@ -183,14 +185,14 @@ def test_a_missing_extra_prints_its_install_command(checkpoint, monkeypatch):
 )
 def test_a_bad_option_is_refused_before_loading(checkpoint, option):
     with pytest.raises(InputError, match=f"--ocr-model-option {next(iter(option))}="):
-        hf.Transformers.identify(spec("hf", checkpoint, **option), None)
+        identify(checkpoint, **option)
 
 
 def test_settings_that_change_answers_are_in_the_identity(checkpoint, monkeypatch):
     monkeypatch.setattr("pytest_ocrbench.extras.find_spec", lambda name: True)
 
     def decoding(**options):
-        return hf.Transformers.identify(spec("hf", checkpoint, **options), None).decoding
+        return identify(checkpoint, **options).decoding
 
     assert decoding(device="cpu,cpu", batch_size=2, dtype="AUTO") == decoding()
     assert decoding(dtype="bf16") == decoding(dtype="bfloat16") != decoding()

@@ -129,7 +129,7 @@ def test_a_preset_answers_as_plain_transformers_does(name):
 
 @pytest.mark.parametrize("architecture", ["got_ocr2", "deepseek_ocr2", "lighton_ocr"])
 def test_a_model_with_a_frame_or_class_of_its_own_runs_without_its_preset(architecture):
-    model = Transformers(spec("hf", tiny(architecture), device="cpu"))
+    model = Transformers.load(spec("hf", tiny(architecture), device="cpu"))
     [answer] = answers(model, [Request(noise(), "Read it.", max_new_tokens=4)])
     assert (answer.error, answer.tokens) == (None, 4)
 
@@ -142,7 +142,7 @@ def test_got_stops_at_the_end_of_its_turn_and_any_model_at_a_named_token():
 
     def stops(architecture, **options):
         asked = spec("hf", tiny(architecture), device="cpu", **options)
-        return load(asked)[0].generation_config.eos_token_id
+        return load(asked)._model.generation_config.eos_token_id
 
     assert IDS[END] in stops("got_ocr2")
     assert stops("qwen3_vl", stop="<image>") == [IDS[END], IDS["<image>"]]
@@ -166,7 +166,7 @@ def test_a_size_option_gives_each_processor_the_same_area(architecture, step, op
     asked = spec("hf", tiny(architecture), device="cpu", **options)
     from pytest_ocrbench.models.hf.loading import load
 
-    processing = load(asked)[1]
+    processing = load(asked)._processing
     inputs = processing.inputs([Request(noise(1400, 700), "Read it.")])
     _, rows, columns = inputs["image_grid_thw"][0].tolist()
     assert rows * columns * step**2 == pytest.approx(area, rel=0.1)
@@ -185,7 +185,7 @@ def test_a_size_option_gives_each_processor_the_same_area(architecture, step, op
 )
 def test_an_option_that_a_model_cannot_follow_is_refused(architecture, options, words):
     with pytest.raises(InputError, match=words):
-        Transformers(spec("hf", tiny(architecture), device="cpu", **options))
+        Transformers.load(spec("hf", tiny(architecture), device="cpu", **options))
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,14 @@ def test_an_option_that_a_model_cannot_follow_is_refused(architecture, options, 
     ],
 )
 def test_boxes_are_counted_on_the_image_that_the_model_sees(options, frame):
-    model = Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", **options))
+    model = Transformers.load(spec("hf", tiny("qwen2_5_vl"), device="cpu", **options))
     assert frame_of(model.spec.options, (1000, 500), model.resized) == frame
+
+
+def test_hunyuanocr_gets_one_page_at_a_time_as_a_live_pair_too():
+    pair = live_model(plain_pair(tiny("hunyuan_vl")))
+    with pair.borrowed(pair.choice({"batch_size": "4"}).spec) as model:
+        assert model.batch_size == 1
 
 
 def test_a_live_pair_takes_the_same_options_as_a_checkpoint():
@@ -208,14 +214,14 @@ def test_a_live_pair_takes_the_same_options_as_a_checkpoint():
     page = [Request(noise(300, 200), "Read it.", max_new_tokens=8)]
     with pair.borrowed(pair.choice(options).spec) as model:
         live = answers(model, page)
-    loaded = (Transformers(spec("hf", folder, device="cpu", **some)) for some in (options, {}))
+    loaded = (Transformers.load(spec("hf", folder, device="cpu", **some)) for some in (options, {}))
     same, other = (answers(model, page)[0].text for model in loaded)
     assert live[0].text == same != other
 
 
 def test_questions_that_stand_before_one_image_each_get_their_own_answer():
     def model():
-        return Transformers(spec("hf", tiny("qwen2_5_vl"), device="cpu", text_first="on"))
+        return Transformers.load(spec("hf", tiny("qwen2_5_vl"), device="cpu", text_first="on"))
 
     questions = [Request(noise(), text, max_new_tokens=8) for text in ("Read.", "Find.", "Go on.")]
     alone = [answers(model(), [question])[0].text for question in questions]

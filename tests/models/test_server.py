@@ -44,7 +44,7 @@ def serve(monkeypatch, pauses):
 
 
 def model_on(*servers, **options):
-    return Server(spec("openai", "reader", [server.url for server in servers], **options))
+    return Server.load(spec("openai", "reader", [server.url for server in servers], **options))
 
 
 def ask(model, request=PAGE):
@@ -255,7 +255,7 @@ def test_sglang_is_asked_for_an_adapter_by_a_name_that_applies_it(serve):
     with pytest.raises(ModelError, match=r'with the base model.*ask for "base:reader"'):
         model_on(server)
     assert ask(model_on(server, extra_body='{"lora_path": "reader"}')).text == "read"
-    assert ask(Server(spec("openai", "base:reader", [server.url]))).text == "read"
+    assert ask(Server.load(spec("openai", "base:reader", [server.url]))).text == "read"
     server.models = [card | {"owned_by": "vllm"} for card in cards]
     assert ask(model_on(server)).text == "read"
 
@@ -512,7 +512,7 @@ def test_there_is_no_default_endpoint(serve, monkeypatch):
 @pytest.mark.parametrize("ending", ["", "/", "/v1/", "/v1/chat/completions"])
 def test_an_endpoint_may_be_typed_in_the_usual_ways(serve, ending):
     url = serve().url.removesuffix("/v1") + ending
-    assert ask(Server(spec("openai", "reader", [url]))).text == "read"
+    assert ask(Server.load(spec("openai", "reader", [url]))).text == "read"
 
 
 def test_bad_settings_are_refused_before_any_request(serve, monkeypatch):

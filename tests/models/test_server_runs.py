@@ -141,7 +141,7 @@ def transformers_serve(tmp_path):
 
 def test_transformers_serve_answers_as_generate_does_and_only_to_its_name(transformers_serve):
     (folder, url), pages = transformers_serve, [Request(noise(), "Read.", max_new_tokens=8)]
-    model = Server(spec("openai", folder, [url]))
+    model = Server.load(spec("openai", folder, [url]))
     assert outcomes(answers(model, pages)) == generate(folder, pages)
     with pytest.raises(ModelError, match=r'knows the model as "\./other"'):
-        answers(Server(spec("openai", "./other", [url])), pages)
+        answers(Server.load(spec("openai", "./other", [url])), pages)

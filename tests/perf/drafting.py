@@ -76,7 +76,13 @@ class Stopwatch:
 def load(spec):
     """Leave the weights as transformers has them, until a case packs them."""
     with mock.patch.object(loading, "pack_linear_layers"):
-        return loading.load(spec)[:2]
+        reader = loading.load(spec)
+    return reader._model, reader._processing
+
+
+def reader_of(model, processing, batch_size, draft):
+    options = Options({"batch_size": str(batch_size), "draft": str(draft)})
+    return Reader(Spec("hf", options=options), model, processing)
 
 
 def generate(model, processor, settings, request):
@@ -90,7 +96,7 @@ def generate(model, processor, settings, request):
     )
     tokens = model.generate(**inputs, max_new_tokens=LIMIT)[0, inputs["input_ids"].shape[1] :]
     kept = [t for t in tokens.tolist() if t not in model.generation_config.eos_token_id]
-    return processor.decode(kept, skip_special_tokens=not settings.chat.special_tokens)
+    return processor.decode(kept, skip_special_tokens=not settings.special_tokens)
 
 
 def each_draft(spec, settings, *_):
@@ -98,7 +104,9 @@ def each_draft(spec, settings, *_):
     processor = plains_processing._processor
     pack_linear_layers(ours)
     # A reader guesses from its last answer too, so none may see the same page twice.
-    readers = {name: Reader(ours, processing, 1, name in GOALS) for name in ("draft=off", *GOALS)}
+    readers = {
+        name: reader_of(ours, processing, 1, name in GOALS) for name in ("draft=off", *GOALS)
+    }
     plain_watch, watch = Stopwatch(plain), Stopwatch(ours)
 
     pages = [page for page in demo_dataset().pages if len(page.text) >= 600]
@@ -139,7 +147,7 @@ def weekly(spec, settings, images, batch):
     requests = [Request(image, prompt, max_new_tokens=PAGE_LIMIT) for image in images]
     model, processing = load(spec)
     pack_linear_layers(model)
-    last, _ = timed(Reader(model, processing, batch, True), requests)
+    last, _ = timed(reader_of(model, processing, batch, True), requests)
     requests = [replace(r, draft=old.text) for r, old in zip(requests, last, strict=True)]
 
     model = load(spec)[0]
@@ -148,7 +156,7 @@ def weekly(spec, settings, images, batch):
         if weight.ndim > 1:
             weight.data += torch.randn_like(weight) * weight.data.std() * NOISE
     pack_linear_layers(model)
-    readers = [Reader(model, processing, batch, on) for on in (False, True)]
+    readers = [reader_of(model, processing, batch, on) for on in (False, True)]
     reading = []  # Only a prompt goes through the whole model's forward.
     model.register_forward_pre_hook(lambda *_: reading.append(-time.process_time()))
     model.register_forward_hook(lambda *_: reading.append(time.process_time()))
@@ -182,7 +190,7 @@ def questions(spec, settings, images, batch):
     apart = [request for turn in zip(*by_page, strict=True) for request in turn]
     texts, seconds = [], []
     for requests in (apart, together):
-        answers, taken = timed(Reader(model, processing, batch, True), requests)
+        answers, taken = timed(reader_of(model, processing, batch, True), requests)
         texts.append({id(r): one.text for r, one in zip(requests, answers, strict=True)})
         seconds.append(taken)
     if texts[0] != texts[1]:

@@ -5,22 +5,17 @@ It names them without loading them, by hub commits and by the content of folders
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.models import NOTE, PARTS
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.hf import sources
 from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, find
-from pytest_ocrbench.models.presets import PRESET_REPO
 from pytest_ocrbench.options import Options
 
 TEMPLATE = "chat_template.jinja"
@@ -91,36 +86,8 @@ class Checkpoint:
                 yield role, source, files(source.folder) if source.folder else {}
 
 
-def identify(spec: Spec, cache: Path | None) -> tuple[str, dict[str, str]]:
-    """Return the weights' name, and the options that hold the host to those weights."""
-    try:
-        checkpoint = locate(spec)
-        name = checkpoint.name(cache)
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or spec.target}: can't be read ({error.strerror}). "
-            "Check that the checkpoint is whole."
-        ) from None
-    pinned = needed_options(checkpoint.model.settings(CONFIG).get("model_type"))
-    if checkpoint.note:
-        pinned[NOTE] = checkpoint.note
-    return name, pinned | {PARTS: json.dumps(asdict(checkpoint))}
-
-
-def needed_options(model_type: object) -> dict[str, str]:
-    """Return the options without which an architecture answers wrongly.
-
-    transformers gives HunyuanOCR each image's number in the batch as one of its positions, so an
-    answer would depend on the page's place there.
-    """
-    return {"batch_size": "1"} if model_type == "hunyuan_vl" else {}
-
-
 def locate(spec: Spec) -> Checkpoint:
-    """Find the parts, unless they are pinned."""
     options = spec.options
-    if PARTS in options:
-        return msgspec.convert(json.loads(options.text(PARTS)), Checkpoint)
     named = find(spec.target, options.text("revision") or None, (CONFIG, ADAPTER_CONFIG))
     if named.has(ADAPTER_CONFIG):
         _check_kind(named)
@@ -136,7 +103,7 @@ def locate(spec: Spec) -> Checkpoint:
             raise options.refuse("processor", "no processor was saved there. Check the path.")
         checkpoint = replace(checkpoint, borrowed=given)
     else:
-        checkpoint = _with_a_processor(checkpoint, options)
+        checkpoint = _with_a_processor(checkpoint, spec.preset_repo)
     return replace(checkpoint, stamp=checkpoint.current_stamp())
 
 
@@ -224,7 +191,7 @@ def _given(options: Options, key: str, marks: tuple[str, ...]) -> Source:
         raise options.refuse(key, str(error)) from None
 
 
-def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
+def _with_a_processor(checkpoint: Checkpoint, preset_repo: str) -> Checkpoint:
     """If none is found, loading says so: stored answers may be all that is needed."""
     named = checkpoint.named
     # With the hub out of reach, a whole model must keep the name that it has online.
@@ -237,13 +204,13 @@ def _with_a_processor(checkpoint: Checkpoint, options: Options) -> Checkpoint:
         "chat template": shows_images(named.text(TEMPLATE)),
     }
     own_parts = tuple(part for part in is_saved if is_saved[part])
-    for lender in filter(_has_processor, _lenders(checkpoint, options)):
+    for lender in filter(_has_processor, _lenders(checkpoint, preset_repo)):
         if _fits(lender.settings(CONFIG), checkpoint.model.settings(CONFIG), is_saved["tokenizer"]):
             return replace(checkpoint, borrowed=lender, is_guessed=True, own_parts=own_parts)
     return checkpoint
 
 
-def _lenders(checkpoint: Checkpoint, options: Options) -> Iterator[Source]:
+def _lenders(checkpoint: Checkpoint, preset_repo: str) -> Iterator[Source]:
     """Yield the parent folder, the base and the preset's repository, each only when asked for."""
     # The base may be a Trainer's checkpoint too, whose processor is in its own parent.
     for source in dict.fromkeys([checkpoint.named, checkpoint.model]):
@@ -255,9 +222,9 @@ def _lenders(checkpoint: Checkpoint, options: Options) -> Iterator[Source]:
     if trained_from := checkpoint.model.settings(CONFIG).get("_name_or_path"):
         with suppress(InputError):
             yield find(str(trained_from), None, (CONFIG,))
-    if repo := options.text(PRESET_REPO):
+    if preset_repo:
         try:
-            yield find(repo, None, (CONFIG,))
+            yield find(preset_repo, None, (CONFIG,))
         except InputError as error:
             raise InputError(
                 f"{checkpoint.named} has no processor, and the preset's can't be had. {error} "

@@ -19,6 +19,7 @@ from pytest_ocrbench.models.hf.checkpoint import Checkpoint
 from pytest_ocrbench.models.hf.decoder import PROVEN, is_proven
 from pytest_ocrbench.models.hf.kernels import pack_linear_layers, spare_odd_layers
 from pytest_ocrbench.models.hf.processor import NEXT_STEP, Processing
+from pytest_ocrbench.models.hf.reader import Reader
 from pytest_ocrbench.models.hf.settings import Settings
 from pytest_ocrbench.models.hf.sources import ADAPTER_CONFIG, CONFIG, Source, weight_files
 
@@ -31,12 +32,11 @@ _TURN_ENDS = {"got_ocr2": ["<|im_end|>"]}
 """Tokens with which an architecture ends its answer, although its checkpoints don't say so."""
 
 
-def load(spec: Spec) -> tuple[Any, Processing, list[dict[str, str]]]:
-    """Return the model, its processing, and the options of the further replicas to start."""
+def load(spec: Spec) -> Reader:
     settings = Settings(spec.options)
     number, trust = spec.options.integer(_REPLICA, 0, minimum=0), settings.trust_remote_code
     try:
-        checkpoint = checkpoints.locate(spec)
+        checkpoint = spec.found if isinstance(spec.found, Checkpoint) else checkpoints.locate(spec)
         with _without_adapter(checkpoint.model) as source:
             config = _config(source, trust)
             processor = _load_processor(checkpoint, config, trust)
@@ -60,8 +60,10 @@ def load(spec: Spec) -> tuple[Any, Processing, list[dict[str, str]]]:
         pack_linear_layers(model)
     if devices[number] == "cpu":
         torch.set_num_threads(max(torch.get_num_threads() // devices.count("cpu"), 1))
+    reader = Reader(spec, model, processing)
     others = range(1, len(devices)) if number == 0 else ()
-    return model, processing, [{"device": ",".join(devices), _REPLICA: str(n)} for n in others]
+    reader.replicas = [{"device": ",".join(devices), _REPLICA: str(n)} for n in others]
+    return reader
 
 
 def choose_devices(asked: Sequence[str], weight_bytes: Callable[[], int]) -> list[str]:

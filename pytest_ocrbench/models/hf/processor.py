@@ -82,7 +82,7 @@ class Processing:
     ) -> None:
         """A borrowed tokenizer may lack tokens that were added in training."""
         self._model_type, self._processor = config.model_type, processor
-        self._chat = chat = Settings(options).chat
+        self._chat = chat = Settings(options)
         self.sizing = Sizing(processor.image_processor, chat.image, options)
         self._preprocess = processor.image_processor.preprocess
         processor.image_processor.preprocess = self._preprocess_once

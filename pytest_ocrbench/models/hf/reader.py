@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,54 +15,63 @@ from typing import Any
 import torch
 
 from pytest_ocrbench.errors import ModelError, explain
-from pytest_ocrbench.models.base import Request
+from pytest_ocrbench.models.base import Model, Request, Spec
 from pytest_ocrbench.models.chat import token_limit
 from pytest_ocrbench.models.hf.batches import Halving, Job, Written
 from pytest_ocrbench.models.hf.decoder import Loop, is_proven, mismatch
 from pytest_ocrbench.models.hf.kernels import quick_kernels
 from pytest_ocrbench.models.hf.processor import Processing
-from pytest_ocrbench.records import Prediction
+from pytest_ocrbench.models.hf.settings import Settings
+from pytest_ocrbench.records import Prediction, Size
 
 _CHARACTERS_A_TOKEN = 16  # at most, in any draft that is worth tokenizing
 _AHEAD = 2  # prompts that the processor prepares while the model works
+_MISMATCH = (
+    "Drafted decoding did not agree with this model's own forward pass ({why}), so its slower "
+    "generate gave the answers. Try a newer pytest-ocrbench or an older transformers."
+)
 
 
-class Reader:
+class Reader(Model):
     def __init__(
-        self,
-        model: Any,
-        processing: Processing,
-        batch_size: int,
-        draft: bool,
-        may_use_loop: bool = True,
+        self, spec: Spec, model: Any, processing: Processing, may_use_loop: bool = True
     ) -> None:
-        self._model, self.processing = model, processing
+        """`model` must be set to decode greedily."""
+        super().__init__(spec, batch_size=16 if model.device.type == "cuda" else 4)
+        self.concurrency = 1  # Whatever the option says: Qwen keeps positions on the model.
+        if model.config.model_type == "hunyuan_vl":
+            # transformers gives it each image's number in the batch as one of its positions, so an
+            # answer would depend on the page's place there.
+            self.batch_size = 1
+        self._model, self._processing = model, processing
         self._stops = frozenset(model.generation_config.eos_token_id or ())
         text = model.config.get_text_config()
         self._context: int | None = getattr(text, "max_position_embeddings", None)
-        self._batches = Halving(batch_size)
-        # One caller at a time, whatever `concurrency` says: Qwen keeps positions on the model.
-        self._busy = threading.Lock()
-        self.loop: Loop | None = None
-        self.mismatch: str | None = None
-        """Why our loop is not used on an architecture that it is proven on."""
+        self._batches = Halving(self.batch_size)
         if may_use_loop and is_proven(model.config):
             with quick_kernels(model):
-                self.mismatch = mismatch(model, processing.probe())
-            if self.mismatch is None:
-                self.loop = Loop(model, self._stops, batch_size)
-        self.drafting = draft and self.loop is not None
+                why = mismatch(model, processing.probe())
+            if why:
+                self.notes = [_MISMATCH.format(why=why.rstrip("."))]
+            else:
+                self.refills, self.wants_drafts = True, Settings(spec.options).draft
+                self._loop = Loop(model, self._stops, self.batch_size)
+
+    def resized(self, size: Size) -> Size | None:
+        return self._processing.sizing.resized(size)
+
+    def filled(self) -> tuple[int, int]:
+        return self._loop.rows_fed, self._loop.places_offered
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        if self.loop:
+        if self.refills:
             waiting = iter(requests)
             yield from self.answer_queue(lambda: next(waiting, None))
         else:
-            with self._busy, quick_kernels(self._model):
+            with quick_kernels(self._model):
                 yield from self._batches.run(requests, self._generate)
 
     def answer_queue(self, take: Callable[[], Request | None]) -> Iterator[tuple[int, Prediction]]:
-        assert self.loop
         ahead: deque[tuple[int, Future[Job]]] = deque()
         errors: dict[int, str] = {}
         indices = count()
@@ -81,20 +89,19 @@ class Reader:
             return preparing.result()
 
         with (
-            self._busy,
             quick_kernels(self._model),
             ThreadPoolExecutor(1) as thread,
-            closing(self.loop.run(next_job)) as answers,
+            closing(self._loop.run(next_job)) as answers,
         ):
             for written in answers:
                 written.error = errors.pop(written.index, written.error)
                 yield written.index, replace(self._prediction(written), seconds=written.seconds)
 
     def _prediction(self, written: Written) -> Prediction:
-        if error := written.error or self.processing.unspelled(written.tokens):
+        if error := written.error or self._processing.unspelled(written.tokens):
             return Prediction(error=error)
         return Prediction(
-            self.processing.text(written.tokens[:-1] if written.stopped else written.tokens),
+            self._processing.text(written.tokens[:-1] if written.stopped else written.tokens),
             finish_reason="stop" if written.stopped else "length",
             tokens=len(written.tokens),
             drafted=written.drafted,
@@ -103,9 +110,9 @@ class Reader:
 
     def _job(self, index: int, request: Request) -> Job:
         name = f"{request.image.size} {hashlib.sha256(request.image.tobytes()).hexdigest()}"
-        inputs = self.processing.inputs([request], name)
+        inputs = self._processing.inputs([request], name)
         limit = self._limit(request, inputs["input_ids"].shape[1])
-        drafts = self._drafts(request.draft, limit) if self.drafting else None
+        drafts = self._drafts(request.draft, limit) if self.wants_drafts else None
         return Job(index, inputs, limit, drafts, name)
 
     def _drafts(self, draft: str | None, limit: int) -> list[list[int]]:
@@ -113,10 +120,10 @@ class Reader:
         text = (draft or "")[: limit * _CHARACTERS_A_TOKEN].encode(errors="replace").decode()
         spellings = filter(None, dict.fromkeys([text, " ".join(text.split())]))
         known = self._model.get_input_embeddings().num_embeddings
-        return [[token for token in self.processing.tokens(s) if token < known] for s in spellings]
+        return [[token for token in self._processing.tokens(s) if token < known] for s in spellings]
 
     def _generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        inputs = self.processing.inputs(requests)
+        inputs = self._processing.inputs(requests)
         if self._model.config.is_encoder_decoder:
             lengths = [1] * len(requests)
         else:

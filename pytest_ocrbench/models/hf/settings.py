@@ -26,8 +26,10 @@ _DTYPES = {name: name for name in ("auto", "bfloat16", "float16", "float32")} | 
 _DEVICE = re.compile(r"cpu|mps|cuda(:\d{1,3})?")
 
 
-class Settings:
+class Settings(chat.ChatSettings):
     def __init__(self, options: Options) -> None:
+        markup = MARKUPS.get(options.choice("markup", MARKUPS, ""))
+        super().__init__(options, special_tokens=bool(markup and markup.in_special_tokens))
         devices = [name.lower() for name in options.names("device")]
         self.devices = devices = [] if devices == ["auto"] else devices
         """One for each replica. If empty, the machine decides."""
@@ -35,8 +37,6 @@ class Settings:
             raise options.refuse(
                 "device", "expected auto, cpu, mps, cuda, cuda:N, or a list such as cuda:0,cuda:1."
             )
-        markup = MARKUPS.get(options.choice("markup", MARKUPS, ""))
-        self.chat = chat.ChatSettings(options, bool(markup and markup.in_special_tokens))
         self.dtype = _DTYPES[options.choice("dtype", _DTYPES, "auto")]
         self.draft = options.switch("draft", True)
         self.trust_remote_code = options.switch("trust_remote_code", False)
@@ -45,7 +45,7 @@ class Settings:
     @property
     def decoding(self) -> dict[str, str]:
         """What can change an answer. The device is left out, so that stored answers need no GPU."""
-        decoding = self.chat.decoding
+        decoding = super().decoding
         if self.dtype != "auto":
             decoding["dtype"] = self.dtype
         if self.trust_remote_code:

@@ -6,23 +6,18 @@ Only `client` imports the openai package, which takes a second, and only the hos
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
 from pytest_ocrbench.model_names import is_among
 from pytest_ocrbench.models import chat
-from pytest_ocrbench.models.base import Identity, Model, Request, Spec
-from pytest_ocrbench.models.geometry import frame_of
+from pytest_ocrbench.models.base import Backend, Identity, Model, Spec
 from pytest_ocrbench.models.server import protocol
-from pytest_ocrbench.models.server.quirks import uses_frame
 from pytest_ocrbench.records import Prediction
 
-_REQUESTS_AN_ENDPOINT = 16
 
-
-class Server(Model):
+class Server(Backend):
     OPTIONS: ClassVar[Mapping[str, str]] = {
         **chat.OPTIONS,
         "extra_body": "a JSON object of further request fields; null takes a field out",
@@ -34,7 +29,7 @@ class Server(Model):
     @classmethod
     def identify(cls, spec: Spec, cache: Path | None) -> Identity:
         settings = protocol.Settings(spec)
-        decoding = settings.chat.decoding
+        decoding = settings.decoding
         if settings.extra_body:
             decoding["extra_body"] = json.dumps(settings.extra_body, sort_keys=True)
         # A server can swap its weights under one name, so only the user can vouch for them.
@@ -45,26 +40,8 @@ class Server(Model):
     def gave(cls, spec: Spec, stored: Prediction) -> bool:
         return is_among(stored.served, protocol.served_names(spec))
 
-    def __init__(self, spec: Spec) -> None:
+    @classmethod
+    def load(cls, spec: Spec) -> Model:
         from pytest_ocrbench.models.server.client import Client
 
-        super().__init__(spec)
-        self._settings = protocol.Settings(spec)
-        self._client = Client(self._settings)
-        self.concurrency = _REQUESTS_AN_ENDPOINT * len(self._settings.urls)
-
-    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
-        options = self.spec.options
-        for index, request in enumerate(requests):
-            has_frame = uses_frame(request.task, options)
-            frame = frame_of(options, request.image.size) if has_frame else None
-            answer = self._client.ask(protocol.request_body(request, self._settings), frame)
-            yield index, _with_opening_tag(answer) if self._settings.chat.thinking else answer
-
-
-def _with_opening_tag(answer: Prediction) -> Prediction:
-    """Reasoning that the template opened lacks its first tag, and both if it was cut off."""
-    has_reasoning = chat.CLOSING in answer.text or answer.finish_reason == "length"
-    if not has_reasoning or answer.text.lstrip().startswith(chat.OPENING):
-        return answer
-    return replace(answer, text=f"{chat.OPENING}\n{answer.text}")
+        return Client(spec)

@@ -9,6 +9,7 @@ import json
 import shlex
 import threading
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,11 +17,20 @@ import openai
 
 from pytest_ocrbench.errors import ModelError, unknown
 from pytest_ocrbench.model_names import is_among
+from pytest_ocrbench.models.base import Model, Request, Spec
+from pytest_ocrbench.models.geometry import convention, frame_of
 from pytest_ocrbench.models.server import quirks
-from pytest_ocrbench.models.server.protocol import Settings, read_reply
-from pytest_ocrbench.records import Prediction, Size
+from pytest_ocrbench.models.server.protocol import (
+    Settings,
+    read_reply,
+    request_body,
+    with_opening_tag,
+)
+from pytest_ocrbench.records import BOX_TASKS, Prediction, Size
 
 Body = dict[str, Any]
+_WITH_POSITIONS = (*BOX_TASKS, "region", "point")
+_REQUESTS_AN_ENDPOINT = 16
 _CONNECT_SECONDS = 10.0
 _LISTING_SECONDS = 5.0
 _REST_SECONDS = 30.0  # for which an endpoint that failed is the last choice
@@ -80,7 +90,7 @@ class Endpoint:
     def _send_as_listed(self, api: openai.OpenAI, body: Body) -> tuple[Prediction, bool]:
         """After a failure, a server may have come back as another program or with another model."""
         listing = self._listing
-        reply = self._send(api, {**listing.fields_beside(self._settings.extra_body), **body})
+        reply = self._send(api, {**listing.no_penalty, **body})
         with self._listing_lock:
             if self._connection.may_have_restarted:
                 # If it answers pages and still gives no listing, a proxy hides that.
@@ -89,6 +99,7 @@ class Endpoint:
         return reply if self._listing == listing else self._send_as_listed(api, body)
 
     def _send(self, api: openai.OpenAI, body: Body) -> tuple[Prediction, bool]:
+        body = {field: value for field, value in body.items() if value is not None}
         fields = {self._limit_field if k == "max_tokens" else k: v for k, v in body.items()}
         create, asked = api.chat.completions.with_raw_response.create, self._settings.model
         try:
@@ -100,7 +111,7 @@ class Endpoint:
             if "max_tokens" in body and quirks.LIMIT_TOO_HIGH.search(error.response.text):
                 # vLLM and SGLang refuse a limit beyond their context. With none, they write to
                 # the end of the context, which is less, and report "length" there.
-                return self._send(api, {k: v for k, v in body.items() if k != "max_tokens"})
+                return self._send(api, body | {"max_tokens": None})
             raise
         answer, is_ollamas = read_reply(response.content, response.elapsed.total_seconds())
         if not is_among(answer.served, self._settings.names):
@@ -151,22 +162,30 @@ class Endpoint:
         return True
 
 
-class Client:
+class Client(Model):
     """Spreads the requests of all threads over the endpoints, and away from one that fails."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+    def __init__(self, spec: Spec) -> None:
+        self._settings = settings = Settings(spec)
+        super().__init__(spec, concurrency=_REQUESTS_AN_ENDPOINT * len(settings.urls))
+        self._lock = threading.Lock()
         self._answers = self._lost = 0
         self._fatal: str | None = None
         with ThreadPoolExecutor(len(settings.urls)) as threads:
             self._endpoints = list(threads.map(lambda url: Endpoint(url, settings), settings.urls))
 
-    def ask(self, body: Body, frame: Size | None) -> Prediction:
-        try:
-            return self._fail_over(body, frame)
-        except ModelError as error:
-            self._fatal = str(error)  # The other threads send nothing more.
-            raise
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[int, Prediction]]:
+        options = self.spec.options
+        for index, request in enumerate(requests):
+            # Such positions depend on the size at which the model saw the image.
+            has_frame = convention(options) == "resized" and request.task in _WITH_POSITIONS
+            frame = frame_of(options, request.image.size) if has_frame else None
+            try:
+                answer = self._fail_over(request_body(request, self._settings), frame)
+            except ModelError as error:
+                self._fatal = str(error)  # The other threads send nothing more.
+                raise
+            yield index, with_opening_tag(answer) if self._settings.thinking else answer
 
     def _fail_over(self, body: Body, frame: Size | None) -> Prediction:
         """Of several endpoints, each gets one try before any gets the retries."""

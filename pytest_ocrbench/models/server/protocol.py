@@ -7,6 +7,7 @@ import io
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,14 +25,17 @@ _EXAMPLE = "--ocr-endpoint=http://localhost:8000/v1"
 _UNFINISHED = ("abort", "error", "content_filter")
 
 
-class Settings:
+class Settings(ChatSettings):
     """The options of the `openai:` back end, checked before any request."""
 
     def __init__(self, spec: Spec) -> None:
         self.options = options = spec.options
+        super().__init__(options)
         self.model, self.names = spec.target, served_names(spec)
-        self.urls, self.key = base_urls(spec.endpoints), api_key()
-        self.chat, self.extra_body = ChatSettings(options), extra_body(options)
+        self.urls, self.extra_body = base_urls(spec.endpoints), _extra_body(options)
+        self.key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
         # A request is tried again well before the whole model counts as hung.
         self.timeout = options.number("request_timeout", options.number("timeout", 1800) / 3)
         self.retries = options.integer("retries", 5, minimum=0)
@@ -70,14 +74,7 @@ def _base_url(given: str) -> str:
     return f"{url.scheme}://{url.netloc}{path or '/v1'}"
 
 
-def api_key() -> str:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
-    return key
-
-
-def extra_body(options: Options) -> dict[str, Any]:
+def _extra_body(options: Options) -> dict[str, Any]:
     try:
         extra = json.loads(options.text("extra_body") or "{}")
     except (ValueError, RecursionError):
@@ -94,22 +91,23 @@ def extra_body(options: Options) -> dict[str, Any]:
 
 
 def request_body(request: Request, settings: Settings) -> dict[str, Any]:
-    chat, size = settings.chat, request.image.size
-    image = at_size(request.image, within_edge(size, chat.image))
+    """A field that is None is to be left out."""
+    size = request.image.size
+    image = at_size(request.image, within_edge(size, settings.image))
     png = io.BytesIO()
     image.resize(sent_size(size, settings.options)).save(png, "PNG", compress_level=1)
     url = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
     body = {
-        "messages": chat.messages(request, {"type": "image_url", "image_url": {"url": url}}),
+        "messages": settings.messages(request, {"type": "image_url", "image_url": {"url": url}}),
         "temperature": 0,
         "max_tokens": token_limit(request),
-        "skip_special_tokens": False if chat.special_tokens else None,
+        "skip_special_tokens": False if settings.special_tokens else None,
         **settings.extra_body,
     }
     variables = body.get("chat_template_kwargs", {})
-    if chat.template_variables and isinstance(variables, dict):
-        body["chat_template_kwargs"] = chat.template_variables | variables
-    return {field: value for field, value in body.items() if value is not None}
+    if settings.template_variables and isinstance(variables, dict):
+        body["chat_template_kwargs"] = settings.template_variables | variables
+    return body
 
 
 def read_reply(content: bytes, seconds: float) -> tuple[Prediction, bool]:
@@ -142,6 +140,14 @@ def read_reply(content: bytes, seconds: float) -> tuple[Prediction, bool]:
         served=served if isinstance(served, str) else None,
     )
     return prediction, is_ollamas
+
+
+def with_opening_tag(answer: Prediction) -> Prediction:
+    """Reasoning that the template opened lacks its first tag, and both if it was cut off."""
+    has_reasoning = CLOSING in answer.text or answer.finish_reason == "length"
+    if not has_reasoning or answer.text.lstrip().startswith(OPENING):
+        return answer
+    return replace(answer, text=f"{OPENING}\n{answer.text}")
 
 
 def _text(message: Mapping[str, Any]) -> str | None:

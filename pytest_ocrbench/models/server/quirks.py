@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from pytest_ocrbench.models.geometry import convention
 from pytest_ocrbench.models.server.protocol import KEY_VARIABLE, Settings
-from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BOX_TASKS, Prediction, Size, Task
+from pytest_ocrbench.records import Prediction, Size
 
 if TYPE_CHECKING:
     from openai import APIStatusError, OpenAI
@@ -89,10 +87,6 @@ class Listing:
     adapters: Mapping[str, str] = field(default_factory=dict)
     """SGLang's, each with the name that applies it. To its own name, the base answers."""
 
-    def fields_beside(self, users: Collection[str]) -> dict[str, float]:
-        """Return what we add to a request that has the user's fields."""
-        return {name: value for name, value in self.no_penalty.items() if name not in users}
-
 
 def read_listing(cards: Any) -> Listing:
     names: list[str] = []
@@ -106,11 +100,6 @@ def read_listing(cards: Any) -> Listing:
         if program == "sglang" and card.get("parent"):
             adapters[str(card["id"])] = f"{card['parent']}:{card['id']}"
     return Listing(list(dict.fromkeys([*names, *adapters.values()])), no_penalty, adapters)
-
-
-def uses_frame(task: Task, options: Options) -> bool:
-    """Tell whether an answer's positions depend on the size at which the model saw the image."""
-    return convention(options) == "resized" and task in (*BOX_TASKS, "region", "point")
 
 
 def resizing(frame: Size, prompt_tokens: int, text_tokens: int | None) -> str | None:
