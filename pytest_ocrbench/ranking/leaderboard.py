@@ -121,10 +121,10 @@ def describe_drift(drift: Drift) -> str:
     if drift.largest_step > drift.tolerance + EPSILON:
         missed = "No regression gate stopped any of them."
     doubt = "" if drift.gap.is_clear else " That could still be noise."
+    (first, old), *_, (last, new) = drift.runs
     return (
-        f"{drift.metric.name}{where} went from {number(drift.old, drift.new)} at "
-        f"{drift.first.ranked.label} to {number(drift.new, drift.old)} at "
-        f"{drift.last.ranked.label}, in {counted(drift.steps, 'step')} of at most "
+        f"{drift.metric.name}{where} went from {number(old, new)} at {first.ranked.label} to "
+        f"{number(new, old)} at {last.ranked.label}, in {len(drift.runs) - 1} steps of at most "
         f"{number(drift.largest_step, drift.tolerance)}. {missed}{doubt}"
     )
 

@@ -107,11 +107,8 @@ def _best_first(table: ScoreTable, metric: Metric, part: Part) -> list[tuple[Col
 class Drift:
     metric: Metric
     part: Part
-    first: Column
-    last: Column
-    old: float
-    new: float
-    steps: int
+    runs: Sequence[tuple[Column, float]]
+    """From its start to its end, each with its value."""
     largest_step: float
     tolerance: float
     gap: Gap
@@ -171,19 +168,9 @@ def _drift(
     if not lasting:
         return None
     first, last = max(lasting, key=lambda ends: losses[ends[1]] - losses[ends[0]])
-    old, new = table.columns[first], table.columns[last]
-    return Drift(
-        metric=metric,
-        part=part,
-        first=old,
-        last=new,
-        old=values[first],
-        new=values[last],
-        steps=last - first,
-        largest_step=max(steps[first:last]),
-        tolerance=tolerance,
-        gap=Gap.of(table.difference(old, new, metric, part), level),
-    )
+    runs = list(zip(table.columns, values, strict=True))[first : last + 1]
+    gap = Gap.of(table.difference(table.columns[first], table.columns[last], metric, part), level)
+    return Drift(metric, part, runs, max(steps[first:last]), tolerance, gap)
 
 
 def _was_caught(column: Column, metric: Metric, part: Part, is_large: bool) -> bool:

@@ -91,7 +91,7 @@ def test_each_slice_has_its_winner():
 
 def drifted(*means, **keys):
     found = drifts(table_of(noisy(*means), **keys))
-    return [(one.first.ranked.label, one.last.ranked.label) for one in found]
+    return [(one.runs[0][0].ranked.label, one.runs[-1][0].ranked.label) for one in found]
 
 
 def test_a_drift_is_small_steps_that_add_up_and_last():
@@ -114,7 +114,7 @@ def test_a_slice_drifts_while_the_whole_improves():
     for n, cers in enumerate(weeks):
         cers[:20] += 0.01 * n
     found = drifts(table_of(weeks, slices=lambda n: {"script": "ar" if n < 20 else "de"}))
-    assert [(one.part, one.steps) for one in found] == [(("script", "ar"), 4)]
+    assert [(one.part, len(one.runs)) for one in found] == [(("script", "ar"), 5)]
 
 
 @pytest.mark.parametrize(
