@@ -16,11 +16,13 @@ T = TypeVar("T")
 
 
 @lru_cache(1)
-def _entry_points(import_path: object) -> Any:
+def _entry_points(import_path: object) -> dict[str, dict[str, str]]:
     """Every installed package is read, so do that again only if the import path has changed."""
     from importlib.metadata import entry_points  # A model host has no use for it.
 
-    return entry_points()
+    points = entry_points()
+    ours = (group for group in points.groups if group.startswith("pytest_ocrbench."))
+    return {group: {one.name: one.value for one in points.select(group=group)} for group in ours}
 
 
 class Registry(Mapping[str, T]):
@@ -34,10 +36,8 @@ class Registry(Mapping[str, T]):
     ) -> None:
         self._kind = kind
         folders = filter(os.path.exists, map(os.path.abspath, sys.path))
-        points = _entry_points(
-            tuple((folder, Path(folder).stat().st_mtime_ns) for folder in folders)
-        )
-        installed = {one.name: one.value for one in points.select(group=f"pytest_ocrbench.{kind}s")}
+        import_path = tuple((folder, Path(folder).stat().st_mtime_ns) for folder in folders)
+        installed = _entry_points(import_path).get(f"pytest_ocrbench.{kind}s", {})
         self._entries: dict[str, Any] = {**built_in, **installed, **(added or {})}
         self._imported: dict[str, T] = {}
 

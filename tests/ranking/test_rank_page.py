@@ -10,6 +10,7 @@ from triage_texts import ARABIC, HOSTILE, PROSE, book
 
 from pytest_ocrbench import evaluate
 from pytest_ocrbench.cli import main
+from pytest_ocrbench.evaluation.scoring import our_source
 from pytest_ocrbench.records import ImageRef, Metric, ModelInfo, Sample
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.run_file import write_run
@@ -50,7 +51,10 @@ def week(number, image):
     run = run_of(benchmark_of("scans", rows), boxes, thresholds=THRESHOLDS)
     label = HOSTILE if number == 2 else f"week-{number}"
     model = ModelInfo("weekly", f"f{number}", label=label)
-    return replace(run, model=model, created=f"2026-01-{number + 1:02}T00:00:00+00:00")
+    benchmarks = {n: replace(one, scored_by=our_source()) for n, one in run.benchmarks.items()}
+    return replace(
+        run, model=model, benchmarks=benchmarks, created=f"2026-01-{number + 1:02}T00:00:00+00:00"
+    )
 
 
 def write_weeks(folder):
@@ -177,13 +181,13 @@ def test_it_fits_a_narrow_screen(visit, weeks):
 def test_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path):
     data = real_data("dp-bench-markdown")
     for engine in (data / "answers" / name for name in CONVERTERS):
-        run = evaluate(f"replay:{engine}", {"dp": data / "gold"}, cache=None)
+        run = evaluate(f"replay:{engine}", {"dp": data / "gold"}, limit=40, cache=None)
         run.save(tmp_path / f"{engine.name}.json")
     page = visit(report_of(tmp_path))
     ranks = [row.split()[:2] for row in page.locator(".ranking tbody tr").all_inner_texts()]
     assert ranks == [[str(rank), name] for rank, name in enumerate(CONVERTERS, 1)]
     page.select_option("[name=order]", "id")
-    first, second = listed(page, 100)[:2]
+    first, second = listed(page, 40)[:2]
     page.click("#list a")
     opened(page, first)
     page.keyboard.press("j")

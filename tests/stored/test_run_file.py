@@ -53,14 +53,25 @@ def test_a_sample_that_lacks_a_key_does_not_count_as_fine(tmp_path, key):
         read_run(path)
 
 
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs") / "run.json"
+
+
+@pytest.fixture(scope="module")
+def texts(path):
+    """Each stored run file, in its own format and in today's."""
+    found = []
+    for source in sorted(STORED.glob("*/*.json")):
+        write_run(read_run(source), path)
+        found += [source.read_text(), path.read_text()]
+    return found
+
+
 @settings(max_examples=300)
 @given(st.data())
-def test_any_damage_to_a_run_file_gives_a_verdict_or_our_own_error(tmp_path_factory, data):
-    path = tmp_path_factory.mktemp("runs") / "run.json"
-    source = data.draw(st.sampled_from(sorted(STORED.glob("*/*.json"))))
-    if data.draw(st.booleans()):
-        write_run(read_run(source), source := path)
-    node = document = json.loads(source.read_text())
+def test_any_damage_to_a_run_file_gives_a_verdict_or_our_own_error(path, texts, data):
+    node = document = json.loads(texts[data.draw(st.sampled_from(range(len(texts))))])
     for _ in range(data.draw(st.integers(1, 7))):
         if isinstance(node, dict | list) and node:
             parent = node
