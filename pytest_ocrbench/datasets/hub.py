@@ -102,13 +102,16 @@ class Repository(DataFiles):
             self._look_up(self.commit)  # Unlike the client's listing, this has a time-out.
             self._progress(f"{self}: listing its files")
             with _plain_errors(self.repo, self.commit):
-                tree = _client().HfApi().list_repo_tree(self.repo, recursive=True, **self._which)
-                files = [one for one in tree if isinstance(one, _client().hf_api.RepoFile)]
+                tree = _twice(self._tree)
+            files = [one for one in tree if isinstance(one, _client().hf_api.RepoFile)]
             entries = [(file.path, file.size, file.lfs and file.lfs.sha256) for file in files]
             self.keep(kept, json.dumps(entries).encode())
         entries = parse_json(read_text(kept), kept)
         self._hashes = {name: sha256 for name, _, sha256 in entries}
         return ((name, size) for name, size, _ in entries)
+
+    def _tree(self) -> list[Any]:
+        return list(_client().HfApi().list_repo_tree(self.repo, recursive=True, **self._which))
 
     def _size(self, name: str) -> int:
         if name not in self.files():
@@ -213,7 +216,7 @@ def _get(url: str, **headers: str) -> bytes:
 
 
 def _twice(request: Callable[..., R], *arguments: Any, **keywords: Any) -> R:
-    """The client's retries leave out a broken body, and a 5xx from a file's server."""
+    """The client's retries miss a broken body, a file's 5xx and, in 1.x, a listing's start."""
     with suppress(Exception):
         return request(*arguments, **keywords)
     return request(*arguments, **keywords)

@@ -232,7 +232,7 @@ def test_a_limit_on_repetition_alone_does_not_pass_a_blank_page(bench, pytester,
     assert (done.ret, done.run["verdict"]) == (1, "incomplete")
 
 
-def test_an_official_outputs_file_is_scored_to_the_official_figures(bench, pytester):
+def test_an_official_outputs_file_is_scored_to_the_official_aggregates(bench, pytester):
     entries = [
         {
             "example_id": case["id"],

@@ -198,6 +198,13 @@ def test_tabme_comes_from_the_hub_and_then_from_the_cache(monkeypatch, tmp_path)
     assert golds(first) == {f"ffbb_000{page}/lines": line for page in range(3)}
 
 
+def test_the_first_pages_are_signed_and_an_option_without_a_use_is_refused(folder):
+    benchmark = load("grounded", write_files(folder, pair("z")), tasks="text", pages="1")
+    assert (list(golds(benchmark)), benchmark.settings["pages"]) == (["29.PMC1_5/text"], "1")
+    with pytest.raises(InputError, match="split=test: this has no meaning"):
+        load("grounded", folder, split="test")
+
+
 def test_local_tabme_is_read_whole(tmp_path):
     write_files(tmp_path, {"train-0.parquet": tabme_parquet(3)})
     assert len(load("grounded", tmp_path, tasks="text").samples) == 3

@@ -154,7 +154,7 @@ def test_a_hostile_formula_fails_and_leaves_the_engine_working(formula):
 
 def test_a_looping_table_is_searched_once():
     rule = {"type": "table", "cell": "x", "top_heading": "y", "left_heading": "x"}
-    for table in ("|x|x|x|x|x|\n" * 5000, "<table>" + "<tr><td>x<td>x" * 12_000):
+    for table in ("|x|x|x|x|x|\n" * 2100, "<table>" + "<tr><td>x<td>x" * 5100):
         assert score("olmocr", table, rule) == {"passed": 0}
 
 

@@ -3,6 +3,7 @@ import json
 import hub_standin
 import pytest
 from box_fixtures import figures, load, omni_files, omni_page, the_gold, write_files
+from huggingface_hub import hf_hub_download
 from support import ROOT, need_tesseract, real_data
 
 from pytest_ocrbench import score
@@ -104,6 +105,16 @@ def test_the_hub_is_read_at_v1_5_and_only_needed_images_are_fetched(monkeypatch,
         benchmark = load("omnidocbench")
         benchmark.fetch(benchmark.samples[:2])
         assert {name for name, _, _ in hub.served} == {"OmniDocBench.json", "images/a.pdf_1.png"}
+    assert image_size(benchmark.samples[0].image) == (612, 792)
+
+
+def test_images_are_fetched_though_the_annotations_came_from_hf_download(monkeypatch, tmp_path):
+    files = omni_files()
+    with hub_standin.serving(monkeypatch, tmp_path) as hub:
+        hub.commits[REPO, V1_5] = hub.commits[REPO, hub.publish(REPO, files)]
+        hf_hub_download(REPO, "OmniDocBench.json", repo_type="dataset", revision=V1_5)
+        benchmark = load("omnidocbench")
+        benchmark.fetch(benchmark.samples[:1])
     assert image_size(benchmark.samples[0].image) == (612, 792)
 
 

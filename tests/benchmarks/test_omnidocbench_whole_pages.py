@@ -40,16 +40,16 @@ def examined(answer, gold):
     )[0]
 
 
-def assert_figures(found, expected):
+def assert_scores(found, expected):
     assert {name: found.get(name) for name in expected} == pytest.approx(expected, abs=1e-9)
 
 
 def assert_aggregates(benchmark, expected):
-    assert_figures(benchmark["aggregate"], expected["overall"])
-    for part, figures in expected["by_page_attribute"].items():
+    assert_scores(benchmark["aggregate"], expected["overall"])
+    for part, aggregates in expected["by_page_attribute"].items():
         name, _, value = part.partition(": ")
         if name != "None":
-            assert_figures(benchmark["slices"][name][value or "yes"], figures)
+            assert_scores(benchmark["slices"][name][value or "yes"], aggregates)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -79,7 +79,7 @@ def test_the_real_pages(bench):
     done = bench(f"--ocr-data={NAME}={folder}", f"--ocr-model=replay:{folder}/end2end")
     expected = json.loads((folder / "end2end_expected.json").read_text())
     for image, scores in expected["pages"].items():
-        assert_figures(done.samples(NAME)[image[:-4]]["scores"], scores)
+        assert_scores(done.samples(NAME)[image[:-4]]["scores"], scores)
     assert_aggregates(done.run["benchmarks"][NAME], expected)
     assert done.run["benchmarks"][NAME]["aggregate"]["loop_rate"] == 0
 
@@ -95,9 +95,9 @@ def test_a_limit_on_overall_turns_cdm_on(bench, pytester):
     )
     pytester.makefile(".toml", thresholds=f"[{NAME}.aggregate]\noverall = {{ min = 0.9 }}")
     done = bench(*RUN)
-    figures = done.run["benchmarks"][NAME]["aggregate"]
-    assert (done.run["verdict"], figures["formula_cdm"]) == ("pass", 0.909)
-    assert figures["overall"] == pytest.approx((1 - figures["text_edit"] + 1 + 0.909) / 3)
+    aggregates = done.run["benchmarks"][NAME]["aggregate"]
+    assert (done.run["verdict"], aggregates["formula_cdm"]) == ("pass", 0.909)
+    assert aggregates["overall"] == pytest.approx((1 - aggregates["text_edit"] + 1 + 0.909) / 3)
 
 
 def test_an_accepted_run_gates_the_tables_though_there_is_no_overall(bench, ocrbench, pytester):

@@ -1,9 +1,12 @@
 """What the public benchmarks have in common: the shipped tests and limits, and the extra."""
 
+import json
 import shutil
 
 import hub_standin
 import pytest
+from box_fixtures import load, omni_page
+from own_files import write
 from support import ROOT
 from text_layouts import churro_row, files_in, sard_row, write_csv, write_parquet
 
@@ -11,6 +14,7 @@ from pytest_ocrbench import extras, score
 from pytest_ocrbench.benchmarks import suites
 from pytest_ocrbench.benchmarks.churro import benchmark as churro
 from pytest_ocrbench.benchmarks.sard import benchmark as sard
+from pytest_ocrbench.errors import DataError
 
 
 def test_the_shipped_tests_and_limits_from_the_hub_and_then_offline(bench, pytester, monkeypatch):
@@ -37,9 +41,24 @@ def test_the_shipped_tests_and_limits_from_the_hub_and_then_offline(bench, pytes
     assert len(first.gates) >= 8
 
 
+@pytest.mark.parametrize("name", ["grounded", "fox", "omnidocbench", "omnidocbench-e2e"])
+def test_lost_data_beside_official_predictions_fail_their_benchmark_alone(tmp_path, name):
+    columns = (
+        "filename,task_type,output_type,question_idx,question,expected_answer,predicted_answer"
+    )
+    files = {
+        "r.csv": f"{columns}\na.json,reading,text,0,Read,a,a",
+        "en_page.json": json.dumps([{"label": "a", "answer": "a"}]),
+        "p.json": json.dumps([omni_page(text_pred="a")]),
+    }
+    replay = write(tmp_path, files) / ("p.json" if name == "omnidocbench" else "")
+    with pytest.raises(DataError, match="gone: no such file"):
+        load(name, tmp_path / "gone", replay)
+
+
 def test_only_churro_and_fox_cannot_run_without_the_extra(monkeypatch, ocrbench):
     monkeypatch.setitem(extras.EXTRAS, "benchmarks", ("no_such_module",))
-    assert {name for name, suite in suites().items() if suite.extra} == {"churro", "fox"}
+    assert {name for name, one in suites().items() if one.extra} == {"churro", "fox"}
     assert ocrbench("list")[0] == 0
     assert score("sard", "a", "a")["cer"] == 0
     for scorer in ("churro", "churro-paper", "fox", "fox-official"):

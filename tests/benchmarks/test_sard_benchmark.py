@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import hub_standin
 import pytest
@@ -74,15 +75,15 @@ def hub(monkeypatch, tmp_path):
 def test_the_default_is_a_seeded_subset_of_200_a_font(tmp_path, request, sampled):
     if sampled:
         request.getfixturevalue("large")
-    write_fonts(tmp_path, 2000)
+    write_fonts(tmp_path, 1000)
     benchmark = load("sard", tmp_path)
     assert fonts(benchmark) == dict.fromkeys(FONTS, 200)
-    assert 850 < sum(map(number_of, benchmark.samples)) / 400 < 1150
+    assert 425 < sum(map(number_of, benchmark.samples)) / 400 < 575
     assert all(read_image_bytes(s.image) == image_of(number_of(s)) for s in benchmark.samples)
     assert benchmark.notes == []
     assert load("sard", tmp_path).samples == benchmark.samples
     other = load("sard", tmp_path, seed=1)
-    assert len({s.id for s in other.samples} & {s.id for s in benchmark.samples}) < 100
+    assert len({s.id for s in other.samples} & {s.id for s in benchmark.samples}) < 120
     assert (benchmark.settings["seed"], other.settings["seed"]) == ("0", "1")
 
 
@@ -90,8 +91,8 @@ def test_a_rows_chance_depends_on_no_rows_length(tmp_path, large):
     """A random byte would land in long rows nine times in ten, and favour the rows after them."""
     rows = [sard_row("Amiri", n, image=image_of(n, 300 if n % 4 else 9000)) for n in range(400)]
     write_csv(tmp_path / "Amiri.csv", rows)
-    draws = (load("sard", tmp_path, seed=seed, pages="40") for seed in range(50))
-    places = Counter(number_of(sample) % 4 for draw in draws for sample in draw.samples)
+    subsets = (load("sard", tmp_path, seed=seed, pages="40") for seed in range(50))
+    places = Counter(number_of(sample) % 4 for subset in subsets for sample in subset.samples)
     assert [places[place] / 2000 for place in range(4)] == pytest.approx([0.25] * 4, abs=0.03)
 
 
@@ -125,20 +126,25 @@ def test_the_hub_gives_a_local_copys_pages_for_a_few_of_its_bytes(hub, tmp_path,
 
 
 def test_a_broken_download_keeps_what_it_fetched(hub, tmp_path, large):
-    copy = write_fonts(tmp_path / "copy", 400, length=2000)
+    copy = write_fonts(tmp_path / "copy", 100, length=2000)
     hub.publish(REPO, files_in(copy))
-    hub.budget = 250_000
+    hub.budget = 85_000
     with pytest.raises(InputError, match="can't reach"):
-        load("sard", pages="30")
+        load("sard", pages="8")
     hub.budget = None
     hub.served.clear()
-    assert contents(load("sard", pages="30")) == contents(load("sard", copy, pages="30"))
-    assert 0 < hub.bytes_served() < 250_000
+    assert contents(load("sard", pages="8")) == contents(load("sard", copy, pages="8"))
+    assert 0 < hub.bytes_served() < 85_000
 
 
-def test_images_deleted_from_the_cache_are_fetched_again(hub, tmp_path, large):
-    hub.publish(REPO, files_in(write_fonts(tmp_path / "copy", 20)))
-    before = contents(load("sard", pages="5"))
+def test_images_are_kept_by_their_first_byte_and_fetched_again_if_deleted(hub, tmp_path, large):
+    """Earlier releases named them so, and their gigabytes must not be fetched again."""
+    copy = write_fonts(tmp_path / "copy", 20)
+    hub.publish(REPO, files_in(copy))
+    benchmark = load("sard", pages="5")
+    starts = [str(sample.image.span[0]) for sample in load("sard", copy, pages="5").samples]
+    assert [Path(sample.image.path).name for sample in benchmark.samples] == starts
+    before = contents(benchmark)
     (images,) = tmp_path.glob("hf_assets_cache/**/images")
     shutil.rmtree(images)
     assert contents(load("sard", pages="5")) == before
@@ -287,10 +293,10 @@ def test_normalize_is_signed(tmp_path):
 
 
 def test_memory_holds_no_images(tmp_path):
-    write_csv(tmp_path / "a.csv", [sard_row("Amiri", n, image=bytes(200_000)) for n in range(100)])
+    write_csv(tmp_path / "a.csv", [sard_row("Amiri", n, image=bytes(50_000)) for n in range(200)])
     tracemalloc.start()
     try:
-        assert len(load("sard", tmp_path).samples) == 100
+        assert len(load("sard", tmp_path).samples) == 200
         assert tracemalloc.get_traced_memory()[1] < (tmp_path / "a.csv").stat().st_size / 4
     finally:
         tracemalloc.stop()

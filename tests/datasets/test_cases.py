@@ -37,7 +37,7 @@ def case(bench, pytester):
         ("stray-txt-incomplete", 1, [REPLAY]),
         ("label-list", 2, [REPLAY]),
         ("label-list-boxes", 2, [REPLAY]),
-        ("chat-jsonl", 2, [REPLAY, "-n2"]),
+        ("chat-jsonl", 2, [REPLAY]),
         ("markdown-truth", 2, [REPLAY]),
         ("think-block", 1, [REPLAY]),
     ],

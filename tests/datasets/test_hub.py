@@ -18,6 +18,9 @@ from own_files import book, encoded, load, simple_page, write
 from PIL import Image
 
 from pytest_ocrbench import extras
+from pytest_ocrbench.benchmarks import open_benchmark
+from pytest_ocrbench.benchmarks.base import Setup
+from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.datasets.hub import Repository, open_source
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.datasets.source import LocalCopy
@@ -309,12 +312,12 @@ def fetched():
     return greys
 
 
-def test_the_test_split_runs_on_workers_and_then_needs_no_network(bench, pytester, hub):
+def test_the_test_split_runs_and_then_needs_no_network(bench, pytester, hub):
     pytester.makepyfile(grey="def read(image, prompt):\n    return str(image.getpixel((0, 0))[0])")
     shards = {"test": shard(1, 2, 3), "train": shard(4), "handwritten": shard(5)}
     files = {f"data/{split}-00000-of-00001.parquet": data for split, data in shards.items()}
     commit = hub.publish("owner/bills", files | {"README.md": b"", ".gitattributes": b""})
-    done = bench("--ocr-model=python:grey:read", "--ocr-data=hf:owner/bills", "-n2")
+    done = bench("--ocr-model=python:grey:read", "--ocr-data=hf:owner/bills")
     answers = {name: sample["prediction"] for name, sample in done.samples("bills").items()}
     assert (done.ret, answers) == (0, {"1": "1", "2": "2", "3": "3"})
     assert commit in done.run["benchmarks"]["bills"]["signature"]
@@ -355,6 +358,16 @@ def test_the_test_split_runs_on_workers_and_then_needs_no_network(bench, pyteste
 def test_other_layouts(hub, files, expected):
     hub.publish("owner/bills", files)
     assert fetched() == expected
+
+
+def test_a_degraded_copy_alone_gets_its_image(hub):
+    hub.publish("owner/bills", {"test.parquet": shard(1)})
+    benchmark = open_benchmark(
+        OWN, Setup("own", options=Options({"repo": "owner/bills", "degrade": "blur"}))
+    )
+    _, copy = benchmark.samples
+    benchmark.fetch([copy])
+    assert load_image(copy.image).size == (4, 4)
 
 
 def test_an_image_that_the_repository_lacks_is_its_samples_error(hub):

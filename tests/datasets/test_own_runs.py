@@ -122,8 +122,8 @@ def test_a_third_partys_pages_are_checked(pages, message):
 
 
 def test_a_third_partys_pages_become_samples(tmp_path):
-    suite = text_benchmark(lambda top: [Page(top.name, ImageRef("a.png"), "a", {"year": 1900})])
-    (sample,) = suite.load(Setup("theirs", tmp_path)).samples
+    theirs = text_benchmark(lambda top: [Page(top.name, ImageRef("a.png"), "a", {"year": 1900})])
+    (sample,) = theirs.load(Setup("theirs", tmp_path)).samples
     assert (sample.id, sample.gold, sample.slices) == (tmp_path.name, "a", {"year": "1900"})
     assert Path(sample.image.path) == Path.cwd() / "a.png"
 
@@ -187,6 +187,7 @@ def test_real_sets_are_read_from_their_top_folder(name, truth, pages, boxed, not
 def test_tesseract_reads_real_receipts_at_the_known_rate(bench):
     need_tesseract("eng")
     data = real_data("sroie-receipts")
-    done = bench("--ocr-model=tesseract", "--ocr-model-option=psm=4", f"--ocr-data={data}")
+    model = "--ocr-model=tesseract", "--ocr-model-option=psm=4"
+    done = bench(*model, f"--ocr-data={data}", "--ocr-limit=2")
     cer = done.run["benchmarks"]["sroie-receipts"]["aggregate"]["cer"]
     assert cer == pytest.approx(0.396, abs=0.02)

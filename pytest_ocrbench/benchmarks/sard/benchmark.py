@@ -267,7 +267,7 @@ class _Subset:
     def _image(self, file: str, row: Row) -> ImageRef:
         if not self.source.remote:
             return ImageRef(str(self.source.path(file)), span=row.span, base64=True)
-        kept = self.source.cache / "images" / digest(file) / str(row.start)
+        kept = self.source.cache / "images" / digest(file) / str(row.span[0])
         return ImageRef(str(kept), base64=True)
 
     def _block(self, file: str, start: int) -> list[Row]:

@@ -1,4 +1,4 @@
-"""What a subset of 2 GB of CSV costs, here and on a hub: python tests/perf/sard_draw.py"""
+"""What a subset of 2 GB of CSV costs, here and on a hub: python tests/perf/sard_subset.py"""
 
 import csv
 import mmap
