@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_ocrbench.datasets.delimited import column_name
+from pytest_ocrbench.datasets.tables import column_name
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Page

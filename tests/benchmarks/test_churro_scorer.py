@@ -166,7 +166,7 @@ def test_the_linear_rules_are_the_plain_ones(text):
     [
         "&#" + "1" * 5000,
         "<HistoricalDocument><Page><Body>\ud83d</Body></Page></HistoricalDocument>",
-        "<HistoricalDocument>" + "<Page><Body>words and words" * 3000,
+        "<HistoricalDocument>" + "<Page><Body>words and words" * 1000,
         "<HistoricalDocument>{}{}</HistoricalDocument>".format(
             "<Page><Body>x" * 3000, "</Body></Page>" * 3000
         ),

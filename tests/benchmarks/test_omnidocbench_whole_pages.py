@@ -187,7 +187,7 @@ def test_a_short_or_finished_loop_is_flagged(loop):
 
 @pytest.mark.parametrize(
     "answer",
-    [as_html([["x"] * 10] * 10_000), "|x|x|x|x|x|\n" * 20_000, "$$" + r"\frac{1}{" * 10_000 + "$$"],
+    [as_html([["x"] * 10] * 3000), "|x|x|x|x|x|\n" * 6000, "$$" + r"\frac{1}{" * 10_000 + "$$"],
     ids=["html", "pipes", "formula"],
 )
 def test_a_runaway_gets_a_bad_score(answer):

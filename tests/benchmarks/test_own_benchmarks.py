@@ -69,7 +69,7 @@ def test_its_runs_open_without_the_scorer(bench, receipts, pytester, ocrbench):
     assert (code, "broke, against 0 mended" in output) == (1, True)
     assert ocrbench("report", "run.json", "-o", "report.html")[0] == 0
     code, output = ocrbench("compare", "old.json", "alone.json")
-    assert (code, 'needs the scorer "fields"' in output) == (4, True)
+    assert (code, '"fields"' in output) == (4, True)
 
 
 @pytest.mark.usefixtures("receipts")

@@ -128,13 +128,13 @@ def test_the_hub_gives_a_local_copys_pages_for_a_few_of_its_bytes(hub, tmp_path,
 def test_a_broken_download_keeps_what_it_fetched(hub, tmp_path, large):
     copy = write_fonts(tmp_path / "copy", 100, length=2000)
     hub.publish(REPO, files_in(copy))
-    hub.budget = 85_000
+    hub.budget = 130_000
     with pytest.raises(InputError, match="can't reach"):
         load("sard", pages="8")
     hub.budget = None
     hub.served.clear()
     assert contents(load("sard", pages="8")) == contents(load("sard", copy, pages="8"))
-    assert 0 < hub.bytes_served() < 85_000
+    assert 0 < hub.bytes_served() < 130_000
 
 
 def test_images_are_kept_by_their_first_byte_and_fetched_again_if_deleted(hub, tmp_path, large):

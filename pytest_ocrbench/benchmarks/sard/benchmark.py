@@ -24,8 +24,8 @@ from pytest_ocrbench.benchmarks.sard.scorer import Sard
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.columns import Layout, with_unique_ids
-from pytest_ocrbench.datasets.delimited import column_name
 from pytest_ocrbench.datasets.parquet import ParquetSet
+from pytest_ocrbench.datasets.tables import column_name
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import MEGABYTE, digest, parse_json, read_text
 from pytest_ocrbench.records import ImageRef, Page, Sample

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from pytest_ocrbench.datasets.delimited import find_header
+from pytest_ocrbench.datasets.tables import find_header
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import MEGABYTE
 

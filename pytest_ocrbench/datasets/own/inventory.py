@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.datasets.base import Format
-from pytest_ocrbench.datasets.delimited import image_cell
 from pytest_ocrbench.datasets.formats import all_formats, page, read_start, stem_of
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, is_image
-from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES
+from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES, image_cell
 from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.files import encodable, typed_path
 from pytest_ocrbench.options import Options

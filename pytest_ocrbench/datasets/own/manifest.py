@@ -12,7 +12,6 @@ from functools import cache, partial
 from typing import Any
 
 from pytest_ocrbench import extras
-from pytest_ocrbench.datasets.delimited import SWAPPED, column_name
 from pytest_ocrbench.datasets.formats.layout import are_classes, numbers
 from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.datasets.own import cells, chats, columns
@@ -21,7 +20,7 @@ from pytest_ocrbench.datasets.own.inventory import Inventory, sample_id
 from pytest_ocrbench.datasets.own.reading import NO_IMAGE, WAY_OUT, Reading, in_folder, pages_of
 from pytest_ocrbench.datasets.own.roots import ImageRoot
 from pytest_ocrbench.datasets.source import is_image, is_paged
-from pytest_ocrbench.datasets.tables import Row, first_row, read_rows
+from pytest_ocrbench.datasets.tables import SWAPPED, Row, column_name, first_row, read_rows
 from pytest_ocrbench.errors import InputError, OptionError, listed
 from pytest_ocrbench.files import digest, fold
 from pytest_ocrbench.records import ImageRef, Page

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from pytest_ocrbench.datasets.delimited import column_name
 from pytest_ocrbench.datasets.own.inventory import sample_id
 from pytest_ocrbench.datasets.source import DataFiles, is_paged
+from pytest_ocrbench.datasets.tables import column_name
 from pytest_ocrbench.errors import InputError, counted, listed
 from pytest_ocrbench.files import encodable
 from pytest_ocrbench.options import Options
