@@ -13,6 +13,7 @@ from support import ROOT, conformance, need_program, real_data
 from pytest_ocrbench import score
 from pytest_ocrbench.benchmarks.omnidocbench import data
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import lies_in
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.pieces import pieces_of
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.scorer import match_page
 from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.records import Prediction, Sample
@@ -203,3 +204,8 @@ def test_skipping_windows_misses_none(part, whole, or_equal):
     for share in (0.4, 0.6):
         expected = any(one < share or (or_equal and one == share) for one in shares)
         assert lies_in(part, whole, share, or_equal) == expected
+
+
+def test_a_display_formula_with_dollars_inside_is_both_an_inline_formula_and_text():
+    found = [(piece.kind, piece.content) for piece in pieces_of(r"\[a $b$ c\]")]
+    assert found == [("inline", r"\[a \[b\] c\]"), ("text", r"\[a $b$ c\]")]
