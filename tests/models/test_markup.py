@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_ocrbench.inference.questions import finished
-from pytest_ocrbench.models.markup import MARKUPS, converted_again
+from pytest_ocrbench.models.markup import MARKUPS, converted_again, deepseek, markdown, olmocr, otsl
 from pytest_ocrbench.models.markup.chandra import chandra
 from pytest_ocrbench.models.markup.doctags import doctags
-from pytest_ocrbench.models.markup.markdown import deepseek, markdown, olmocr, otsl
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Form, Prediction, Sample
 

@@ -2,15 +2,65 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import get_args
 
-from pytest_ocrbench.models.chat import CLOSING
+from pytest_ocrbench.models.chat import without_reasoning
 from pytest_ocrbench.models.markup.chandra import chandra
-from pytest_ocrbench.models.markup.doctags import doctags
-from pytest_ocrbench.models.markup.markdown import deepseek, markdown, nanonets, olmocr, otsl
-from pytest_ocrbench.records import Form, Prediction
+from pytest_ocrbench.models.markup.doctags import CELL, as_html, doctags
+from pytest_ocrbench.records import Form, Prediction, Sample
+
+_HEADER_FIELD = r"(?:primary_language|is_rotation_valid|rotation_correction|is_table|is_diagram)"
+# The token limit may fall inside the header.
+_HEADER = re.compile(
+    rf"\A\s*+---[ \t]*+\n(?>(?:{_HEADER_FIELD}:.*+(?:\n|\Z))+)(?:---[ \t]*+(?:\n|\Z)|[\w-]*+\Z)"
+)
+
+_BOXES = r"\[\[[\d, \[\]]*+"
+_LABEL = re.compile(r"<\|ref\|>[a-z_]{1,30}+(?:<\|/ref\|>|\Z)")
+_POSITION = re.compile(rf"<\|det\|>(?:{_BOXES})?(?:<\|/det\|>|\Z)\n?")
+_WITHOUT_TAGS = re.compile(r"^[a-z_]{1,30}+\[\[\d{1,4}, ?\d[\d, \[\]]*+$\n?", re.MULTILINE)
+_LEFT_OVER = re.compile(r"<\|/?(?:ref|det|grounding)\|>|</?center>|<｜end▁of▁sentence｜>")
+
+_NANONETS_TAG = re.compile(r"</?(?:page_number|watermark|signature)>")
+_ESCAPED_TAG = re.compile(r"&lt;(/?(?:page_number|watermark|signature|img))&gt;")
+_DESCRIPTION = re.compile(r"<img>(?:(?>(?:(?!</?img>).)*)</img>|[^\n]*+)", re.DOTALL)
+_PAGE_NUMBER = re.compile(r"<page_number>[^<>\n]*+</page_number>")
+
+
+def markdown(answer: str, form: Form = "text") -> str:
+    if form != "text":
+        return answer
+    from pytest_ocrbench.scoring.markdown.parser import plain_text  # It is slow to import.
+
+    return plain_text(answer)
+
+
+def olmocr(answer: str, form: Form = "text") -> str:
+    """Markdown below a YAML header that gives the page's language and rotation."""
+    return markdown(_HEADER.sub("", answer).strip(), form)
+
+
+def deepseek(answer: str, form: Form = "text") -> str:
+    """Markdown with a label and a box above each block, even where a server dropped their tags."""
+    page = _WITHOUT_TAGS.sub("", _POSITION.sub("", _LABEL.sub("", answer)))
+    return markdown(_LEFT_OVER.sub("", page).strip(), form)
+
+
+def nanonets(answer: str, form: Form = "text") -> str:
+    """Markdown with tags around page numbers, watermarks, signatures and what a picture shows."""
+    page = _DESCRIPTION.sub("", _ESCAPED_TAG.sub(r"<\1>", answer))
+    if form == "markdown-body":
+        page = _PAGE_NUMBER.sub("", page)
+    return markdown(_NANONETS_TAG.sub("", page).strip(), form)
+
+
+def otsl(answer: str, form: Form = "text") -> str:
+    """One table in OTSL, or else a text that is left as it is."""
+    if not CELL.search(answer):
+        return answer
+    return markdown(as_html(answer), form)
 
 
 @dataclass(frozen=True)
@@ -52,11 +102,9 @@ def markup_of(prediction: Prediction) -> tuple[Markup, str] | None:
     markup = MARKUPS.get(prediction.markup or "")
     if prediction.raw is None or markup is None:
         return None
-    after_reasoning = prediction.raw.partition(CLOSING)[2].lstrip()
-    for words in (prediction.raw, after_reasoning):
-        if any(markup.convert(words, form) == prediction.text for form in get_args(Form)):
-            return markup, words
-    return None
+    # The converted text shows which tags of reasoning belong to the page.
+    was_cut = prediction.finish_reason == "length"
+    return markup, without_reasoning(prediction.raw, was_cut, gold=prediction.text)
 
 
 def converted_again(prediction: Prediction, form: Form) -> Prediction:
@@ -65,3 +113,10 @@ def converted_again(prediction: Prediction, form: Form) -> Prediction:
         return prediction
     markup, words = found
     return replace(prediction, text=markup.convert(words, form))
+
+
+def converted_for(prediction: Prediction, sample: Sample) -> Prediction:
+    """Convert a stored answer as a fresh one to this sample would be, whichever release made it."""
+    markup = MARKUPS.get(prediction.markup or "")
+    form = markup.formula_form if markup and sample.task == "formula" else sample.form
+    return converted_again(prediction, form)

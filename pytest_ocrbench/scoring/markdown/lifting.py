@@ -7,13 +7,11 @@ from __future__ import annotations
 
 import html
 import re
+from typing import NamedTuple
 
 from pytest_ocrbench.scoring.delimiters import Closers
 from pytest_ocrbench.scoring.formulas import mathml_as_latex
 from pytest_ocrbench.scoring.tables.readers import ENVIRONMENTS, Written, read_html, read_latex
-
-Lifted = str | Written
-"""The LaTeX of a formula, or a table."""
 
 MARK = re.compile("\ufdd0(\\d+)\ufdd1")  # Unicode reserves these for a program's own use.
 
@@ -41,6 +39,15 @@ _SIGNS_OF_MATH = re.compile(r"\\[a-zA-Z]|[\^=]|(?<!\\)_")
 _PROSE = re.compile(r"(?<![\\\w{])[^\W\d_]{2,}\s+[^\W\d_]{2,}|^[\d.,]+[kKmM]?\s*[-–/,]$")
 _END_OF_GROUP = re.compile(r"[%\s]*+\}")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
+
+
+class Math(NamedTuple):
+    latex: str
+    delimited: str
+    """As a page of plain text would have it."""
+
+
+Lifted = Math | Written
 
 
 def lift(source: str, lifted: list[Lifted]) -> str:
@@ -95,7 +102,8 @@ class _Scan:
             case "environment":
                 closing = opening[0].replace("begin", "end")
                 if (end := self._closers.find(closing, opening.end())) > 0:
-                    return self._formula(self._source[opening.start() : end], end + len(closing))
+                    latex = self._source[opening.start() : end]
+                    return self._formula(Math(latex, latex + closing), end + len(closing))
             case "math":
                 return self._math(opening)
         return None
@@ -104,8 +112,8 @@ class _Scan:
         self._lifted.append(taken)
         return f"\ufdd0{len(self._lifted) - 1}\ufdd1"
 
-    def _formula(self, latex: str, end: int, alone: bool = True) -> tuple[str, int]:
-        return self._mark(latex) + " " * (alone and self._source[end : end + 1].isalnum()), end
+    def _formula(self, math: Math, end: int, alone: bool = True) -> tuple[str, int]:
+        return self._mark(math) + " " * (alone and self._source[end : end + 1].isalnum()), end
 
     def _fence(self, opening: re.Match[str]) -> tuple[str, int]:
         """Code stays for the Markdown parser. A fence around a table or a formula goes."""
@@ -116,7 +124,7 @@ class _Scan:
         is_latex = language in ("latex", "tex")
         is_bare_formula = is_latex and not _OPENING.search(body) and not _BLANK_LINE.search(body)
         if language == "math" or is_bare_formula:
-            return self._formula(body, end)
+            return self._formula(Math(body, body), end)
         looks_like_markup = body.startswith(("|", "<table", "\\begin{", "$$", "\\["))
         holds_a_table = language == "html" and "<table" in body
         if (
@@ -134,7 +142,7 @@ class _Scan:
             return None
         end += len("</math>")
         latex = mathml_as_latex(self._source[opening.start() : end])
-        return self._formula(latex, end, "block" in opening[0])
+        return self._formula(Math(latex, f"${latex}$"), end, "block" in opening[0])
 
     def _math(self, opening: re.Match[str]) -> tuple[str, int] | None:
         source, closing = self._source, _CLOSINGS[opening[0]]
@@ -158,7 +166,8 @@ class _Scan:
             return None
         if "\\begin{tabular" in body:
             return lift(body, self._lifted), end
-        return self._formula(html.unescape(body) if ";" in body else body, end, not is_inline)
+        latex = html.unescape(body) if ";" in body else body
+        return self._formula(Math(latex, opening[0] + latex + closing), end, not is_inline)
 
     def _crosses_cells(self, start: int, body: str) -> bool:
         """Tell the bars of a pipe table from those of |x| and P(a|b)."""

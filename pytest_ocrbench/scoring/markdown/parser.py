@@ -1,4 +1,4 @@
-"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document."""
+"""Reads a page of Markdown, with any HTML and LaTeX in it, into a Document or as plain text."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, paragraph
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from pytest_ocrbench.scoring.formulas import Formula, formulas_in, script
-from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifted, lift
+from pytest_ocrbench.scoring.markdown.lifting import MARK, Lifted, Math, lift
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS, apply_steps
 from pytest_ocrbench.scoring.tables.grid import Cell, Table, as_drawn
-from pytest_ocrbench.scoring.tables.readers import Written
 
 MOST_PARSED = 100_000
 """Characters of an answer, unless the gold is long too."""
@@ -51,6 +51,8 @@ _STRUCK = {"s", "del", "strike"}
 _SCRIPTS = {"sup": "^", "sub": "_"}
 _MARKUP = re.compile(r"[\\`*_~\[<&$\ufdd0]")
 _TIMES = re.compile(r"(?<=\d)\*(?=\d)|(?<=[a-zA-Z0-9])\*(?:[a-zA-Z0-9]{1,20}\*)+(?=[a-zA-Z0-9])")
+_NO_EMPHASIS = re.compile(rf"_{{2,}}|(?<=\d)\*+(?=\d)|{_TIMES.pattern}")
+"""A form's blanks and __init__ are likelier in plain text than bold type, and so is 2**3."""
 _SIGN = re.compile(  # ">65 years" is no quotation, and "- 5" no list.
     r"^([ \t]*+(?:[-*+][ \t]++)?)(?=> ?(?:=|\d(?!\d*[.)] ))|[-+] +[\d.,]+%?[ \t]*$)", re.MULTILINE
 )
@@ -111,19 +113,34 @@ def parse(source: str, most: int | None = None, joins: Sequence[str] = LINE_END_
     builder.read(source[:most])
     if most is not None and len(source) > most:
         builder.pieces.append(source[most:])
-    latex = [taken for taken in lifted if isinstance(taken, str)]
+    latex = [taken.latex for taken in lifted if isinstance(taken, Math)]
     return Document(builder.pieces, builder.headings, builder.blocks, latex)
 
 
+def plain_text(source: str) -> str:
+    """Drop a page's markup and respell nothing, which a plain ground truth would count as errors.
+
+    Lines, list marks and LaTeX stay, and a table has a line for each row.
+    """
+    source = _content(source)
+    builder = _PlainBuilder([], joins=())
+    builder.read(source[:MOST_PARSED])
+    text = "".join(map(_text_of, builder.pieces)).rstrip() + source[MOST_PARSED:]
+    return "\n".join(filter(None, map(str.strip, text.split("\n"))))
+
+
 def unwrapped(page: str) -> str:
-    """Remove what stands around a page, or in it, and is no part of its content."""
+    """Padding can be most of a file, and must not count towards its length."""
+    return _LONG_RULE.sub("---", _PADDING.sub("  ", _content(page)))
+
+
+def _content(page: str) -> str:
+    """Remove what stands around a page, and its images."""
     page = page.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").strip()
     if fenced := _FENCED_PAGE.match(page):
         page = _unfenced(page, fenced)
     page = _HTML_HEAD.sub("", _FRONT_MATTER.sub("", page))
-    # Embedded images and padding can be most of a file, and must not count towards its length.
-    page = _LONG_RULE.sub("---", _PADDING.sub("  ", _IMAGE.sub("", page)))
-    return _RESERVED.sub("\ufffd", page)
+    return _RESERVED.sub("\ufffd", _IMAGE.sub("", page))
 
 
 def _unfenced(page: str, opening: re.Match[str]) -> str:
@@ -136,7 +153,7 @@ def _unfenced(page: str, opening: re.Match[str]) -> str:
 
 
 @cache
-def _markdown() -> MarkdownIt:
+def _markdown(is_plain: bool) -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": _DEEPEST})
     # Indentation is padding, "[1]: Smith" is a footnote, and HTML may have Markdown right below it.
     parser.disable(["code", "reference", "html_block"])
@@ -145,7 +162,17 @@ def _markdown() -> MarkdownIt:
     parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
     # What follows the brackets of [Co(NH3)6](SO4)3 is no address.
     parser.validateLink = lambda url: bool(_LINK_TARGET.search(url))  # type: ignore[method-assign]
+    if is_plain:  # The page may well have such marks and lines itself.
+        parser.disable(["list", "blockquote", "hr", "lheading"])
+        parser.inline.ruler.before("emphasis", "no_emphasis", _no_emphasis)
     return parser
+
+
+def _no_emphasis(state: StateInline, silent: bool) -> bool:
+    if found := _NO_EMPHASIS.match(state.src, state.pos, state.posMax):
+        state.pending += "" if silent else found[0]
+        state.pos = found.end()
+    return found is not None
 
 
 def _too_deep(state: StateBlock, first: int, last: int, silent: bool) -> bool:
@@ -197,6 +224,10 @@ def _cells(line: str) -> list[str]:
 
 
 class _Builder:
+    """Gives one spelling to all ways of writing the same page."""
+
+    _IS_PLAIN = False
+
     def __init__(self, lifted: list[Lifted], joins: Sequence[str]) -> None:
         self._lifted, self._joins = lifted, joins
         self.pieces: list[Piece] = []
@@ -213,7 +244,9 @@ class _Builder:
         """The sign of the open sup or sub, and where in `_text` it began."""
 
     def read(self, source: str) -> None:
-        for token in _markdown().parse(_SIGN.sub(r"\1\\", self._prepared(source))):
+        source = self._prepared(source)
+        signed = source if self._IS_PLAIN else _SIGN.sub(r"\1\\", source)
+        for token in _markdown(self._IS_PLAIN).parse(signed):
             if token.type == "inline":
                 self._inline(token.children or ())
                 continue
@@ -223,7 +256,7 @@ class _Builder:
             elif token.type == "list_item_open" and token.info:
                 self._number += f"{token.info}. "
             elif token.type == "fence":
-                self._add_block([MARK.sub("", token.content)])
+                self._code(token)
             elif token.type == "pipe_table":
                 self._add_block([self.table([list(map(Cell, r)) for r in token.meta["rows"]])])
             elif token.type == "list_item_close" and self._number:
@@ -238,14 +271,21 @@ class _Builder:
     def _prepared(self, source: str) -> str:
         return _TIMES.sub(lambda times: times[0].replace("*", r"\*"), lift(source, self._lifted))
 
+    def _tidied(self, text: str) -> str:
+        """Drop what Markdown left of bold type and bullets."""
+        return _BULLET.sub("", _LEFTOVER_BOLD.sub(r"\1", text)).translate(_BOXES)
+
+    def _code(self, fence: Token) -> None:
+        self._add_block([MARK.sub("", fence.content)])
+
     def _cell_text(self, source: str) -> str:
         if _MARKUP.search(source):
-            inner = _Builder(self._lifted, self._joins)
-            (token,) = _markdown().parseInline(self._prepared(source.strip()))
+            inner = type(self)(self._lifted, self._joins)
+            (token,) = _markdown(self._IS_PLAIN).parseInline(self._prepared(source.strip()))
             inner._inline(token.children or ())
             inner._end_block()
             source = "".join(map(_text_of, inner.pieces))
-        return self._on_one_line(_tidied(source))
+        return self._on_one_line(self._tidied(source))
 
     def _on_one_line(self, text: str) -> str:
         return " ".join((apply_steps(text, self._joins) if "\n" in text else text).split())
@@ -297,7 +337,7 @@ class _Builder:
 
     def _end_block(self) -> None:
         self._end_script()
-        text, self._text = _tidied("".join(self._text)), []
+        text, self._text = self._tidied("".join(self._text)), []
         pieces: list[Piece] = []
         for index, part in enumerate(MARK.split(text)):
             pieces += self._put_back(int(part)) if index % 2 else [part]
@@ -306,11 +346,13 @@ class _Builder:
 
     def _put_back(self, number: int) -> list[Piece]:
         lifted = self._lifted[number]
-        if isinstance(lifted, Written):
-            around = self._cell_text(" ".join(lifted.around))
-            return [around, "\n", self.table(lifted.rows)]
+        if isinstance(lifted, Math):
+            return self._formulas(lifted)
+        return [self._cell_text(" ".join(lifted.around)), "\n", self.table(lifted.rows)]
+
+    def _formulas(self, math: Math) -> list[Piece]:
         pieces: list[Piece] = []
-        for formula in formulas_in(lifted):
+        for formula in formulas_in(math.latex):
             pieces += formula.text if formula.is_trivial else formula, formula.after, "\n"
         return pieces[:-1]
 
@@ -322,6 +364,25 @@ class _Builder:
         self.blocks += 1
 
 
-def _tidied(text: str) -> str:
-    """Drop what Markdown left of bold type and bullets."""
-    return _BULLET.sub("", _LEFTOVER_BOLD.sub(r"\1", text)).translate(_BOXES)
+class _PlainBuilder(_Builder):
+    _IS_PLAIN = True
+
+    def _prepared(self, source: str) -> str:
+        return lift(source, self._lifted)
+
+    def _tidied(self, text: str) -> str:
+        return _LEFTOVER_BOLD.sub(r"\1", text)
+
+    def _code(self, fence: Token) -> None:
+        is_text = len(fence.info.split()) > 1  # As in "~~~ The End ~~~". One word is a language.
+        self._text += [fence.markup, fence.info, "\n"] * is_text + [fence.content]
+
+    def _tag(self, tag: str) -> None:
+        if MARK.search(tag):  # As in a<b x=$y$ and c>d.
+            self._text.append(tag)
+        else:
+            super()._tag(tag)
+            self._script = None
+
+    def _formulas(self, math: Math) -> list[Piece]:
+        return [math.delimited]
