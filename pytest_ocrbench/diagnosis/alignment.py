@@ -17,7 +17,7 @@ import regex
 from rapidfuzz.distance import LCSseq, Levenshtein, Postfix, Prefix
 
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.scoring.edits import LIKELY_EDITS, char_edits, word_ids
+from pytest_ocrbench.scoring.edits import LIKELY_EDITS, char_edits, edit_operations, word_ids
 from pytest_ocrbench.scoring.unspaced import UNSPACED
 
 LONG = 50_000
@@ -53,17 +53,12 @@ class Stretch(NamedTuple):
         return max(self.gold_end - self.gold, self.answer_end - self.answer)
 
 
-Difference = Stretch
-"""One in which the texts differ."""
-
-
-def edit_runs(gold: str, answer: str) -> list[Difference]:
+def edit_runs(gold: str, answer: str) -> list[Stretch]:
     """Return the runs of neighbouring edits. Each has as many edits as its `size`."""
     runs = []
     i = j = 0
     for (top, left), (foot, right) in pairwise(_cuts(gold, answer)):
-        edits = Levenshtein.editops(gold[top:foot], answer[left:right], score_hint=LIKELY_EDITS)
-        for match in edits.as_matching_blocks():
+        for match in edit_operations(gold[top:foot], answer[left:right]).as_matching_blocks():
             if size := match.size:
                 a, b = top + match.a, left + match.b
                 if a > i or b > j:
@@ -238,7 +233,7 @@ def _follow(
             return Stretch(gold_start, i, start, j) if matched >= _SURE else None
 
 
-def differences(gold: str, answer: str) -> list[Difference]:
+def differences(gold: str, answer: str) -> list[Stretch]:
     """Return the places where the texts differ, in whole graphemes. All else is the same."""
     if gold == answer:
         return []
@@ -258,7 +253,7 @@ def _lower(text: str) -> str:
     return text.replace("İ", "I").replace("Σ", "σ").lower()
 
 
-def _for_a_reader(gold: str, answer: str) -> list[Difference]:
+def _for_a_reader(gold: str, answer: str) -> list[Stretch]:
     places = edit_runs(gold, answer)
     if all(i_end - i <= _DRIFT and j_end - j <= _DRIFT for i, i_end, j, j_end in places):
         return places  # Misread letters alone, so nothing is scattered.
@@ -281,7 +276,7 @@ def _longest_chain(passages: list[Stretch]) -> list[Stretch]:
     return [passages[number] for number in dict(_in_order(steps))]
 
 
-def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> list[Difference]:
+def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> list[Stretch]:
     """Align like stretches letter by letter, and unlike ones only around the words they share."""
     i, i_end, j, j_end = part
     left, right = gold[i:i_end], answer[j:j_end]
@@ -313,7 +308,7 @@ def _shared_words(gold: str, answer: str) -> list[Stretch]:
     return shared if 2 * len(shared) > min(len(left), len(right)) else []
 
 
-def _in_case_alone(places: list[Difference], gold: str, answer: str) -> Iterator[Difference]:
+def _in_case_alone(places: list[Stretch], gold: str, answer: str) -> Iterator[Stretch]:
     """Yield the letters between the places that differ, which they can only in their case."""
     for i, i_end, j, j_end in _between(places, gold, answer):
         if gold[i:i_end] != answer[j:j_end]:
@@ -322,7 +317,7 @@ def _in_case_alone(places: list[Difference], gold: str, answer: str) -> Iterator
                     yield Stretch(a, a + 1, b, b + 1)
 
 
-def _widened(places: list[Difference], gold: str, answer: str) -> list[Difference]:
+def _widened(places: list[Stretch], gold: str, answer: str) -> list[Stretch]:
     """Widen the places until they cut no grapheme."""
     in_gold, in_answer = (
         set(accumulate(map(len, graphemes(t)), initial=0)) for t in (gold, answer)
@@ -338,9 +333,9 @@ def _widened(places: list[Difference], gold: str, answer: str) -> list[Differenc
     return _between(matches, gold, answer)
 
 
-def _merged(places: Iterable[Difference], chance: int) -> list[Difference]:
+def _merged(places: Iterable[Stretch], chance: int) -> list[Stretch]:
     """Join neighbours across a match of up to `chance` characters that is small beside both."""
-    merged: list[Difference] = []
+    merged: list[Stretch] = []
     for place in places:
         while merged:
             last = merged[-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -12,6 +12,7 @@ from pytest_ocrbench.diagnosis.alignment import LONG, edit_runs, section_edits
 from pytest_ocrbench.diagnosis.characters import (
     bones,
     has_markup,
+    letters,
     letters_by_script,
     without_format,
     without_marks,
@@ -19,7 +20,7 @@ from pytest_ocrbench.diagnosis.characters import (
 from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
 from pytest_ocrbench.records import FLAGS, Prediction
 from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured
-from pytest_ocrbench.scoring.edits import char_edits
+from pytest_ocrbench.scoring.edits import page_edits
 from pytest_ocrbench.scoring.loops import runaway_end
 
 MISREAD = "misread"
@@ -70,9 +71,9 @@ def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
     """
     if gold == answer:
         return Diagnosis(("truncated",) if truncated else ())
-    edits = char_edits(gold, answer)
+    edits = page_edits(gold, answer)
     # What undoing a fault saves must be counted in the same way before and after.
-    counted = section_edits(gold, answer)
+    counted = section_edits(gold, answer) if len(gold) > LONG else edits
     found = _explain(gold, answer, truncated, counted)
     return found if counted == edits else replace(found, causes=_reduced_to(edits, found.causes))
 
@@ -121,9 +122,13 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 def _diagnosis(flags: set[str], causes: Mapping[str, int], swaps: Swaps | None = None) -> Diagnosis:
     return Diagnosis(
         tuple(flag for flag in FLAGS if flag in flags),
-        {cause: n for cause, n in sorted(causes.items(), key=lambda item: -item[1]) if n},
+        _largest_first(causes),
         tuple((*swap, n) for swap, n in swaps.most_common()[:MOST_CONFUSIONS]) if swaps else (),
     )
+
+
+def _largest_first(causes: Mapping[str, int]) -> dict[str, int]:
+    return {cause: n for cause, n in sorted(causes.items(), key=lambda item: -item[1]) if n}
 
 
 def _reduced_to(edits: int, causes: Mapping[str, int]) -> dict[str, int]:
@@ -131,7 +136,7 @@ def _reduced_to(edits: int, causes: Mapping[str, int]) -> dict[str, int]:
     reduced = Counter(causes)
     for cause, count in reduced.most_common():
         reduced[cause] -= min(reduced.total() - edits, count)
-    return dict((+reduced).most_common())
+    return _largest_first(reduced)
 
 
 def _named(causes: Counter[str]) -> set[str]:
@@ -254,38 +259,23 @@ def explain_faults(
     """`prediction` and `gold` are as they were before the scorer prepared them."""
     truncated = prediction.finish_reason == "length"
     answer = compared.answer if measured.unexplained is None else measured.unexplained
-    found = _with_the_scorers(diagnose(compared.gold or "", answer or "", truncated), measured)
-    if "invalid_json" in found.flags:  # The answer is not blank, though no text came of it.
-        found = _charged(found, "empty", to="invalid_json")
-        found = replace(found, flags=tuple(set(found.flags) - {"empty"}))
-    if "loop" not in found.flags and _hides_a_loop(compared, prediction, gold):
-        found = replace(found, flags=(*found.flags, "loop"))
-    if truncated and "loop" in found.flags and "loop" not in found.causes:
-        found = _charged(_charged(found, "truncated", to="loop"), "empty", to="loop")
-    return found
+    found = diagnose(compared.gold or "", answer or "", truncated)
+    flags, causes = {*found.flags, *measured.flags}, defaultdict(int, found.causes)
 
-
-def _with_the_scorers(found: Diagnosis, measured: Measured) -> Diagnosis:
-    flags = {*found.flags, *measured.flags}
-    if not measured.causes:
-        return replace(found, flags=tuple(flags))
-
-    causes, of_the_parts = Counter(found.causes), Counter(measured.causes)
-    main = next(iter(found.causes), None)
-    if main in _OF_THE_WHOLE_PAGE or "empty" in flags:
-        # That the page's tables and headings are missing too says nothing new.
-        main = main if main in _OF_THE_WHOLE_PAGE else "empty"
-        flags -= of_the_parts.keys() - {main}
-        of_the_parts = Counter({main: of_the_parts.total()})
-    return Diagnosis(tuple(flags), dict((causes + of_the_parts).most_common()), found.confusions)
-
-
-def _charged(found: Diagnosis, cause: str, to: str) -> Diagnosis:
-    if cause not in found.causes:
-        return found
-    causes = Counter(found.causes)
-    causes[to] += causes.pop(cause)
-    return replace(found, causes=dict(causes.most_common()))
+    main = next(iter(causes), None)
+    whole = main if main in _OF_THE_WHOLE_PAGE else "empty" if "empty" in flags else None
+    for part, edits in measured.causes.items():
+        causes[whole or part] += edits
+        if whole and part != whole:  # That its tables and headings are missing says nothing new.
+            flags.discard(part)
+    if "invalid_json" in flags:  # The answer is not blank, though no text came of it.
+        flags.discard("empty")
+        causes["invalid_json"] += causes.pop("empty", 0)
+    if "loop" not in flags and _hides_a_loop(compared, prediction, gold):
+        flags.add("loop")
+    if truncated and "loop" in flags and not causes["loop"]:
+        causes["loop"] = causes.pop("truncated", 0) + causes.pop("empty", 0)
+    return Diagnosis(tuple(flags), _largest_first(causes), found.confusions)
 
 
 def _hides_a_loop(compared: Compared, prediction: Prediction, gold: object) -> bool:
@@ -298,9 +288,5 @@ def _hides_a_loop(compared: Compared, prediction: Prediction, gold: object) -> b
     if end is None:
         return False
     # What is left of it in the scored answer has been judged against the gold already.
-    letters = _letters(end.partition(">")[2] or end)
-    return not letters or letters not in _letters(compared.answer or "")
-
-
-def _letters(text: str) -> str:
-    return bones(text).replace(" ", "")
+    looped = letters(end.partition(">")[2] or end)
+    return not looped or looped not in letters(compared.answer or "")

@@ -16,20 +16,20 @@ _MARKUP = re.compile(
     r"|\]\((?:https?:|#)[^()\s]*+\)"  # where a link leads
 )
 # "12.50" is not "1250", nor "-3" "3".
-_IDLE_PUNCTUATION = re.compile(r"(?<!\d)[.,:]|[.,:-](?!\d)")
+_IDLE_PUNCTUATION = re.compile(r"[.,:-](?:(?!\d)|(?<!-)(?<!\d.))")
 _IDLE = ("Po", "Pi", "Pf", "Pc", "Cf")
 _MEANINGFUL = ".,:%‰&/\\@§"
 _EAST_ASIAN = ("HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDEOGRAPHIC")
 
 
-class _Table(dict[int, str]):
+class _Table(dict[int, str | None]):
     """A table for `str.translate` that fills itself."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
         self.rule = rule
 
-    def __missing__(self, code: int) -> str:
-        self[code] = self.rule(chr(code))
+    def __missing__(self, code: int) -> str | None:
+        self[code] = self.rule(chr(code)) or None  # An empty string would make it far slower.
         return self[code]
 
 
@@ -67,7 +67,8 @@ def without_marks(text: str) -> str:
 
 def without_format(text: str) -> str:
     """Drop spacing, letter case, markup and the punctuation that is not part of a number."""
-    return _IDLE_PUNCTUATION.sub("", _MARKUP.sub("", text).translate(_UNFORMATTED))
+    text = _MARKUP.sub("", text) if has_markup(text) else text
+    return _IDLE_PUNCTUATION.sub("", text.translate(_UNFORMATTED))
 
 
 def has_markup(text: str) -> bool:
@@ -76,7 +77,12 @@ def has_markup(text: str) -> bool:
 
 def bones(text: str) -> str:
     """Return a text of the same length: bare lower-case letters and digits, all else a space."""
-    return _MARKUP.sub(lambda tag: " " * len(tag[0]), text).translate(_BONES)
+    text = _MARKUP.sub(lambda tag: " " * len(tag[0]), text) if has_markup(text) else text
+    return text.translate(_BONES)
+
+
+def letters(text: str) -> str:
+    return bones(text).replace(" ", "")
 
 
 def letters_by_script(text: str) -> Counter[str]:

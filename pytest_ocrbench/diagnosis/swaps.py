@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 
-from pytest_ocrbench.diagnosis.characters import bones
+from pytest_ocrbench.diagnosis.characters import letters
 from pytest_ocrbench.records import Result
 
 Hashes = NDArray[np.uint64]
@@ -76,12 +76,12 @@ def _is_poor(result: Result) -> bool:
 
 
 def _letters(text: str) -> str:
-    return bones(text[:_LONGEST]).replace(" ", "")
+    return letters(text[:_LONGEST])
 
 
-def _runs(letters: str) -> Hashes:
+def _runs(text: str) -> Hashes:
     """Hash each run of letters, and return the hashes in order of size."""
-    codes = np.frombuffer(letters.ljust(_RUN).encode("utf-32-le"), np.uint32).astype(np.uint64)
+    codes = np.frombuffer(text.ljust(_RUN).encode("utf-32-le"), np.uint32).astype(np.uint64)
     hashes = np.zeros(len(codes) - _RUN + 1, np.uint64)
     for offset in range(_RUN):
         hashes = (hashes + codes[offset : offset + len(hashes)]) * _MIXER
@@ -132,5 +132,5 @@ def _best_match(pages: Sequence[Result], row: int, index: _Index) -> Swap | None
     return max(matches, key=lambda match: match.likeness, default=None)
 
 
-def _shared(runs: Hashes, letters: str) -> int:
-    return len(np.intersect1d(runs, _runs(letters), assume_unique=True))
+def _shared(runs: Hashes, text: str) -> int:
+    return len(np.intersect1d(runs, _runs(text), assume_unique=True))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from pytest_ocrbench.diagnosis.alignment import Difference, differences, graphemes
+from pytest_ocrbench.diagnosis.alignment import Stretch, differences, graphemes
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.diagnosis.characters import bones, describe_text
 from pytest_ocrbench.errors import counted, explain
@@ -129,8 +129,8 @@ def compact_diff(
     return [printable(line) for line in lines]
 
 
-def _grouped(places: list[Difference]) -> list[list[Difference]]:
-    groups: list[list[Difference]] = []
+def _grouped(places: list[Stretch]) -> list[list[Stretch]]:
+    groups: list[list[Stretch]] = []
     for place in places:
         first = groups[-1][0] if groups else None
         if first and max(place.gold_end - first.gold, place.answer_end - first.answer) <= _SPAN:
@@ -161,7 +161,7 @@ def _shortened(text: str) -> str:
     return "".join(c if c.isprintable() else escape(c) for c in text)
 
 
-def _hidden(gold: str, answer: str, group: list[Difference]) -> str:
+def _hidden(gold: str, answer: str, group: list[Stretch]) -> str:
     """Name the first swap that the eye could miss: look-alikes, marks, invisible characters."""
     for place in group:
         left, right = gold[place.gold : place.gold_end], answer[place.answer : place.answer_end]

@@ -6,15 +6,28 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
 
-from rapidfuzz.distance import LCSseq, Levenshtein
+from rapidfuzz.distance import Editops, LCSseq, Levenshtein
 
 LIKELY_EDITS = 64
 """A hint for rapidfuzz, which then searches a band that widens as needed. No result changes."""
+_ORDINARY_PAGE = 10_000
 
 
 @lru_cache(maxsize=1)  # Finding causes asks for the distance that the scorer has just had.
 def char_edits(a: str, b: str) -> int:
     return Levenshtein.distance(a, b, score_hint=LIKELY_EDITS)
+
+
+@lru_cache(maxsize=1)
+def edit_operations(a: str, b: str) -> Editops:
+    return Levenshtein.editops(a, b, score_hint=LIKELY_EDITS)
+
+
+def page_edits(gold: str, answer: str) -> int:
+    """Return `char_edits` by way of the alignment, which finding a page's causes needs next."""
+    if max(len(gold), len(answer)) > _ORDINARY_PAGE:
+        return char_edits(gold, answer)
+    return len(edit_operations(gold, answer))
 
 
 def word_ids(a: Sequence[str], b: Sequence[str]) -> tuple[list[int], list[int]]:

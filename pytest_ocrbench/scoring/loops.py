@@ -1,13 +1,14 @@
 """Finds where an answer repeats itself and its gold doesn't.
 
-Where the two have been aligned, three rounds of text that the gold doesn't account for are a loop.
-A model's own markup can't be aligned, so there a loop must be exact, longer, and end the answer.
+`Repeats` is the one search. In an aligned answer, three rounds of a few letters are a loop. Markup
+repeats by nature, and may have no gold, so there a loop takes more rounds and must end the answer.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 
 # At the end of a model's own words:
@@ -18,9 +19,10 @@ _SHORTEST_IN_A_CLOSED_TABLE = 5000
 """A converter closes the table that a model never finished."""
 _SHORTEST_BLANK = 1000
 _EMPTY_LINES = "\n" * 200
-_PROBE = 100
-_LEAST_TIMES = 8
-_MARKUP = re.compile(r"<[^<>]*+>|[-|_.=*…\\\s]")
+_LONG_GRAM = 100
+_ROUNDS_AT_THE_END = 8
+_TAG = re.compile(r"<[^<>]*+>")
+_RULES_AND_LEADERS = str.maketrans(dict.fromkeys("-|_.=*…\\"))
 _CUT_TAG = re.compile(r"<[^<>]{0,30}\Z")
 _POSITION = re.compile(r"(?<=<loc_)\d+")
 PLACEHOLDER = re.compile(r"!\[[^\[\]]*+\]\([^()\s]*+\)|<!--[^<>]{0,200}-->")
@@ -38,66 +40,33 @@ _PADDING = re.compile(r"(?<![^|])[\s:-]{1,1000}+(?![^|])")
 _WIDEST_SPAN = 20
 
 
-def _without_placeholders(text: str) -> str:
-    """Shorten each to a tag, so that a page may have dozens but not hundreds in a row."""
-    return PLACEHOLDER.sub("<>", text)
-
-
-def runs_away(answer: str, gold: str = "") -> bool:
-    return runaway_end(answer, gold) is not None
-
-
-def runaway_end(answer: str, gold: str = "", truncated: bool = False) -> str | None:
-    """Return some rounds of the loop, which may be of markup or blanks and leave no text."""
-    ends_in_blanks = len(answer) - len(answer.rstrip()) >= _SHORTEST_BLANK
-    if ends_in_blanks or (_EMPTY_LINES in answer and _EMPTY_LINES not in gold):
-        return " "
-    answer = _without_placeholders(answer[-40_000:])
-    if truncated:  # DocTags may repeat an element further and further down the page.
-        answer = _POSITION.sub("", _CUT_TAG.sub("", answer))
-    if (tail := _loop_at_the_end(_MARKUP.sub("", answer), _SHORTEST_TEXT)) is not None:
-        return None if tail in _MARKUP.sub("", gold) else tail
-    markup = "".join(answer.split())
-    if markup.endswith("</table>"):
-        tail = _loop_at_the_end(markup[:-_PROBE], _SHORTEST_IN_A_CLOSED_TABLE)
-    else:
-        tail = _loop_at_the_end(markup, _SHORTEST_MARKUP)
-    return None if tail is None or tail in "".join(gold.split()) else tail
-
-
-def _loop_at_the_end(text: str, shortest: int) -> str | None:
-    probe = text[-min(_PROBE, shortest // 2) :]
-    period = len(text) - len(probe) - text.rfind(probe, 0, len(text) - 1)
-    length = max(shortest, _LEAST_TIMES * period)
-    tail = text[-length:]
-    return tail if len(text) >= length and tail[period:] == tail[:-period] else None
-
-
-def _grams(text: str) -> list[str]:
-    return [text[start : start + _GRAM] for start in range(len(text) - _GRAM + 1)]
-
-
 class Repeats:
-    """The loops of an answer. Both texts are skeletons: letters and digits alone."""
+    """Finds runs of grams, or short pieces of text, that the gold doesn't account for."""
 
-    def __init__(self, gold: str, answer: str) -> None:
-        self.gold, self.answer = gold, answer
+    def __init__(self, gold: str, answer: str, gram: int = _GRAM, rounds: float = 1.9) -> None:
+        """A run must be `rounds` times as long as the number of its different grams."""
+        self.gold, self.answer, self._gram, self._rounds = gold, answer, gram, rounds
 
-    @cached_property
-    def _surplus(self) -> set[str]:
-        """The pieces that the answer has three times, and half as often again as the gold."""
-        allowed = Counter(_grams(self.gold))
-        counts = Counter(_grams(self.answer))
-        return {gram for gram, n in counts.items() if n >= 3 and n > 1.5 * allowed[gram]}
+    def search(self, start: int, end: int, shortest: int) -> list[tuple[int, int]]:
+        grams = self._grams(self.answer[start:end])
+        if end - start < shortest or len(grams) - len(set(grams)) < shortest // 3:
+            return []
+        runs = _REPEATED_RUN.finditer(bytes(map(self._surplus.__contains__, grams)))
+        return [
+            (start + run.start(), start + run.start() + size)
+            for run in runs
+            if (size := len(run[0]) + self._gram - 1) >= shortest
+            and self._rounds * len(set(grams[run.start() : run.end()])) <= size
+        ]
 
     def within(self, start: int, end: int) -> list[tuple[int, int]]:
-        """Return the loops in a stretch of the answer that no passage of the gold accounts for."""
-        loops = self._exact(start, end, _SHORTEST)
+        """Return the loops in a stretch of the answer. Both texts are letters and digits alone."""
+        loops = self.search(start, end, _SHORTEST)
         looped = sum(stop - first for first, stop in loops)
         if end == len(self.answer) and end - start - looped >= _SHORTEST_COUNTING:
             # "Item 41, item 42, ..." to the very end. Elsewhere that is more likely a table.
             counting = Repeats(_DIGIT.sub("0", self.gold), _DIGIT.sub("0", self.answer))
-            for first, stop in counting._exact(start, end, _SHORTEST_COUNTING):
+            for first, stop in counting.search(start, end, _SHORTEST_COUNTING):
                 if end - stop < _SHORTEST:
                     return [*(loop for loop in loops if loop[1] <= first), (first, end)]
         return loops
@@ -113,19 +82,57 @@ class Repeats:
         loops = Repeats(gold, self.answer[first : end + reach]).within(start - first, end - first)
         return [(first + loop_start, first + loop_end) for loop_start, loop_end in loops]
 
-    def _exact(self, start: int, end: int, shortest: int) -> list[tuple[int, int]]:
-        if end - start < shortest:
-            return []
-        grams = _grams(self.answer[start:end])
-        if len(grams) - len(set(grams)) < shortest // 3:
-            return []
-        runs = _REPEATED_RUN.finditer(bytes(map(self._surplus.__contains__, grams)))
-        return [
-            (start + run.start(), start + run.end() + _GRAM - 1)
-            for run in runs
-            if (size := len(run[0]) + _GRAM - 1) >= shortest
-            and 1.9 * len(set(grams[run.start() : run.end()])) <= size
-        ]
+    @cached_property
+    def _surplus(self) -> set[str]:
+        """The grams that the answer has three times, and half as often again as the gold."""
+        allowed, counts = Counter(self._grams(self.gold)), Counter(self._grams(self.answer))
+        return {gram for gram, n in counts.items() if n >= 3 and n > 1.5 * allowed[gram]}
+
+    def _grams(self, text: str) -> list[str]:
+        return [text[start : start + self._gram] for start in range(len(text) - self._gram + 1)]
+
+
+def runs_away(answer: str, gold: str = "") -> bool:
+    return runaway_end(answer, gold) is not None
+
+
+def runaway_end(answer: str, gold: str = "", truncated: bool = False) -> str | None:
+    """Return the loop that ends a model's words. It may be of markup or blanks, without text."""
+    ends_in_blanks = len(answer) - len(answer.rstrip()) >= _SHORTEST_BLANK
+    if ends_in_blanks or (_EMPTY_LINES in answer and _EMPTY_LINES not in gold):
+        return " "
+    answer = _without_placeholders(answer[-40_000:])
+    if truncated:  # DocTags may repeat an element further and further down the page.
+        answer = _POSITION.sub("", _CUT_TAG.sub("", answer))
+    markup = _unspaced(answer)
+    if loop := _at_the_end(_bare(markup), _SHORTEST_TEXT, lambda: _bare(_unspaced(gold))):
+        return loop
+    shortest = _SHORTEST_MARKUP
+    if markup.endswith("</table>"):
+        markup, shortest = markup[:-_LONG_GRAM], _SHORTEST_IN_A_CLOSED_TABLE
+    return _at_the_end(markup, shortest, lambda: _unspaced(_without_placeholders(gold)))
+
+
+def _at_the_end(text: str, shortest: int, gold: Callable[[], str]) -> str | None:
+    """Grams are long here, so that rows which are only alike are no loop."""
+    gram = min(_LONG_GRAM, shortest // 2)
+    if text[-gram:] not in text[:-1]:  # Nearly every answer is done with here.
+        return None
+    loops = Repeats(gold(), text, gram, _ROUNDS_AT_THE_END).search(0, len(text), shortest)
+    return next((text[start:] for start, end in loops if end == len(text)), None)
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.split())
+
+
+def _bare(markup: str) -> str:
+    return _TAG.sub("", markup).translate(_RULES_AND_LEADERS)
+
+
+def _without_placeholders(text: str) -> str:
+    """Shorten each to a tag, so that a page may have dozens but not hundreds in a row."""
+    return PLACEHOLDER.sub("<>", text)
 
 
 def is_spanning_cell(repeats: str) -> bool:

@@ -8,7 +8,7 @@ from itertools import filterfalse
 
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
-from pytest_ocrbench.scoring.edits import char_edits, id_edits, shared_ids, word_ids
+from pytest_ocrbench.scoring.edits import id_edits, page_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps, replacer
 from pytest_ocrbench.scoring.unspaced import gaps_like, has_no_words, split_at_spaces, words_of
 
@@ -60,7 +60,7 @@ class Text(Scorer):
     def measure(self, compared: Compared) -> Measured:
         gold, answer = compared.gold or "", compared.answer or ""
         gold_words, answer_words = word_ids(words_of(gold), words_of(answer))
-        edits, wrong_words = char_edits(gold, answer), id_edits(gold_words, answer_words)
+        edits, wrong_words = page_edits(gold, answer), id_edits(gold_words, answer_words)
         all_words = len(gold_words) + len(answer_words)
         counts = {"cer": (edits, len(gold)), "wer": (wrong_words, len(gold_words))}
         scores: dict[str, float | None] = {

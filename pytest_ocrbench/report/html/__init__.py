@@ -1,5 +1,84 @@
-"""The HTML reports: each is one offline file, made from runs alone."""
+"""The HTML reports, each one offline file made from runs alone. This is that of one run."""
 
-from pytest_ocrbench.report.html.page import write_report
+from __future__ import annotations
 
-__all__ = ["write_report"]
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from pytest_ocrbench.diagnosis.swaps import swaps
+from pytest_ocrbench.model_names import both_labels
+from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Run
+from pytest_ocrbench.report.blame import CAUSES, Blame
+from pytest_ocrbench.report.explain import Triage, severity
+from pytest_ocrbench.report.html.charts import gates_by_aggregate, histograms, slice_charts
+from pytest_ocrbench.report.html.details import run_detail
+from pytest_ocrbench.report.html.payload import Listed, pack
+from pytest_ocrbench.report.html.rendering import link, render
+from pytest_ocrbench.report.html.sample_list import Entry, SampleList
+from pytest_ocrbench.report.rerun import Rerun
+from pytest_ocrbench.report.tables import losses, shown_metrics
+
+
+class Overview:
+    """What the page says about a whole benchmark."""
+
+    def __init__(self, triage: Triage, benchmark: BenchmarkRun, entries: Sequence[Entry]) -> None:
+        self.benchmark, self.name = benchmark, benchmark.name
+        self.blamer = triage.blamers[benchmark.name]
+        self.failures = triage.failures_in(benchmark)
+        self.gates = triage.run.gates_of(benchmark)
+        self.gates_on = gates_by_aggregate(self.gates)
+        self.outcomes = Counter[str](result.outcome for result in benchmark.results)
+        self.outcomes.update("better" if one.gain > 0 else "worse" for one in entries if one.gain)
+        self.metrics = list(shown_metrics(benchmark, self.gates))
+        self.losses = losses(benchmark)
+        self.swaps = swaps(benchmark.results)
+        self.slices = slice_charts(benchmark, self.gates)
+        self.histograms = histograms(entries)
+
+
+class Links:
+    """Addresses of the lists behind failures and gates."""
+
+    def __init__(self, triage: Triage, keys: Mapping[Blame, str]) -> None:
+        self._keys = keys
+        self._of_gates = {one.id: one.blame for one in triage.failures if one.kind == "gate"}
+
+    def blame(self, blame: Blame, **state: str) -> str:
+        """Lead to its samples, or to its whole slice if none is to blame."""
+        if not blame.culprits:
+            return self.slice(blame.benchmark.name, blame.part)
+        return link(blame=self._keys[blame], **state)
+
+    def gate(self, gate: Gate) -> str:
+        blame = self._of_gates.get(gate.id)
+        return self.blame(blame) if blame else self.slice(gate.benchmark, gate.slice)
+
+    @staticmethod
+    def slice(benchmark: str, part: Part) -> str:
+        return link(benchmark=benchmark, slice="=".join(part or ()))
+
+
+def write_report(run: Run, path: Path, data: Mapping[str, Path] | None = None) -> int:
+    """Return how many images could not be read. `data` is as for `pack`."""
+    triage, rerun = Triage(run), Rerun.in_run(run)
+    samples = SampleList(triage)
+    listed = [
+        Listed(one.benchmark, one.result.sample, samples.row(one), partial(run_detail, one, rerun))
+        for one in samples.by_need_of_room()
+    ]
+    own_flags = {flag: why for one in run.benchmarks.values() for flag, why in one.flags.items()}
+    index = samples.index() | {"causes": CAUSES | own_flags, "rerun": rerun.start}
+    payload = pack(listed, index, run.folder, data or {})
+
+    overviews = [
+        Overview(triage, benchmark, list(samples.entries[name].values()))
+        for name, benchmark in run.benchmarks.items()
+    ]
+    overviews.sort(key=lambda one: (not one.failures, list(map(severity, one.failures[:1]))))
+    links, labels = Links(triage, samples.keys), both_labels(run.model, run.baseline)
+    context = {"triage": triage, "overviews": overviews, "links": links, "labels": labels}
+    render("run", path, payload=payload, run=run, **context)
+    return payload.unreadable
