@@ -42,7 +42,8 @@ def benchmarks(triage: Triage, verbose: bool) -> Iterator[Block]:
         else:
             failures = triage.failures_in(benchmark)
             yield from short_tables(benchmark, [f.blame for f in failures if f.kind == "gate"])
-        yield from (Line(remark, 1) for remark in _remarks(triage, benchmark, verbose))
+        remarks = [Line(remark, 1) for remark in _remarks(triage, benchmark, verbose)]
+        yield from [Line(), *remarks] if verbose and remarks else remarks
         yield Line()
     for name in triage.run.unloaded:
         yield Line(heading=f"{name}: FAILED, as its data can't be loaded", style="bold red")

@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import accumulate
 
 import rich.table
 from rich.cells import cell_len
@@ -26,7 +27,7 @@ from pytest_ocrbench.report.summary import Block, Line
 from pytest_ocrbench.report.tables import Table
 
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
-_NARROWEST = 16
+_NARROWEST = 12
 
 
 def summary_lines(
@@ -48,8 +49,9 @@ def _laid_out(blocks: Iterable[Block], width: int) -> list[tuple[str, str]]:
         if isinstance(block, Line):
             text = "  " * block.depth + ": ".join(filter(None, (block.heading, block.text)))
             lines += [(part, block.style) for part in wrapped(text, width)]
-        else:
-            header, *rows = table_lines(block, width)
+            continue
+        for table in _in_parts(block, width):
+            header, *rows = table_lines(table, width)
             lines += [(header, "bold"), *((row, "") for row in rows)]
     return lines
 
@@ -65,18 +67,35 @@ def wrapped(text: str, width: int) -> list[str]:
     return [indent + first.plain.rstrip(), *(f"{indent}  {line.plain}".rstrip() for line in rest)]
 
 
+def _in_parts(table: Table, width: int) -> list[Table]:
+    """The columns that don't fit go on below, beside the same names."""
+    names, *values = _widths(table)
+    ends = accumulate((size + 2 for size in values), initial=2 + min(names, _NARROWEST))
+    fitting = max(sum(end <= width for end in ends), 2)
+    if fitting > len(values):
+        return [table]
+    rest = [[row[0], *row[fitting:]] for row in table]
+    return [[row[:fitting] for row in table], *_in_parts(rest, width)]
+
+
 def table_lines(table: Table, width: int = sys.maxsize) -> list[str]:
     """Only the names in the first column are folded to fit the width. No number is ever cut."""
-    cells = [[Text(_one_line(cell)) for cell in row] for row in table]
-    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    widths = _widths(table)
     widths[0] = min(widths[0], max(width - sum(widths[1:]) - 2 * len(widths), _NARROWEST))
-    columns = (rich.table.Column(width=size, overflow="fold") for size in widths)
+    columns = (rich.table.Column(width=size) for size in widths)
     grid = rich.table.Table.grid(*columns, padding=(0, 2, 0, 0))
-    for row in cells:
-        grid.add_row(*row)
+    for row in table:
+        name, *values = (Text(_one_line(cell)) for cell in row)
+        if name.cell_len > widths[0]:  # Without the indent, its rest would pass for another row.
+            name = Text("\n  ").join(name.wrap(_console(), widths[0] - 2, overflow="fold"))
+        grid.add_row(name, *values)
     options = _console().options.update_width(sum(widths) + 2 * len(widths))
     lines = _console().render_lines(grid, options)
     return [f"  {''.join(segment.text for segment in line)}".rstrip() for line in lines]
+
+
+def _widths(table: Table) -> list[int]:
+    return [max(cell_len(_one_line(cell)) for cell in some) for some in zip(*table, strict=True)]
 
 
 @cache

@@ -1,6 +1,6 @@
 import pytest
+from support import real_data
 from triage_runs import scored
-from triage_scenes import real_arabic
 from triage_texts import ARABIC, CHINESE, PROSE, book, misread
 
 from pytest_ocrbench.diagnosis.swaps import swaps
@@ -47,8 +47,10 @@ def test_short_labels_are_named_if_the_match_is_mutual():
 
 
 def test_two_swapped_real_pages_are_named_and_none_of_the_untouched():
-    samples, answers = zip(*real_arabic(), strict=True)
-    golds = [sample.gold for sample in samples]
+    folder = real_data("dp-bench-markdown")
+    paths = sorted(folder.glob("answers/markitdown/*.md"))
+    answers = [path.read_text("utf-8") for path in paths]
+    golds = [(folder / "gold" / path.name).read_text("utf-8") for path in paths]
     assert found(golds, answers) == set()
     golds[0], golds[2] = golds[2], golds[0]
     assert found(golds, answers) == {(0, 2, True)}

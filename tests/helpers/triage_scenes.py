@@ -78,5 +78,5 @@ def real_arabic():
     """Some printed pages, as Tesseract reads them."""
     need_tesseract("ara")
     data = {"scans": real_data("muqtabas-arabic-pages")}
-    run = evaluate("tesseract", data, model_options={"lang": "ara"}, limit=4, cache=None)._run
+    run = evaluate("tesseract", data, model_options={"lang": "ara"}, limit=2, cache=None)._run
     return [(one.sample, one.prediction.text) for one in run.benchmarks["scans"].results]

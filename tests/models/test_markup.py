@@ -7,7 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_ocrbench.inference.questions import finished
-from pytest_ocrbench.models.markup import MARKUPS, converted_again, deepseek, markdown, olmocr, otsl
+from pytest_ocrbench.models.markup import (
+    MARKUPS,
+    converted_again,
+    converted_for,
+    deepseek,
+    markdown,
+    olmocr,
+    otsl,
+)
 from pytest_ocrbench.models.markup.chandra import chandra
 from pytest_ocrbench.models.markup.doctags import doctags
 from pytest_ocrbench.options import Options
@@ -26,6 +34,10 @@ AT = "<|det|>[[330, 198, 558, 230], [1, 2, 3, 4]]<|/det|>"
         (markdown, '<table>\n<tr><td colspan="2">A &amp; B</td></tr><tr><td>1<td>2', "A & B\n1 2"),
         (markdown, "![A chart](page_1_2.png)\nFig. 1<br>x<sup>2</sup>", "Fig. 1\nx2"),
         (markdown, "Pay \\$5 by\\_hand", "Pay $5 by_hand"),
+        (markdown, "<!-- image -->\nSee [the map](https://a.org/b).", "See the map."),
+        (markdown, "| A | B |\n|-|-|\n| 1<br>2 | $x^{2}$ |", "A B\n1 2 $x^{2}$"),
+        (markdown, "```python\n2*3 # *so*\n```\n*After*", "2*3 # *so*\nAfter"),
+        (markdown, "<table><td>a</table>```\n$y$ <table><td>b</table>", "a\n$y$\nb"),
         (markdown, "From $5, **or** $6", "From $5, or $6"),
         (markdown, "| A | B |\n|-|-|\n| - | - |\n|---|---|\n| # 1 | 2 |", "A B\n- -\n# 1 2"),
         (markdown, "<table><tr><td># 1<td>a<tr><td>2<td>b</table>", "# 1 a\n2 b"),
@@ -79,10 +91,27 @@ def test_a_markup_becomes_plain_text(convert, answer, text):
         "Tea | Milk\nsnake_case_name <name> 0<p and q>1",
         "2**3**4 __init__ Name: ____ Date: ____ R&D &copy",
         "$a *b* c$ and \\( x\\_1 *y* \\)",
+        "It pays $\\$ 5,000$ if\n$$\n\\dfrac ab \\\\\n$$\n\\begin{align}a&=b\\end{align}",
+        "~~~ The End ~~~\nThanks",
+        "TOTAL     12\n-------\n> 65\n• a ☐\n* b\n7) c\nName:-------",
     ],
 )
 def test_what_is_not_markup_stays(page):
     assert markdown(page, "text") == page
+
+
+def test_past_the_limit_of_the_parser_a_page_stays_as_written(monkeypatch):
+    monkeypatch.setattr("pytest_ocrbench.scoring.markdown.parser.MOST_PARSED", 8)
+    assert markdown("*a* b c\nd *e* f", "text") == "a b c\nd *e* f"
+
+
+@pytest.mark.parametrize("reasoning", ["", "<think>A link.</think>"])
+def test_an_answer_that_an_earlier_release_converted_is_converted_again(reasoning):
+    words = "# See [the map](https://a.org)"
+    stored = Prediction("See [the map](https://a.org)", raw=reasoning + words, markup="markdown")
+    assert converted_again(stored, "markdown").text == words
+    assert converted_for(stored, Sample("1", None, "")).text == "See the map"
+    assert converted_for(stored, Sample("1", None, "", task="formula")).text == words
 
 
 def test_chandras_blocks_become_markdown():

@@ -69,9 +69,22 @@ def test_a_long_name_leaves_a_tables_numbers_in_their_columns():
     lines = [text for text, _ in summary_lines(run_of(benchmark_of("scans", rows)), width=80)]
     values = [line for line in lines if "cer 0.000 to" in line]
     assert max(map(len, lines)) <= 80
-    assert "b" * 50 in "".join(line.split()[0] for line in lines if line.startswith("  bb"))
+    assert "b" * 50 in "".join(line.split()[0] for line in lines if line.startswith("    bb"))
     assert len({line.index("cer") for line in values}) == 1
     assert [line.split()[-1].rstrip("?") for line in values] == ["worse"] * 3
+
+
+@pytest.mark.parametrize("width", [60, 80])
+def test_columns_that_dont_fit_go_on_below(width):
+    run = run_of(replace(scenes.languages(), baseline={}))
+    lines = [text for text, _ in summary_lines(run, True, width)]
+    wide = [text for text, _ in summary_lines(run, True, 200)]
+    assert max(map(len, lines)) <= width
+    narrow_cells, wide_cells = (
+        [cell for line in some if line.startswith("  German") for cell in line.split()[1:]]
+        for some in (lines, wide)
+    )
+    assert narrow_cells == wide_cells
 
 
 def test_notes_that_the_baseline_had_too_are_behind_v(bench, site):

@@ -125,7 +125,7 @@ def plain_text(source: str) -> str:
     source = _content(source)
     builder = _PlainBuilder([], joins=())
     builder.read(source[:MOST_PARSED])
-    text = "".join(map(_text_of, builder.pieces)).rstrip() + source[MOST_PARSED:]
+    text = "".join(map(_text_of, builder.pieces)) + source[MOST_PARSED:]
     return "\n".join(filter(None, map(str.strip, text.split("\n"))))
 
 
