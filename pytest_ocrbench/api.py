@@ -38,7 +38,7 @@ class OcrRun:
 
     def metrics(self) -> dict[str, float]:
         """Return every aggregate, with keys such as "scans/cer" and "scans/language=ar/cer"."""
-        return export.figures(self._run)
+        return export.aggregates(self._run)
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a flat dict for each sample, as `pandas.DataFrame` takes them."""

@@ -26,7 +26,7 @@ _CUT = "… [cut]"
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff\u200b]*[-=+@－＝＋＠]")
 
 
-def figures(run: Run) -> dict[str, float]:
+def aggregates(run: Run) -> dict[str, float]:
     found: dict[str, float] = {}
     for name, benchmark in run.benchmarks.items():
         groups = {name: benchmark.overall}
