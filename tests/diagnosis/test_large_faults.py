@@ -128,7 +128,8 @@ def test_the_scorers_exact_distance_is_not_computed_again(monkeypatch):
         lengths.append(min(len(a), len(b)))
         return Levenshtein.distance(a, b, **hints)
 
-    monkeypatch.setattr("pytest_ocrbench.scoring.edits.Levenshtein", Mock(distance=distance))
+    counting = Mock(wraps=Levenshtein, distance=distance)
+    monkeypatch.setattr("pytest_ocrbench.scoring.edits.Levenshtein", counting)
     assert sum(diagnose(GOLD, answer, False).causes.values()) == edits
     assert 0 < max(lengths) < len(GOLD) / 4
 

@@ -146,7 +146,7 @@ def test_two_checkpoints_of_one_name_are_told_apart(show, fingerprint, words):
         assert all(word in view.splitlines()[0] for word in words)
 
 
-def test_a_figure_of_the_compared_samples_is_told_from_that_of_all(show):
+def test_an_aggregate_of_the_compared_samples_is_told_from_that_of_all(show):
     run = scenes.some_baseline_errors()
     overall = run.benchmarks["scans"].overall
     assert overall.estimates["cer"].value > overall.changes["cer"].new + 0.01

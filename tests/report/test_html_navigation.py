@@ -186,7 +186,7 @@ def test_raw_and_scored_texts_keep_the_readers_place(show, layout):
         assert page.evaluate(first_row) == pytest.approx(place, abs=5)
 
 
-def test_a_narrow_screen_shows_names_together_with_their_figures(visit, report):
+def test_a_narrow_screen_shows_names_together_with_their_values(visit, report):
     page = visit(report)
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 400

@@ -57,6 +57,7 @@ _SIGN = re.compile(  # ">65 years" is no quotation, and "- 5" no list.
     r"^([ \t]*+(?:[-*+][ \t]++)?)(?=> ?(?:=|\d(?!\d*[.)] ))|[-+] +[\d.,]+%?[ \t]*$)", re.MULTILINE
 )
 _LINK_TARGET = re.compile(r"^$|^#|^\.{0,2}/|^[a-zA-Z]{2,}:|\.[a-zA-Z]{2}")
+_LANGUAGE = re.compile(r"[\w+#-]*")
 _BARE_WORDS = re.compile(r"<\w+\s+\w[^=]*>")
 _LEFTOVER_BOLD = re.compile(r"(?<![\w*)])\*\*(?=[^\s*])([^*]++)\*\*")
 _DOTS = "•◦▪▫‣⁃·∙●■➢►\uf0a7\uf0b7"
@@ -374,8 +375,9 @@ class _PlainBuilder(_Builder):
         return _LEFTOVER_BOLD.sub(r"\1", text)
 
     def _code(self, fence: Token) -> None:
-        is_text = len(fence.info.split()) > 1  # As in "~~~ The End ~~~". One word is a language.
-        self._text += [fence.markup, fence.info, "\n"] * is_text + [fence.content]
+        if not _LANGUAGE.fullmatch(fence.info.rstrip()):  # As in "~~~ The End ~~~".
+            self._text += fence.markup, fence.info, "\n"
+        self._text.append(fence.content)
 
     def _tag(self, tag: str) -> None:
         if MARK.search(tag):  # As in a<b x=$y$ and c>d.
