@@ -14,7 +14,7 @@ from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing, with_baseline
 from pytest_ocrbench.gates.collapse import leading_metric, loss_of
-from pytest_ocrbench.models.markup import converted_again
+from pytest_ocrbench.models.markup import converted_for
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share, shared_ids, word_ids
@@ -209,9 +209,7 @@ def _score_again(old: Result, sample: Sample, scoring: Scoring) -> Result:
     if old.sample.protocol == sample.protocol:
         asked = {key: value for key, value in old.sample.context.items() if key in _OF_THE_PROMPT}
         context = _scoring_context(sample) | asked
-    prediction = old.prediction
-    if old.sample.form != sample.form:
-        prediction = converted_again(prediction, sample.form)
+    prediction = converted_for(old.prediction, sample)
     result, _ = scoring.score(replace(sample, context=context), prediction)
     judged = {name: getattr(old, name) for name in _OF_THE_JUDGEMENT}
     return replace(result, sample=sample, **judged)

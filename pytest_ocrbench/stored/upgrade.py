@@ -10,7 +10,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -22,10 +22,10 @@ from pytest_ocrbench.models import ENGINES, plain_options
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.chat import CLOSING
 from pytest_ocrbench.models.geometry import area_bounds, convention
-from pytest_ocrbench.models.markup import markup_of
+from pytest_ocrbench.models.markup.doctags import doctags
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.paths import Places
-from pytest_ocrbench.records import BOX_TASKS, FLAGS, ImageRef, ModelInfo, Prediction, Sample
+from pytest_ocrbench.records import BOX_TASKS, FLAGS, Form, ImageRef, ModelInfo, Prediction, Sample
 from pytest_ocrbench.redaction import Secrets, is_login
 
 Json = dict[str, Any]
@@ -142,9 +142,9 @@ def _drop_batch_time(answer: Json) -> None:
 def _is_doctags(answer: Json) -> bool:
     """DocTags was the one markup without a name, and `raw` may also have lost only reasoning."""
     text, raw = answer["prediction"], answer["raw"]
-    if CLOSING in raw and raw.partition(CLOSING)[2].lstrip() == text:
-        return False
-    return markup_of(Prediction(text, raw=raw, markup="doctags")) is not None
+    after_reasoning = raw.partition(CLOSING)[2].lstrip() if CLOSING in raw else raw
+    readings = (doctags(words, form) for words in (raw, after_reasoning) for form in get_args(Form))
+    return after_reasoning != text and text in readings
 
 
 class OldAnswers:

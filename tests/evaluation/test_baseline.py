@@ -101,6 +101,15 @@ def compare(old, new):
     return rejudge(paired, Thresholds(text=REGRESSION), ())
 
 
+def test_a_markup_is_converted_as_it_is_today():
+    """An earlier release left a link's target in the text, which any model would then beat."""
+    raw = f"[{GOLD}](https://example.org/page)"
+    old = [
+        replace(r, prediction=Prediction(raw, raw=raw, markup="markdown")) for r in pages([GOLD])
+    ]
+    assert change(against(old, pages([GOLD]))) == (0, 0)
+
+
 def test_a_score_that_todays_scorer_withholds_is_not_kept():
     """Words were once counted in scripts without spaces."""
     chinese = page("x", "春眠不觉晓处处闻啼鸟夜来风雨声", "春眠")
