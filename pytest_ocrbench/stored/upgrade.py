@@ -142,9 +142,10 @@ def _drop_batch_time(answer: Json) -> None:
 def _is_doctags(answer: Json) -> bool:
     """DocTags was the one markup without a name, and `raw` may also have lost only reasoning."""
     text, raw = answer["prediction"], answer["raw"]
-    after_reasoning = raw.partition(CLOSING)[2].lstrip() if CLOSING in raw else raw
-    readings = (doctags(words, form) for words in (raw, after_reasoning) for form in get_args(Form))
-    return after_reasoning != text and text in readings
+    after_reasoning = raw.partition(CLOSING)[2].lstrip()
+    if CLOSING in raw and after_reasoning == text:
+        return False
+    return any(doctags(w, form) == text for w in (raw, after_reasoning) for form in get_args(Form))
 
 
 class OldAnswers:
