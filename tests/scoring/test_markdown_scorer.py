@@ -358,7 +358,7 @@ def test_the_example_in_the_docs(capsys):
     shown = example("Barley<td>")
     exec(shown)
     assert capsys.readouterr().out.splitlines() == re.findall(
-        r"# (.*)", example.partition("print")[2]
+        r"# (.*)", shown.partition("print")[2]
     )
 
 
