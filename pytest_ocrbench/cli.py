@@ -228,18 +228,18 @@ def export(run: Path, output: Output) -> None:
 @app.command("list")
 def list_names() -> None:
     """Show the benchmarks, metrics, models and their options."""
-    from pytest_ocrbench.benchmarks import base, suites
+    from pytest_ocrbench.benchmarks import base, named_benchmarks
     from pytest_ocrbench.benchmarks.own import OWN
     from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
     from pytest_ocrbench.models.presets import PRESETS
     from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
 
-    for name, suite in {**suites(), "your own set (--ocr-data)": OWN}.items():
-        _say(f"{name}: {suite.about}")
-        better = {m.name: "higher" if m.higher_is_better else "lower" for m in suite.metrics}
-        metrics = {m.name: f"{m.about} ({better[m.name]} is better)" for m in suite.metrics}
+    for name, benchmark in {**named_benchmarks(), "your own set (--ocr-data)": OWN}.items():
+        _say(f"{name}: {benchmark.about}")
+        better = {m.name: "higher" if m.higher_is_better else "lower" for m in benchmark.metrics}
+        metrics = {m.name: f"{m.about} ({better[m.name]} is better)" for m in benchmark.metrics}
         _section("metrics", metrics, indent="  ")
-        _section("--ocr-option", suite.options, indent="  ")
+        _section("--ocr-option", benchmark.options, indent="  ")
         _say("")
     common = (*COMMON_METRICS, SAMPLES, PAIRED_LOSS)
     _section("metrics of every benchmark", {metric.name: metric.about for metric in common})
@@ -373,7 +373,7 @@ def _judge(
     run: Run, chosen: Path | None, output: Path | None, new_images: bool, verbose: bool
 ) -> Run:
     """Give the verdict by the `chosen` thresholds, write the run, and print its summary."""
-    from pytest_ocrbench.benchmarks import suites
+    from pytest_ocrbench.benchmarks import named_benchmarks
     from pytest_ocrbench.evaluation.outputs import with_step_summary
     from pytest_ocrbench.gates.verdict import rejudge
     from pytest_ocrbench.models import named_models
@@ -387,7 +387,7 @@ def _judge(
     if not (chosen or file.exists()):
         source = f"the run's own copy of {source}" if thresholds.text else "no thresholds"
     run = replace(run, new_images=run.new_images or new_images)
-    run = rejudge(run, thresholds, [*suites(), *named_models()])
+    run = rejudge(run, thresholds, [*named_benchmarks(), *named_models()])
     run = replace(run, notes=[f"Judged by {source}.", *run.notes])
     if output:
         write_run(run, output)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typer.main import get_command
 
 from pytest_ocrbench import cli, models, plugin
-from pytest_ocrbench.benchmarks import base, suites
+from pytest_ocrbench.benchmarks import base, named_benchmarks
 from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.models.presets import PRESETS
@@ -95,7 +95,7 @@ def benchmarks_section():
     common = [m for m in (*COMMON_METRICS, SAMPLES, PAIRED_LOSS) if "flagged" not in m.about]
     yield entries(metrics(common) | base.COMMON_OPTIONS)
     seen = set()
-    for name, benchmark in {"Your own data": OWN, **suites()}.items():
+    for name, benchmark in {"Your own data": OWN, **named_benchmarks()}.items():
         yield f"### {name}"
         yield "Metrics:" if benchmark is OWN else f"{benchmark.about}. Metrics:"
         yield entries(metrics(benchmark.metrics), seen)

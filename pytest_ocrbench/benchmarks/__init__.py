@@ -21,7 +21,9 @@ _BUILT_IN = {
 }
 
 
-def suites(added: Mapping[str, BenchmarkDefinition] | None = None) -> Registry[BenchmarkDefinition]:
+def named_benchmarks(
+    added: Mapping[str, BenchmarkDefinition] | None = None,
+) -> Registry[BenchmarkDefinition]:
     built_in = {name: f"{__name__}.{home}" for name, home in _BUILT_IN.items()}
     return Registry("benchmark", built_in, added)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeGuard
 
-from pytest_ocrbench.benchmarks import open_benchmark, suites
+from pytest_ocrbench.benchmarks import named_benchmarks, open_benchmark
 from pytest_ocrbench.benchmarks.base import (
     COMMON_OPTIONS,
     OWN_PROMPTS,
@@ -55,7 +55,7 @@ class Catalogue:
     """The benchmarks that a run can name, and the options that reach each of them."""
 
     def __init__(self, settings: Settings, added: Mapping[str, BenchmarkDefinition]) -> None:
-        self._given, self._definitions = settings.options, suites(added)
+        self._given, self._definitions = settings.options, named_benchmarks(added)
         self.names = [*self._definitions, *settings.data]
 
     def definition(self, kind: str) -> BenchmarkDefinition:

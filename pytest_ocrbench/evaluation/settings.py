@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from pytest_ocrbench.benchmarks import suites
+from pytest_ocrbench.benchmarks import named_benchmarks
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, usual_baseline
@@ -63,7 +63,7 @@ class Given:
     def benchmarks(self, own: Collection[str]) -> list[str]:
         """List all that it names, its data included. `own` are the names of the user's sets."""
         names = [name.strip() for some in self["benchmark"] for name in some.split(",")]
-        built_in = suites()
+        built_in = named_benchmarks()
         names = [n.lower() if n not in own and n.lower() in built_in else n for n in names]
         return list(dict.fromkeys([*names, *self.data()]))
 
@@ -199,7 +199,7 @@ def _data_places(given: Iterable[str], base: Path) -> dict[str, Path | str]:
         if not name:
             name = Path(place).stem if isinstance(place, Path) and place.is_file() else ""
             name = name or Path(place).name
-            if name in suites():
+            if name in named_benchmarks():
                 raise InputError(
                     f'--ocr-data={entry}: "{name}" is a built-in benchmark. For a copy of its data '
                     f"write --ocr-data={name}={entry}; for your own set, --ocr-data=mine={entry}."

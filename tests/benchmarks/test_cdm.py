@@ -3,7 +3,7 @@ import re
 import shutil
 
 import pytest
-from box_fixtures import figures, load, omni_files, omni_page, write_files
+from box_fixtures import aggregates, load, omni_files, omni_page, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 from support import need_program, real_data
@@ -54,7 +54,7 @@ def test_it_is_close_to_the_toolkit_on_its_demo(tex):
     toolkit = [0.95, 1, 0.9, 0.962, 1, 1, 0.75, 0.991, 0.783, 1, 0.963, 0.947, 1, 0.973, 0, 1]
     toolkit.append(0.821)
     file = real_data("omnidocbench-demo") / "predictions_formula.json"
-    found, results = figures(load("omnidocbench", replay=file, cdm="on"))
+    found, results = aggregates(load("omnidocbench", replay=file, cdm="on"))
     ours = [result.scores["cdm"] for result in results]
     assert found["exp_rate"] == ours.count(1) / 17
     # The toolkit fails on this one, a nearly right answer of three lines.
@@ -139,7 +139,7 @@ def test_a_loop_scores_0_with_the_reason(tex, answer, why):
 def test_missing_tex_is_an_error_only_where_cdm_is_wanted(programs, tmp_path):
     programs()
     data = write_files(tmp_path / "data", omni_files())
-    assert figures(load("omnidocbench", data), lambda sample: "x")[0]["cdm"] is None
+    assert aggregates(load("omnidocbench", data), lambda sample: "x")[0]["cdm"] is None
     for asked in ({"cdm": "on"}, {"gated": ["cdm"]}):
         with pytest.raises(InputError, match=r"needs the program pdflatex\. Install it: apt-get"):
             load("omnidocbench", data, **asked)

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from box_fixtures import figures, fox_files, load, omni_files, the_gold, write_files
+from box_fixtures import aggregates, fox_files, load, omni_files, the_gold, write_files
 from fakes import BAD, GOLD
 from hypothesis import given
 from hypothesis import strategies as st
@@ -469,7 +469,7 @@ def test_omnidocbenchs_crops_and_spans_have_copies(tmp_path):
         assert (copy.gold != original.gold, copy.page) == (moves, original.page)
         assert copy.image.crop == original.image.crop
     benchmark.fetch(benchmark.samples)
-    assert figures(benchmark, the_gold)[0]["recall"] == 1
+    assert aggregates(benchmark, the_gold)[0]["recall"] == 1
 
 
 def test_boxes_of_an_unknown_shape_are_refused_where_they_would_move(tmp_path):

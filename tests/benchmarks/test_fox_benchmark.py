@@ -2,7 +2,7 @@ import json
 
 import hub_standin
 import pytest
-from box_fixtures import FOX_QUESTIONS, figures, fox_files, load, the_gold, write_files, zipped
+from box_fixtures import FOX_QUESTIONS, aggregates, fox_files, load, the_gold, write_files, zipped
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz import fuzz
@@ -85,8 +85,8 @@ def test_the_archive_the_hub_and_the_folder_agree(monkeypatch, tmp_path, data):
 
 
 def test_limits_on_the_other_scorer_stay_in_force(data):
-    plain, _ = figures(load("fox", data, scorer="fox-official"), the_gold)
-    both, _ = figures(load("fox", data, gated=["page_f1"], scorer="fox-official"), the_gold)
+    plain, _ = aggregates(load("fox", data, scorer="fox-official"), the_gold)
+    both, _ = aggregates(load("fox", data, gated=["page_f1"], scorer="fox-official"), the_gold)
     assert "page_f1" not in plain
     assert (next(iter(both)), both["edit_dist"], both["page_f1"]) == ("edit_dist", 0, 1)
 
@@ -120,7 +120,7 @@ def test_a_predictions_file_tells_its_task(tmp_path, name, word, task):
     benchmark = load("fox", replay=predictions(tmp_path / name.format(word), word))
     assert list(benchmark.answers) == [f"en/{task}/0"]
     assert len(benchmark.left_out["task"]) == 3
-    assert figures(benchmark)[0]["ned_char"] == 0
+    assert aggregates(benchmark)[0]["ned_char"] == 0
 
 
 def test_with_the_data_a_dropped_sample_has_no_answer(tmp_path, data):

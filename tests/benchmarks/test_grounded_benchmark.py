@@ -7,7 +7,7 @@ from box_fixtures import (
     LINES,
     PARAGRAPHS,
     SIZE,
-    figures,
+    aggregates,
     load,
     pair,
     picture,
@@ -68,19 +68,19 @@ def test_the_default_is_the_six_terms_of_the_composite(folder):
     once = dict.fromkeys(("text", "text2d", "lines", "detect_lines"), 1)
     assert tasks_of(benchmark) == once | {"find": 4, "region": 4}
     assert "paragraphs" in benchmark.left_out["task"]
-    assert figures(benchmark, the_gold)[0]["composite"] == 1
-    assert figures(benchmark, lambda sample: "")[0]["composite"] == 0
+    assert aggregates(benchmark, the_gold)[0]["composite"] == 1
+    assert aggregates(benchmark, lambda sample: "")[0]["composite"] == 0
 
 
 def test_each_term_weighs_a_sixth_however_many_samples_it_has(folder):
     def answer(sample):
         return "" if sample.task == "find" else the_gold(sample)
 
-    assert figures(load("grounded", folder), answer)[0]["composite"] == pytest.approx(5 / 6)
+    assert aggregates(load("grounded", folder), answer)[0]["composite"] == pytest.approx(5 / 6)
 
 
 def test_there_is_no_composite_with_a_term_missing(folder):
-    found, _ = figures(load("grounded", folder, tasks="Reading, detection, find"), the_gold)
+    found, _ = aggregates(load("grounded", folder, tasks="Reading, detection, find"), the_gold)
     assert (found["composite"], found["f1"]) == (None, 1)
 
 
@@ -135,6 +135,13 @@ def test_a_shard_gives_the_same_as_a_folder(tmp_path, folder, name):
     assert benchmark.samples[0].gold == load("grounded", folder).samples[0].gold
     assert image_size(benchmark.samples[0].image) == (612, 792)
     assert benchmark.notes == ["Left out 1 JSON files without an image: s/lone."]
+
+
+def test_an_image_that_lost_its_json_file_is_a_gap(tmp_path):
+    write_files(tmp_path, pair("a") | pair("b"))
+    (tmp_path / "b.json").unlink()
+    assert load("grounded", tmp_path).gaps[0].endswith(": b")
+    assert not load("grounded", tmp_path, untranscribed="skip").gaps
 
 
 def test_folders_of_shards_are_slices(tmp_path):
@@ -214,7 +221,7 @@ def test_local_tabme_is_read_whole(tmp_path):
 
 @pytest.mark.parametrize("name", ["sroie-receipts", "ocrd-page-prints", "cremma-alto-handwriting"])
 def test_own_ground_truth_with_boxes_gives_a_composite(name):
-    found, _ = figures(load("grounded", real_data(name)), the_gold)
+    found, _ = aggregates(load("grounded", real_data(name)), the_gold)
     assert found["composite"] == 1
 
 
@@ -255,7 +262,7 @@ def test_the_official_csv_is_scored_without_its_data(tmp_path, delimiter):
     rows = [["Results"], HEADER, [], *official_rows()]
     write_csv(tmp_path / "pubmed-results.csv", rows, delimiter=delimiter)
     benchmark = load("grounded", replay=tmp_path)
-    found, results = figures(benchmark)
+    found, results = aggregates(benchmark)
     assert [result.sample.id.partition("/")[2] for result in results] == [
         *("text", "text2d", "lines", "detect_lines", "detect_paragraphs", "find-0", "region-0")
     ]
@@ -271,7 +278,7 @@ def test_with_its_data_the_csv_is_clipped_and_must_be_whole(tmp_path, folder):
     file = write_csv(tmp_path / "r.csv", [HEADER, official_rows()[3]])
     benchmark = load("grounded", folder, replay=file)
     assert golds(benchmark).keys() - benchmark.answers.keys() == {"unanswered/detect_lines"}
-    _, results = figures(benchmark, lambda sample: "[[500, 770, 760, 830]]")
+    _, results = aggregates(benchmark, lambda sample: "[[500, 770, 760, 830]]")
     assert results[0].scores["f1"] == 1
 
 

@@ -2,7 +2,7 @@ import json
 
 import hub_standin
 import pytest
-from box_fixtures import figures, load, omni_files, omni_page, the_gold, write_files
+from box_fixtures import aggregates, load, omni_files, omni_page, the_gold, write_files
 from huggingface_hub import hf_hub_download
 from support import ROOT, need_tesseract, real_data
 
@@ -27,19 +27,19 @@ def data(tmp_path):
 )
 def test_the_toolkits_figures_on_its_demo(task, count, toolkit, paper):
     file = real_data("omnidocbench-demo") / f"predictions_{task}.json"
-    found, results = figures(load("omnidocbench", replay=file))
+    found, results = aggregates(load("omnidocbench", replay=file))
     assert len(results) == count
     assert (found["cer"], found["cer_pooled"], found["cer_page"]) == pytest.approx(
         toolkit, abs=5e-7
     )
-    found, _ = figures(load("omnidocbench", replay=file, normalize="paper"))
+    found, _ = aggregates(load("omnidocbench", replay=file, normalize="paper"))
     assert found[f"{task}_cer"] == pytest.approx(paper, abs=5e-7)
 
 
 def test_the_toolkits_figures_by_background():
     file = real_data("omnidocbench-demo") / "predictions_text.json"
     groups = {}
-    for result in figures(load("omnidocbench", replay=file))[1]:
+    for result in aggregates(load("omnidocbench", replay=file))[1]:
         groups.setdefault(result.sample.slices.get("background"), []).append(result.scores["cer"])
     assert len(groups.pop(None)) == 12
     assert {name: (len(v), round(sum(v) / len(v), 6)) for name, v in groups.items()} == {
@@ -52,7 +52,7 @@ def test_the_toolkits_figures_by_background():
 def test_the_demo_has_386_spans_on_six_pages():
     benchmark = load("omnidocbench", real_data("omnidocbench-demo"), tasks="detection")
     assert (len(benchmark.samples), sum(len(s.gold) for s in benchmark.samples)) == (6, 386)
-    assert figures(benchmark, the_gold)[0]["recall"] == 1
+    assert aggregates(benchmark, the_gold)[0]["recall"] == 1
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_samples_of_english_pages(data):
 
 def test_detection_reports_recall_alone(data):
     answer = "[[50, 100, 300, 120], [0, 0, 9, 9], [1, 1, 8, 8]]"
-    found, results = figures(load("omnidocbench", data, tasks="detection"), lambda _: answer)
+    found, results = aggregates(load("omnidocbench", data, tasks="detection"), lambda _: answer)
     assert results[0].scores == {"recall": 0.5}
     assert {name for name in found if found[name] is not None} == {"recall", "recall_pooled"}
 
@@ -148,7 +148,7 @@ def test_data_without_spans_give_no_recall(data):
     file.write_text(file.read_text().replace("line_with_spans", "renamed"))
     benchmark = load("omnidocbench", data)
     assert benchmark.left_out["task"] == ("detection",)
-    assert figures(benchmark, lambda _: "[[1, 1, 3, 3]]")[0]["recall"] is None
+    assert aggregates(benchmark, lambda _: "[[1, 1, 3, 3]]")[0]["recall"] is None
     with pytest.raises(InputError, match="nothing to detect"):
         load("omnidocbench", data, tasks="detection")
 

@@ -11,7 +11,7 @@ from support import ROOT
 from text_layouts import churro_row, files_in, sard_row, write_csv, write_parquet
 
 from pytest_ocrbench import extras, score
-from pytest_ocrbench.benchmarks import suites
+from pytest_ocrbench.benchmarks import named_benchmarks
 from pytest_ocrbench.benchmarks.churro import benchmark as churro
 from pytest_ocrbench.benchmarks.sard import benchmark as sard
 from pytest_ocrbench.errors import DataError
@@ -58,7 +58,7 @@ def test_lost_data_beside_official_predictions_fail_their_benchmark_alone(tmp_pa
 
 def test_only_churro_and_fox_cannot_run_without_the_extra(monkeypatch, ocrbench):
     monkeypatch.setitem(extras.EXTRAS, "benchmarks", ("no_such_module",))
-    assert {name for name, one in suites().items() if one.extra} == {"churro", "fox"}
+    assert {name for name, one in named_benchmarks().items() if one.extra} == {"churro", "fox"}
     assert ocrbench("list")[0] == 0
     assert score("sard", "a", "a")["cer"] == 0
     for scorer in ("churro", "churro-paper", "fox", "fox-official"):

@@ -9,7 +9,7 @@ import zipfile
 from PIL import Image
 from runs import aggregate_of
 
-from pytest_ocrbench.benchmarks import open_benchmark, suites
+from pytest_ocrbench.benchmarks import named_benchmarks, open_benchmark
 from pytest_ocrbench.benchmarks.base import Setup
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Result
@@ -28,10 +28,10 @@ PARAGRAPHS = [{"text": "To: Plant managers From: R. Okafor", "box": [72, 510, 18
 
 def load(name, data=None, replay=None, seed=0, gated=(), **options):
     setup = Setup(name, data, Options(options), seed, replay, frozenset(gated), scorers=scorers())
-    return open_benchmark(suites()[name], setup)
+    return open_benchmark(named_benchmarks()[name], setup)
 
 
-def figures(benchmark, answer=None):
+def aggregates(benchmark, answer=None):
     """Score the benchmark's stored answers, or those of a function, and aggregate them."""
     results = []
     for sample in benchmark.samples:

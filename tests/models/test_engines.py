@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from box_fixtures import figures
+from box_fixtures import aggregates
 from PIL import Image, ImageDraw, ImageFont
 from support import need_module, need_tesseract, real_data
 
@@ -86,7 +86,7 @@ def test_tesseract_gives_its_own_plain_text():
     model = Tesseract(spec(psm="7"))
     lines = real_data("ajax-gt-txt-lines") / "data" / "cu31924087948174"
     benchmark = OWN.load(Setup("lines", lines))
-    found, _ = figures(benchmark, lambda sample: ask(model, load_image(sample.image), "text"))
+    found, _ = aggregates(benchmark, lambda sample: ask(model, load_image(sample.image), "text"))
     assert found["cer"] == pytest.approx(0.121, abs=0.005)
 
 

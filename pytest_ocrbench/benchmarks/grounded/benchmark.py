@@ -69,8 +69,8 @@ def _read(setup: Setup) -> Dataset:
             f"{source}: this is not in TABMEpp's layout (Parquet with doc_id, pg_id, ocr and img). "
             "Download it, and name it with --ocr-data=grounded=PATH."
         )
-    if dataset := pages.read_pages(source):
-        _refuse_unused(setup, "GutenOCR's pages")
+    if dataset := pages.read_pages(source, options):
+        _refuse_unused(setup, "GutenOCR's pages", "untranscribed")
     else:
         # Where `tasks` is set, ground truth with boxes is preferred to plain text.
         with_boxes = replace(options, values={"tasks": "composite", **options.values})

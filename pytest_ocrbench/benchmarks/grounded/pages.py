@@ -157,19 +157,22 @@ class _File(NamedTuple):
         return parse_json(decode(data or b"", self.place), self.place)
 
 
-def read_pages(source: DataFiles) -> Dataset | None:
+def read_pages(source: DataFiles, options: Options) -> Dataset | None:
     """Return None where no image has such a JSON file, so that the data is of another kind."""
     pages: list[Page] = []
     left: dict[str, list[str]] = defaultdict(list)
     lost, notes = [], []
+    skips_untranscribed = options.choice("untranscribed", ["skip"], "")
     for shard, files in _shards(source):
         first = len(pages)
         for stem, annotation, image in _paired(files, f"{shard}/" if shard else ""):
+            # A shard is whole as it was published, but a folder can have lost a file.
             if annotation is None:
                 left["images without a JSON file"].append(stem)
+                if not shard and not skips_untranscribed:
+                    lost.append(stem)
             elif image is None:
                 left["JSON files without an image"].append(stem)
-                # A shard is whole as it was published, but a folder can have lost a file.
                 if not shard and _is_annotation(annotation):
                     lost.append(stem)
             elif (text := _text_of(record := annotation.json())) is None:
@@ -187,7 +190,10 @@ def read_pages(source: DataFiles) -> Dataset | None:
     notes += [f"Left out {len(stems):,} {why}: {listed(stems)}." for why, stems in left.items()]
     if not pages:
         raise InputError(f"{source}: no page is usable. {' '.join(notes)}")
-    gap = f"ground truth has no image (restore it, or move the file): {listed(lost)}"
+    gap = (
+        "a page lacks its image or its JSON file (restore it, move the other, or for images give "
+        f"--ocr-option=untranscribed=skip): {listed(lost)}"
+    )
     return Dataset(pages, notes=notes, gaps=[gap] if lost else [])
 
 
