@@ -11,7 +11,7 @@ from functools import cached_property
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_digest
 from pytest_ocrbench.models.chat import without_reasoning
-from pytest_ocrbench.models.markup import MARKUPS, converted, converted_again, markup_of
+from pytest_ocrbench.models.markup import MARKUPS, converted, converted_for
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
 
@@ -79,16 +79,15 @@ def finished(prediction: Prediction, options: Options, sample: Sample) -> Predic
         return replace(prediction, text="", repeats=(), error=error)
     if prediction.error is not None:
         return replace(prediction, text="", error=prediction.error or "the model failed")
-    is_formula = sample.task == "formula"
-    if stored := markup_of(prediction):  # From a run file.
-        return converted_again(prediction, stored[0].formula_form if is_formula else sample.form)
+    if prediction.markup in MARKUPS and prediction.raw is not None:  # From a run file.
+        return converted_for(prediction, sample)
     words, repeats = prediction.text, tuple(prediction.repeats)
     if prediction.raw is None:
         was_cut, gold = prediction.finish_reason == "length", str(sample.gold)
         words = without_reasoning(words, was_cut, gold)
         repeats = tuple(without_reasoning(text, False, gold) for text in repeats)
     if markup := options.choice("markup", MARKUPS, ""):
-        form = MARKUPS[markup].formula_form if is_formula else sample.form
+        form = MARKUPS[markup].formula_form if sample.task == "formula" else sample.form
         return converted(prediction, words, markup, form, repeats)
     if words == prediction.text and repeats == prediction.repeats:
         return prediction

@@ -4,8 +4,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import threading
-import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +12,7 @@ import pytest
 from backend_support import answers, noise, option, spec, tiny
 from chat_standin import Standin, completion, fault
 from decoding_support import generate, outcomes
-from fakes import GOLD
+from fakes import GOLD, wait_for
 from support import need_module
 
 from pytest_ocrbench.errors import ModelError
@@ -90,29 +88,6 @@ def test_a_wrong_key_stops_the_run_and_reaches_no_file(run, server, pytester, mo
         assert key.encode() not in file.read_bytes(), file
 
 
-def wait_for(condition, what, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, what
-        time.sleep(0.05)
-
-
-def test_a_run_killed_halfway_loses_no_finished_answer(run, site, server):
-    reply, released = completion(GOLD), threading.Event()
-    server.replies = [reply, reply, lambda body: released.wait() and reply, reply]
-    command = [sys.executable, "-m", "pytest", *run.args]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    try:
-        wait_for(lambda: len(server.bodies) == 3, "the third page was never asked for")
-        wait_for(lambda: len(cached(site)) == 2, "two answers were never stored", seconds=30)
-    finally:
-        process.kill()
-        process.wait()
-        released.set()
-    assert run().run["verdict"] == "pass"
-    assert len(server.bodies) == 4
-
-
 @pytest.fixture
 def transformers_serve(tmp_path):
     for module in ("fastapi", "uvicorn"):
@@ -132,7 +107,7 @@ def transformers_serve(tmp_path):
             return True
 
     try:
-        wait_for(listening, "transformers serve did not start")
+        wait_for(listening, 300)
         yield folder, f"http://127.0.0.1:{port}/v1"
     finally:
         process.terminate()

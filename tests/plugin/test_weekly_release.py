@@ -4,10 +4,11 @@ import re
 import shlex
 import shutil
 
+from backend_support import option
 from support import ROOT, need_tesseract, real_data
 
-ENGLISH = "--ocr-model=tesseract", "--ocr-model-option=longest_edge=1400"  # Large scans are slow.
-TESSERACT = *ENGLISH, "--ocr-model-option=lang=frk+ara"
+# Large scans and further languages are slow.
+TESSERACT = "--ocr-model=tesseract", *option(lang="frk+ara", longest_edge=1400)
 SETS = {
     "arabic": ("muqtabas-arabic-pages", "transkribus/*/*.tif", "transkribus/*/txt/*"),
     "fraktur": ("ocrd-page-prints", "data/clauren*/GT-PAGE/*.jpg", "data/clauren*/GT-PAGE/*.xml"),
@@ -41,7 +42,7 @@ def test_the_readmes_flow_on_real_pages(bench, ocrbench, pytester):
         assert bench(*TESSERACT, *weekly, f"--ocr-shard={shard}/2", to=f"{shard}.json").ret == 0
     assert ocrbench("merge", "1.json", "2.json", "-o", "all.json")[0] == 0
 
-    worse = bench(*ENGLISH, *weekly, "-k", "arabic")
+    worse = bench(*TESSERACT, *option(longest_edge=300), *weekly, "-k", "arabic")
     assert (worse.ret, worse.gates["scans.accepted.folder.arabic.cer"]) == (1, "failed")
 
     receipt = scans / "receipts" / "326.csv"
