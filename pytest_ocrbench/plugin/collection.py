@@ -179,7 +179,10 @@ class Collection:
         self._data_items[data_item.nodeid] = data_item
         if benchmark not in self._outlines:
             return [data_item]
+        file, line, title = items[0].location
         for item in items:
+            # pytest would look up the one function's file and line anew for each sample.
+            item.location = file, line, title.removesuffix(items[0].name) + item.name
             if sample := sample_of(item):
                 item.extra_keyword_matches.update(sample.outline.samples[sample.id].values())
                 if not sample.id.isascii():

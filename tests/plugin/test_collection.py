@@ -129,6 +129,21 @@ def test_marked_tests_take_fixtures_marks_and_assertions(bench, site, pytester, 
     assert len(site.calls("load")) == 1
 
 
+def test_each_sample_has_the_location_that_pytest_would_give_it(bench, site, pytester):
+    pytester.makepyfile(
+        test_own="""
+        import pytest
+
+        @pytest.mark.ocr_benchmark("pages")
+        class TestPages:
+            @pytest.mark.parametrize("more", "ab")
+            def test_words(self, request, more):
+                assert request.node.location == ("test_own.py", *request.node.reportinfo()[1:])
+        """
+    )
+    bench(site.pages(2).REPLAY, site.DATA, "test_own.py").result.assert_outcomes(passed=4)
+
+
 def test_a_test_cannot_change_a_score(bench, site, pytester):
     pytester.makepyfile(test_own=MARKED + '    ocr_result.scores["cer"] = 0')
     done = bench(site.pages(1, s00=TYPO).REPLAY, site.DATA, "test_own.py")
