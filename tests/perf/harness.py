@@ -67,7 +67,7 @@ assert run.verdict == "pass"
 REPLAY = ["--ocr-model=replay:answers.jsonl", "--ocr-data=pages.jsonl"]
 
 
-def make_pages(folder, count, length=2000, failing=0.0):
+def make_pages(folder, count, length=2000, failing=0.0, own_images=False):
     """Write pages of words and prices. 2% of an answer's characters are wrong, or 15% to fail."""
     rng = random.Random(0)
     letters = "abcdefghijklmnopqrstuvwxyz"
@@ -83,6 +83,9 @@ def make_pages(folder, count, length=2000, failing=0.0):
                 answer[place] = rng.choice(letters)
             name, source = f"p{number:06}", f"s{number % 40}"
             row = {"id": name, "image": "page.png", "text": gold, "source": source}
+            if own_images:  # A model is asked about equal images only once.
+                row["image"] = f"{name}.png"
+                Image.frombytes("L", (8, 8), name.encode().ljust(64)).save(folder / row["image"])
             print(json.dumps(row), file=pages)
             print(json.dumps({"id": name, "prediction": "".join(answer)}), file=out)
 
@@ -125,15 +128,16 @@ def scale(folder):
 
 def batching(folder):
     count = 64 * 40
-    make_pages(folder, count, length=200)
+    make_pages(folder, count, length=200, own_images=True)
     (folder / "slow.py").write_text(SLOW_MODEL)
     (folder / "conftest.py").write_text(LAST_REPORT)
     for workers in ("-n0", "-n8"):
         (folder / "batches.log").unlink(missing_ok=True)
         model = "--ocr-model=python:slow:Model"
         pytest_cost(folder, model, "--ocr-data=pages.jsonl", "--ocr-score-only", workers)
-        first = float((folder / "batches.log").read_text().split()[0])
-        rate = count / (float((folder / "last.log").read_text()) - first)
+        starts = (folder / "batches.log").read_text().split()
+        assert len(starts) >= count / 64
+        rate = count / (float((folder / "last.log").read_text()) - float(starts[0]))
         print(f"{workers}: {rate:.0f} pages/s from first batch to last report, {rate / 128:.0%}")
 
 
