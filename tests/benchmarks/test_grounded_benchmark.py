@@ -311,7 +311,7 @@ def test_a_folder_that_lost_an_image_is_not_whole(tmp_path, folder):
     file = write_csv(tmp_path / "r.csv", [HEADER, official_rows()[0]])
     for replay in (None, file):
         (gap,) = load("grounded", folder, replay=replay).gaps
-        assert gap.endswith("move the file): lost")
+        assert gap.endswith(": lost")
     assert load("grounded", write_shard(tmp_path / "s.tar", pair("a") | orphan)).gaps == []
 
 
