@@ -9,6 +9,7 @@ from support import ROOT
 
 from pytest_ocrbench import evaluate, read_run
 from pytest_ocrbench.model_names import default_label, is_among, told_apart
+from pytest_ocrbench.paths import Places
 from pytest_ocrbench.records import ModelInfo
 from pytest_ocrbench.stored.upgrade import upgrade_run
 
@@ -38,7 +39,7 @@ def test_a_label_comes_from_the_weights_and_a_stored_run_gets_the_same(spec, opt
     assert default_label(model, options) == label
     command = " ".join(f"--ocr-model-option={key}={value}" for key, value in options.items())
     stored = {"model": asdict(model), "command": f"pytest {command}", "gates": [], "benchmarks": {}}
-    upgrade_run(stored)
+    upgrade_run(stored, Places(""))
     assert stored["model"]["label"] == label
 
 
