@@ -210,12 +210,16 @@ def report(
 
 
 @app.command()
-def export(run: Path, output: Output) -> None:
+def export(
+    run: Path,
+    output: Output,
+    fields: Annotated[bool, Option("--fields", help="A row for each value of a record.")] = False,
+) -> None:
     """Write a row for each sample, to a .csv or .parquet file."""
-    from pytest_ocrbench.report.export import LONGEST_CELL, exported, write_rows
+    from pytest_ocrbench.report.export import LONGEST_CELL, exported, exported_leaves, write_rows
 
     _check(output, "export", run)
-    rows, columns = exported(read_run(run))
+    rows, columns = (exported_leaves if fields else exported)(read_run(run))
     cut = write_rows(rows, columns, output)
     _say(f"Wrote {counted(len(rows), 'row')} to {output}.")
     if cut:

@@ -30,29 +30,19 @@ Task = Literal[
     "formula",  # LaTeX of a cropped formula
 ]
 
-Form = Literal["text", "markdown", "markdown-body"]
-"""What a model's own markup is converted to. A body has no running header or footer."""
+Form = Literal["text", "markdown", "markdown-body", "json"]
+"""What an answer is to be. A body has no running header or footer."""
 
 BOX_TASKS = frozenset(
     ("lines", "paragraphs", "latex", "detect_lines", "detect_paragraphs", "detect_math", "find")
 )
 """The tasks whose answers hold boxes."""
 
-FLAGS = (
-    "truncated",
-    "loop",
-    "empty",
-    "refusal",
-    "omission",
-    "insertion",
-    "reading_order",
-    "marks_only",
-    "format_only",
-    "wrong_script",
-    "invalid_json",
-    "box_scale",
-    "reduced_image",
-)
+TEXT_FLAGS = ("omission", "insertion", "reading_order", "marks_only", "format_only", "wrong_script")
+"""These come of comparing two texts."""
+SCORERS_FLAGS = ("invalid_json", "box_scale")
+"""A built-in scorer raises these only if it declares them."""
+FLAGS = ("truncated", "loop", "empty", "refusal", *TEXT_FLAGS, *SCORERS_FLAGS, "reduced_image")
 
 EPSILON = 1e-12
 """Numbers this close are equal, so that rounding can't put a mean a hair outside its limit."""
@@ -104,6 +94,8 @@ class ImageRef:
     """The bytes themselves, for an image that is in no file. `path` is then only a label."""
     degradation: Degradation | None = None
     """Applied last, after cropping and shrinking."""
+    all_pages: bool = False
+    """The ground truth is of the whole PDF or TIFF, however many pages that has."""
 
     def __post_init__(self) -> None:
         """A ref is used as a key, and may be made from lists, as JSON gives them."""
@@ -306,6 +298,8 @@ class Metric:
     """It looks at a part of the page, such as its tables, to which the headline may be blind."""
     code: str = ""
     """A digest of the user's function."""
+    path: str | None = None
+    """The one field of a record that it measures."""
 
     @property
     def is_fraction(self) -> bool:
@@ -376,6 +370,10 @@ class Result:
     """Its test failed, and its `misses` alone would not have failed it."""
     compared: tuple[str | None, str | None] | None = None
     """Gold and answer as a third party's scorer prepared them, which a report may not have."""
+    added: Mapping[str, int] = field(default_factory=dict)
+    """How much of a pooled score's denominator the answer added to the gold's."""
+    wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """A record's `causes`, by path."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -508,6 +506,8 @@ class BenchmarkRun:
     """Its own tables, as TOML. They hold where the thresholds have none for it."""
     scored_by: str = ""
     """A digest of the source of pytest-ocrbench that gave its scores."""
+    idle_rates: Sequence[str] = ()
+    """Those of flags that its scorers never raise."""
 
     @property
     def is_subset(self) -> bool:
@@ -554,6 +554,10 @@ class BenchmarkRun:
         if part is None:
             return self.overall
         return self.slices.get(part[0], {}).get(part[1], Group(0, {}))
+
+    @property
+    def fields(self) -> list[Metric]:
+        return [metric for metric in self.metrics if metric.path is not None]
 
     @property
     def signature(self) -> str:

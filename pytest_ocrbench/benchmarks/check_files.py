@@ -18,6 +18,7 @@ from pytest_ocrbench.datasets.own.reading import NO_TRUTH
 from pytest_ocrbench.datasets.tables import read_rows
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.files import fold, typed_path
+from pytest_ocrbench.images import pages_in
 from pytest_ocrbench.records import Sample
 from pytest_ocrbench.scoring.checks import checked_rule, folded, whole_number
 from pytest_ocrbench.scoring.checks.scorer import CHECKS
@@ -154,8 +155,10 @@ class _Pages:
 
 
 def _is_page(sample: Sample, number: int | None) -> bool:
-    index = sample.image.page if sample.image else None
-    return number is None or (index or 0) + 1 == number
+    """A whole document is no one page, so a check on one would be met by any other."""
+    if number is None or sample.image is None:
+        return number in (None, 1)
+    return (sample.image.page or 0) + 1 == number and len(pages_in(sample.image)) == 1
 
 
 def _has_no_file(sample: Sample) -> bool:

@@ -17,6 +17,7 @@ from pytest_ocrbench.benchmarks.base import (
     BenchmarkDefinition,
     Setup,
 )
+from pytest_ocrbench.benchmarks.extraction import Extraction
 from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.equivalences import read_equivalences
@@ -25,19 +26,19 @@ from pytest_ocrbench.errors import InputError, OcrbenchError, blaming_the_option
 from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Form, ImageRef, Metric, Page, Sample
-from pytest_ocrbench.scoring import BUILT_IN, SHORT_NAMES
+from pytest_ocrbench.scoring import BUILT_IN, SHORT_NAMES, fields
 from pytest_ocrbench.scoring.base import check_scorer
 from pytest_ocrbench.scoring.markdown import DOCUMENT_METRICS, MARKDOWN_METRICS
-from pytest_ocrbench.scoring.normalize import STEPS, replacer
+from pytest_ocrbench.scoring.normalize import STEPS, pick_steps, replacer
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.scoring.user_metrics import code_digest
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS
 
 T = TypeVar("T", Page, Sample)
 
-_PROTOCOLS = {"text": "text", "markdown": "markdown-page"}
+_PROTOCOLS = {"text": "text", "markdown": "markdown-page", "json": fields.RECORD}
 _OPTIONS = {
-    "scorer": "text, or markdown for tables, formulas and headings (the default for .md files)",
+    "scorer": "text; markdown for tables, formulas and headings; json for records (as the gold is)",
     "normalize": f"more steps before scoring: {', '.join(STEPS)}; none drops the default ones",
     "equivalences": "a table of characters that count as others, with rows such as U+F502,ch",
     "prompt_file": "a file with the prompt; with tasks, wordings in GutenOCR's tasks.csv layout",
@@ -67,13 +68,23 @@ def page_benchmark(
 
 
 @blaming_the_option()
-def _scorer_settings(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
+def _scorer_settings(options: Options, form: Form) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the scorer's arguments, and what the signature says of them."""
-    steps = Text(options.text("normalize")).steps
+    usual = fields.USUAL_STEPS if form == "json" else Text().steps
+    steps = pick_steps(options.text("normalize"), usual)
     context: dict[str, Any] = {}
     settings = {"normalize": ",".join(steps) or "none"}
-    if steps != Text().steps:
+    if steps != list(usual):
         context["normalize"] = ",".join(["none", *steps])
+    for key in (one for one in fields.OPTIONS if one in options):
+        if form != "json":
+            raise options.refuse(key, f"it is for JSON records, but the scorer is {form}.")
+        context[key] = settings[key] = options.text(key)
+    if "schema" in options:
+        from pytest_ocrbench.scoring.fields.schema import read_schema
+
+        context["schema"] = read_schema(path := typed_path(options.text("schema")))
+        settings["schema"] = f"{path.name}@{digest(context['schema'])[:8]}"
     if "equivalences" in options:
         path = typed_path(options.text("equivalences"))
         table = context["equivalences"] = read_equivalences(path)
@@ -86,12 +97,18 @@ def _scorer_settings(options: Options) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkData:
-    context, of_the_scorer = _scorer_settings(setup.options)
-    usual = "markdown" if dataset.has_markdown or not dataset.pages else "text"
+    usual = dataset.form if dataset.pages else "markdown"
     form = cast(Form, setup.options.choice("scorer", _PROTOCOLS, usual))
-    asks_for_markdown = form == "markdown" and text_prompt == READ_ALL
-    prompt, label = setup.prompt(READ_MARKDOWN if asks_for_markdown else text_prompt)
-    metrics = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
+    context, of_the_scorer = _scorer_settings(setup.options, form)
+    golds: Mapping[str, Any] = {page.id: page.text for page in dataset.pages}
+    metrics: Sequence[Metric] = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
+    usual_prompt = READ_MARKDOWN if form == "markdown" else READ_ALL
+    if form == "json":
+        records = Extraction(golds, context, setup.name)
+        golds, metrics, usual_prompt = records.golds, records.metrics, records.prompt
+        context |= {"lists": records.lists} if records.lists else {}
+        dataset = replace(dataset, notes=[*dataset.notes, *records.check_paths(setup.options)])
+    prompt, label = setup.prompt(usual_prompt if text_prompt == READ_ALL else text_prompt)
 
     own_prompts = {(p.system, p.prompt) for p in dataset.pages if p.prompt is not None}
     uses_own_prompts = bool(own_prompts) and "prompt_file" not in setup.options
@@ -101,7 +118,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     asked = partial(Sample, protocol=_PROTOCOLS[form], context=context, prompt=prompt, form=form)
 
     def sample(page: Page) -> Sample:
-        one = asked(page.id, page.image, page.text, page.slices)
+        one = asked(page.id, page.image, golds.get(page.id), page.slices)
         if page.prompt is None:
             return one
         # Several questions about one image are resampled together.
@@ -122,7 +139,7 @@ def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
     from pytest_ocrbench.benchmarks.grounded.pages import fit_boxes
     from pytest_ocrbench.benchmarks.grounded.tasks import grounded_benchmark
 
-    for key in ("normalize", "equivalences", "scorer"):
+    for key in ("normalize", "equivalences", "scorer", *fields.OPTIONS):
         if key in setup.options:
             raise setup.options.refuse(key, "the grounded tasks have their own. Drop one.")
     return grounded_benchmark(fit_boxes(dataset), setup)
@@ -133,8 +150,13 @@ OWN = page_benchmark(
         setup.data, setup.options, setup.formats, setup.progress, setup.replay
     ),
     "your own images and ground truth",
-    own.OPTIONS,
-    metrics=[*Text.METRICS, *DOCUMENT_METRICS],
+    own.OPTIONS | fields.OPTIONS,
+    metrics=[
+        *Text.METRICS,
+        *DOCUMENT_METRICS,
+        *fields.RECORD_METRICS,
+        *fields.field_metrics(["PATH"]),
+    ],
 )
 
 
@@ -172,15 +194,23 @@ def scored_benchmark(
     def load(setup: Setup) -> BenchmarkData:
         kind = setup.scorers[scorer]
         check_scorer(scorer, kind, [metric.name for metric in COMMON_METRICS])
-        usual_prompt, label = setup.prompt(prompt)
         samples = [_plain(one, setup.name) for one in _call_loader(load_samples, Sample, setup)]
-        if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):
-            label += f"+data@{digest(own_prompts)[:8]}"
         long_name = SHORT_NAMES.get(scorer, scorer)
         protocol = long_name if kind is setup.scorers[long_name] else scorer
+        metrics, usual_prompt = kind.METRICS, prompt
+        if protocol == fields.RECORD:
+            records = Extraction({s.id: s.gold for s in samples}, samples[0].context, setup.name)
+            metrics, usual_prompt = (
+                records.metrics,
+                records.prompt if prompt == READ_ALL else prompt,
+            )
+            samples = [replace(one, form="json") for one in samples]
+        usual_prompt, label = setup.prompt(usual_prompt)
+        if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):
+            label += f"+data@{digest(own_prompts)[:8]}"
         version = scorer if protocol in BUILT_IN else f"{scorer}@{code_digest(kind)}"
         samples = [replace(s, protocol=protocol, prompt=s.prompt or usual_prompt) for s in samples]
-        return BenchmarkData(samples, kind.METRICS, {"scorer": version, "prompt": label})
+        return BenchmarkData(samples, metrics, {"scorer": version, "prompt": label})
 
     return BenchmarkDefinition(about, load, (), {"prompt_file": "a text file with the prompt"})
 

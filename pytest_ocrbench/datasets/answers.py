@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,28 +22,31 @@ from pytest_ocrbench.records import Prediction
 _IN_THOUSANDS = re.compile(r"\d{1,3}(?P<separator>[,.'’\s])\d{3}(\1\d{3})*([,.]\d+)?")
 _THREE_DECIMALS = re.compile(r"\d+[,.]\d{3}")
 _PLAIN = (".txt", ".md", ".mmd")
+_JSON = ".json"
+_AS_THEY_ARE = (*_PLAIN, _JSON)
 _MARKUP = (".xml", ".alto.xml", ".page.xml", ".alto", ".hocr", ".hocr.html", ".html", ".xhtml")
 
 
-def read_answers(path: Path, ids: Iterable[str]) -> dict[str, Prediction]:
+def read_answers(path: Path, ids: Iterable[str], as_json: bool = False) -> dict[str, Prediction]:
     """Return the answers that there are. A file that can't be read is its sample's error."""
-    return _from_folder(path, ids) if path.is_dir() else _from_table(path, set(ids))
+    return _from_folder(path, ids, as_json) if path.is_dir() else _from_table(path, set(ids))
 
 
 def is_answer(file: Path, folder: Path, sample: str) -> bool:
     """Tell whether a sample's stored answer would be read from this very file."""
     with suppress(InputError):
-        found = _find(folder, sample) or _find(folder, sample.rpartition("/")[0])
+        find = partial(_find, folder, as_json=file.suffix == _JSON)
+        found = find(sample) or find(sample.rpartition("/")[0])
         return found is not None and found.samefile(file)
     return False
 
 
-def _from_folder(folder: Path, ids: Iterable[str]) -> dict[str, Prediction]:
-    formats = built_in()
+def _from_folder(folder: Path, ids: Iterable[str], as_json: bool) -> dict[str, Prediction]:
+    formats, find = built_in(), partial(_find, folder, as_json=as_json)
 
     @lru_cache(maxsize=1)
     def pages_in(path: Path) -> Sequence[str]:
-        if path.suffix in _PLAIN:
+        if path.suffix in _AS_THEY_ARE:
             return [each.strip("\n") for each in read_plain(path).removesuffix("\f").split("\f")]
         if (name := identify(path, formats)) is None:
             raise InputError(f"{path}: this is not ALTO, PAGE or hOCR. Save the answer as .txt.")
@@ -52,31 +55,34 @@ def _from_folder(folder: Path, ids: Iterable[str]) -> dict[str, Prediction]:
     answers = {}
     for sample in ids:
         try:
-            if (text := _answer(folder, sample, pages_in)) is not None:
+            if (text := _answer(sample, find, pages_in)) is not None:
                 answers[sample] = Prediction(text)
         except InputError as error:
             answers[sample] = Prediction(error=str(error))
     return answers
 
 
-def _answer(folder: Path, sample: str, pages_in: Callable[[Path], Sequence[str]]) -> str | None:
-    if path := _find(folder, sample):
-        return read_plain(path) if path.suffix in _PLAIN else "\n".join(pages_in(path))
+def _answer(
+    sample: str, find: Callable[[str], Path | None], pages_in: Callable[[Path], Sequence[str]]
+) -> str | None:
+    if path := find(sample):
+        return read_plain(path) if path.suffix in _AS_THEY_ARE else "\n".join(pages_in(path))
     # An engine writes one file for a whole PDF or TIFF, whose samples are NAME/1, NAME/2, ...
     document, _, number = sample.rpartition("/")
-    if number.isdecimal() and len(number) < 7 and (path := _find(folder, document)):
+    if number.isdecimal() and len(number) < 7 and (path := find(document)):
         pages = pages_in(path)
         if len(pages) > 1 and 1 <= int(number) <= len(pages):
             return pages[int(number) - 1]
     return None
 
 
-def _find(folder: Path, sample: str) -> Path | None:
+def _find(folder: Path, sample: str, as_json: bool) -> Path | None:
+    """Beside a text, NAME.json is an engine's layout or log."""
     relative = Path(sample)
     if not sample or relative.anchor or ".." in relative.parts:
         return None
     # Unlike pathlib's, these functions don't raise for a name that is too long.
-    suffixes = (*_PLAIN, *_MARKUP)
+    suffixes = (*[_JSON] * as_json, *_PLAIN, *_MARKUP)
     if found := next(filter(os.path.isfile, (f"{folder}/{sample}{s}" for s in suffixes)), None):
         return Path(found)
     if not os.path.isdir(home := folder / sample):  # noqa: PTH112

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_ocrbench.datasets.source import Fetch
-from pytest_ocrbench.records import Page, Size, Span
+from pytest_ocrbench.records import Form, Page, Size, Span
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Dataset:
     """Downloads these images, for a data set that is not on this machine."""
     gaps: Sequence[str] = ()
     """Pages that seem to be lost. A run without them can't pass."""
-    has_markdown: bool = False
-    """Whether any of the ground truth is a Markdown file."""
+    form: Form = "text"
+    """What its ground truth is written in, which chooses the scorer."""
     untranscribed: Sequence[Page] = ()
     """With the option `checks`: the pages without ground truth."""
     has_images: bool = True
@@ -45,6 +45,8 @@ class Transcript:
     """A doubt to show the user. Pages with the same words are listed together."""
     is_layout_only: bool = False
     """The file describes the page, and finds no line of text on it."""
+    is_unpaged: bool = False
+    """The file marks no page, so it is about all that its PDF or TIFF has."""
 
 
 @dataclass(frozen=True)

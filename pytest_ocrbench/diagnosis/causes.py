@@ -21,7 +21,9 @@ from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
 from pytest_ocrbench.records import FLAGS, Prediction
 from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured
 from pytest_ocrbench.scoring.edits import page_edits
-from pytest_ocrbench.scoring.loops import runaway_end
+from pytest_ocrbench.scoring.fields import UNREAD
+from pytest_ocrbench.scoring.loops import runaway_end, runs_away
+from pytest_ocrbench.scoring.page_breaks import pages_of
 
 MISREAD = "misread"
 MOST_CONFUSIONS = 12
@@ -66,6 +68,7 @@ class Diagnosis:
     causes: Mapping[str, int] = field(default_factory=dict)
     """Largest first. They add up to the Levenshtein distance."""
     confusions: tuple[tuple[str, str, int], ...] = ()
+    wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
 
 def diagnose(gold: str, answer: str, truncated: bool) -> Diagnosis:
@@ -261,6 +264,8 @@ def explain_faults(
     compared: Compared, measured: Measured, prediction: Prediction, gold: object
 ) -> Diagnosis:
     """`prediction` and `gold` are as they were before the scorer prepared them."""
+    if compared.leaves is not None:
+        return _of_a_record(measured, prediction)
     truncated = prediction.was_cut
     answer = compared.answer if measured.unexplained is None else measured.unexplained
     found = diagnose(compared.gold or "", answer or "", truncated)
@@ -285,6 +290,32 @@ def explain_faults(
         flags = flags - {"omission", "insertion", "invalid_json"} | {"refusal"}
         return Diagnosis(tuple(flags), _largest_first({"refusal": sum(causes.values())}))
     return Diagnosis(tuple(flags), _largest_first(causes), found.confusions)
+
+
+def _of_a_record(measured: Measured, prediction: Prediction) -> Diagnosis:
+    """The scorer has named each leaf's fault. Where it could not read the answer, this says why."""
+    is_unread = not set(UNREAD).isdisjoint(measured.flags)
+    pages = pages_of(prediction.text) if is_unread else ()
+    whys = {
+        "refusal": prediction.was_refused
+        or any("{" not in page and is_refusal("", page) for page in pages),
+        "loop": any(runs_away(page) or runs_away(page.rstrip("]}` \n")) for page in pages),
+        "truncated": prediction.was_cut,
+        "empty": not prediction.text.strip(),
+    }
+    flags = [flag for flag, is_so in whys.items() if is_so]
+
+    def renamed(faults: Mapping[str, int]) -> dict[str, int]:
+        named: Counter[str] = Counter()
+        for fault, count in faults.items():
+            named[flags[0] if flags and fault in UNREAD else fault] += count
+        return _largest_first(named)
+
+    return Diagnosis(
+        flags=(*flags, *measured.flags, *["reduced_image"] * prediction.reduced_image),
+        causes=renamed(measured.causes),
+        wrong_fields={path: renamed(faults) for path, faults in measured.wrong_fields.items()},
+    )
 
 
 def _hides_a_loop(compared: Compared, prediction: Prediction, gold: object) -> bool:

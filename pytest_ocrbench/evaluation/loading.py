@@ -37,8 +37,18 @@ from pytest_ocrbench.model_names import default_label
 from pytest_ocrbench.models import Choice, choose_model, named_models
 from pytest_ocrbench.models.live import LiveModel
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import BOX_TASKS, FLAGS, BenchmarkRun, ModelInfo, Result, Sample
-from pytest_ocrbench.scoring import scorers
+from pytest_ocrbench.records import (
+    BOX_TASKS,
+    FLAGS,
+    SCORERS_FLAGS,
+    TEXT_FLAGS,
+    BenchmarkRun,
+    ModelInfo,
+    Result,
+    Sample,
+)
+from pytest_ocrbench.scoring import BUILT_IN, scorers
+from pytest_ocrbench.scoring.fields import RECORD
 from pytest_ocrbench.scoring.user_metrics import check_name, user_metrics
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, rate_of
 from pytest_ocrbench.stored.cache import Cache
@@ -122,7 +132,15 @@ def _with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[st
     if users:
         settings["metrics"] = ",".join(f"{metric.name}@{metric.code}" for metric in users)
     metrics = [*benchmark.metrics, *users, *common]
-    return replace(benchmark, metrics=metrics, settings=settings, flags=flags)
+    raised = {flag for name in scorers for flag in _raised_by(name, scoring)}
+    idle = [rate_of(flag).name for flag in (*TEXT_FLAGS, *SCORERS_FLAGS) if flag not in raised]
+    return replace(benchmark, metrics=metrics, settings=settings, flags=flags, idle_rates=idle)
+
+
+def _raised_by(name: str, scoring: Scoring) -> Sequence[str]:
+    """A third party's scorer may raise any of our flags."""
+    kind = scoring.scorers[name]
+    return [*kind.FLAGS, *TEXT_FLAGS * kind.COMPARES_TEXTS] if name in BUILT_IN else FLAGS
 
 
 @dataclass
@@ -374,7 +392,7 @@ class Evaluation:
         scoring = Scoring(self._scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
         run = _with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
-        replaces = answerer.prompts.keys() - {"system"}
+        replaces = answerer.prompts.keys() - {"system"} and RECORD not in scorer_names
         has_own = benchmark.settings.get("prompt", "").startswith(OWN_PROMPTS)
         if replaces and (has_own or any(key.endswith("prompt_file") for key in options)):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
@@ -388,7 +406,7 @@ class Evaluation:
         )
         samples = benchmark.samples
         if isinstance(answerer, Replay):
-            answerer.read(run, benchmark.answers)
+            answerer.read(run, samples, benchmark.answers)
         if settings.limit is not None and settings.limit < run.sizes[None]:
             samples = subset(samples, settings.limit, settings.seed)
             planned = {sample.id: sample.slices for sample in samples}

@@ -74,7 +74,7 @@ class Scoring:
         if sample.checks:
             from pytest_ocrbench.scoring.checks.scorer import with_checks
 
-            has_text = compared.gold is not None
+            has_text = compared.gold is not None or compared.leaves is not None
             # Plain text has lost the tables and formulas of the model's markup.
             answer = (
                 converted_again(prediction, "markdown") if sample.form == "text" else prediction
@@ -98,6 +98,8 @@ class Scoring:
             details=_first(measured.details),
             broken=measured.broken,
             compared=None if sample.protocol in BUILT_IN else (compared.gold, compared.answer),
+            added=measured.added,
+            wrong_fields=found.wrong_fields,
         )
         return result, compared
 

@@ -40,7 +40,7 @@ def calibrate(benchmark: BenchmarkRun, old: Lines, is_the_baseline: bool = True)
     whole[SAMPLES.name] = Limit(min=max(samples, whole.get(SAMPLES.name, Limit()).min or 0))
     corrected = set(benchmark.pairing.corrected)
     for part, metric, errors in _gated(benchmark, aggregates):
-        everyone = aggregates.own_errors(metric, None) or errors
+        everyone = aggregates.whole(metric) or errors
         kept, pair = old.get(part, {}).get(metric.name), aggregates.errors(metric, part)
         line = _line(metric, errors, everyone)
         if kept is not None and (allowed := _allowed(metric, kept)) is not None:
@@ -73,7 +73,9 @@ def _gated(
     metrics = _gated_metrics(benchmark)
     for part in parts:
         for metric in metrics if part != (DEGRADATION, UNDEGRADED) else ():
-            if errors := aggregates.own_errors(metric, part):
+            errors = aggregates.own_errors(metric, part)
+            # Where only answers fill a field, a better model would lack it.
+            if errors and (metric.path is None or errors.sums.above.any()):
                 samples = metric.name, errors.sums.rows[errors.sums.present.any(axis=1)].tobytes()
                 if samples not in seen:
                     seen.add(samples)

@@ -150,7 +150,7 @@ class Judge:
             return _limit(gate, value, capped)
         went = _went(metric, compared.change)
         if self._is_partial(gate):  # A part gets the limit that `accept` would write for it alone.
-            whole = (self._aggregates.errors(metric, None) or pair)[0]
+            whole = self._aggregates.whole(metric, of_the_baseline=True) or old
             is_far = total > old.total(cap) + old.room(cap, whole) + EPSILON
             if is_far and compared.outcome == "passed":
                 message = f"{went}, which is beyond noise: running all samples would settle it"

@@ -208,6 +208,11 @@ class _Planner:
                 if not isinstance(fields, dict):
                     continue
                 name = _match("metric", key, metrics, origin)
+                if name in benchmark.idle_rates:
+                    raise InputError(
+                        f"{origin}: {name} would always be 0, as the scorer of {benchmark.name} "
+                        "never raises that flag. Remove the limit, or choose another scorer."
+                    )
                 if metrics[name] is PAIRED_LOSS:
                     _require_copies(subject, benchmark, origin)
                 if (identity := (table.model is None, table.kind, subject, name)) in seen:

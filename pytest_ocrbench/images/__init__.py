@@ -3,7 +3,13 @@
 Each function is thread-safe and raises InputError.
 """
 
-from pytest_ocrbench.images.loader import image_orientation, image_size, load_image, page_indices
+from pytest_ocrbench.images.loader import (
+    image_orientation,
+    image_size,
+    load_image,
+    page_indices,
+    pages_in,
+)
 from pytest_ocrbench.images.sources import image_digest, image_stamp, read_image_bytes, short_digest
 
 __all__ = [
@@ -13,6 +19,7 @@ __all__ = [
     "image_stamp",
     "load_image",
     "page_indices",
+    "pages_in",
     "read_image_bytes",
     "short_digest",
 ]

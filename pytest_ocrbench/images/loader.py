@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import IO, Any
@@ -89,6 +89,14 @@ def page_indices(ref: ImageRef) -> list[int]:
         return _indices(document)
 
 
+def pages_in(ref: ImageRef) -> list[ImageRef]:
+    """List a whole document's pages. Any other image is its one page, and so is a damaged file."""
+    with suppress(InputError):
+        if ref.all_pages and len(indices := page_indices(ref)) > 1:
+            return [replace(ref, page=index, all_pages=False) for index in indices]
+    return [ref]
+
+
 def _decode(ref: ImageRef) -> Image.Image:
     with _page(ref) as page:
         if isinstance(page, Image.Image):
@@ -117,8 +125,8 @@ def _page(ref: ImageRef) -> Iterator[Any]:
         indices = _indices(document) if ref.page is None else [ref.page]
         if len(indices) != 1:
             raise InputError(
-                f"{ref}: the file has {len(indices)} pages, but the ground truth is for one. End "
-                'each page of its text with a form feed, or give a manifest a "page" column.'
+                f"{ref}: the file has {len(indices)} pages, but one is needed here. End each "
+                'page of its text with a form feed, or give a manifest a "page" column.'
             )
         no_such_page = InputError(f"{ref}: the file has no such page. Pages count from 1.")
         if isinstance(document, Image.Image):

@@ -99,6 +99,7 @@ class Asker:
             pointer=pointer,
             max_new_tokens=question.max_new_tokens,
             draft=question.draft,
+            schema=question.schema,
         )
         return Decoded(ticket, request, image.size, frame, is_blank(page))
 

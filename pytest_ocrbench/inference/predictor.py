@@ -13,12 +13,13 @@ from typing import get_args
 from pytest_ocrbench.errors import InputError, explain
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_stamp, short_digest
+from pytest_ocrbench.inference.documents import joined, pages_to_ask
 from pytest_ocrbench.inference.progress import Progress
 from pytest_ocrbench.inference.questions import Question, finished, page_by_page, question_for
 from pytest_ocrbench.models import SHAPING_OPTIONS, Choice, backend, chat, secrets_of
 from pytest_ocrbench.models.base import Identity, Spec
 from pytest_ocrbench.models.identity import are_current
-from pytest_ocrbench.models.server.protocol import base_urls
+from pytest_ocrbench.models.server.protocol import STRUCTURED, base_urls
 from pytest_ocrbench.records import ImageRef, Prediction, Result, Runtime, Sample, Task
 from pytest_ocrbench.redaction import is_login
 from pytest_ocrbench.scoring import Scorers
@@ -105,8 +106,8 @@ class Predictor(Answerer):
         super().__init__(spec := replace(choice.spec, found=identity.found))
         self._name, self._scorers, self._progress = choice.name, scorers, progress
         self._kind = kind = backend(spec.backend)
-        # To a python: model, an option named like a chat model's prompt is its own argument.
-        theirs = set(chat.TASK_PROMPTS) - kind.OPTIONS.keys()
+        # To a python: model, an option named like a chat model's is its own argument.
+        theirs = {*chat.TASK_PROMPTS, STRUCTURED} - kind.OPTIONS.keys()
         ours = {key: value for key, value in self.options.values.items() if key not in theirs}
         self._asking = replace(self.options, values=ours)
         self.prompts = {key: ours[key] for key in chat.PROMPTS if key in ours}
@@ -119,6 +120,8 @@ class Predictor(Answerer):
         self.usage = dict.fromkeys([*_USAGE, "cache_hits"], 0)
         self._answers: dict[tuple[str, str], Future[Prediction]] = {}
         """By benchmark and sample id."""
+        self._pages: dict[tuple[str, str], list[Sample]] = {}
+        """Likewise: what was asked for each sample, which for a whole document is its pages."""
         self._asked: dict[str, tuple[Question, tuple[int, ...] | None]] = {}
         """By key: the first such question, and its image's stamp from before it was hashed."""
         self._waiting: deque[Question] = deque()
@@ -157,7 +160,11 @@ class Predictor(Answerer):
     def prepare(self, samples: Iterable[Sample]) -> None:
         """A test may ask a question of its own too. No token is shorter than a byte."""
         own = Sample("", ImageRef(""), "")
-        questions = (question_for(one, self._asking) for one in (own, *samples) if one.image)
+        questions = [question_for(one, self._asking) for one in (own, *samples) if one.image]
+        if self._asking.switch(STRUCTURED, False) and not any(one.schema for one in questions):
+            raise self._asking.refuse(
+                STRUCTURED, "it needs a schema. Give --ocr-option=schema=FILE."
+            )
         lengths = (
             len(f"{one.system}{one.prompt}".encode(errors="replace"))
             + (one.max_new_tokens or chat.DEFAULT_TOKEN_LIMIT)
@@ -168,18 +175,21 @@ class Predictor(Answerer):
     def look_ahead(
         self, benchmark: str, samples: Sequence[Sample], baseline: Mapping[str, Result]
     ) -> None:
-        self._progress.expect(samples)
+        self._pages |= {(benchmark, sample.id): pages_to_ask(sample) for sample in samples}
+        pages = [page for sample in samples for page in self._pages[benchmark, sample.id]]
+        self._progress.expect(pages)
         look_ups = []
-        for sample in page_by_page(samples):
+        for sample in page_by_page(pages):
             answer = self._answers[benchmark, sample.id] = Future()
             answer.add_done_callback(partial(self._count, sample))
             look_ups.append(partial(self._look_up, sample, baseline.get(sample.id), answer))
         self._submit(look_ups)
 
     def answer(self, benchmark: str, sample: Sample) -> Prediction:
-        answer = self._wait(awaited := self._answers[benchmark, sample.id])
-        self._uncollected.discard(awaited)
-        return answer
+        awaited = [self._answers[benchmark, page.id] for page in self._pages[benchmark, sample.id]]
+        answers = list(map(self._wait, awaited))
+        self._uncollected.difference_update(awaited)
+        return joined(sample, answers, self.fault)
 
     def has_more(self) -> bool:
         return bool(self._uncollected)
@@ -187,8 +197,11 @@ class Predictor(Answerer):
     def stored(self, benchmark: str, sample: Sample) -> Prediction | None:
         if self._cache and sample.task in self._tasks:
             with suppress(InputError):  # Its image is gone, or was not downloaded.
-                if cached := self._cached(question_for(sample, self._asking), sample):
-                    return finished(cached, self.options, sample)
+                pages = pages_to_ask(sample)
+                cached = (self._cached(question_for(page, self._asking), page) for page in pages)
+                answers = [finished(one, self.options, sample) for one in cached if one]
+                if len(answers) == len(pages):
+                    return joined(sample, answers)
         return None
 
     def predict(self, image: ImageRef, prompt: str) -> Prediction:

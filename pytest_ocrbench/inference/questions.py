@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.images import image_digest
 from pytest_ocrbench.models.chat import without_reasoning
 from pytest_ocrbench.models.markup import MARKUPS, converted, converted_for
+from pytest_ocrbench.models.server.protocol import STRUCTURED
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import ImageRef, Prediction, Sample, Task
+from pytest_ocrbench.scoring.page_breaks import on_each_page
 
 LONGEST_ANSWER = 2_000_000
 """Characters. Edit distance is quadratic at worst, and no token limit allows as many."""
@@ -30,6 +33,7 @@ class Question:
     query: str | None
     pointers: str | None
     max_new_tokens: int | None
+    schema: Mapping[str, Any] | None = None
     draft: str | None = None
     length: int = 0
     """About how long the answer will be."""
@@ -38,7 +42,7 @@ class Question:
     @cached_property
     def key(self) -> str:
         """Its name in the cache. This reads the image."""
-        asked = self.prompt, self.system, self.task, self.query
+        asked = self.prompt, self.system, self.task, self.query, *filter(None, [self.schema])
         return digest(image_digest(self.image), asked, (self.pointers, self.max_new_tokens))[:32]
 
     def __getstate__(self) -> dict[str, object]:
@@ -56,12 +60,13 @@ def question_for(sample: Sample, options: Options) -> Question:
         sample.query,
         sample.pointers,
         options.integer("max_new_tokens", 0) or sample.max_new_tokens,
+        sample.context.get("schema") if options.switch(STRUCTURED, False) else None,
     )
 
 
 def _prompt(sample: Sample, options: Options) -> str:
-    # A sample without an id is a test's own question, whose prompt is its point.
-    if not sample.id or sample.task not in ("text", "formula"):
+    # A sample without an id is a test's own question, whose prompt is its point. So is a record's.
+    if not sample.id or sample.task not in ("text", "formula") or sample.form == "json":
         return sample.prompt
     if sample.task == "formula":
         return options.text("formula_prompt", sample.prompt)
@@ -84,7 +89,9 @@ def finished(prediction: Prediction, options: Options, sample: Sample) -> Predic
     words, repeats = prediction.text, tuple(prediction.repeats)
     if prediction.raw is None:
         gold = str(sample.gold)
-        words = without_reasoning(words, prediction.was_cut, gold)
+        tidied = partial(without_reasoning, was_cut=prediction.was_cut, gold=gold)
+        is_whole = sample.image is not None and sample.image.all_pages
+        words = on_each_page(tidied, words) if is_whole else tidied(words)
         repeats = tuple(without_reasoning(text, False, gold) for text in repeats)
     if markup := options.choice("markup", MARKUPS, ""):
         form = MARKUPS[markup].formula_form if sample.task == "formula" else sample.form

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
 
 from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
 from pytest_ocrbench.errors import InputError, listed
 from pytest_ocrbench.files import digest, file_digest, typed_path
 from pytest_ocrbench.images import image_size, short_digest
+from pytest_ocrbench.inference.documents import joined, pages_to_ask
 from pytest_ocrbench.inference.predictor import Answerer
 from pytest_ocrbench.inference.questions import finished
 from pytest_ocrbench.models.base import Spec
@@ -37,7 +39,12 @@ class Replay(Answerer):
             ) from None
         self.fingerprint = digest("replay", contents, self.decoding)[:16]
 
-    def read(self, run: BenchmarkRun, official: Mapping[str, Prediction] | None) -> None:
+    def read(
+        self,
+        run: BenchmarkRun,
+        samples: Sequence[Sample],
+        official: Mapping[str, Prediction] | None,
+    ) -> None:
         """Read a benchmark's answers now, so that a bad file is a usage error."""
         benchmark = run.name
         if official is not None:
@@ -58,11 +65,26 @@ class Replay(Answerer):
                 )
             self._answers[benchmark] = {r.sample.id: r.prediction for r in stored.results}
         else:
-            self._answers[benchmark] = read_answers(self.path, run.planned)
+            self._answers[benchmark] = self._from_files(samples)
+
+    def _from_files(self, samples: Sequence[Sample]) -> dict[str, Prediction]:
+        """A whole document has one answer, or one for each page: report/1, report/2, ..."""
+        read = partial(read_answers, self.path, as_json=any(s.form == "json" for s in samples))
+        answers = read(sample.id for sample in samples)
+        lacking = [sample for sample in samples if sample.id not in answers]
+        ids = {s.id: [f"{s.id}/{n + 1}" for n in range(len(pages_to_ask(s)))] for s in lacking}
+        of_pages = read(chain(*(some for some in ids.values() if some[1:]))) if lacking else {}
+        for sample in (one for one in lacking if not of_pages.keys().isdisjoint(ids[one.id])):
+            pages = [of_pages.get(name, self._absent) for name in ids[sample.id]]
+            answers[sample.id] = joined(sample, pages)
+        return answers
+
+    @property
+    def _absent(self) -> Prediction:
+        return Prediction(error=f"no stored answer for this id in {self.path}")
 
     def answer(self, benchmark: str, sample: Sample) -> Prediction:
-        stored = self._answers[benchmark].get(sample.id)
-        stored = stored or Prediction(error=f"no stored answer for this id in {self.path}")
+        stored = self._answers[benchmark].get(sample.id) or self._absent
         # An answer that names no image is taken for one to today's, if that is at hand.
         if stored.image_digest is None and sample.image is not None:
             with suppress(InputError):

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction, Runtime, Size, Task
@@ -32,6 +32,8 @@ class Request:
     """The user's limit, else the benchmark's. None leaves it to the model."""
     draft: str | None = None
     """A guess at the answer. Only a model that sets `wants_drafts` gets one."""
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema that a server is to hold its answer to."""
 
 
 @dataclass(frozen=True)

@@ -161,15 +161,15 @@ def _rank_table(board: Board) -> Table:
 
 
 def _slice_tables(board: Board) -> Iterator[Table]:
-    for name, some in groupby(board.leads, key=lambda lead: lead.part[0]):
+    for name, some in groupby(board.leads, key=lambda lead: lead.title[0]):
         table = [[name, "samples", "first", "value", "second", "behind by"]]
         for lead in some:
             (_, best), (second, _) = lead.order[:2]
             first = [
-                lead.part[1],
+                lead.title[1],
                 f"{lead.count:,}",
                 winners(lead),
-                f"{lead.metric.name} {best:.3f}",
+                f"{lead.metric.name} {best:.3f}" if lead.part else f"{best:.3f}",
             ]
             table.append([*first, second.ranked.label, number(lead.gap.size, 0)])
         yield shortened(table)

@@ -17,6 +17,7 @@ from pytest_ocrbench.evaluation.baseline import (
     rescored,
     up_to_date,
 )
+from pytest_ocrbench.files import fold
 from pytest_ocrbench.gates.baseline import differing, shared_ids, why_incomparable, why_partial
 from pytest_ocrbench.model_names import told_apart
 from pytest_ocrbench.ranking.leaderboard import Board, Ranking
@@ -35,7 +36,8 @@ def load_runs(paths: Sequence[Path], metric: str | None = None, by_time: bool = 
     runs, notes = _read_all(paths, by_time)
     everyone = [one for its in runs.values() for one in its]
     known = {m.name for one in everyone for m in one.benchmark.metrics}
-    if metric is not None and (metric := metric.strip().lower()) not in known:
+    metric = metric and next((name for name in known if fold(name) == fold(metric.strip())), metric)
+    if metric is not None and metric not in known:
         raise InputError(f"--metric: {unknown('metric', metric, known)}")
     tables = []
     for name in sorted({one.benchmark.name for one in everyone}):

@@ -50,9 +50,9 @@ class Standing:
 
 @dataclass(frozen=True)
 class Lead:
-    """Who is first in one slice value."""
+    """Who is first in one slice value, or in one field of all samples."""
 
-    part: tuple[str, str]
+    part: Part
     count: int
     metric: Metric
     order: list[tuple[Column, float]]
@@ -60,6 +60,10 @@ class Lead:
     """To the second."""
     is_clear: bool
     """Against every other run."""
+
+    @property
+    def title(self) -> tuple[str, str]:
+        return self.part or ("field", str(self.metric.path))
 
 
 def standings(table: ScoreTable) -> list[Standing]:
@@ -84,10 +88,14 @@ def leads(table: ScoreTable) -> list[Lead]:
     rivals = len(table.columns) - 1
     if not rivals:
         return []
-    level = _LEVEL / (rivals * max(1, len(table.parts)))
+    contests: list[tuple[Part, Metric | None]] = [
+        *((part, table.leading_metric(part)) for part in table.parts),
+        *((None, one) for one in table.benchmark.fields if None not in table.values(one, None)),
+    ]
+    level = _LEVEL / (rivals * max(1, len(contests)))
     found = []
-    for part in table.parts:
-        if (metric := table.leading_metric(part)) is None:
+    for part, metric in contests:
+        if metric is None:
             continue
         order = _best_first(table, metric, part)
         differences = (table.difference(order[0][0], c, metric, part) for c, _ in order[1:])

@@ -7,24 +7,28 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.gates.collapse import Breakage, leading_metric, loss_of
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
+from pytest_ocrbench.report.fields import grown_faults
 from pytest_ocrbench.scoring.base import PART_FLAGS
+from pytest_ocrbench.scoring.fields import FIELD_FLAGS, FIELDS, RECORD, VALID_SCHEMA
 from pytest_ocrbench.stats import aggregate
 
 CAUSES = {
     **EXPLANATIONS,
     **PART_FLAGS,
+    **FIELD_FLAGS,
     MISREAD: "Wrong letters or words, with no larger fault behind them.",
     "no_answer": "The model failed on the sample, or no answer was stored.",
     "boxes": "Boxes are missed, spurious or out of place.",
     "checks": "A check on the page does not hold.",
     "snapshot": "The answer has other letters or words than its snapshot.",
     "no_snapshot": "The sample has no snapshot, though others have.",
+    "schema": "The answer breaks the schema.",
     "your_metric": "A metric of yours judged it, and only that knows why.",
     "other": "No difference in the text explains it.",
 }
@@ -50,6 +54,7 @@ Shares = Mapping[str, float]
 """They sum to 1."""
 Subject = Literal["error", "regression", "excess", "loss", "change", "failures"]
 """What is shared out. An excess is over a limit, a loss of copies, a change from snapshots."""
+_OF_SCORES = ("error", "regression", "excess", "loss")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +111,18 @@ class Blame:
             for gold, answer, count in culprit.before.confusions if culprit.before else ():
                 counts[gold, answer] -= count
         return Counter(dict(sorted((+counts).items())))  # Sorting settles the order of ties.
+
+    @cached_property
+    def fields(self) -> Counter[str]:
+        """Each path's share, where the metric counts a record's leaves."""
+        shares: Counter[Any] = Counter()
+        metric, only = self.metric, self.metric and self.metric.path
+        is_of_leaves = metric is None or only or metric.name in (FIELDS.name, "exact_match")
+        for culprit in self.culprits if is_of_leaves and self.subject in _OF_SCORES else ():
+            grown = grown_faults(culprit.result, culprit.before)
+            wrong = {path: one.total() for path, one in grown.items() if only in (None, path)}
+            shares.update({path: culprit.share * part for path, part in _as_shares(wrong).items()})
+        return shares
 
     @cached_property
     def noun(self) -> str:
@@ -238,9 +255,11 @@ def worsening(metric: Metric, old: float, new: float) -> float:
 def sample_causes(result: Result, metric: Metric | None, before: Result | None = None) -> Shares:
     """Split a sample's error in this metric, or what that has gained since `before`."""
     flags = [flag for flag in result.flags if not (before and flag in before.flags)]
-    old = before.causes if before else {}
-    grown = ((cause, count - old.get(cause, 0)) for cause, count in result.causes.items())
-    edits = {cause: n for cause, n in sorted(grown, key=lambda pair: -pair[1]) if n > 0}
+    grown = Counter(result.causes) - Counter(before.causes if before else None)
+    if result.sample.protocol == RECORD:
+        by_path, only = grown_faults(result, before), metric and metric.path
+        grown = sum((by_path[path] for path in by_path if only in (None, path)), Counter())
+    edits = dict(grown.most_common())
     if cause := _sole_cause(result, metric, flags, edits):
         return {cause: 1.0}
     unseen = _BLIND_TO.get(metric.score, ()) if metric else ()
@@ -265,9 +284,15 @@ def _sole_cause(
         return None
     if metric.kind == "user":
         return "your_metric"
+    if metric.score in ("valid_json", VALID_SCHEMA.score):
+        return "invalid_json" if "invalid_json" in result.flags else "schema"
     if result.sample.task in BOX_TASKS and metric.score in ("f1", "precision", "recall"):
         return _without_edits(result, flags) if main in (None, "invalid_json") else "boxes"
-    if metric.score == "checks" and isinstance(result.sample.gold, str) and result.sample.gold:
+    if (
+        metric.score == "checks"
+        and isinstance(result.sample.gold, str | dict)
+        and result.sample.gold
+    ):
         return "checks"  # Without a transcription, the edits come from the checks already.
     return _ONLY_CAUSE.get(metric.score)
 

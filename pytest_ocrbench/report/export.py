@@ -13,6 +13,7 @@ from pytest_ocrbench import extras
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import encodable, replacing
 from pytest_ocrbench.records import DEGRADATION, Run
+from pytest_ocrbench.report.fields import leaves_of
 from pytest_ocrbench.report.tables import losses
 from pytest_ocrbench.scoring.base import Scorer
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
@@ -73,6 +74,26 @@ def exported(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
     first, last = ["label", "benchmark", "id", "outcome", "flags"], ["error", "gold", "answer"]
     between = {column: None for row in found for column in row if column not in first + last}
     return found, [*first, *between, *last]
+
+
+def exported_leaves(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
+    """Return a row for each leaf that the gold, the answer or the baseline's answer fills."""
+    found: list[dict[str, Any]] = []
+    for benchmark in run.benchmarks.values():
+        for result in benchmark.results:
+            start = {"label": run.model.called, "benchmark": benchmark.name, "id": result.sample.id}
+            by_place: dict[str, dict[str, Any]] = {}
+            for prefix, one in (("", result), ("baseline_", benchmark.baseline.get(start["id"]))):
+                for leaf in leaves_of(one) if one else ():
+                    gold, answer = leaf.texts
+                    row = {"field": leaf.path, "place": leaf.place, "gold": gold}
+                    row |= {f"{prefix}answer": answer, f"{prefix}fault": leaf.fault}
+                    by_place.setdefault(leaf.place, dict(start)).update(row)
+            found += by_place.values()
+    if not any(benchmark.fields for benchmark in run.benchmarks.values()):
+        raise InputError("--fields: no benchmark of this run has JSON records. Leave it out.")
+    columns = ["label", "benchmark", "id", "field", "place", "gold", "answer", "fault"]
+    return found, columns + ["baseline_answer", "baseline_fault"] * bool(run.baseline)
 
 
 def write_rows(rows: Rows, columns: Sequence[str], path: Path) -> int:

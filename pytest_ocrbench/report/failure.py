@@ -14,6 +14,7 @@ from pytest_ocrbench.gates.limits import breach, number
 from pytest_ocrbench.records import Metric, Result
 from pytest_ocrbench.report.plain import escape, printable
 from pytest_ocrbench.scoring.base import Compared
+from pytest_ocrbench.scoring.fields import FIELD
 
 _MOST_CHECKS = 30
 _CONTEXT = 16
@@ -68,7 +69,12 @@ def describe_failure(
         if error is None and result.misses:
             lines += _causes(result, {**EXPLANATIONS, **own_flags})
             if baseline:
-                known = (f"{name} {v:.3f}" for name, v in baseline.scores.items() if v is not None)
+                missed = {miss.metric for miss in result.misses}
+                known = (
+                    f"{name} {score:.3f}"
+                    for name, score in baseline.scores.items()
+                    if score is not None and (name in missed or not name.startswith(FIELD))
+                )
                 lines.append(f"in the baseline: {', '.join(known)}")
             lines += broken_checks(result, baseline, _MOST_CHECKS)
             lines += [*result.details, *_differences(compared)]

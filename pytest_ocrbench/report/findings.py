@@ -13,6 +13,7 @@ from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Result, Run
 from pytest_ocrbench.report.blame import Blame, Cause, Culprit
+from pytest_ocrbench.report.fields import grown_faults, newly_wrong
 from pytest_ocrbench.report.tables import is_clear, losses, split_slices
 
 _PHRASES = {
@@ -31,6 +32,12 @@ _PHRASES = {
     "table": "the tables of {n} {pages}",
     "formula": "the formulas of {n} {pages}",
     "heading": "the headings of {n} {pages}",
+    "missing": "values missing from {n} {pages}",
+    "invented": "values invented on {n} {pages}",
+    "wrong_row": "values in the wrong row on {n} {pages}",
+    "wrong_field": "values in the wrong field on {n} {pages}",
+    "conflict": "{n} {pages} with conflicting values",
+    "schema": "{n} {pages} that break the schema",
     MISREAD: "misread characters on {n} {pages}",
     "no_answer": "{n} {pages} without an answer",
     "boxes": "missed or spurious boxes on {n} {pages}",
@@ -59,7 +66,8 @@ def why(blame: Blame) -> list[Finding]:
         return [Finding(f"{c.name} ({counted(c.samples, blame.noun)})", c.name) for c in first]
     main = [one for one in blame.causes if one.share >= _WORTH_SAYING and one.name != "other"][:3]
     more = *_box_scale(blame), *_new_checks(blame), *_worst_slice(blame), *_confusions(blame)
-    return [*(_cause(blame, cause) for cause in main), *map(Finding, more)]
+    causes = [_cause(blame, cause) for cause in main]
+    return [*causes[:1], *map(Finding, _worst_fields(blame)), *causes[1:], *map(Finding, more)]
 
 
 def subject(blame: Blame) -> str:
@@ -95,6 +103,19 @@ def _cause(blame: Blame, cause: Cause) -> Finding:
     template = _PHRASES.get(cause.name, _OWN_FLAG)
     phrase = template.format(n=f"{cause.samples:,}", pages=pages, cause=cause.name)
     return Finding(f"{percent(cause.share)} of {subject(blame)} is {phrase}.", cause.name)
+
+
+def _worst_fields(blame: Blame) -> Iterator[str]:
+    if not (worst := blame.fields.most_common(3)):
+        return
+    path, sentences = worst[0][0], []
+    if not (blame.metric and blame.metric.path):
+        shares = ", ".join(f"{name} ({percent(share)})" for name, share in worst)
+        sentences.append(f"The fields with most of {subject(blame)}: {shares}.")
+    culprit = next(c for c in blame.culprits if path in grown_faults(c.result, c.before))
+    if leaf := newly_wrong(culprit.result, culprit.before, path):
+        sentences.append(f"For example, in {culprit.id}, {leaf}.")
+    yield from filter(None, [" ".join(sentences)])
 
 
 def _box_scale(blame: Blame) -> Iterator[str]:

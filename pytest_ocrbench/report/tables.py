@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_ocrbench.gates.collapse import leading_metric
@@ -83,6 +83,12 @@ def shown_metrics(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> Iterat
                 yield metric
 
 
+def worth_a_view(benchmark: BenchmarkRun, gates: Iterable[Judgement]) -> set[str]:
+    """Name these gates' metrics. Fields are too many to show by slice, unless they did not pass."""
+    fields = {metric.name for metric in benchmark.fields}
+    return {j.gate.metric for j in gates if j.outcome != "passed" or j.gate.metric not in fields}
+
+
 def shortened(table: Table) -> Table:
     head, *rows = table
     if (rest := len(rows) - _MOST_ROWS) <= 0:
@@ -100,9 +106,10 @@ def all_tables(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Tabl
 
 
 def short_tables(benchmark: BenchmarkRun, failed_gates: Sequence[Blame]) -> list[Table]:
-    """The headline, the aggregates whose gates did not pass, and then the worst slices."""
+    """The headline, the aggregates whose gates did not pass, the worst fields and slices."""
     rows: list[tuple[Part, Metric]] = [(None, benchmark.headline)]
     rows += [(one.part, one.metric) for one in failed_gates if one.metric and one.subject != "loss"]
+    rows += [(None, metric) for metric in _worst_fields(benchmark)[:_SHORT_SLICES]]
     rows += _worst_slices(benchmark, [part for part, _ in rows])[:_SHORT_SLICES]
     unique = {(part, metric.name): metric for part, metric in rows}
     compared = bool(benchmark.overall.changes)
@@ -155,6 +162,15 @@ def _badness(group: Group, metric: Metric) -> float:
     return worsening(metric, float(metric.higher_is_better), group.estimates[metric.name].value)
 
 
+def _worst_fields(benchmark: BenchmarkRun) -> list[Metric]:
+    overall = benchmark.overall
+    badness = {
+        m.name: _badness(overall, m) for m in benchmark.fields if m.name in overall.estimates
+    }
+    worse = (metric for metric in benchmark.fields if badness.get(metric.name, 0) > EPSILON)
+    return sorted(worse, key=lambda metric: -badness[metric.name])
+
+
 def _worst_slices(benchmark: BenchmarkRun, shown: Sequence[Part]) -> list[tuple[Part, Metric]]:
     """Two slices may well have the same samples, and then one is enough."""
 
@@ -177,7 +193,7 @@ def _slice_table(benchmark: BenchmarkRun, gates: Sequence[Judgement], name: str)
     groups = benchmark.slices[name]
     gates = [one for one in gates if one.gate.slice and one.gate.slice[0] == name]
     leads = {value: _leading(benchmark, group) for value, group in groups.items()}
-    wanted = {*(metric.name for metric in leads.values()), *(one.gate.metric for one in gates)}
+    wanted = {*(metric.name for metric in leads.values()), *worth_a_view(benchmark, gates)}
     columns = [metric for metric in benchmark.metrics if metric.name in wanted]
     # Without a baseline there is no column of changes, which leaves room for more scores.
     for metric in () if benchmark.overall.changes else benchmark.metrics:

@@ -30,10 +30,16 @@ BUILT_IN = {
     "olmocr-page": "benchmarks.olmocr.scorer:PageOfTests",
     "olmocr-test": "benchmarks.olmocr.scorer:OneTest",
     "markdown-page": "scoring.markdown.scorer:Markdown",
+    "json-record": "scoring.fields.scorer:Fields",
     "checks-only": "scoring.checks.scorer:Untranscribed",
 }
 """By the names that run files store. There, such a name must mean our scorer and no other."""
-SHORT_NAMES = {"markdown": "markdown-page", "teds": "omnidocbench-table", "olmocr": "olmocr-test"}
+SHORT_NAMES = {
+    "markdown": "markdown-page",
+    "json": "json-record",
+    "teds": "omnidocbench-table",
+    "olmocr": "olmocr-test",
+}
 """What users may write instead. A plugin's scorer can take one of these names."""
 
 

@@ -16,6 +16,7 @@ from pytest_ocrbench.records import FLAGS, Metric, Span
 from pytest_ocrbench.scoring.user_metrics import as_score, check_name
 
 if TYPE_CHECKING:
+    from pytest_ocrbench.scoring.fields.leaves import Leaf
     from pytest_ocrbench.scoring.tables.differences import TablePair
 
 BOX_FLAGS = {
@@ -54,6 +55,8 @@ class Compared:
     """Whatever else the scorer's `measure` needs."""
     tables: Sequence[TablePair] = ()
     """For the report to show side by side. Only the built-in scorers give any."""
+    leaves: Sequence[Leaf] | None = None
+    """Likewise, for a record."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gold, str | None) and isinstance(self.answer, str | None)):
@@ -76,7 +79,9 @@ class Measured:
     """The answer with those faults mended, for that comparison."""
     details: Sequence[str] = ()
     broken: Mapping[str, str] = field(default_factory=dict)
-    """Both as in `Result`."""
+    added: Mapping[str, int] = field(default_factory=dict)
+    wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """These four as in `Result`."""
 
 
 class Scorer(ABC):
@@ -90,6 +95,8 @@ class Scorer(ABC):
     """The constructor also takes `size` and `frame`, as in `Prediction`; either may be None."""
     USES_REPEATS: ClassVar[bool] = False
     """The constructor also takes `repeats`, as in `Prediction`."""
+    COMPARES_TEXTS: ClassVar[bool] = True
+    """`prepare` may give two texts, in which faults such as an omission are found."""
 
     @abstractmethod
     def prepare(self, prediction: str, gold: Any) -> Compared: ...

@@ -10,6 +10,7 @@ from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import id_edits, page_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.normalize import apply_steps, pick_steps, replacer
+from pytest_ocrbench.scoring.page_breaks import joined_like
 from pytest_ocrbench.scoring.unspaced import gaps_like, has_no_words, split_at_spaces, words_of
 
 OF_WORDS = ("wer", "word_f1")
@@ -52,6 +53,7 @@ class Text(Scorer):
 
     def prepare(self, prediction: str, gold: str) -> Compared:
         gold, prediction = self._replace(gold), self._replace(prediction)
+        prediction = joined_like(gold, prediction)
         if "unspaced" in self.steps:
             prediction = gaps_like(gold, prediction)
         normalised = apply_steps(gold, self.steps), apply_steps(prediction, self.steps)

@@ -8,7 +8,7 @@ cluster's denominators to a sum of 1. One representation thus serves values, int
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -106,7 +106,26 @@ class Sums:
 
     @property
     def value(self) -> float:
-        return float(combine(self.metric, self.above.sum(axis=0) / self.totals))
+        return float(combine(self.metric, self._ratios))
+
+    @cached_property
+    def _ratios(self) -> Floats:
+        """A share of nothing, as of records that are all blank, is what its samples score."""
+        if self.metric.pooled and self.metric.higher_is_better and not self.below.any():
+            scored = compress(self.results, self.present[:, 0])
+            return np.array([np.mean([one.scores[self.metric.score] or 0 for one in scored])])
+        ratios: Floats = self.above.sum(axis=0) / self.totals
+        return ratios
+
+    def without_runaways(self) -> Sums:
+        """Let no sample weigh over twice what its gold does, or a usual one, whatever it adds."""
+        added = np.array([[one.added.get(self.metric.score, 0)] for one in self.results])
+        if not added.any():
+            return self
+        of_gold = self.below - added
+        usual = max(of_gold.sum() / max((of_gold > 0).sum(), 1), 1)
+        kept = np.minimum(2 * np.maximum(of_gold, usual) / np.maximum(self.below, 1), 1)
+        return replace(self, above=self.above * kept, below=self.below * kept)
 
     @property
     def lost(self) -> Floats:
@@ -129,8 +148,7 @@ class Sums:
         """Each sample's part of how much worse the value got, over the old denominators."""
         # Where the answer's length is in the denominator, a longer one dilutes the other samples'
         # errors. That is charged to the longer answer, so that the others don't seem to improve.
-        old_ratios = old.above.sum(axis=0) / old.totals
-        rises = (self.above - old.above - old_ratios * (self.below - old.below)) / old.totals
+        rises = (self.above - old.above - old._ratios * (self.below - old.below)) / old.totals
         drops: Floats = np.where(self._rising, -rises, rises).mean(axis=1)
         return drops
 

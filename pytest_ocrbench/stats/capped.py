@@ -21,7 +21,7 @@ ROOM = 3.5
 _MOST_ROOM = 0.8
 """Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
 _TOO_MANY_TO_LOSE = 8
-"""A slice with fewer things right may lose them all by chance."""
+"""A slice or a field with fewer things right may lose them all by chance."""
 _LEAST_CAP = 0.02
 _UNSEEN_SLIPS = 8
 _MOST_BY_CHANCE = 0.02
@@ -62,9 +62,12 @@ class Errors:
         return np.where(below > 0, below, usual)
 
     @cached_property
+    def _shares(self) -> Floats:
+        return self._lengths / self.sums.totals / len(terms_of(self.sums.metric))
+
+    @cached_property
     def weights(self) -> Floats:
-        shares = self._lengths / self.sums.totals / len(terms_of(self.sums.metric))
-        return np.where(self.sums.present, shares, 0)
+        return np.where(self.sums.present, self._shares, 0)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -118,7 +121,8 @@ class Errors:
     def room(self, cap: float | None, whole: Errors) -> float:
         """Return how far above its total a limit lies: for noise, and for one collapsed page."""
         worst, noise = self._worst(cap), ROOM * self.noise(cap, whole)
-        if len(self.sums.rows) == len(whole.sums.rows) or self._things_right >= _TOO_MANY_TO_LOSE:
+        is_all = len(self.sums.rows) == len(whole.sums.rows) and self.sums.metric.path is None
+        if is_all or self._things_right >= _TOO_MANY_TO_LOSE:
             noise = min(noise, _MOST_ROOM * worst.sum())
         # Noise and a collapse are independent, and seldom strike together.
         room = max(math.hypot(noise, worst.mean()), worst.max())
@@ -127,8 +131,13 @@ class Errors:
     def moves_since(self, old: Errors, cap: float | None) -> Floats:
         """Return each page's part of how much worse the aggregate got."""
         most = math.inf if cap is None else cap
-        moves = np.clip(self.sizes - old.sizes, -most, most) * old.weights
-        return old._by_page(np.where(self.sums.present, moves, 0))
+        moves = np.clip(self.sizes - old.sizes, -most, most) * old._shares
+        # A pooled score that a sample lacks is 0 of 0: a field that was rightly left blank.
+        has = np.logical_or if self.sums.metric.pooled else np.logical_and
+        counted = has(old.sums.present, self.sums.present)
+        rows = (old.sums.present | counted).any(axis=1)
+        pages = np.unique(old.sums.pages[rows], return_inverse=True)[1]
+        return totals_by(pages, np.where(counted, moves, 0).sum(axis=1)[rows])
 
     def noise(self, cap: float | None, whole: Errors) -> float:
         """Estimate from this run alone how far an equally good one's total lies from it.

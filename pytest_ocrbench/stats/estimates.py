@@ -68,12 +68,21 @@ class Aggregates:
 
     def own_errors(self, metric: Metric, part: Part) -> Errors | None:
         sums = self.sums(metric, part)
-        return None if sums is None else Errors(sums)
+        return None if sums is None else Errors(sums.without_runaways())
+
+    def whole(self, metric: Metric, of_the_baseline: bool = False) -> Errors | None:
+        """Return what a few samples' errors are a part of: all samples', or all fields'."""
+        wholes = [metric, *self._metrics[: metric.path is not None]]
+        if of_the_baseline:
+            found = [pair[0] for one in wholes if (pair := self.errors(one, None))]
+        else:
+            found = [errors for one in wholes if (errors := self.own_errors(one, None))]
+        return max(found, key=lambda errors: errors.total(None), default=None)
 
     def errors(self, metric: Metric, part: Part) -> tuple[Errors, Errors] | None:
         """Return the baseline's errors and this run's, on the samples that both have."""
         pair = self._since_the_baseline.sums(metric, part)
-        return pair and (Errors(pair[0]), Errors(pair[1]))
+        return pair and (Errors(pair[0].without_runaways()), Errors(pair[1].without_runaways()))
 
     def ids(self, part: Part) -> list[str]:
         return [self._table.results[row].sample.id for row in self._table.rows(part).tolist()]

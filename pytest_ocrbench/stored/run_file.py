@@ -44,8 +44,8 @@ FORMAT = 2
 LAST_RUN = Path(".ocrbench", "last.json")
 _LIMIT = 4096 * MEGABYTE
 _IMAGES_TRIED = 20
-_TABLE, _SHARED = "equivalences", "shared"
-"""Every sample's context has the same table, so the benchmark stores it once."""
+_STORED_ONCE, _SHARED = ("equivalences", "schema"), "shared"
+"""Every sample's context has the same table or schema, so the benchmark stores it."""
 _ALWAYS: dict[type, tuple[str, ...]] = {
     Run: ("verdict", "baseline"),
     Judgement: ("change",),
@@ -157,8 +157,9 @@ def _benchmark(name: str, body: Json, places: Places) -> BenchmarkRun:
     for entry in body["samples"]:
         if image := entry["image"]:
             image["path"] = places.whole(image["path"])
-        if body.get(_TABLE) and entry.get("context", {}).get(_TABLE) == _SHARED:
-            entry["context"][_TABLE] = body[_TABLE]
+        for key in _STORED_ONCE:
+            if body.get(key) and entry.get("context", {}).get(key) == _SHARED:
+                entry["context"][key] = body[key]
         prompt = "" if entry.get("asked") is None else body["prompts"][entry["asked"]]
         sample = _record(Sample, entry, prompt=prompt)
         results.append(_result(sample, entry))
@@ -306,11 +307,12 @@ def _benchmark_keys(benchmark: BenchmarkRun) -> Json:
         "missing": {name: one for name, one in benchmark.planned.items() if name not in samples},
         **_keys(benchmark),
     }
-    optional = {
+    optional: Json = {
         "pairing": _keys(benchmark.pairing),
         "prompts": list(dict.fromkeys(one.prompt for one in samples.values() if one.prompt)),
-        _TABLE: next(filter(None, (one.context.get(_TABLE) for one in samples.values())), None),
     }
+    for key in _STORED_ONCE:
+        optional[key] = next(filter(None, (s.context.get(key) for s in samples.values())), ())
     return body | {key: value for key, value in optional.items() if value}
 
 
@@ -326,8 +328,9 @@ def _samples(benchmark: BenchmarkRun, body: Json, places: Places) -> Iterator[Js
             entry["image"] = _keys(sample.image) | {"path": places.short(sample.image.path)}
         if sample.prompt:
             entry["asked"] = prompts[sample.prompt]
-        if _TABLE in body and sample.context.get(_TABLE) == body[_TABLE]:
-            entry["context"] = {**sample.context, _TABLE: _SHARED}
+        for key in _STORED_ONCE:
+            if key in body and sample.context.get(key) == body[key]:
+                entry["context"] = {**entry["context"], key: _SHARED}
         if old := benchmark.baseline.get(sample.id):
             entry["baseline"] = answer(old)
         yield entry

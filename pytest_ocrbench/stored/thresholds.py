@@ -42,6 +42,7 @@ _SYNTAX_HINTS = (
     (r"=\s*\.\d", "Write a 0 before the point: 0.05."),
     (r"\d\s*%", 'Write a fraction in place of a percentage: 0.05. A tolerance may be "5%".'),
     (r"\b(True|False|TRUE|FALSE)\b", "Write true and false in lower case."),
+    (r"(?i)(^|[\s{,.])field:", 'Put a field\'s name in quotes: "field:total" = { min = 0.9 }.'),
     (r"\\", "Use / in sample ids, or put them in single quotes."),
     (r"^\s*\[.*\w[ :/]+\w.*\]", 'Quote a name that holds spaces or signs: [a.by.font."A B"].'),
     (r"^\s*[^\[=#]+$", "Start a line of plain text with #."),

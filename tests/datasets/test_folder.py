@@ -187,7 +187,7 @@ def test_each_page_of_a_document_is_a_sample(tmp_path, suffix, truth):
 
 
 @pytest.mark.parametrize(
-    "truth", [{"doc.txt": "all"}, {"doc.txt": "1\f2\f3"}, {"doc_0.txt": ""}, {"doc_3.txt": ""}]
+    "truth", [{"doc.txt": "1\f"}, {"doc.txt": "1\f2\f3"}, {"doc_0.txt": ""}, {"doc_3.txt": ""}]
 )
 def test_page_counts_must_agree(tmp_path, truth):
     with pytest.raises(InputError, match=r"doc.pdf has 2 page"):

@@ -611,9 +611,9 @@ def test_a_cells_wrapper_is_no_gold(tmp_path, cell, text):
     assert listed(tmp_path, "m.jsonl", rows) == [text] * 2
 
 
-def test_donuts_fields_are_no_text(tmp_path):
-    rows = [{"image": "a.png", "ground_truth": '{"gt_parse": {"total": "4"}}'}]
-    with pytest.raises(InputError, match=r'line 1: .* no "text_sequence"'):
+def test_donuts_questions_are_refused(tmp_path):
+    rows = [{"image": "a.png", "ground_truth": '{"gt_parses": [{"answer": "4"}]}'}]
+    with pytest.raises(InputError, match=r'line 1: .* several answers'):
         listed(tmp_path, "m.jsonl", rows)
 
 

@@ -171,7 +171,7 @@ def test_a_format_is_found_through_its_entry_point(tmp_path, monkeypatch):
         ("cremma-alto-handwriting", "alto", 8, 8, 0),
         ("muqtabas-arabic-pages", "text", 12, 0, 1),
         ("ocrd-page-prints", "page", 11, 11, 1),
-        ("sroie-receipts", "icdar", 10, 10, 0),
+        ("sroie-receipts", "icdar", 10, 10, 1),
     ],
 )
 def test_real_sets_are_read_from_their_top_folder(name, truth, pages, boxed, notes):

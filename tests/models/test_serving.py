@@ -404,6 +404,22 @@ def test_real_llama_cpp_gates_pages(bench, pytester, gguf, monkeypatch):
     assert bench(*command, *option(repetition_penalty=3)).run["verdict"] == "fail"
 
 
+def test_real_llama_cpp_holds_even_random_weights_to_a_schema(bench, pytester, gguf):
+    noise(seed=1).save(pytester.mkdir("scans") / "a.png")
+    (pytester.path / "scans" / "a.json").write_text('{"paid": true}')
+    paid = {"properties": {"paid": {"type": "boolean"}}, "required": ["paid"]}
+    schema = {"type": "object", **paid, "additionalProperties": False}
+    (pytester.path / "schema.json").write_text(json.dumps(schema))
+    command = (
+        f"--ocr-model=llama.cpp:{gguf}",
+        "--ocr-data=scans/",
+        "--ocr-option=schema=schema.json",
+    )
+    for switch, expected in (("off", 0), ("on", 1)):
+        done = bench(*command, *option(max_new_tokens=200, structured_output=switch))
+        assert done.samples("scans")["a"]["scores"]["valid_schema"] == expected
+
+
 def test_real_llama_cpp_names_a_damaged_file(bench, site, gguf, pytester):
     (pytester.path / "cut.gguf").write_bytes(gguf.read_bytes()[:9000])
     projector = gguf.with_name("mmproj-tiny.gguf")

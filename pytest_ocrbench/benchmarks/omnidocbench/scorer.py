@@ -141,6 +141,7 @@ class SpanDetection(Scorer):
     METRICS = (RECALL,)
     FLAGS = BOX_FLAGS | DROPPED_BOXES
     USES_BOXES = True
+    COMPARES_TEXTS = False
 
     def __init__(
         self, size: Sequence[int] | None = None, frame: Sequence[int] | None = None

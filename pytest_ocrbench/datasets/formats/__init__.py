@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_ocrbench.datasets.base import Format, Transcript
-from pytest_ocrbench.datasets.formats import alto, hocr, icdar, page, text
+from pytest_ocrbench.datasets.formats import alto, hocr, icdar, page, record, text
 from pytest_ocrbench.datasets.formats.layout import has_tag
 from pytest_ocrbench.datasets.source import unreadable
 from pytest_ocrbench.errors import InputError, OcrbenchError
@@ -28,6 +28,9 @@ def built_in(encoding: str = "", text_level: str = "") -> dict[str, Format]:
         "hocr": Format(hocr.SUFFIXES, partial(hocr.read, encoding=encoding), hocr.recognize),
         "icdar": Format([".txt", ".csv"], partial(icdar.read, encoding=encoding), icdar.recognize),
         "markdown": Format([".gt.md", ".md", ".markdown", ".mmd"], read_text),
+        "json": Format(
+            [".gt.json", ".json"], partial(record.read, encoding=encoding), record.recognize
+        ),
     }
 
 

@@ -37,10 +37,14 @@ def read_verbatim(path: Path, encoding: str = "") -> str:
 def read(path: Path, encoding: str = "") -> list[Transcript]:
     """A form feed ends a page, as in the output of pdftotext and Tesseract."""
     pages = read_plain(path, encoding).split("\f")
-    if len(pages) > 1 and not pages[-1].strip():
+    is_unpaged = len(pages) == 1
+    if not is_unpaged and not pages[-1].strip():
         pages.pop()
     doubt = "lines start with what may be coordinates, which were taken for text"
-    return [Transcript(page.strip("\n"), warning=doubt * _looks_like_boxes(page)) for page in pages]
+    return [
+        Transcript(page.strip("\n"), warning=doubt * _looks_like_boxes(page), is_unpaged=is_unpaged)
+        for page in pages
+    ]
 
 
 def is_yolo(text: str) -> bool:

@@ -13,16 +13,18 @@ from pathlib import Path
 from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset, Format
 from pytest_ocrbench.datasets.own import manifest
-from pytest_ocrbench.datasets.own.folder import Folder
-from pytest_ocrbench.datasets.own.inventory import MANIFEST, Inventory
+from pytest_ocrbench.datasets.own.folder import GT_MARK, Folder
+from pytest_ocrbench.datasets.own.inventory import MANIFEST, RECORDS, Inventory
 from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
 from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed
 from pytest_ocrbench.options import Options
+from pytest_ocrbench.records import Form
+from pytest_ocrbench.scoring.fields.parsing import looks_like_a_record
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 OPTIONS = {
-    "truth": "the kind of ground truth: text, markdown, page, alto, hocr, icdar or manifest",
+    "truth": "the kind of ground truth: text, markdown, json, page, alto, hocr, icdar or manifest",
     "text_level": "line or region: whose text counts in PAGE, where they differ",
     "ignore": "patterns of files or folders that are no data, such as *.ocr.txt,old",
     "untranscribed": "skip: images that have no ground truth yet don't keep the run from passing",
@@ -61,6 +63,7 @@ def read_own(
     for name in files.ignored:
         reading.note("Ignored, as --ocr-option=ignore asks:", "file", name)
     reading.check(str(source), source.files())
+    form = _form_of(reading, has_markdown="markdown" in reading.kinds - {*(formats or ())})
 
     chosen = {"text_level": files.text_level, "split": files.split.name}
     settings = {"truth": ",".join(sorted(reading.kinds)) or "none", **source.settings}
@@ -70,18 +73,33 @@ def read_own(
         reading.notes(),
         files.parquet.fetch,
         reading.gaps(),
-        has_markdown="markdown" in reading.kinds and "markdown" not in (formats or ()),
+        form=form,
         untranscribed=reading.untranscribed,
         has_images=reading.has_images,
     )
 
 
+def _form_of(reading: Reading, has_markdown: bool) -> Form:
+    """Most golds decide, so that a typo in one record can't have them all scored as prose."""
+    records = [page.id for page in reading.pages if looks_like_a_record(page.text)]
+    if records and 2 * len(records) >= sum(bool(page.text.strip()) for page in reading.pages):
+        return "json"
+    for name in records:
+        reading.note("Scored as text like most others, though the gold is JSON, on", "page", name)
+    return "markdown" if has_markdown else "text"
+
+
 def _the_one_reading(files: Inventory) -> Reading:
     """Read the files beside the images, or the manifest. If there are both, they must agree."""
     if files.only not in ("", MANIFEST):
-        return Folder(files).read()
-    paired = Reading(files.options) if files.only else Folder(files).read()
-    manifests = manifest.find(files, is_all_there_is=not (paired.pages or paired.untranscribed))
+        return Folder(files, [files.only]).read()
+    kinds = files.formats.keys() - files.records
+    paired = Reading(files.options) if files.only else Folder(files, kinds).read()
+    manifests = manifest.find(files, is_all_there_is=False)
+    if not (files.only or manifests):
+        paired = _or_the_records(paired, files)
+    if not (manifests or paired.pages or paired.untranscribed):
+        manifests = manifest.find(files, is_all_there_is=True)
     if not manifests and files.only:
         raise InputError(
             f"{files.source}: the options ask for a manifest, but there is none in JSON Lines, "
@@ -104,6 +122,20 @@ def _the_one_reading(files: Inventory) -> Reading:
         f"{listed(paired.files, 3)}, and they differ. Give --ocr-option=truth=manifest or "
         f"truth={min(paired.kinds)}."
     )
+
+
+def _or_the_records(texts: Reading, files: Inventory) -> Reading:
+    """Many tools leave a NAME.json beside an image, so those yield to any other ground truth."""
+    names = [name for name in files.tables if name.lower().endswith(".json")]
+    unused = [name for name in names if files.is_namesake(name) and name not in texts.files]
+    are_marked = any(map(GT_MARK.search, unused)) and not any(map(GT_MARK.search, texts.files))
+    are_asked_for = "schema" in files.options or files.options.text("scorer").lower() == RECORDS
+    come_first = not texts.pages or are_marked or are_asked_for
+    if come_first and (records := Folder(files, files.records).read()).pages:
+        return records
+    for name in unused:
+        texts.note("Not used (--ocr-option=truth chooses):", "file", name)
+    return texts
 
 
 def _golds(reading: Reading) -> set[tuple[str, int | None, str]]:

@@ -1,4 +1,4 @@
-"""What a manifest's cell says: a text, a list of texts, Donut's record, or boxes with their texts.
+"""What a manifest's cell says: a text, a list of texts, a record, or boxes with their texts.
 
 The caller adds the file and the row to an error.
 """
@@ -14,6 +14,7 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from pytest_ocrbench.datasets.formats import layout
+from pytest_ocrbench.datasets.formats.record import as_text
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.files import parse_json
 from pytest_ocrbench.records import Span
@@ -51,10 +52,8 @@ def gold(cell: Any, column: str, kind: str) -> tuple[str | None, Sequence[Span]]
         with suppress(ValueError, SyntaxError):
             cell = [_string(one) for one in re.findall(_STRING, cell)]
     match cell:
-        case {"gt_parse": {"text_sequence": str(text)}}:
-            return text, ()
-        case {"gt_parse": _} | {"gt_parses": _}:
-            raise InputError(f'"{column}" has fields, but no "text_sequence". Give the text.')
+        case {"gt_parses": _}:
+            raise InputError(f'"{column}" has several answers in "gt_parses". Give one record.')
         case [*texts] if all(isinstance(text, str) for text in texts):
             return "\n".join(texts) if texts else None, ()
         case [*boxes]:
@@ -73,6 +72,8 @@ def joined(spans: Sequence[Span]) -> tuple[str | None, Sequence[Span]]:
 def plain(value: object, column: str) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, dict):
+        return as_text(value)
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
     if value != value:  # pandas writes NaN for an empty cell.

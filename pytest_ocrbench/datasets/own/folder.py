@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -14,9 +14,11 @@ from pytest_ocrbench.datasets.base import Transcript
 from pytest_ocrbench.datasets.formats import identify, read_as, stem_of
 from pytest_ocrbench.datasets.formats.text import is_yolo
 from pytest_ocrbench.datasets.own.inventory import (
+    RECORDS,
     TRUTH_MARK,
     Inventory,
     is_other_split,
+    is_truth,
     without_suffix,
 )
 from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading, bare_pages, pages_of
@@ -27,7 +29,7 @@ from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 _OCROPUS_MARK = re.compile(r"\.(bin|nrm|raw)$")
 _NUMBERED = re.compile(r"(.+?)[ ._-](?:p|page)?[ ._-]?(\d{1,6})", re.IGNORECASE)
-_MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
+GT_MARK = re.compile(r"(?<![a-z])(gt|ground[ _-]?truth)(?![a-z])", re.IGNORECASE)
 _EXPORT_FOLDERS = {"txt": "text", "page": "page", "alto": "alto"}
 """Transkribus exports one transcription in several formats, each into a folder of its name."""
 _OUTPUT_ONLY = (
@@ -155,7 +157,7 @@ class _Truth:
 
     @property
     def marks(self) -> int:
-        return len(_MARK.findall(self.file))
+        return len(GT_MARK.findall(self.file))
 
     @property
     def series(self) -> _Series:
@@ -167,13 +169,15 @@ class _Truth:
 
 
 class Folder:
-    def __init__(self, files: Inventory) -> None:
+    def __init__(self, files: Inventory, kinds: Collection[str]) -> None:
+        """Files of other formats than `kinds` are passed over."""
         self._files, self._reading = files, Reading(files.options)
+        self._formats = {name: kind for name, kind in files.formats.items() if name in kinds}
         self._source, self._names = files.with_partners()
 
     def read(self) -> Reading:
         files, reading, source = self._files, self._reading, self._source
-        names = list(filter(files.is_truth, self._names))
+        names = [name for name in self._names if is_truth(name, self._formats)]
         source.download(names)
         truths = [truth for name in names for truth in self._open(name)]
         images = list(filter(is_image, self._names))
@@ -198,8 +202,8 @@ class Folder:
         return reading
 
     def _open(self, file: str) -> Iterator[_Truth]:
-        path, formats, only = self._source.path(file), self._files.formats, self._files.only
-        kind = identify(path, {only: formats[only]} if only else formats)
+        path, formats = self._source.path(file), self._formats
+        kind = identify(path, formats)
         if kind is None:
             return
         stem = stem_of(path.name, formats[kind])
@@ -219,7 +223,7 @@ class Folder:
         """Give each image its ground truth: that of the whole, or that of each page's number."""
         rivals: dict[tuple[str, int | None], list[_Truth]] = defaultdict(list)
         for truth, match in _pair(truths, Images(images if truths else [])):
-            if match is None and truth.fault and truth.kind not in ("text", "markdown"):
+            if match is None and truth.fault and truth.kind not in ("text", "markdown", RECORDS):
                 raise truth.fault
             if match is None:
                 self._reading.lost[NO_IMAGE].append(truth.file)
@@ -308,8 +312,9 @@ class Folder:
                 numbered[number] = truth, transcript
 
         last, indices = max(numbered), [0]
+        is_whole = None in truths and truths[None].pages[0].is_unpaged
         # Opening every TIFF would be slow. The loader refuses one with more pages than expected.
-        if last > 1 or None not in truths or image.lower().endswith(".pdf"):
+        if last > 1 or None not in truths or (image.lower().endswith(".pdf") and not is_whole):
             indices = pages_of(self._source, image) or list(range(last if is_paged(image) else 1))
         if 0 in numbered or last > len(indices) or (None in truths and last < len(indices)):
             found = f"{last} page(s)" if None in truths else f"page {0 if 0 in numbered else last}"
@@ -334,7 +339,8 @@ class Folder:
                 reading.kinds.add(truth.kind)
                 reading.files[truth.file] = page.id
                 page = replace(page, lines=said.lines, paragraphs=said.paragraphs, size=said.size)
-                reading.pages.append(replace(page, text=said.text))
+                ref = replace(page.image, all_pages=is_whole and is_paged(image))
+                reading.pages.append(replace(page, text=said.text, image=ref))
 
 
 def _pair(truths: Sequence[_Truth], images: Images) -> Iterator[tuple[_Truth, Match | None]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.datasets.base import Format
-from pytest_ocrbench.datasets.formats import all_formats, page, read_start, stem_of
+from pytest_ocrbench.datasets.formats import all_formats, page, read_start, record, stem_of
 from pytest_ocrbench.datasets.parquet import ParquetSet, split_of
 from pytest_ocrbench.datasets.source import DataFiles, LocalCopy, is_image
 from pytest_ocrbench.datasets.tables import CSV_SUFFIXES, JSON_SUFFIXES, image_cell
@@ -19,24 +19,28 @@ from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.files import encodable, typed_path
 from pytest_ocrbench.options import Options
 
-MANIFEST = "manifest"
+MANIFEST, RECORDS = "manifest", "json"
 TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
 
 _SPLITS = ("test", "eval", "validation", "valid", "val", "dev", "train")
 """On the hub, the first of these that exists is the default."""
-_FILE_OPTIONS = ("checks", "equivalences", "prompt_file")
+_FILE_OPTIONS = ("checks", "equivalences", "prompt_file", "schema")
 _LITTER = re.compile(r"(^|/)(\.|~\$|(__MACOSX|__snapshots__|@eaDir)/)")
 _IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|scans?|png|jpe?g|tiff?)", re.IGNORECASE)
 _PAPERWORK = re.compile(
     r"((?i:read_?me([._ -].*)?|licen[cs]e|requirements|classes|dict|filestate)"
     r"|COPYING|NOTICE|CHANGELOG|SOURCE|CITATION|CONTRIBUTING|AUTHORS)\.(?i:md|txt)"
-    r"|(?i:.+\.(pred|(png|jpe?g|tiff?)\.(?!gt\.)[a-z]+)\.txt)"
+    r"|(?i:.+\.(pred|(png|jpe?g|tiff?)\.(?!gt\.)[a-z]+)\.txt|(.+[._-])?schema\.json|baseline\.json)"
 )
 """The fixed names of files about a data set, and of answers: a.pred.txt, a.png.rec.txt."""
 
 
 def is_table(name: str) -> bool:
     return name.lower().endswith((*JSON_SUFFIXES, *CSV_SUFFIXES, ".parquet"))
+
+
+def is_truth(name: str, formats: Mapping[str, Format]) -> bool:
+    return not is_image(name) and any(stem_of(name, kind) for kind in formats.values())
 
 
 def without_suffix(name: str) -> str:
@@ -131,6 +135,8 @@ class Inventory:
         self.encoding = options.encoding("encoding")
         self.text_level = options.choice("text_level", page.LEVELS, "")
         self.formats = all_formats(added, self.encoding, self.text_level)
+        self.records = {RECORDS} if self.formats[RECORDS].recognize is record.recognize else set()
+        """Our format of JSON records, unless a plugin has taken its name."""
         names_columns = any(key.endswith("_column") for key in options.values)
         self.only = options.choice("truth", [*self.formats, MANIFEST], MANIFEST * names_columns)
         self._ignores = _matcher(options.names("ignore"))
@@ -152,9 +158,6 @@ class Inventory:
     def is_ignored(self, name: str) -> bool:
         return self._ignores.match(name) is not None
 
-    def is_truth(self, name: str) -> bool:
-        return not is_image(name) and any(stem_of(name, kind) for kind in self.formats.values())
-
     def is_namesake(self, name: str) -> bool:
         """Tell a file that is named after an image, and so is about that image alone."""
         stem = posixpath.basename(name).rpartition(".")[0]
@@ -163,7 +166,7 @@ class Inventory:
     def _may_be_data(self, name: str) -> bool:
         if _PAPERWORK.fullmatch(posixpath.basename(name)):
             return self.is_namesake(name)
-        return is_image(name) or is_table(name) or self.is_truth(name)
+        return is_image(name) or is_table(name) or is_truth(name, self.formats)
 
     def _label_lists(self) -> list[str]:
         """Find the text files in which most lines name an image."""

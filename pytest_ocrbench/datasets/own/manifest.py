@@ -133,7 +133,8 @@ def _parquet_rows(files: Inventory, name: str) -> Iterator[Row]:
         if is_embedded:
             path = (row.values.get(image) or {}).get("path") or ""
             stored = path and sample_id(posixpath.normpath(path.replace("\\", "/")).lstrip("/"))
-            values |= {column_name(image): row.image, _NAME: stored}
+            ref = row.image and replace(row.image, all_pages=is_paged(path))
+            values |= {column_name(image): ref, _NAME: stored}
         yield f"row {row.number}", values
 
 
@@ -232,6 +233,8 @@ class _Manifest:
         slices: Any = {key: _slice_value(row[key]) for key in wanted} | in_folder(image)
         paragraphs = cells.spans(row.get("paragraphs"), "paragraphs")
         gold, lines = unix_lines(text or ""), ordered or lines
+        if lines or text is None:  # Boxes and checks are about one page.
+            ref = replace(ref, all_pages=False)
         page = Page(name, ref, gold, slices, lines, paragraphs, prompt=prompt, system=system)
         if text is None:
             self._reading.no_truth(replace(page, prompt=None, system=""), name)
@@ -252,7 +255,7 @@ class _Manifest:
         self.images.add(fold(found))
         ref, page = ImageRef(self._root.absolute(found)), row.get("page")
         if page in (None, "") or not is_paged(image):
-            return image, ref, sample_id(image)
+            return image, replace(ref, all_pages=is_paged(image)), sample_id(image)
         if "page" not in self._reading.named_slices:
             del row["page"]
         if len(indices := self._pages_of(found)) == 1:  # The column then numbers a book's pages.

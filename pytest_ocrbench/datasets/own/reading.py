@@ -205,7 +205,7 @@ class Reading:
         found += [f"Not read: {listed(some, 3)} ({kind})." for kind, some in unread.items() if kind]
         return InputError(
             f"{place}: no image with ground truth was found. {' '.join([*found, 'Give'])} a folder "
-            "that holds both the images and their ground truth (text, Markdown, PAGE, ALTO, hOCR "
-            "or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet. "
+            "that holds both the images and their ground truth (text, Markdown, JSON, PAGE, ALTO, "
+            "hOCR or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet. "
             f"For any other layout: {WAY_OUT}"
         )

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pytest_ocrbench.models.chat import without_reasoning
 from pytest_ocrbench.models.markup.chandra import chandra
 from pytest_ocrbench.models.markup.doctags import CELL, as_html, doctags
 from pytest_ocrbench.records import Form, Prediction, Sample
+from pytest_ocrbench.scoring.page_breaks import on_each_page
 
 _HEADER_FIELD = r"(?:primary_language|is_rotation_valid|rotation_correction|is_table|is_diagram)"
 # The token limit may fall inside the header.
@@ -71,6 +73,12 @@ class Markup:
     formula_form: Form = "markdown"
     """The form that leaves the LaTeX of a cropped formula whole."""
 
+    def as_form(self, answer: str, form: Form) -> str:
+        """A record is in no markup."""
+        if form == "json":
+            return answer
+        return on_each_page(lambda page: self.convert(page, form), answer)
+
 
 MARKUPS = {
     "doctags": Markup(doctags, in_special_tokens=True, formula_form="text"),
@@ -87,7 +95,7 @@ def converted(
     prediction: Prediction, words: str, markup: str, form: Form, repeats: tuple[str, ...]
 ) -> Prediction:
     """`words` and `repeats` are what the model wrote after any reasoning."""
-    convert = MARKUPS[markup].convert
+    convert = MARKUPS[markup].as_form
     return replace(
         prediction,
         text=convert(words, form),
@@ -103,7 +111,8 @@ def markup_of(prediction: Prediction) -> tuple[Markup, str] | None:
     if prediction.raw is None or markup is None:
         return None
     # The converted text shows which tags of reasoning belong to the page.
-    return markup, without_reasoning(prediction.raw, prediction.was_cut, gold=prediction.text)
+    tidied = partial(without_reasoning, was_cut=prediction.was_cut, gold=prediction.text)
+    return markup, on_each_page(tidied, prediction.raw)
 
 
 def converted_again(prediction: Prediction, form: Form) -> Prediction:
@@ -111,7 +120,7 @@ def converted_again(prediction: Prediction, form: Form) -> Prediction:
     if (found := markup_of(prediction)) is None:
         return prediction
     markup, words = found
-    return replace(prediction, text=markup.convert(words, form))
+    return replace(prediction, text=markup.as_form(words, form))
 
 
 def converted_for(prediction: Prediction, sample: Sample) -> Prediction:

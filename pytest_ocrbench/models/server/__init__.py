@@ -23,6 +23,7 @@ class Server(Backend):
         "extra_body": "a JSON object of further request fields; null takes a field out",
         "image_format": "png, or jpeg, which is smaller and loses a little (png)",
         "detail": "how closely a hosted API looks at the image: low, high, original or auto",
+        protocol.STRUCTURED: "on has the server hold answers to the benchmark's schema (off)",
         "request_timeout": "seconds to wait for one reply (timeout, so 1800)",
         "retries": "how often a request is tried again after 429, 5xx or a lost connection (5)",
         "served_as": "other names that the server gives these same weights, with commas between",

@@ -27,6 +27,7 @@ from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Prediction
 
 KEY_VARIABLE = "OPENAI_API_KEY"
+STRUCTURED = "structured_output"
 EXAMPLE = "--ocr-endpoint=http://localhost:8000/v1"
 # vLLM and SGLang report a request that they dropped midway with status 200.
 _UNFINISHED = ("abort", "error")
@@ -47,6 +48,7 @@ class Settings(ChatSettings):
             raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
         self.image_format = options.choice("image_format", _ENCODERS, "png")
         self.detail = options.choice("detail", ("low", "high", "original", "auto"), "")
+        self.is_structured = options.switch(STRUCTURED, False)
         self.timeout = options.number("request_timeout", options.number("timeout", 1800))
         self.retries = options.integer("retries", 5, minimum=0)
         self._secrets = secrets_of(spec)
@@ -56,6 +58,7 @@ class Settings(ChatSettings):
         ours = {
             "image_format": "" if self.image_format == "png" else self.image_format,
             "detail": self.detail,
+            STRUCTURED: "on" * self.is_structured,
             "extra_body": json.dumps(self.extra_body, sort_keys=True) if self.extra_body else "",
         }
         return super().decoding | {key: value for key, value in ours.items() if value}
@@ -138,12 +141,18 @@ def request_body(request: Request, image_format: str, settings: Settings) -> dic
         "temperature": 0,
         "max_tokens": token_limit(request),
         "skip_special_tokens": False if settings.special_tokens else None,
+        "response_format": request.schema and _response_format(request.schema),
         **settings.extra_body,
     }
     variables = body.get("chat_template_kwargs", {})
     if settings.template_variables and isinstance(variables, dict):
         body["chat_template_kwargs"] = settings.template_variables | variables
     return body
+
+
+def _response_format(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Without "strict", under which OpenAI refuses any schema that has an optional field."""
+    return {"type": "json_schema", "json_schema": {"name": "record", "schema": schema}}
 
 
 def read_reply(content: bytes, seconds: float) -> tuple[Prediction, bool]:

@@ -27,6 +27,7 @@ OPTIONS = {
     **chat.OPTIONS,
     **{key: Transformers.OPTIONS[key] for key in ("engine", "device")},
     **{key: Server.OPTIONS[key] for key in ("extra_body", "image_format", "request_timeout")},
+    protocol.STRUCTURED: Server.OPTIONS[protocol.STRUCTURED],
     "program": "the engine's program, which may be in another environment",
     "engine_args": "further flags for the engine, as in a shell",
 }

@@ -14,7 +14,13 @@ from pytest_ocrbench.model_names import both_labels
 from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Run
 from pytest_ocrbench.report.blame import CAUSES, Blame
 from pytest_ocrbench.report.explain import Triage, severity
-from pytest_ocrbench.report.html.charts import gates_by_aggregate, histograms, slice_charts
+from pytest_ocrbench.report.fields import field_rows
+from pytest_ocrbench.report.html.charts import (
+    gates_by_aggregate,
+    histograms,
+    slice_charts,
+    worst_outcome,
+)
 from pytest_ocrbench.report.html.details import run_detail
 from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import link, render
@@ -39,6 +45,10 @@ class Overview:
         self.swaps = swaps(benchmark.results)
         self.slices = slice_charts(benchmark, self.gates)
         self.histograms = histograms(entries)
+        self.fields = field_rows(benchmark)
+
+    def outcome_in(self, metric: str) -> str | None:
+        return worst_outcome(one for one in self.gates if one.gate.metric == metric)
 
 
 class Links:

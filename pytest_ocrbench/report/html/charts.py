@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pytest_ocrbench.gates.limits import breach
 from pytest_ocrbench.records import DEGRADATION, BenchmarkRun, Gate, Group, Judgement, Metric, Part
 from pytest_ocrbench.report.html.sample_list import Entry
+from pytest_ocrbench.report.tables import worth_a_view
 
 _MOST_VALUES = 100
 _UNFOLDED = 10
@@ -42,7 +43,7 @@ class SliceRow:
     def __init__(self, part: Part, group: Group, metric: str, judged: Sequence[Judgement]) -> None:
         self.part, self.count = part, group.count
         self.estimate, self.change = group.estimates[metric], group.changes.get(metric)
-        self.outcome = min((one.outcome for one in judged), key=_OUTCOMES.index, default=None)
+        self.outcome = worst_outcome(judged)
         deciding = [one.gate for one in judged if one.outcome == self.outcome]
         self.deciding = _bounds(deciding, "min", "max", "tolerance")
         self.open_gate = deciding[0] if deciding and self.outcome != "passed" else None
@@ -70,6 +71,10 @@ class SliceChart(NamedTuple):
     slices: dict[str, SliceRows]
 
 
+def worst_outcome(judged: Iterable[Judgement]) -> str | None:
+    return min((one.outcome for one in judged), key=_OUTCOMES.index, default=None)
+
+
 def gates_by_aggregate(gates: Iterable[Judgement]) -> dict[tuple[str, Part], list[Judgement]]:
     found = defaultdict(list)
     for judgement in gates:
@@ -86,7 +91,7 @@ def slice_charts(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Sl
             is_copy = name == DEGRADATION and benchmark.is_copy({name: value})
             if group.count < benchmark.overall.count or is_copy or (name, value) in gated:
                 groups[name, value] = group
-    wanted = {one.gate.metric for one in gates if one.gate.slice or one.outcome != "passed"}
+    wanted = worth_a_view(benchmark, (j for j in gates if j.gate.slice or j.outcome != "passed"))
     for group in groups.values():
         wanted.update([m.name for m in benchmark.metrics if m.name in group.estimates][:1])
 

@@ -21,6 +21,8 @@ from pytest_ocrbench.report.html.sample_list import Entry
 from pytest_ocrbench.report.rerun import Rerun
 from pytest_ocrbench.scoring import BUILT_IN, installed, scorer_for
 from pytest_ocrbench.scoring.base import Boxes, Compared, Scorer
+from pytest_ocrbench.scoring.fields import FIELD
+from pytest_ocrbench.scoring.fields.leaves import Leaf
 from pytest_ocrbench.scoring.tables.differences import Place, TablePair
 from pytest_ocrbench.scoring.tables.grid import Table
 
@@ -32,6 +34,7 @@ _LONGEST_TITLE = 200
 _MOST_TABLES = 20
 _MOST_CELLS = 2500
 _LONGEST_CELL = 1000
+_MOST_LEAVES = 3000
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 Json = dict[str, Any]
@@ -48,17 +51,23 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         results = {"original": entry.original, "copy": result}
     found, tables = detail(sample, list(results.values()))
     for run, (answer, its) in enumerate(zip(found["answers"], results.values(), strict=True)):
-        scores = {name: round(score, 6) for name, score in its.scores.items() if score is not None}
+        known = ((name, score) for name, score in its.scores.items() if score is not None)
+        scores = {name: round(score, 6) for name, score in known if not name.startswith(FIELD)}
         answer.update(runs=[run], scores=scores, edits=its.causes)
     confusions = (
         f"{describe_text(a)} → {describe_text(b)} ×{n}" for a, b, n in result.confusions[:6]
     )
+    unit = "check" if result.broken and "raw" not in found["gold"] else "edit"
+    is_a_record = "leaves" in found  # Its table says all that its details do.
     return found | {
         "labels": list(results),
         "reasons": [_message(text) for text in (*missed_limits(result), result.failure) if text],
         "hint": result.hint,
-        "faults": [*broken_checks(result, entry.before, _MOST_CHECKS), *result.details],
-        "unit": "check" if result.broken and "raw" not in found["gold"] else "edit",
+        "faults": [
+            *broken_checks(result, entry.before, _MOST_CHECKS),
+            *(() if is_a_record else result.details),
+        ],
+        "unit": "value" if is_a_record else unit,
         "tables": tables_json(tables),
         "confusions": list(confusions),
         "snapshot": _snapshot(result),
@@ -72,11 +81,11 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
 def detail(sample: Sample, results: Sequence[Result]) -> tuple[Json, Sequence[TablePair]]:
     """Describe some answers to a sample, and return the last one's tables too."""
     gold = {} if (raw := _gold(sample)) is None else {"raw": _clipped(raw)}
-    answers = []
-    for result in results:
+    answers, records = [], []
+    for number, result in enumerate(results):
         text = dict.fromkeys(("raw", "normalised"), _clipped(result.prediction.text))
         error = result.prediction.error
-        answer: Json = {"text": text, "error": error and _message(error)}
+        answer: Json = {"number": number, "text": text, "error": error and _message(error)}
         try:
             compared = _prepared(sample, result)
         except Exception as fault:  # A third party's scorer may be absent here, or raise anything.
@@ -84,13 +93,37 @@ def detail(sample: Sample, results: Sequence[Result]) -> tuple[Json, Sequence[Ta
         if compared.gold is not None and compared.answer is not None:
             gold["normalised"], text["normalised"] = map(_clipped, (compared.gold, compared.answer))
         answers.append(answer | {"boxes": compared.boxes and _boxes(compared.boxes)})
+        records += [] if compared.leaves is None else [compared.leaves]
     for answer in answers:
         answer.update(marks=marks(gold, answer["text"]), text=_stored(answer["text"]))
 
     size = results[-1].prediction.size or sample.context.get("size")
     found: Json = {"task": sample.task, "prompt": _clipped(sample.prompt), "query": sample.query}
     found.update(size=size, pointer=size and _pointer(sample, size))
+    if len(records) == len(results):
+        found["leaves"] = _leaves(records)
     return found | {"gold": _stored(gold), "answers": answers}, compared.tables
+
+
+def _leaves(records: Sequence[Sequence[Leaf]]) -> Json:
+    """Line the answers' leaves up by their places. The wrong ones get the room first."""
+    rows: dict[str, dict[int, Leaf]] = {}
+    for number, leaves in reversed(list(enumerate(records))):
+        for leaf in leaves:
+            rows.setdefault(leaf.place, {})[number] = leaf
+    by_need = sorted(rows, key=lambda place: not any(one.fault for one in rows[place].values()))
+    kept, found = set(by_need[:_MOST_LEAVES]), []
+    for place, row in (item for item in rows.items() if item[0] in kept):
+        gold = next(iter(row.values())).texts[0][:_LONGEST_CELL]
+        readings = [_reading(gold, row.get(number)) for number in range(len(records))]
+        found.append([place, gold, readings])
+    return {"rows": found, "more": len(rows) - len(found)}
+
+
+def _reading(gold: str, leaf: Leaf | None) -> tuple[str, str, list[int]]:
+    """A right value has no marks, however it is spelled."""
+    text, fault = (leaf.texts[1][:_LONGEST_CELL], leaf.fault) if leaf else ("", "")
+    return text, fault, _lengths(differences(gold, text), gold, text) if fault else []
 
 
 def _is_flattened(text: Forms) -> bool:

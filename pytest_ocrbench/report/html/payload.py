@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import repeat
+from itertools import repeat, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ import msgspec
 from PIL.Image import Resampling
 
 from pytest_ocrbench.errors import OcrbenchError
-from pytest_ocrbench.images import load_image
+from pytest_ocrbench.images import load_image, pages_in
 from pytest_ocrbench.images.sources import relocated
 from pytest_ocrbench.paths import Places
 from pytest_ocrbench.records import ImageRef, Sample, Size
@@ -35,6 +35,8 @@ _KEPT_FOR_IMAGES = 0.3
 _CHUNK = 40
 
 MOST_PICTURES = 300
+_MOST_PAGES = 30
+"""Of one document."""
 # Longest side and JPEG quality. At the last, a page of small print can only just be read.
 # WebP would be no more legible in as many bytes, and takes five times as long.
 _GRADES = ((2000, 70), (1400, 45), (1000, 30), (1000, 10))
@@ -104,13 +106,18 @@ def pack(
         level = 6 if spent + len(chunk) * (len(listed) - start) / _CHUNK > room else 3
     detailed = listed[: len(chunks) * _CHUNK]
 
-    embedded = _embed(_images(listed, data), max(BUDGET - spent, int(BUDGET * _KEPT_FOR_IMAGES)))
+    images, pages = _images(listed, data)
+    embedded = _embed(images, max(BUDGET - spent, int(BUDGET * _KEPT_FOR_IMAGES)))
     pictures = {ref: one for ref, one in embedded.items() if isinstance(one, Picture)}
     numbers = {ref: number for number, ref in enumerate(pictures)}
     lacking = unreadable = 0
     for one in listed:
-        if (ref := one.sample.image) in pictures:
-            one.row["picture"] = [numbers[ref], *pictures[ref].size, pictures[ref].reduced]
+        ref, *later = pages.get(one.sample.image, [one.sample.image])
+        if ref in pictures:
+            shown = takewhile(pictures.__contains__, [ref, *later])
+            first, *rest = ([numbers[p], *pictures[p].size, pictures[p].reduced] for p in shown)
+            one.row["picture"] = first
+            one.row.update({"pages": 1 + len(later), "later": rest} if later else {})
         elif ref in embedded:
             one.row["unreadable"] = places.in_text(str(embedded[ref]))
             unreadable += 1
@@ -145,8 +152,10 @@ def _compressed(samples: Sequence[Listed], places: Places, level: int) -> str:
     return base64.b64encode(zlib.compress(encoded, level)).decode()
 
 
-def _images(samples: Sequence[Listed], data: Mapping[str, Path]) -> dict[ImageRef, ImageRef]:
-    """Say where each of the first images is on this machine."""
+def _images(
+    samples: Sequence[Listed], data: Mapping[str, Path]
+) -> tuple[list[ImageRef], dict[ImageRef | None, list[Any]]]:
+    """List the images to embed, and the pages of each of the first samples' on this machine."""
     owners = {one.sample.image: one.benchmark for one in samples if one.sample.image}
     moved: dict[str, str] = {}
     for benchmark in set(owners.values()):
@@ -154,19 +163,22 @@ def _images(samples: Sequence[Listed], data: Mapping[str, Path]) -> dict[ImageRe
             paths = sorted({ref.path for ref, owner in owners.items() if owner == benchmark})
             moved |= relocated(paths, folder)
     first = list(owners)[:MOST_PICTURES]
-    return {ref: replace(ref, path=moved.get(ref.path, ref.path)) for ref in first}
+    pages: dict[ImageRef | None, list[Any]] = {
+        ref: pages_in(replace(ref, path=moved.get(ref.path, ref.path))) for ref in first
+    }
+    wanted = (page for some in pages.values() for page in some[:_MOST_PAGES])
+    return list(wanted)[:MOST_PICTURES], pages
 
 
-def _embed(images: Mapping[ImageRef, ImageRef], budget: int) -> dict[ImageRef, Picture | str]:
+def _embed(refs: Sequence[ImageRef], budget: int) -> dict[ImageRef, Picture | str]:
     """Return a picture, or why it can't be read, for the first images until the budget is spent."""
-    refs = list(images)
     found: dict[ImageRef, Picture | str] = {}
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         for start in range(0, len(refs), _BATCH):
             batch = refs[start : start + _BATCH]
             # The first are those that get zoomed into, so they may take more than their share.
             allowance = budget // (len(refs) - start) * (1 if start else 6)
-            pictures = pool.map(_picture, map(images.__getitem__, batch), repeat(allowance))
+            pictures = pool.map(_picture, batch, repeat(allowance))
             for ref, picture in zip(batch, pictures, strict=True):
                 budget -= len(picture.jpeg) if isinstance(picture, Picture) else 0
                 if budget < 0:

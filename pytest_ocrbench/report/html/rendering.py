@@ -31,7 +31,8 @@ _RIGHT_TO_LEFT = regex.compile(rf"([{_LETTERS}](?: *[{_LETTERS}\p{{M}}])*)")
 def render(page: str, path: Path, **context: Any) -> None:
     """`page` names a template and a script. The other scripts are the same for both pages."""
     style = _static("report.css")
-    scripts = (_static(f"{name}.js") for name in ("data", "marks", "texts", "sample", page, "list"))
+    names = "data", "marks", "texts", "fields", "sample", page, "list"
+    scripts = (_static(f"{name}.js") for name in names)
     script = "\n".join(['"use strict";', *scripts])
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; "

@@ -52,7 +52,7 @@ class Entry:
 
 
 class SampleList:
-    """Rows name blames and lists of causes by number, since those repeat in thousands of them."""
+    """Rows name blames and lists of causes or fields by number, since those repeat so often."""
 
     def __init__(self, triage: Triage) -> None:
         self._failures = {failure.blame: failure for failure in triage.failures}
@@ -89,6 +89,8 @@ class SampleList:
         }
         if entry.original:
             row["loss"] = short(entry.loss)
+        elif entry.result.wrong_fields:
+            row["fields"] = self._causes(entry.result.wrong_fields)
         if entry.before:
             row.update(old=short(entry.old_score), gain=short(entry.gain), was=entry.before.outcome)
         return row

@@ -16,6 +16,7 @@ from pytest_ocrbench.scoring.edits import char_edits, shared_ids, word_ids
 from pytest_ocrbench.scoring.formulas import SCRIPT_CHARACTERS, Formula
 from pytest_ocrbench.scoring.loops import runs_away
 from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
+from pytest_ocrbench.scoring.markdown.documents import parse_pages
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, Document, parse
 from pytest_ocrbench.scoring.normalize import LINE_END_STEPS
 from pytest_ocrbench.scoring.pairing import pair_alike
@@ -74,7 +75,7 @@ class Markdown(Scorer):
     def prepare(self, prediction: str, gold: str) -> Compared:
         joins = [step for step in LINE_END_STEPS if step in self._text.steps]
         wanted = parse(gold, None, joins)
-        given = parse(prediction, max(MOST_PARSED, 4 * len(gold)), joins)
+        given = parse_pages(prediction, wanted, max(MOST_PARSED, 4 * len(gold)), joins)
         text = self._text.prepare(_as_math(given.text()), _as_math(wanted.text()))
         tables = _Tables(self._tables(wanted), self._tables(given))
         parsed = _Parsed(wanted, given, tables, text, runs_away(prediction, gold))

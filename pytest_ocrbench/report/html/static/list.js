@@ -255,7 +255,7 @@ for (const button of document.querySelectorAll(".unfold")) {
   button.onclick = () => {
     const folded = button.closest("tbody").querySelectorAll("tr[hidden]");
     for (const row of folded) row.hidden = false;
-    folded[0].querySelector("a").focus();
+    folded[0].querySelector("a")?.focus();
     button.remove();
   };
 }

@@ -38,6 +38,7 @@ const report = {
         .filter(([, [, , causes]]) => !cause || index.causeLists[causes].includes(cause))
         .map(([number]) => index.blames[number].key),
     cause: causesOf,
+    field: (row) => index.causeLists[row.fields] ?? [],
     outcome: (row) => [
       row.outcome,
       ...(row.gain ? [row.gain < 0 ? "worse" : "better"] : []),

@@ -55,26 +55,29 @@ function showTexts() {
   const { detail } = shown;
   const [target, golds] = [byId("texts"), detail?.gold ?? {}];
   byId("text-tools").hidden = !Object.keys(golds).length;
-  byId("form").hidden = !("normalised" in golds);
+  const hasTwoForms = "normalised" in golds || Boolean(detail?.leaves);
+  byId("form").hidden = !hasTwoForms;
   if (!detail)
     return target.replaceChildren("The report had no room for these texts. The run file has them.");
   const columns = detail.task === "text2d";
   const layout = choice.layout ?? (columns ? "whole" : "lines");
-  const form = "normalised" in golds ? (choice.form ?? "normalised") : "raw";
+  const form = hasTwoForms ? (choice.form ?? "normalised") : "raw";
   for (const [name, value] of Object.entries({ form, layout })) {
     for (const button of byId(name).children) button.ariaPressed = button.value === value;
   }
   const inForm = (forms) => forms[form] ?? forms.raw?.replaceAll("\n", " ");
-  const answers = report.answers(detail).map(({ text, marks, runs, kind = "answer" }) => {
+  const answers = report.answers(detail).map(({ text, marks, runs, number, kind = "answer" }) => {
     const label = nameOf(runs, detail.labels);
-    return { label, text: inForm(text), marks: marks[form], runs, kind };
+    return { label, text: inForm(text), marks: marks[form], runs, number, kind };
   });
   const gold = { label: "gold", text: inForm(golds) };
   const width = columns ? Infinity : lettersInALine();
   target.className = columns ? "columns" : "";
-  target.replaceChildren(
-    form in golds ? comparison(gold, answers, detail.labels, layout, width) : unmarked(answers),
-  );
+  const leaves = form === "normalised" && detail.leaves;
+  byId("layout").hidden = Boolean(leaves);
+  if (leaves) target.replaceChildren(leafTable(leaves, answers));
+  else if (form in golds) target.replaceChildren(comparison(gold, answers, detail.labels, layout, width));
+  else target.replaceChildren(unmarked(answers));
   if (form === "raw" && detail.markup)
     target.append(unmarked([{ label: "the model's own markup", text: detail.markup, kind: "own" }]));
   widenThinMarks(target);
@@ -138,8 +141,9 @@ function showPicture(row, detail) {
   const sets = new Map(boxes.filter(([, some]) => some).reverse());
   // Without the image, boxes are drawn on a blank sheet.
   const sheet = [null, ...((sets.size && detail.size) || [])];
-  const [number, width, height, reduced] = row.picture ?? sheet;
-  const about = `${width} × ${height}${reduced ? "; this copy is coarser than the model's" : ""}`;
+  const [, width, height, reduced] = row.picture ?? sheet;
+  const pages = row.pages ? `; ${1 + row.later.length} of ${thousands(row.pages)} pages` : "";
+  const about = `${width} × ${height}${pages}${reduced ? "; this copy is coarser than the model's" : ""}`;
   const why = row.unreadable ?? (detail?.image ? "The report had no room for this image." : "");
   byId("picture-note").replaceChildren(row.picture ? about : visible(why));
   byId("box-tools").replaceChildren();
@@ -147,13 +151,18 @@ function showPicture(row, detail) {
   viewport.replaceChildren();
   if (!width) return;
 
-  const canvas = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
+  const canvas = shape("svg", { role: "img" });
   canvas.ariaLabel = `The image of ${row.id}`;
   canvas.append(shape("rect", { width, height, fill: "white" }));
-  if (row.picture) {
-    const href = `data:image/jpeg;base64,${byId(`picture-${number}`).textContent}`;
-    canvas.append(shape("image", { href, width, height, preserveAspectRatio: "none" }));
+  // A document's later pages lie below its first, as wide as that.
+  let bottom = 0;
+  for (const [number, across, down] of [row.picture ?? sheet, ...(row.later ?? [])]) {
+    const place = { y: bottom && bottom + width / 50, width, height: (down * width) / across };
+    const href = row.picture && `data:image/jpeg;base64,${byId(`picture-${number}`).textContent}`;
+    if (href) canvas.append(shape("image", { href, ...place, preserveAspectRatio: "none" }));
+    bottom = place.y + place.height;
   }
+  canvas.setAttribute("viewBox", `0 0 ${width} ${bottom}`);
   if (detail?.pointer) {
     const [x, y] = detail.pointer;
     const reach = width / 150;

@@ -157,8 +157,8 @@ function missedByMost(answers, length) {
   return spans;
 }
 
-// All have a label and a text. Answers also have marks, a kind, and runs, which `labels` name.
-function comparison(gold, given, labels, layout, width) {
+// All have a label and a text. Answers also have marks, a kind and runs. The gold's side is first.
+function sidesOf(gold, given, width) {
   // Columns, whose width is infinite, stay in line only if all run one way.
   const turns = turnsOf(gold.text, width < Infinity ? breaks(gold.text, width) : []);
   const answers = given.map((answer) => {
@@ -168,7 +168,12 @@ function comparison(gold, given, labels, layout, width) {
     return { ...side(answer, spans, own), places, runs: answer.runs };
   });
   const missed = missedByMost(answers.filter(({ kind }) => kind === "answer"), gold.text.length);
-  const goldSide = side({ ...gold, kind: "gold" }, missed, turns);
+  return [side({ ...gold, kind: "gold" }, missed, turns), ...answers];
+}
+
+// `labels` name the runs.
+function comparison(gold, given, labels, layout, width) {
+  const [goldSide, ...answers] = sidesOf(gold, given, width);
   if (layout === "whole") return wholeTexts([goldSide, ...answers]);
   return lineByLine(goldSide, answers, labels, width);
 }
