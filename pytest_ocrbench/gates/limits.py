@@ -266,13 +266,22 @@ class _Planner:
                 yield self._gate("regression", part, COLLAPSED, table, family=2)
 
     def _accepted_gates(self) -> Iterator[Gate]:
-        """Lines on whole pages share one chance of a false alarm, and all others half of one."""
+        """Lines on whole pages share one chance of a false alarm, and so do the whole set's fields.
+
+        All others share half of one.
+        """
+        fields = {metric.name for metric in self._benchmark.fields}
+
+        def group(part: Part, name: str, limit: Limit) -> str:
+            return "pages" if limit.cap else "fields" if name in fields and not part else "others"
+
         tables = self._accepted.items()
         lines = [(part, name, limit) for part, table in tables for name, limit in table.items()]
         counts = (SAMPLES.name, COLLAPSED)
-        capped = Counter(limit.cap is not None for _, name, limit in lines if name not in counts)
+        sizes = Counter(group(*line) for line in lines if line[1] not in counts)
+        sizes["others"] *= 2
         for part, name, limit in lines:
-            family = 2 if name in counts else capped[True] if limit.cap else 2 * capped[False]
+            family = 2 if name in counts else sizes[group(part, name, limit)]
             yield self._gate("accepted", part, name, limit, family)
 
     def _gate(self, kind: str, part: Part, metric: str, limit: Limit, family: int = 1) -> Gate:

@@ -106,22 +106,26 @@ def all_tables(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Tabl
 
 
 def short_tables(benchmark: BenchmarkRun, failed_gates: Sequence[Blame]) -> list[Table]:
-    """The headline, the aggregates whose gates did not pass, the worst fields and slices."""
+    """The headline, the aggregates whose gates did not pass, and the worst slices and fields."""
     rows: list[tuple[Part, Metric]] = [(None, benchmark.headline)]
     rows += [(one.part, one.metric) for one in failed_gates if one.metric and one.subject != "loss"]
+    rows += _worst_slices(benchmark, [p for p, m in rows if m.path is None])[:_SHORT_SLICES]
     rows += [(None, metric) for metric in _worst_fields(benchmark)[:_SHORT_SLICES]]
-    rows += _worst_slices(benchmark, [part for part, _ in rows])[:_SHORT_SLICES]
     unique = {(part, metric.name): metric for part, metric in rows}
     compared = bool(benchmark.overall.changes)
-    table = [["", "samples", "value", "change [95% interval]" if compared else "95% interval"]]
-    for (part, name), metric in list(unique.items())[:_SHORT_ROWS]:
+    heads = ["value", "change [95% interval]" if compared else "95% interval"]
+    table, fields = [["", "samples", *heads]], [["field", *heads]]
+    for (part, name), metric in unique.items():
         group = benchmark.group(part)
         if estimate := group.estimates.get(name):
-            change = group.changes.get(name)
+            change, where = group.changes.get(name), " ".join(part or ["all"])
             value = f"{change.old:.3f} to {change.new:.3f}" if change else f"{estimate.value:.3f}"
             doubt = _change(group, metric) if compared else _interval(estimate, ".3f").strip()
-            table.append([" ".join(part or ["all"]), f"{group.count:,}", f"{name} {value}", doubt])
-    return _filled([table, _loss_table(benchmark)])
+            if metric.path is None:
+                table.append([where, f"{group.count:,}", f"{name} {value}", doubt])
+            else:
+                fields.append([metric.path + f" in {where}" * bool(part), value, doubt])
+    return _filled([table[: 1 + _SHORT_ROWS], fields[: 1 + _SHORT_ROWS], _loss_table(benchmark)])
 
 
 def _filled(tables: list[Table]) -> list[Table]:

@@ -119,7 +119,7 @@ class Sums:
 
     def without_runaways(self) -> Sums:
         """Let no sample weigh over twice what its gold does, or a usual one, whatever it adds."""
-        added = np.array([[one.added.get(self.metric.score, 0)] for one in self.results])
+        added = self.table.added(self.metric.score)[self.rows, None]
         if not added.any():
             return self
         of_gold = self.below - added
@@ -174,6 +174,12 @@ class Table:
         self.originals: Rows = np.flatnonzero([r.sample.original is None for r in results])
         self._parts: dict[str, Floats] = {}
         self._codes: dict[str, Rows] = {}
+        self._added: dict[str, Floats] = {}
+
+    def added(self, score: str) -> Floats:
+        if score not in self._added:
+            self._added[score] = np.array([one.added.get(score, 0) for one in self.results], float)
+        return self._added[score]
 
     def codes(self, name: str) -> Rows:
         """Number the samples by their value of a slice, or by their "page"."""

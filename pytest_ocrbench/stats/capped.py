@@ -20,8 +20,8 @@ ROOM = 3.5
 """Standard deviations of noise between an aggregate and its limit."""
 _MOST_ROOM = 0.8
 """Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
-_TOO_MANY_TO_LOSE = 8
-"""A slice or a field with fewer things right may lose them all by chance."""
+_TOO_MANY_TO_LOSE, _TOO_MANY_OF_A_FIELD = 8, 4
+"""A slice, or a rare field, with fewer things right may lose them all by chance."""
 _LEAST_CAP = 0.02
 _UNSEEN_SLIPS = 8
 _MOST_BY_CHANCE = 0.02
@@ -121,8 +121,8 @@ class Errors:
     def room(self, cap: float | None, whole: Errors) -> float:
         """Return how far above its total a limit lies: for noise, and for one collapsed page."""
         worst, noise = self._worst(cap), ROOM * self.noise(cap, whole)
-        is_all = len(self.sums.rows) == len(whole.sums.rows) and self.sums.metric.path is None
-        if is_all or self._things_right >= _TOO_MANY_TO_LOSE:
+        least = 0 if self.sums.metric.path is None else _TOO_MANY_OF_A_FIELD
+        if self._things_right >= (_TOO_MANY_TO_LOSE if self._is_a_slice_of(whole) else least):
             noise = min(noise, _MOST_ROOM * worst.sum())
         # Noise and a collapse are independent, and seldom strike together.
         room = max(math.hypot(noise, worst.mean()), worst.max())
@@ -148,6 +148,8 @@ class Errors:
         sizes, present = abs(self._capped(cap)), self.sums.present
         rate = float((self.weights * sizes).sum())
         rate = max(rate, min(rate + _UNSEEN_SLIPS * self.one_slip, 2 * whole.total(cap)))
+        if self.sums.metric.path is not None and self._is_a_slice_of(whole):
+            rate = max(rate, self.one_slip)  # There are so many that some are perfect by luck.
         # Where most samples are perfect, a whole error comes and goes at once.
         sporadic = np.mean(sizes[present] == 0) * (sizes**2).sum() / (sizes.sum() or 1)
         by_chance = 2 * rate * self.weights**2 * np.maximum(self._slips, sporadic)
@@ -160,6 +162,9 @@ class Errors:
         """A model that loops or falls silent on some pages will do so on others next time."""
         collapsed = ["loop" in one.flags or "empty" in one.flags for one in self.sums.results]
         return min(sum(collapsed) / len(collapsed), _MOST_BY_CHANCE)
+
+    def _is_a_slice_of(self, whole: Errors) -> bool:
+        return len(self.sums.rows) != len(whole.sums.rows)
 
     def _worst(self, cap: float | None) -> Floats:
         """Return what each page would add to the total, were it all wrong."""

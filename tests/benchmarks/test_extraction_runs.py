@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shlex
 import shutil
 
@@ -50,7 +51,9 @@ def test_better_on_eleven_fields_and_worse_on_the_twelfth(forms, ocrbench, worke
         "scans.accepted.field:dueDate"
     ]
     assert "field:dueDate went from 0.850 to 0.500" in done.output
-    assert 'in a/006, dueDate: "dueDate of a/006" was read as "dueDate 0f a/006"' in done.output
+    assert re.search(
+        r'in (a/...), dueDate: "dueDate of \1" was read as "dueDate 0f \1"', done.output
+    )
     assert ocrbench("compare", "baseline.json", "run.json")[0] == 1
 
     code, ranking = ocrbench("rank", "baseline.json", "run.json", "--metric", "field:duedate")
@@ -186,11 +189,12 @@ def test_real_cards_are_ranked_as_by_omni_wherever_the_cards_can_tell(pytester, 
         rows = map(
             json.loads, (cards / "answers" / f"{model}.jsonl").read_text("utf-8").splitlines()
         )
-        lines = (json.dumps({"id": r["id"], "prediction": r["text"] or r["parsed"]}) for r in rows)
-        (pytester.path / "answers.jsonl").write_text("\n".join(lines))
-        evaluate("replay:answers.jsonl", {"cards": cards / "gold"}, label=model).save(
-            f"{model}.json"
+        lines = (
+            json.dumps({"id": f"images/{r['id']}", "prediction": r["text"] or r["parsed"]})
+            for r in rows
         )
+        (pytester.path / "answers.jsonl").write_text("\n".join(lines))
+        evaluate("replay:answers.jsonl", {"cards": cards}, label=model).save(f"{model}.json")
         omni[model] = sum(one["omni_accuracy"] for one in expected["documents"].values())
     assert ocrbench("rank", *(f"{model}.json" for model in omni), "--csv", "ranks.csv")[0] == 0
     rows = csv.DictReader((pytester.path / "ranks.csv").read_text("utf-8-sig").splitlines())

@@ -613,7 +613,7 @@ def test_a_cells_wrapper_is_no_gold(tmp_path, cell, text):
 
 def test_donuts_questions_are_refused(tmp_path):
     rows = [{"image": "a.png", "ground_truth": '{"gt_parses": [{"answer": "4"}]}'}]
-    with pytest.raises(InputError, match=r'line 1: .* several answers'):
+    with pytest.raises(InputError, match=r"line 1: .* several answers"):
         listed(tmp_path, "m.jsonl", rows)
 
 

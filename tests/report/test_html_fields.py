@@ -84,7 +84,7 @@ def test_several_runs_are_set_side_by_side(visit, weeks, tmp_path):
     assert main(["report", *files[:2], "--keep-order", "-o", files[2]]) == 0
     page = visit(tmp_path / "runs.html")
     assert ["date", "31", "m (old)", "1.000", "m (new)", "0.667"] in page.evaluate(ROWS, ".leads")
-    page.click("#list a:text-is('01')")
+    page.click("#list bdi:text-is('01')")
     opened(page, "01")
     assert page.evaluate(ROWS, ".leaves")[0][2:] == ["11/03/2001", "11/08/2001 misread"]
 
