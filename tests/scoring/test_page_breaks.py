@@ -1,5 +1,7 @@
 """What runs over a page break costs a right answer nothing, and hides no fault."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +109,19 @@ def test_a_table_that_is_split_within_a_page_still_costs():
 def test_a_fence_that_one_page_leaves_open_spares_the_next():
     gold = f"print(1)\n\n# Harvest\n\n{pipes(HEAD, *ROWS)}"
     assert worst(["```python\nprint(1)", f"# Harvest\n\n{pipes(HEAD, *ROWS)}"], gold) == 1
+
+
+def test_real_tables_may_break_below_any_row():
+    cuts = 0
+    for path in real_data("dp-bench-markdown").glob("gold/*.md"):
+        gold = path.read_text("utf-8")
+        for row in () if "rowspan" in gold else re.finditer(r"(?<=</tr>)\s*<tr>", gold):
+            cuts += 1
+            assert (
+                worst([f"{gold[: row.start()]}</table>", f"<table>{gold[row.start() :]}"], gold)
+                == 1
+            )
+    assert cuts > 80
 
 
 def test_real_pages_score_as_their_document():

@@ -57,14 +57,15 @@ class _GoldTables:
     """No page shows whether a table goes on, or another like it begins. The gold tells."""
 
     def __init__(self, tables: Sequence[Table]) -> None:
-        self._contents = sorted((_contents(table.rows) for table in tables), key=Counter.total)
+        self._contents = [_contents(table.rows) for table in tables]
 
     def joined(self, first: Piece, second: Piece) -> Table | None:
         """Return the two as one, if most of the second belongs to the first one's gold table."""
         if not (self._contents and isinstance(first, Table) and isinstance(second, Table)):
             return None
-        had = _contents(first.rows)
-        lacking = max(self._contents, key=lambda table: (table & had).total()) - had
+        had, both = _contents(first.rows), _contents([*first.rows, *second.rows])
+        home = max(self._contents, key=lambda one: ((one & had).total(), (one & both).total()))
+        lacking = home - had
         repeated = 0  # A page may repeat the header, which the gold then has once or again.
         for above, row in zip(first.rows, second.rows[:-1], strict=False):
             if _texts(above) != _texts(row) or _texts(row) in lacking:
