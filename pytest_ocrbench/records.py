@@ -374,6 +374,8 @@ class Result:
     """How much of a pooled score's denominator the answer added to the gold's."""
     wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """A record's `causes`, by path."""
+    uncorrected: Mapping[str, float | None] = field(default_factory=dict)
+    """Of a baseline's answer: the scores that it had before its ground truth was corrected."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -130,6 +130,8 @@ class _Pages:
                 f"{check.place}: {check.file} may mean {listed(sample.id for sample in found)}. "
                 'Give its folder too, or its "page".'
             )
+        if any(map(_is_a_document, self._in_the_file(check._replace(page=None)))):
+            raise InputError(f'{check.place}: {check.file} is scored as a whole. Leave "page" out.')
         name = sample_id(check.file, check.page if (check.page or 1) > 1 else None)
         raise InputError(
             f"{check.place}: in {self._benchmark}, {unknown('page', name, self._by_id)} If the "
@@ -155,10 +157,13 @@ class _Pages:
 
 
 def _is_page(sample: Sample, number: int | None) -> bool:
-    """A whole document is no one page, so a check on one would be met by any other."""
-    if number is None or sample.image is None:
-        return number in (None, 1)
-    return (sample.image.page or 0) + 1 == number and len(pages_in(sample.image)) == 1
+    index = sample.image.page if sample.image else None
+    return number is None or ((index or 0) + 1 == number and not _is_a_document(sample))
+
+
+def _is_a_document(sample: Sample) -> bool:
+    """A check on one of its pages would be met by any other."""
+    return sample.image is not None and len(pages_in(sample.image)) > 1
 
 
 def _has_no_file(sample: Sample) -> bool:

@@ -12,11 +12,11 @@ from pytest_ocrbench.files import fold
 from pytest_ocrbench.options import Options
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.fields import RECORD_METRICS, VALID_SCHEMA, field_metrics
-from pytest_ocrbench.scoring.fields.parsing import MOST_PATHS, Record
+from pytest_ocrbench.scoring.fields.parsing import MOST_PATHS, ROWS, Record, as_object
 from pytest_ocrbench.scoring.fields.scorer import Fields, as_gold
 from pytest_ocrbench.scoring.fields.values import Field, covers
 
-_ASK = "Extract the fields of this document as one JSON object"
+_ASK = "Extract the fields of this document as JSON"
 _HOW = (
     "Copy each value as it is written. Use null for a field that the image doesn't show, and "
     "give a list an item for each row. Answer with the JSON only."
@@ -36,7 +36,7 @@ class Extraction:
         self._values: dict[Field, set[str]] = defaultdict(set)
         """The kinds of its leaves."""
         for gold in self.golds.values():
-            self._survey(gold, None)
+            self._survey(as_object(gold), None)
 
     def _survey(self, record: Record, parent: Field | None) -> None:
         for key, member in record.items():
@@ -79,7 +79,9 @@ class Extraction:
         if self._schema is not None:
             schema = json.dumps(self._schema, ensure_ascii=False)
             return f"{_ASK} that follows this JSON Schema:\n{schema}\n{_HOW}"
-        outline = json.dumps(self._outline(()), ensure_ascii=False)
+        whole = self._outline(())
+        are_lists = all(isinstance(gold, list) for gold in self.golds.values() if gold)
+        outline = json.dumps(whole[ROWS] if are_lists else whole, ensure_ascii=False)
         return f"{_ASK} of this form:\n{outline}\n{_HOW}"
 
     def _outline(self, parent: Sequence[str]) -> Record:
@@ -112,7 +114,7 @@ def _items(member: Any) -> Iterator[Any]:
         yield member
 
 
-def _record(gold: Any, place: str) -> Record:
+def _record(gold: Any, place: str) -> Record | list[Any]:
     try:
         return as_gold(gold)
     except ValueError as error:

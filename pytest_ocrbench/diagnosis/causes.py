@@ -7,6 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import groupby
+
+from rapidfuzz.fuzz import partial_ratio, partial_ratio_alignment
 
 from pytest_ocrbench.diagnosis.alignment import LONG, edit_runs, section_edits
 from pytest_ocrbench.diagnosis.characters import (
@@ -47,6 +50,8 @@ EXPLANATIONS = {
 }
 
 _STRETCH = 16
+_IS_IN_THE_GOLD = 70
+"""Percent of a few lines' characters."""
 _OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
 _REFUSAL = re.compile(
     r"\b(?:i(?:['’]m| am) (?:very |really )?(?:sorry|unable|not able|afraid)|i apologi[sz]e"
@@ -284,12 +289,36 @@ def explain_faults(
         flags.add("loop")
     if truncated and "loop" in flags and not causes["loop"]:
         causes["loop"] = causes.pop("truncated", 0) + causes.pop("empty", 0)
+    if lost := _lost_page(prediction.text, gold, "omission" in flags):
+        flags = flags - {"omission"} | {lost}
+        causes[lost] += causes.pop("omission", 0) or causes.pop(MISREAD, 0)
     if prediction.reduced_image:
         flags.add("reduced_image")
     if prediction.was_refused:  # Whatever is missing or stands in its place, the refusal is why.
         flags = flags - {"omission", "insertion", "invalid_json"} | {"refusal"}
         return Diagnosis(tuple(flags), _largest_first({"refusal": sum(causes.values())}))
     return Diagnosis(tuple(flags), _largest_first(causes), found.confusions)
+
+
+def _lost_page(answer: str, gold: object, lacks_text: bool) -> str | None:
+    """Flag a document one of whose pages was refused, or left empty though the gold goes on."""
+    if not isinstance(gold, str) or len(pages := pages_of(answer)) == 1:
+        return None
+    openings = (page[:160] for page in pages if is_refusal("", page))
+    if any(partial_ratio(opening, gold) < _IS_IN_THE_GOLD for opening in set(openings)):
+        return "refusal"
+
+    def place(words: str, at_its_end: bool) -> int:
+        found = partial_ratio_alignment(words, gold)
+        return 0 if found is None else found.dest_end if at_its_end else found.dest_start
+
+    runs = [list(some) for _, some in groupby(map(str.strip, pages), key=bool)]
+    for number in (n for n, run in enumerate(runs) if lacks_text and not run[0]):
+        start = place(runs[number - 1][-1][-60:], True) if number else 0
+        end = place(runs[number + 1][0][:60], False) if runs[number + 1 :] else len(gold)
+        if len(letters(gold[start:end])) >= _STRETCH:
+            return "empty"
+    return None
 
 
 def _of_a_record(measured: Measured, prediction: Prediction) -> Diagnosis:
@@ -301,7 +330,7 @@ def _of_a_record(measured: Measured, prediction: Prediction) -> Diagnosis:
         or any("{" not in page and is_refusal("", page) for page in pages),
         "loop": any(runs_away(page) or runs_away(page.rstrip("]}` \n")) for page in pages),
         "truncated": prediction.was_cut,
-        "empty": not prediction.text.strip(),
+        "empty": any(not page.strip() for page in pages),
     }
     flags = [flag for flag, is_so in whys.items() if is_so]
 

@@ -135,12 +135,18 @@ def rescored(
         if (old := baseline.pop(sample.id, None)) is None or sample.original in replaced:
             continue
         again, other_gold = rescorer.score(old, sample), _has_other_gold(old.sample, sample)
-        if sample.original is None:
-            if other_gold and _is_another_page(benchmark, old, again, old_golds):
-                replaced.add(sample.id)
-                continue
-            if other_gold or list(old.sample.checks) != list(sample.checks):
-                corrected.add(sample.id)
+        if (
+            other_gold
+            and not sample.original
+            and _is_another_page(benchmark, old, again, old_golds)
+        ):
+            replaced.add(sample.id)
+            continue
+        if other_gold or list(old.sample.checks) != list(sample.checks):
+            again = replace(
+                again, uncorrected={name: old.scores.get(name) for name in again.scores}
+            )
+            corrected.update([] if sample.original else [sample.id])
         baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)

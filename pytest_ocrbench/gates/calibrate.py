@@ -49,7 +49,7 @@ def calibrate(benchmark: BenchmarkRun, old: Lines, is_the_baseline: bool = True)
                 line = _tightened(kept, line, metric, errors, everyone)
             elif is_the_baseline:
                 # These are other pages. Their line gets the share of its room that is still unused.
-                unused = allowed - pair[1].total_since(pair[0], kept.cap, corrected)
+                unused = allowed - pair[1].total_since(pair[0], kept.cap)
                 room = pair[1].room(kept.cap, everyone)
                 line = _line(metric, errors, everyone, unused / room if unused < room > 0 else 1)
             else:
@@ -74,8 +74,8 @@ def _gated(
     for part in parts:
         for metric in metrics if part != (DEGRADATION, UNDEGRADED) else ():
             errors = aggregates.own_errors(metric, part)
-            # Where only answers fill a field, a better model would lack it.
-            if errors and (metric.path is None or errors.sums.above.any()):
+            # In a slice where only answers fill a field, a better model would lack it.
+            if errors and (metric.path is None or part is None or errors.sums.above.any()):
                 samples = metric.name, errors.sums.rows[errors.sums.present.any(axis=1)].tobytes()
                 if samples not in seen:
                     seen.add(samples)

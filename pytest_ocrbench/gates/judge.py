@@ -110,6 +110,8 @@ class Judge:
         if value is None and self._is_partial(gate):
             message = f"no sample that ran has {gate.metric}"
             return Judgement(gate, "inconclusive", None, message, waits=True)
+        if value is None and metric.path is not None:
+            return Judgement(gate, "passed", None, f"no gold and no answer fills {metric.path}")
         if value is None:
             advice = ": a script without spaces has no words to count. Limit cer in its place"
             message = f"no sample has {gate.metric}{advice * (gate.metric in OF_WORDS)}"
@@ -143,7 +145,7 @@ class Judge:
         if own is None or (pair is None and (self._benchmark.compared or self._is_partial(gate))):
             return compared
         old, new = pair or (own, own)
-        total = new.total_since(old, cap, set(self._benchmark.pairing.corrected))
+        total = new.total_since(old, cap)
         value, is_capped = loss_of(metric, total), new.total(None) > new.total(cap) + EPSILON
         capped = f", with no sample counted as over {cap} wrong" * is_capped
         if pair is None or compared.change is None:

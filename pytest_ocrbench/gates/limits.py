@@ -273,7 +273,9 @@ class _Planner:
         fields = {metric.name for metric in self._benchmark.fields}
 
         def group(part: Part, name: str, limit: Limit) -> str:
-            return "pages" if limit.cap else "fields" if name in fields and not part else "others"
+            if name in fields:
+                return "others" if part else "fields"
+            return "pages" if limit.cap else "others"
 
         tables = self._accepted.items()
         lines = [(part, name, limit) for part, table in tables for name, limit in table.items()]
@@ -347,6 +349,9 @@ class _Planner:
             yield f"there is no {listed(n for n in unscored if unscored[n] == why)}, as {why}"
         if (self._regression or self._accepted) and not benchmark.compared:
             yield "there is no baseline. Give --ocr-baseline=FILE; `ocrbench accept` makes one"
+        whole = self._accepted.get(None)
+        if new := [m.name for m in benchmark.fields if whole and m.name not in whole]:
+            yield f"these fields have no accepted line yet: {listed(new)}. {RESTORE}"
         lines = self._regression.items()
         usable = [name for name, line in lines if not _allows_any_loss(line, self._metrics[name])]
         if benchmark.compared and not (usable or self._accepted):
@@ -354,7 +359,8 @@ class _Planner:
         if names := [gate.id for gate in idle if gate.slice not in benchmark.pairing.lost_values]:
             yield (
                 f"not judged, as the run lacks their tasks, copies or metrics: {listed(names)}. "
-                "Give the options that they were written for, such as degrade= or tasks="
+                "Give the options that they were written for, such as degrade= or tasks=, or "
+                "drop them with `ocrbench accept --loosen`"
             )
         # A run may go without the baseline's copies, unless a limit is on them.
         gated, lost = {*self._by, *self._accepted}, benchmark.pairing.lost_copies

@@ -15,7 +15,7 @@ from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
 from pytest_ocrbench.report.fields import grown_faults
 from pytest_ocrbench.scoring.base import PART_FLAGS
-from pytest_ocrbench.scoring.fields import FIELD_FLAGS, FIELDS, RECORD, VALID_SCHEMA
+from pytest_ocrbench.scoring.fields import FIELD_FLAGS, RECORD, UNREAD, VALID_SCHEMA
 from pytest_ocrbench.stats import aggregate
 
 CAUSES = {
@@ -33,6 +33,8 @@ CAUSES = {
     "other": "No difference in the text explains it.",
 }
 _OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated", "loop")
+_OF_A_WHOLE_RECORD = ("empty", "refusal", "truncated", "no_answer", *UNREAD)
+"""These cost every field alike, so none is to blame."""
 _ONLY_CAUSE = {
     **dict.fromkeys(("teds", "teds_structure", "table_teds", "table_teds_structure"), "table"),
     **dict.fromkeys(("formulas", "formula_edit", "formula_cdm"), "formula"),
@@ -43,6 +45,9 @@ _ONLY_CAUSE = {
 _BLIND_TO = {
     **dict.fromkeys(("cer", "wer", "similarity", "exact_match", "text_edit"), ("heading",)),
     **dict.fromkeys(("numbers", "word_f1"), ("heading", "reading_order")),
+    "not_invented": (MISREAD, "missing"),
+    "field_precision": ("missing",),
+    "field_recall": ("invented", "loop"),
 }
 _LONGEST_MESSAGE = 300
 _FILES_AND_NUMBERS = re.compile(
@@ -54,7 +59,6 @@ Shares = Mapping[str, float]
 """They sum to 1."""
 Subject = Literal["error", "regression", "excess", "loss", "change", "failures"]
 """What is shared out. An excess is over a limit, a loss of copies, a change from snapshots."""
-_OF_SCORES = ("error", "regression", "excess", "loss")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,14 +118,16 @@ class Blame:
 
     @cached_property
     def fields(self) -> Counter[str]:
-        """Each path's share, where the metric counts a record's leaves."""
+        """Each path's share, where the causes are faults of a record's leaves."""
         shares: Counter[Any] = Counter()
-        metric, only = self.metric, self.metric and self.metric.path
-        is_of_leaves = metric is None or only or metric.name in (FIELDS.name, "exact_match")
-        for culprit in self.culprits if is_of_leaves and self.subject in _OF_SCORES else ():
-            grown = grown_faults(culprit.result, culprit.before)
-            wrong = {path: one.total() for path, one in grown.items() if only in (None, path)}
-            shares.update({path: culprit.share * part for path, part in _as_shares(wrong).items()})
+        for culprit in self.culprits:
+            grown = grown_faults(culprit.result, culprit.before, self.metric)
+            counts = {
+                path: sum(one[cause] for cause in culprit.causes) for path, one in grown.items()
+            }
+            wrong = {path: count for path, count in counts.items() if count}
+            if culprit.causes.keys().isdisjoint(_OF_A_WHOLE_RECORD):
+                shares.update({path: culprit.share * n for path, n in _as_shares(wrong).items()})
         return shares
 
     @cached_property
@@ -257,8 +263,7 @@ def sample_causes(result: Result, metric: Metric | None, before: Result | None =
     flags = [flag for flag in result.flags if not (before and flag in before.flags)]
     grown = Counter(result.causes) - Counter(before.causes if before else None)
     if result.sample.protocol == RECORD:
-        by_path, only = grown_faults(result, before), metric and metric.path
-        grown = sum((by_path[path] for path in by_path if only in (None, path)), Counter())
+        grown = sum(grown_faults(result, before, metric).values(), Counter())
     edits = dict(grown.most_common())
     if cause := _sole_cause(result, metric, flags, edits):
         return {cause: 1.0}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_ocrbench.records import BenchmarkRun, Metric, Result
@@ -43,12 +43,14 @@ def field_rows(benchmark: BenchmarkRun) -> list[FieldRow]:
     return [FieldRow(path, metric, faults[path], samples[path]) for path, metric in metrics.items()]
 
 
-def grown_faults(result: Result, before: Result | None) -> dict[str, Counter[str]]:
-    """Give the faults that each path has gained. One that is only wrong in a new way has none."""
+def grown_faults(
+    result: Result, before: Result | None, metric: Metric | None
+) -> dict[str, Counter[str]]:
+    """Give what the metric's paths have gained in faults. Being wrong in a new way is no gain."""
     grown = {}
     for path, faults in result.wrong_fields.items():
         new, old = Counter(faults), Counter(before.wrong_fields.get(path) if before else None)
-        if new.total() > old.total():
+        if new.total() > old.total() and (metric is None or metric.path in (None, path)):
             grown[path] = new - old
     return grown
 
@@ -61,7 +63,9 @@ def leaves_of(result: Result) -> Sequence[Leaf]:
     return scorer_for(sample, prediction).prepare(prediction.text, sample.gold).leaves or ()
 
 
-def newly_wrong(result: Result, before: Result | None, path: str) -> Leaf | None:
+def newly_wrong(
+    result: Result, before: Result | None, path: str, faults: Collection[str]
+) -> Leaf | None:
     had = {leaf.place for leaf in leaves_of(before) if leaf.fault} if before else set()
-    wrong = (leaf for leaf in leaves_of(result) if leaf.fault and leaf.path == path)
+    wrong = (leaf for leaf in leaves_of(result) if leaf.fault in faults and leaf.path == path)
     return next((leaf for leaf in wrong if leaf.place not in had), None)

@@ -112,9 +112,10 @@ def _worst_fields(blame: Blame) -> Iterator[str]:
     if not (blame.metric and blame.metric.path):
         shares = ", ".join(f"{name} ({percent(share)})" for name, share in worst)
         sentences.append(f"The fields with most of {subject(blame)}: {shares}.")
-    culprit = next(c for c in blame.culprits if path in grown_faults(c.result, c.before))
-    if leaf := newly_wrong(culprit.result, culprit.before, path):
-        sentences.append(f"For example, in {culprit.id}, {leaf}.")
+    for culprit in (c for c in blame.culprits if path in grown_faults(c.result, c.before, None)):
+        if leaf := newly_wrong(culprit.result, culprit.before, path, culprit.causes):
+            sentences.append(f"For example, in {culprit.id}, {leaf}.")
+            break
     yield from filter(None, [" ".join(sentences)])
 
 

@@ -118,13 +118,13 @@ class Sums:
         return ratios
 
     def without_runaways(self) -> Sums:
-        """Let no sample weigh over twice what its gold does, or a usual one, whatever it adds."""
+        """Let no sample weigh more than its gold does, or a usual one, whatever its answer adds."""
         added = self.table.added(self.metric.score)[self.rows, None]
         if not added.any():
             return self
         of_gold = self.below - added
         usual = max(of_gold.sum() / max((of_gold > 0).sum(), 1), 1)
-        kept = np.minimum(2 * np.maximum(of_gold, usual) / np.maximum(self.below, 1), 1)
+        kept = np.minimum(np.maximum(of_gold, usual) / np.maximum(self.below, 1), 1)
         return replace(self, above=self.above * kept, below=self.below * kept)
 
     @property

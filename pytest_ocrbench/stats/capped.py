@@ -7,7 +7,7 @@ worse still never helps. docs/evidence.md gives the reasons for the numbers here
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,7 +22,7 @@ _MOST_ROOM = 0.8
 """Of the way to blank answers, noise may take this share, so that those fail even a tiny set."""
 _TOO_MANY_TO_LOSE, _TOO_MANY_OF_A_FIELD = 8, 4
 """A slice, or a rare field, with fewer things right may lose them all by chance."""
-_LEAST_CAP = 0.02
+_LEAST_CAP, _LEAST_CAP_OF_A_FIELD = 0.02, 0.5
 _UNSEEN_SLIPS = 8
 _MOST_BY_CHANCE = 0.02
 """Collapses beyond this share of the pages are taken to stay where they are."""
@@ -38,6 +38,15 @@ def slip(metric: Metric, result: Result) -> float:
         return 1 / max(result.counts[metric.score][1], 1)
     gold = result.sample.gold
     return 1 / max(len(gold), 1) if isinstance(gold, str | list | tuple) else 0.0
+
+
+def _uncorrected(metric: Metric, result: Result) -> float:
+    """Return the error by the earlier truth, or infinity where there was no other."""
+    if metric.score not in result.uncorrected:
+        return math.inf
+    if (score := result.uncorrected[metric.score]) is None:
+        return 0.0
+    return 1 - score if metric.higher_is_better else score
 
 
 def usual_cap(errors: Sequence[float] | Floats, slips: Sequence[float] | Floats) -> float:
@@ -80,11 +89,17 @@ class Errors:
 
     @cached_property
     def cap(self) -> float | None:
-        """A part of a page, such as its tables, is often all right or all wrong, and has none."""
+        """A part of a page, such as its tables, is often all right or all wrong, and has none.
+
+        A field of long lists has a high one, or its limit would have room to lose a whole list.
+        """
         metric, present = self.sums.metric, self.sums.present
-        if metric.partial or not metric.is_fraction:
+        if not metric.is_fraction or (metric.partial and metric.path is None):
             return None
-        return usual_cap(self.sizes[present], self._slips[present])
+        cap = usual_cap(self.sizes[present], self._slips[present])
+        if metric.path is None:
+            return cap
+        return max(cap, _LEAST_CAP_OF_A_FIELD) if cap < 1 else None
 
     @property
     def one_slip(self) -> float:
@@ -105,10 +120,11 @@ class Errors:
         """Return the aggregate's distance from a perfect one."""
         return float((self.weights * self._capped(cap)).sum())
 
-    def total_since(self, old: Errors, cap: float | None, corrected: Collection[str]) -> float:
-        """Where the truth was corrected, count only what was lost since `old`, by today's truth."""
-        ids = (result.sample.id for result in self.sums.results)
-        forgiven = np.array([name in corrected for name in ids])[:, None] * np.maximum(old.sizes, 0)
+    def total_since(self, old: Errors, cap: float | None) -> float:
+        """Leave out what correcting the truth has added to the errors of `old`, the baseline."""
+        terms = terms_of(self.sums.metric)
+        before = [[_uncorrected(term, result) for term in terms] for result in old.sums.results]
+        forgiven = np.maximum(old.sizes - before, 0)
         sizes = np.maximum(self.sizes - forgiven, np.minimum(self.sizes, 0))
         return float((self.weights * np.minimum(sizes, cap or math.inf)).sum())
 

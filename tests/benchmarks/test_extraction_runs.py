@@ -86,6 +86,57 @@ def test_a_limit_on_a_field_works_in_every_table(forms, table, line):
     assert forms.verdict(reading(0, total=0.5), **baseline) == "fail"
 
 
+def rewrite(forms, change):
+    for name, gold in forms.golds.items():
+        forms.golds[name] = json.dumps(change(name, json.loads(gold)))
+        (forms.path / "scans" / f"{name}.json").write_text(forms.golds[name])
+
+
+def test_correcting_one_field_excuses_no_other(forms):
+    def reader(right):
+        return lambda name, gold: json.dumps(
+            json.loads(gold) | ({} if name < right else {"po": None})
+        )
+
+    rewrite(forms, lambda name, gold: gold | {"po": name if name < "a/010" else None})
+    forms.accept(reader("a/006"))
+    rewrite(forms, lambda name, gold: gold | {"f1": f"{gold['f1']}."})
+    assert forms.verdict(reader("a/006")) == "pass"
+    assert forms.verdict(reader("a/000")) == "fail"
+
+
+def test_a_new_field_must_be_accepted(forms):
+    forms.accept(reading(0.1))
+    rewrite(forms, lambda name, gold: gold | {"tax": "7%"})
+    run = forms.judge(reading(0.1))
+    assert (run["verdict"], "no accepted line yet: field:tax" in run["reasons"][0]) == (
+        "incomplete",
+        True,
+    )
+    assert forms.accepts()
+    assert forms.verdict(reading(0.1)) == "pass"
+
+
+def test_filling_a_field_that_no_gold_fills_fails_a_better_model(forms):
+    forms.accept(reading(0.2))
+    run = forms.judge(lambda name, gold: json.dumps(json.loads(gold) | {"iban": "DE89"}))
+    failed = [gate["id"] for gate in run["gates"] if gate["outcome"] != "passed"]
+    assert failed == ["scans.accepted.not_invented"]
+    assert 'iban (100%). For example, in a/000, iban: "DE89" was added' in read_run(
+        "run.json"
+    ).summary(width=999)
+
+
+def test_a_slice_may_rightly_lack_a_field(forms):
+    forms.add("b", 5, lambda name: '{"other": 1}', ".json")
+    limits = '[scans.by.folder."*"]\nfields.min = 0.1\n"field:total".min = 0.9'
+    (forms.path / "thresholds.toml").write_text(limits)
+    assert forms.verdict(lambda name, gold: gold) == "pass"
+    assert (
+        forms.verdict(lambda name, gold: gold.replace('"other"', '"total": 1, "other"')) == "fail"
+    )
+
+
 def test_a_known_failure_may_be_bounded_by_a_field(forms):
     (forms.path / "thresholds.toml").write_text(
         '[scans.sample]\nfields = { min = 1 }\nknown_failures = ["a/000"]\n'
@@ -236,10 +287,17 @@ def test_a_loop_neither_stops_a_good_model_nor_shields_a_bad_one():
             golds, golds | spoiled | {n: {"items": [{"price": "9"}] * 5000} for n in loops}
         )
 
-    assert after(run(20), run(20, ["099"])).verdict == "pass"
+    assert {after(run(n), run(n, ["099"])).verdict for n in (0, 20)} == {"pass"}
     worse = after(run(20, ["099"]), run(80, ["099"]))
     assert outcomes(worse)["pages.accepted.field:items.price"] == "failed"
     assert "min = 0.8" in accepted(run(20, ["099"])).partition("field:items.price")[2]
+
+
+def test_the_ends_of_a_few_long_lists_count():
+    golds = {f"{n:02}": {"rows": list(range(100 if n < 5 else 5))} for n in range(20)}
+    cut = {name: {"rows": gold["rows"][:81]} for name, gold in golds.items()}
+    judged = after(scored(golds, golds), scored(golds, cut))
+    assert outcomes(judged)["pages.accepted.field:rows"] == "failed"
 
 
 def test_a_slice_whose_gold_is_blank_is_perfect_until_it_is_filled():

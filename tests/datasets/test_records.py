@@ -49,6 +49,23 @@ def test_each_layout_gives_the_record(tmp_path, files):
     assert (data.samples[0].prompt == "Fields?") == (files is LAYOUTS["a chat"])
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.json": f"[{TEXT}]"},
+        *({"m.jsonl": [{"image": "a.png", "text": g}]} for g in ([GOLD], f"[{TEXT}]")),
+    ],
+)
+def test_a_list_of_objects_is_a_record_too(tmp_path, files):
+    (sample,) = load(write(tmp_path, {"a.png": PNG, **files})).samples
+    assert (sample.gold, sample.prompt.split("\n")[1][:2]) == ([GOLD], "[{")
+
+
+def test_json_beside_images_that_have_checks_is_not_taken_for_gold(tmp_path):
+    dataset = read(write(tmp_path, {"a.png": PNG, "a.json": '{"dpi": 300}'}), checks="checks.jsonl")
+    assert (dataset.pages, len(dataset.untranscribed), len(dataset.notes)) == ([], 1, 1)
+
+
 def test_a_struct_in_parquet(tmp_path):
     rows = [{"image": {"bytes": PNG, "path": "a.png"}, "text": GOLD}]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "test.parquet")
@@ -81,7 +98,7 @@ def folder(path, *golds):
 @pytest.mark.parametrize(
     ("gold", "words"),
     [
-        ('{"a": 1,\n}', r"1\.json: not a JSON object .* line [12]"),
+        ('{"a": 1,\n}', r"1\.json: no JSON record .* line [12]"),
         ('{"a": 1, "a": 2}', 'the key "a" is there twice'),
         ('{"Shop": "x"}', 'both "Shop" and "shop"'),
         ({"a": [1] * 4001}, "own/1: the gold is too large .* 4,000 rows"),
@@ -97,7 +114,7 @@ def test_one_broken_record_does_not_make_prose_of_the_others(tmp_path):
         rows = [{"id": str(n), "image": "a.png", "text": text} for n, text in enumerate(texts)]
         return write(tmp_path, {"a.png": PNG, "m.jsonl": rows})
 
-    with pytest.raises(OcrbenchError, match=r"own/1: the gold is not a JSON object .*scorer=text"):
+    with pytest.raises(OcrbenchError, match=r"own/1: the gold is no JSON record .*scorer=text"):
         load(manifest(TEXT, TEXT[1:]))
     assert load(manifest(TEXT, TEXT[1:]), scorer="text").samples[0].gold == TEXT
     assert [s.gold for s in load(manifest(TEXT, "", '{"a": NaN}')).samples] == [

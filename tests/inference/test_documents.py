@@ -2,10 +2,12 @@
 
 import json
 
+import pyarrow.parquet
 import pytest
 from own_files import book, encoded, write
 from PIL import Image, ImageDraw, ImageFont
 from support import need_tesseract
+from weekly import gold
 
 from pytest_ocrbench import OcrbenchError, Prediction, evaluate
 
@@ -81,6 +83,35 @@ def test_a_document_is_as_bad_as_its_worst_page(report):
     assert (failed.verdict, only_row(failed)["error"]) == ("fail", "page 2: out of ink")
 
 
+@pytest.mark.parametrize("scorer", ["text", "markdown"])
+@pytest.mark.parametrize("lost", [10, 90, 170])
+def test_a_refused_or_empty_page_is_flagged(report, scorer, lost):
+    texts = dict(zip(WORDS, (gold(str(n))[:300] for n in range(3)), strict=True))
+
+    def flags(answer, *others):
+        (report / "report.txt").write_text(" ".join(others or texts.values()))
+        return only_row(
+            evaluate(Reader(texts | {lost: answer}), report, options={"scorer": scorer})
+        )["flags"]
+
+    sorry = "I'm sorry, but I can't help with that request."
+    assert ("refusal" in flags(sorry), flags("")) == (True, "empty")
+    assert flags(sorry, *(texts | {lost: sorry}).values()) == ""
+    first, last = (text for grey, text in texts.items() if grey != lost)
+    assert (
+        flags(
+            "", first[:150], "A sentence of forty letters or so is missing here.", first[150:], last
+        )
+        == "omission"
+    )
+
+
+def test_a_document_in_parquet_needs_no_name(pytester):
+    rows = [{"image": {"bytes": book("TIFF", *WORDS), "path": None}, "text": GOLD}]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), pytester.path / "docs.parquet")
+    assert only_row(evaluate(Reader(WORDS), "docs.parquet"))["cer"] == 0
+
+
 def test_each_pages_reasoning_and_markup_are_taken_off(report):
     answers = {
         grey: f"<think>Hm.</think>```markdown\n**{text}**\n```" for grey, text in WORDS.items()
@@ -121,7 +152,7 @@ def test_a_check_is_about_the_whole_document(report, pytester):
     assert (
         only_row(evaluate(Reader(WORDS), report, options={"checks": "whole.jsonl"}))["checks"] == 1
     )
-    with pytest.raises(OcrbenchError, match=r"page\.jsonl, line 1"):
+    with pytest.raises(OcrbenchError, match=r"page\.jsonl, line 1: .* scored as a whole"):
         evaluate(Reader(WORDS), report, options={"checks": "page.jsonl"})
 
 

@@ -84,7 +84,9 @@ def test_a_key_with_a_dot_is_not_a_nested_one():
         ("x:%d/%m/%Y %H:%M", "11/03/2018 9:30", "11/03/2018 09:31", False),
         ("x:%d/%m/%Y", "soon", "later", False),
         ("x:ordered", ["a", "b"], ["b", "a"], False),
-        ("x:ordered", ["a", "b"], ["a", "b"], True),
+        ("x:ordered", ["a", "b"], ["a", "b", None], True),
+        ("x:ordered", [["tea", None, 3]], [["tea", 3, None]], False),
+        ("x:%Y%m%d", "20180311", 20180311, True),
         ("x.y:ordered", [{"y": [1, 2]}, {"y": [3]}], [{"y": [3]}, {"y": [1, 2]}], True),
     ],
 )
@@ -110,7 +112,7 @@ def test_the_metrics_of_one_record():
     answer = {"shop": "Muller", "tip": 1, "items": [{"name": "bread", "price": 2.1}], "n": None}
     assert score("json", json.dumps(answer), RECEIPT, ignore_fields="total") == {
         **{"fields": 2 / 6, "field_precision": 2 / 4, "field_recall": 2 / 5},
-        **{"exact_match": 0, "valid_json": 1, "valid_schema": None},
+        **{"not_invented": 3 / 4, "exact_match": 0, "valid_json": 1, "valid_schema": None},
         **{"field:shop": 0, "field:tip": 0, "field:items.name": 0.5, "field:items.price": 0.5},
     }
 
@@ -132,7 +134,7 @@ def test_fences_and_indentation_are_free(form):
         (json.dumps(RECEIPT)[:-1], None, "invalid_json"),
         (json.dumps(RECEIPT)[:-1], "length", "truncated"),
         (str(RECEIPT), None, "invalid_json"),
-        (json.dumps([RECEIPT]), None, "invalid_json"),
+        ("1250", None, "invalid_json"),
         (f"Sure: {json.dumps(RECEIPT)}", None, "invalid_json"),
         (f"```json\n{json.dumps(RECEIPT)}\n```\nor\n```json\n{{}}\n```", None, "invalid_json"),
         ('{"total": NaN}', None, "invalid_json"),
@@ -212,6 +214,21 @@ def test_a_schema_is_held_apart_from_the_values(tmp_path):
     found = result(RECEIPT | {"total": "1250"}, RECEIPT, schema=schema)
     assert (found.scores["fields"], found.scores["valid_schema"]) == (1, 0)
     assert "$.total: '1250' is not of type 'number'" in found.hint
+
+
+@pytest.mark.parametrize(
+    ("total", "fits"), [("19.99", 1), ("19.995", 0), ("9" * 400, 1), ("1e999", 0)]
+)
+def test_a_schemas_numbers_are_decimal(total, fits):
+    schema = {"properties": {"total": {"multipleOf": 0.01}}}
+    assert result(f'{{"total": {total}}}', RECEIPT, schema=schema).scores["valid_schema"] == fits
+
+
+def test_a_list_may_be_the_whole_record():
+    tea, bread = RECEIPT["items"]
+    found = result(pages([bread], [tea | {"price": 1}]), [tea, bread], schema={"type": "array"})
+    assert (found.scores["field:rows.price"], found.scores["valid_schema"]) == (0.5, 1)
+    assert result([RECEIPT], RECEIPT).scores["fields"] == 0
 
 
 def pages(*records):
@@ -331,7 +348,7 @@ def test_spoiling_a_leaf_never_raises_a_score(gold, rng):
         holder[key] = "#"
         after = score("json", json.dumps(answer), gold)
         assert after["fields"] < before["fields"]
-        assert all(after[name] <= before[name] for name in after if name != "valid_schema")
+        assert all(after[name] <= before[name] for name in after if after[name] is not None)
         before = after
 
 

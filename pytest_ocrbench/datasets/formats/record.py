@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
-from typing import Any
 
 from pytest_ocrbench.datasets.base import Transcript
 from pytest_ocrbench.datasets.formats.text import read_plain
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.scoring.fields.parsing import parse_record
 
+_LABEL_ME = re.compile(r'"shapes"\s*:\s*\[')
+
 
 def recognize(start: str) -> bool:
-    """A list is a manifest, and LabelMe's files hold shapes."""
-    return not start.lstrip().startswith("[") and '"shapes"' not in start[:200]
+    return not _LABEL_ME.search(start[:200])
 
 
 def read(path: Path, encoding: str = "") -> list[Transcript]:
@@ -23,11 +24,11 @@ def read(path: Path, encoding: str = "") -> list[Transcript]:
     except InputError:
         raise
     except ValueError as error:
-        raise InputError(f"{path}: not a JSON object ({error}). Mend it there.") from None
+        raise InputError(f"{path}: no JSON record ({error}). Mend it there.") from None
     return [Transcript(as_text(record), is_unpaged=True)]
 
 
-def as_text(record: dict[str, Any]) -> str:
+def as_text(record: object) -> str:
     """Take Donut's wrapper off. Parquet may hold dates and decimals, which become strings."""
     match record:
         case {"gt_parse": {"text_sequence": str(text)}}:

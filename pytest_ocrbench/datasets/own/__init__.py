@@ -130,7 +130,7 @@ def _or_the_records(texts: Reading, files: Inventory) -> Reading:
     unused = [name for name in names if files.is_namesake(name) and name not in texts.files]
     are_marked = any(map(GT_MARK.search, unused)) and not any(map(GT_MARK.search, texts.files))
     are_asked_for = "schema" in files.options or files.options.text("scorer").lower() == RECORDS
-    come_first = not texts.pages or are_marked or are_asked_for
+    come_first = not (texts.pages or texts.untranscribed) or are_marked or are_asked_for
     if come_first and (records := Folder(files, files.records).read()).pages:
         return records
     for name in unused:

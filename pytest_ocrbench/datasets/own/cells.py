@@ -56,6 +56,8 @@ def gold(cell: Any, column: str, kind: str) -> tuple[str | None, Sequence[Span]]
             raise InputError(f'"{column}" has several answers in "gt_parses". Give one record.')
         case [*texts] if all(isinstance(text, str) for text in texts):
             return "\n".join(texts) if texts else None, ()
+        case [dict(first), *_] if first.keys().isdisjoint(("transcription", "points")):
+            return as_text(cell), ()
         case [*boxes]:
             lines = list(map(_paddle_line, boxes))
             legible = [line for line in lines if line.text.strip() not in ("", layout.ILLEGIBLE)]

@@ -133,7 +133,7 @@ def _parquet_rows(files: Inventory, name: str) -> Iterator[Row]:
         if is_embedded:
             path = (row.values.get(image) or {}).get("path") or ""
             stored = path and sample_id(posixpath.normpath(path.replace("\\", "/")).lstrip("/"))
-            ref = row.image and replace(row.image, all_pages=is_paged(path))
+            ref = row.image and replace(row.image, all_pages=is_paged(path) or not path)
             values |= {column_name(image): ref, _NAME: stored}
         yield f"row {row.number}", values
 

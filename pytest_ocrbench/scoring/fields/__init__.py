@@ -23,10 +23,9 @@ RECORD_METRICS = (
     FIELDS,
     Metric("field_precision", True, "right leaves over the answer's", pooled=True),
     Metric("field_recall", True, "right leaves over the gold's", pooled=True),
+    Metric("not_invented", True, "an answer's leaves that the gold fills too; mean", partial=True),
     Metric("exact_match", True, "share of answers that equal the gold", yes_or_no=True),
-    Metric(
-        "valid_json", True, "share of answers that are a JSON object", yes_or_no=True, partial=True
-    ),
+    Metric("valid_json", True, "share of answers that are JSON", yes_or_no=True, partial=True),
     VALID_SCHEMA,
 )
 

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 Record = dict[str, Any]
 Address = tuple[str, ...]
 
+ROWS = "rows"
+"""The path of a list that is the whole record."""
 MOST_PATHS = 1000
 _LIMITS = {
     "levels": 32,
@@ -25,10 +27,10 @@ _LANGUAGE = re.compile(r"\w*")
 
 
 def looks_like_a_record(text: str) -> bool:
-    return re.match(r"""\s*\{\s*["'}]""", _unfenced(text)) is not None
+    return re.match(r"""\s*(\[\s*)?\{\s*["'}]""", _unfenced(text)) is not None
 
 
-def parse_record(text: str, is_gold: bool = False) -> Record:
+def parse_record(text: str, is_gold: bool = False) -> Record | list[Any]:
     """Nothing is mended, as the program that takes the answer won't mend it. Raises ValueError."""
     # pandas writes NaN for an empty cell, and a key that is there twice would lose a value.
     options: dict[str, Callable[..., Any]] = {"parse_constant": _refuse_constant}
@@ -38,15 +40,19 @@ def parse_record(text: str, is_gold: bool = False) -> Record:
         record = json.loads(_unfenced(text), **options)  # type: ignore[arg-type]
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if not isinstance(record, dict):
-        raise ValueError(f"it is {'a list' if isinstance(record, list) else 'a plain value'}")
+    if not isinstance(record, dict | list):
+        raise ValueError("it is a plain value")
     return record
+
+
+def as_object(record: Record | list[Any]) -> Record:
+    return {ROWS: record} if isinstance(record, list) else record
 
 
 def _unfenced(text: str) -> str:
     """Return what is between the first fence and the last. Words around them are no fault."""
     text = text.lstrip("\ufeff")
-    if text.lstrip().startswith("{") or _FENCE not in text:
+    if text.lstrip().startswith(("{", "[")) or _FENCE not in text:
         return text
     fenced = _LANGUAGE.sub("", text.partition(_FENCE)[2], count=1)
     return fenced.rpartition(_FENCE)[0] or fenced

@@ -24,7 +24,7 @@ _CELLS = 1 << 20
 
 
 class Row:
-    """A record, or an item of one of its lists. It has no blank leaf and no blank row."""
+    """A record, or an item of one of its lists. Blanks are left out, unless their place counts."""
 
     __slots__ = ("content", "index", "leaves", "lists")
 
@@ -56,9 +56,9 @@ class Row:
                     is_lone = inner.is_a_list and not isinstance(value, list)
                     self._add([value] if is_lone else value, rules, inner)
         elif isinstance(given, list):
-            rows = (Row(item, rules, field, index) for index, item in enumerate(given))
+            rows = [Row(item, rules, field, index) for index, item in enumerate(given)]
             if filled := [row for row in rows if row.leaves or row.lists]:
-                self.lists[field] = filled
+                self.lists[field] = rows if field.is_ordered else filled
         elif value := rules.value(field, given):
             self.leaves[field] = value
 

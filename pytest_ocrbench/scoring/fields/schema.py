@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, validators
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -24,10 +26,10 @@ _SAYS_SOMETHING = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "req
 def read_schema(path: Path) -> Record:
     try:
         schema = parse_record(read_text(path, MEGABYTE), is_gold=True)
+        if isinstance(schema, list) or _SAYS_SOMETHING.isdisjoint(schema):
+            raise ValueError('it has no "type" and no "properties"')
         if why := past_a_limit(schema, times=4):
             raise ValueError(why)
-        if _SAYS_SOMETHING.isdisjoint(schema):
-            raise ValueError('it has no "type" and no "properties"')
         _kind(schema).check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         for reference in _references(schema):
@@ -47,7 +49,7 @@ def read_schema(path: Path) -> Record:
     return schema
 
 
-def misfit(record: Record, schema: Record) -> str:
+def misfit(record: Record | list[Any], schema: Record) -> str:
     """Name the first place where a record breaks the schema, if it does."""
     error = next(_validator(json.dumps(schema)).iter_errors(record), None)
     return f"{error.json_path}: {error.message[-200:]}" if error else ""
@@ -56,7 +58,17 @@ def misfit(record: Record, schema: Record) -> str:
 @lru_cache(maxsize=8)
 def _validator(text: str) -> Any:
     schema = json.loads(text)
-    return _kind(schema)(schema, registry=Registry())  # The usual one would fetch from the web.
+    kind = validators.extend(_kind(schema), {"multipleOf": _multiple_of})
+    schema.pop("$schema", None)  # A reference to the root would choose the plain kind again.
+    return kind(schema, registry=Registry())  # The usual registry would fetch from the web.
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Record) -> Iterator[Exception]:
+    """JSON's numbers are decimal. To jsonschema's floats, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and (
+        abs(value) == math.inf or Fraction(str(value)) % Fraction(str(step))
+    ):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
 
 
 def _kind(schema: Record) -> Any:

@@ -15,7 +15,13 @@ from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.fields import FIELD, FIELD_FLAGS, FIELDS, RECORD_METRICS
 from pytest_ocrbench.scoring.fields.joining import Joined
 from pytest_ocrbench.scoring.fields.leaves import Leaf, compare
-from pytest_ocrbench.scoring.fields.parsing import Record, parse_record, past_a_limit
+from pytest_ocrbench.scoring.fields.parsing import (
+    ROWS,
+    Record,
+    as_object,
+    parse_record,
+    past_a_limit,
+)
 from pytest_ocrbench.scoring.fields.rows import Row
 from pytest_ocrbench.scoring.fields.values import Rules
 from pytest_ocrbench.scoring.page_breaks import pages_of
@@ -26,21 +32,21 @@ _ROOM_FOR_ANSWERS = 2
 
 @dataclass(frozen=True)
 class _Answer:
-    record: Record
+    whole: Record | list[Any]
     """Of the pages that could be read."""
     unread: str = ""
     """The flag that says why it, or a page of it, could not."""
     hint: str = ""
 
 
-def as_gold(gold: Any) -> Record:
+def as_gold(gold: Any) -> Record | list[Any]:
     """Read a record, or its JSON. Raises ValueError, which says what is wrong with it."""
     try:
         text = gold if isinstance(gold, str) else json.dumps(gold)
         record = parse_record(text.strip() or "{}", is_gold=True)
     except (ValueError, TypeError, RecursionError) as error:
-        raise ValueError(f"the gold is not a JSON object ({error}). Mend it") from None
-    if why := past_a_limit(record):
+        raise ValueError(f"the gold is no JSON record ({error}). Mend it") from None
+    if why := past_a_limit(as_object(record)):
         raise ValueError(f"the gold is too large to compare: {why}. Split it")
     return record
 
@@ -69,7 +75,7 @@ class Fields(Scorer):
 
     def prepare(self, prediction: str, gold: Any) -> Compared:
         try:
-            wanted = Row(as_gold(gold), self.rules)
+            wanted = Row(as_object(as_gold(gold)), self.rules)
         except ValueError as error:
             raise InputError(f"{error}.") from None
         answer, given = self._read(prediction)
@@ -83,13 +89,16 @@ class Fields(Scorer):
                 records.append(parse_record(page))
             except ValueError as error:
                 what = f"The answer to page {number}" if len(pages) > 1 else "The answer"
-                hints.append(f"{what} is not a JSON object: {error}.")
-        why = next(filter(None, (past_a_limit(one, _ROOM_FOR_ANSWERS) for one in records)), "")
-        joined = Joined([] if why else records, self.rules)
+                hints.append(f"{what} is no JSON record: {error}.")
+        objects = list(map(as_object, records))
+        why = next(filter(None, (past_a_limit(one, _ROOM_FOR_ANSWERS) for one in objects)), "")
+        joined = Joined([] if why else objects, self.rules)
         if why := why or past_a_limit(joined.record, _ROOM_FOR_ANSWERS):
             flag = "invalid_json" if hints else "too_large"
             return _Answer({}, flag, f"The answer was not compared: {why}."), Row({}, self.rules)
-        return _Answer(joined.record, "invalid_json" * bool(hints), *hints[:1]), joined.row()
+        are_lists = {type(record) for record in records} == {list}
+        whole = joined.record[ROWS] if are_lists else joined.record
+        return _Answer(whole, "invalid_json" * bool(hints), *hints[:1]), joined.row()
 
     def measure(self, compared: Compared) -> Measured:
         answer: _Answer = compared.parsed
@@ -101,11 +110,13 @@ class Fields(Scorer):
             counts[name] = sum(not leaf.fault for leaf in some), len(some)
             if extra := sum(leaf.gold is None for leaf in some):
                 added[name] = extra
-        counts["field_precision"] = right, sum(leaf.answer is not None for leaf in leaves)
+        given, invented = sum(leaf.answer is not None for leaf in leaves), added.get(FIELDS.name, 0)
+        counts["field_precision"] = right, given
+        counts["not_invented"] = given - invented, given
         counts["field_recall"] = right, sum(leaf.gold is not None for leaf in leaves)
         shares = {n: a / b if b else float(is_exact) for n, (a, b) in counts.items()}
 
-        misfit = "" if answer.unread else self._misfit(answer.record)
+        misfit = "" if answer.unread else self._misfit(answer.whole)
         scores: dict[str, float | None] = {
             **{metric.name: shares.get(metric.name) for metric in RECORD_METRICS},
             "exact_match": float(is_exact),
@@ -127,7 +138,7 @@ class Fields(Scorer):
             wrong_fields={path: dict(faults) for path, faults in by_path.items()},
         )
 
-    def _misfit(self, record: Record) -> str:
+    def _misfit(self, record: Record | list[Any]) -> str:
         if self._schema is None:
             return ""
         from pytest_ocrbench.scoring.fields.schema import misfit  # It is slow to import.

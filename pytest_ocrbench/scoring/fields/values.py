@@ -100,14 +100,14 @@ class Rules:
         """Return None for a blank."""
         if given is None:
             return None
-        if not isinstance(given, str):
-            text = json.dumps(given)
-            if isinstance(given, bool):
-                return Value("boolean", text, "", text)
-            return Value("number", _shortest(f"{Decimal(text):f}"), "", text)
-        plain = " ".join(given.split())
+        written = given if isinstance(given, str) else json.dumps(given)
+        plain = " ".join(written.split())
         if field.date_formats and (date := _date(plain, field.date_formats)):
-            return Value("date", date, "", given)
+            return Value("date", date, "", written)
+        if isinstance(given, bool):
+            return Value("boolean", written, "", written)
+        if not isinstance(given, str):
+            return Value("number", _shortest(f"{Decimal(written):f}"), "", written)
         if field.has_a_decimal_comma and (number := _with_a_point(plain)):
             return Value("number", _shortest(number), "", given)
         text = apply_steps(self._replace(given), field.steps)
