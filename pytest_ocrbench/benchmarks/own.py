@@ -200,10 +200,8 @@ def scored_benchmark(
         metrics, usual_prompt = kind.METRICS, prompt
         if protocol == fields.RECORD:
             records = Extraction({s.id: s.gold for s in samples}, samples[0].context, setup.name)
-            metrics, usual_prompt = (
-                records.metrics,
-                records.prompt if prompt == READ_ALL else prompt,
-            )
+            metrics = records.metrics
+            usual_prompt = records.prompt if prompt == READ_ALL else prompt
             samples = [replace(one, form="json") for one in samples]
         usual_prompt, label = setup.prompt(usual_prompt)
         if own_prompts := sorted((one.id, one.prompt) for one in samples if one.prompt):

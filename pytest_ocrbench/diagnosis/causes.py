@@ -1,32 +1,25 @@
-"""Why an answer differs from its gold: flags, edits by cause, and character confusions."""
+"""Why one text differs from another: flags, edits by cause, and character confusions."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
-
-from rapidfuzz.fuzz import partial_ratio, partial_ratio_alignment
 
 from pytest_ocrbench.diagnosis.alignment import LONG, edit_runs, section_edits
 from pytest_ocrbench.diagnosis.characters import (
     bones,
     has_markup,
-    letters,
     letters_by_script,
     without_format,
     without_marks,
 )
 from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
-from pytest_ocrbench.records import FLAGS, Prediction
-from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured
+from pytest_ocrbench.records import FLAGS
+from pytest_ocrbench.scoring.base import BOX_FLAGS
 from pytest_ocrbench.scoring.edits import page_edits
-from pytest_ocrbench.scoring.fields import UNREAD
-from pytest_ocrbench.scoring.loops import runaway_end, runs_away
-from pytest_ocrbench.scoring.page_breaks import pages_of
 
 MISREAD = "misread"
 MOST_CONFUSIONS = 12
@@ -49,10 +42,7 @@ EXPLANATIONS = {
     ),
 }
 
-_STRETCH = 16
-_IS_IN_THE_GOLD = 70
-"""Percent of a few lines' characters."""
-_OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
+STRETCH = 16
 _REFUSAL = re.compile(
     r"\b(?:i(?:['’]m| am) (?:very |really )?(?:sorry|unable|not able|afraid)|i apologi[sz]e"
     r"|i (?:can ?not|can['’]t|could ?not|couldn['’]t|won['’]t|will not|must decline)"
@@ -95,7 +85,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
     if gold.strip() and not answer.strip():
         return _diagnosis(flags | {"empty"}, {"empty": edits})
 
-    least = min(_STRETCH, max(len(gold) // 3, 5)) if gold else 1
+    least = min(STRETCH, max(len(gold) // 3, 5)) if gold else 1
     if not truncated and (edits < least or 8 * edits < len(gold)):
         swaps, widest = _swaps(gold, answer)
         if edits < least or widest < least * 3 // 4:
@@ -134,12 +124,12 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 def _diagnosis(flags: set[str], causes: Mapping[str, int], swaps: Swaps | None = None) -> Diagnosis:
     return Diagnosis(
         tuple(flag for flag in FLAGS if flag in flags),
-        _largest_first(causes),
+        largest_first(causes),
         tuple((*swap, n) for swap, n in swaps.most_common()[:MOST_CONFUSIONS]) if swaps else (),
     )
 
 
-def _largest_first(causes: Mapping[str, int]) -> dict[str, int]:
+def largest_first(causes: Mapping[str, int]) -> dict[str, int]:
     return {cause: n for cause, n in sorted(causes.items(), key=lambda item: -item[1]) if n}
 
 
@@ -148,7 +138,7 @@ def _reduced_to(edits: int, causes: Mapping[str, int]) -> dict[str, int]:
     reduced = Counter(causes)
     for cause, count in reduced.most_common():
         reduced[cause] -= min(reduced.total() - edits, count)
-    return _largest_first(reduced)
+    return largest_first(reduced)
 
 
 def _named(causes: Counter[str]) -> set[str]:
@@ -163,7 +153,7 @@ def _confirmed(faults: Counter[str], saved: int, least: int) -> Counter[str]:
     if saved <= 0:
         return Counter()
     shares = _share_out(saved, faults)
-    fringe = min(max(shares.values(), default=0) / 3, 3 * _STRETCH)
+    fringe = min(max(shares.values(), default=0) / 3, 3 * STRETCH)
     return Counter(
         {
             flag: size
@@ -263,98 +253,3 @@ def _share_out(edits: int, weights: Counter[str]) -> Counter[str]:
     for cause, _ in weights.most_common(edits - shares.total()):
         shares[cause] += 1
     return shares
-
-
-def explain_faults(
-    compared: Compared, measured: Measured, prediction: Prediction, gold: object
-) -> Diagnosis:
-    """`prediction` and `gold` are as they were before the scorer prepared them."""
-    if compared.leaves is not None:
-        return _of_a_record(measured, prediction)
-    truncated = prediction.was_cut
-    answer = compared.answer if measured.unexplained is None else measured.unexplained
-    found = diagnose(compared.gold or "", answer or "", truncated)
-    flags, causes = {*found.flags, *measured.flags}, defaultdict(int, found.causes)
-
-    main = next(iter(causes), None)
-    whole = main if main in _OF_THE_WHOLE_PAGE else "empty" if "empty" in flags else None
-    for part, edits in measured.causes.items():
-        causes[whole or part] += edits
-        if whole and part != whole:  # That its tables and headings are missing says nothing new.
-            flags.discard(part)
-    if "invalid_json" in flags:  # The answer is not blank, though no text came of it.
-        flags.discard("empty")
-        causes["invalid_json"] += causes.pop("empty", 0)
-    if "loop" not in flags and _hides_a_loop(compared, prediction, gold):
-        flags.add("loop")
-    if truncated and "loop" in flags and not causes["loop"]:
-        causes["loop"] = causes.pop("truncated", 0) + causes.pop("empty", 0)
-    if lost := _lost_page(prediction.text, gold, "omission" in flags):
-        flags = flags - {"omission"} | {lost}
-        causes[lost] += causes.pop("omission", 0) or causes.pop(MISREAD, 0)
-    if prediction.reduced_image:
-        flags.add("reduced_image")
-    if prediction.was_refused:  # Whatever is missing or stands in its place, the refusal is why.
-        flags = flags - {"omission", "insertion", "invalid_json"} | {"refusal"}
-        return Diagnosis(tuple(flags), _largest_first({"refusal": sum(causes.values())}))
-    return Diagnosis(tuple(flags), _largest_first(causes), found.confusions)
-
-
-def _lost_page(answer: str, gold: object, lacks_text: bool) -> str | None:
-    """Flag a document one of whose pages was refused, or left empty though the gold goes on."""
-    if not isinstance(gold, str) or len(pages := pages_of(answer)) == 1:
-        return None
-    openings = (page[:160] for page in pages if is_refusal("", page))
-    if any(partial_ratio(opening, gold) < _IS_IN_THE_GOLD for opening in set(openings)):
-        return "refusal"
-
-    def place(words: str, at_its_end: bool) -> int:
-        found = partial_ratio_alignment(words, gold)
-        return 0 if found is None else found.dest_end if at_its_end else found.dest_start
-
-    runs = [list(some) for _, some in groupby(map(str.strip, pages), key=bool)]
-    for number in (n for n, run in enumerate(runs) if lacks_text and not run[0]):
-        start = place(runs[number - 1][-1][-60:], True) if number else 0
-        end = place(runs[number + 1][0][:60], False) if runs[number + 1 :] else len(gold)
-        if len(letters(gold[start:end])) >= _STRETCH:
-            return "empty"
-    return None
-
-
-def _of_a_record(measured: Measured, prediction: Prediction) -> Diagnosis:
-    """The scorer has named each leaf's fault. Where it could not read the answer, this says why."""
-    is_unread = not set(UNREAD).isdisjoint(measured.flags)
-    pages = pages_of(prediction.text) if is_unread else ()
-    whys = {
-        "refusal": prediction.was_refused
-        or any("{" not in page and is_refusal("", page) for page in pages),
-        "loop": any(runs_away(page) or runs_away(page.rstrip("]}` \n")) for page in pages),
-        "truncated": prediction.was_cut,
-        "empty": any(not page.strip() for page in pages),
-    }
-    flags = [flag for flag, is_so in whys.items() if is_so]
-
-    def renamed(faults: Mapping[str, int]) -> dict[str, int]:
-        named: Counter[str] = Counter()
-        for fault, count in faults.items():
-            named[flags[0] if flags and fault in UNREAD else fault] += count
-        return _largest_first(named)
-
-    return Diagnosis(
-        flags=(*flags, *measured.flags, *["reduced_image"] * prediction.reduced_image),
-        causes=renamed(measured.causes),
-        wrong_fields={path: renamed(faults) for path, faults in measured.wrong_fields.items()},
-    )
-
-
-def _hides_a_loop(compared: Compared, prediction: Prediction, gold: object) -> bool:
-    """Look for a loop in the model's own words that converting or normalising them took out."""
-    words = prediction.text if prediction.raw is None else prediction.raw
-    if words == compared.answer:
-        return False
-    end = runaway_end(words, gold if isinstance(gold, str) else "", prediction.was_cut)
-    if end is None:
-        return False
-    # What is left of it in the scored answer has been judged against the gold already.
-    looped = letters(end.partition(">")[2] or end)
-    return not looped or looped not in letters(compared.answer or "")

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from pytest_ocrbench.diagnosis.causes import explain_faults, is_refusal
+from pytest_ocrbench.diagnosis.answers import explain_faults
+from pytest_ocrbench.diagnosis.causes import is_refusal
 from pytest_ocrbench.errors import explain
 from pytest_ocrbench.evaluation.snapshots import Expectation
 from pytest_ocrbench.files import digest

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain
 
 from pytest_ocrbench.datasets.answers import read_answers
 from pytest_ocrbench.datasets.source import LocalCopy
@@ -71,12 +70,14 @@ class Replay(Answerer):
         """A whole document has one answer, or one for each page: report/1, report/2, ..."""
         read = partial(read_answers, self.path, as_json=any(s.form == "json" for s in samples))
         answers = read(sample.id for sample in samples)
-        lacking = [sample for sample in samples if sample.id not in answers]
-        ids = {s.id: [f"{s.id}/{n + 1}" for n in range(len(pages_to_ask(s)))] for s in lacking}
-        of_pages = read(chain(*(some for some in ids.values() if some[1:]))) if lacking else {}
-        for sample in (one for one in lacking if not of_pages.keys().isdisjoint(ids[one.id])):
-            pages = [of_pages.get(name, self._absent) for name in ids[sample.id]]
-            answers[sample.id] = joined(sample, pages)
+        documents = [
+            (sample, [f"{sample.id}/{number}" for number in range(1, count + 1)])
+            for sample in samples
+            if sample.id not in answers and (count := len(pages_to_ask(sample))) > 1
+        ]
+        pages = read(name for _, ids in documents for name in ids) if documents else {}
+        for sample, ids in documents:
+            answers[sample.id] = joined(sample, [pages.get(name, self._absent) for name in ids])
         return answers
 
     @property

@@ -100,7 +100,7 @@ def _trial(count, folders, median, seed):
     return equal.verdict == "pass", worse.verdict == "pass"
 
 
-def gates(rounds=40):
+def gates(rounds=100):
     print("30 fields. The worse model gets 30% more of one field wrong, and half of the others'.")
     with ProcessPoolExecutor() as pool:
         for count, folders in ((24, 1), (60, 1), (200, 1), (200, 5)):
