@@ -13,11 +13,12 @@ from pytest_ocrbench.evaluation.scoring import Scoring, our_source
 from pytest_ocrbench.evaluation.snapshots import snapshot_path
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.baseline import differing, with_baseline
-from pytest_ocrbench.gates.collapse import leading_metric, loss_of
+from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.models.markup import converted_for
 from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share, shared_ids, word_ids
+from pytest_ocrbench.stats.aggregate import loss_of
 
 NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics", "degrade")
 _OF_THE_PROMPT = ("tag",)
@@ -135,18 +136,15 @@ def rescored(
         if (old := baseline.pop(sample.id, None)) is None or sample.original in replaced:
             continue
         again, other_gold = rescorer.score(old, sample), _has_other_gold(old.sample, sample)
-        if (
-            other_gold
-            and not sample.original
-            and _is_another_page(benchmark, old, again, old_golds)
-        ):
+        is_original = sample.original is None
+        if is_original and other_gold and _is_another_page(benchmark, old, again, old_golds):
             replaced.add(sample.id)
             continue
         if other_gold or list(old.sample.checks) != list(sample.checks):
-            again = replace(
-                again, uncorrected={name: old.scores.get(name) for name in again.scores}
-            )
-            corrected.update([] if sample.original else [sample.id])
+            uncorrected = {name: old.scores.get(name) for name in again.scores}
+            again = replace(again, uncorrected=uncorrected)
+            if is_original:
+                corrected.add(sample.id)
         baseline[sample.id] = again
     pairing = replace(benchmark.pairing, corrected=sorted(corrected), replaced=sorted(replaced))
     return replace(benchmark, baseline=baseline, pairing=pairing)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.gates.collapse import COLLAPSED, collapsed_pages, leading_metric, loss_of
+from pytest_ocrbench.gates.collapse import COLLAPSED, collapsed_pages, leading_metric
 from pytest_ocrbench.records import (
     DEGRADATION,
     UNDEGRADED,
@@ -18,7 +18,7 @@ from pytest_ocrbench.records import (
     Part,
 )
 from pytest_ocrbench.scoring import BUILT_IN
-from pytest_ocrbench.stats.aggregate import SAMPLES
+from pytest_ocrbench.stats.aggregate import SAMPLES, loss_of
 from pytest_ocrbench.stats.capped import ROOM, Errors
 from pytest_ocrbench.stats.estimates import Aggregates
 from pytest_ocrbench.stats.paired import LEVEL

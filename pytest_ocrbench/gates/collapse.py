@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_ocrbench.records import Metric, Result
-from pytest_ocrbench.stats.aggregate import terms_of
+from pytest_ocrbench.stats.aggregate import loss_of, terms_of
 from pytest_ocrbench.stats.capped import slip, usual_cap
 
 COLLAPSED = "collapsed"
@@ -15,11 +15,6 @@ COLLAPSED = "collapsed"
 COLLAPSE_FLAGS = frozenset(("empty", "refusal", "loop"))
 MOSTLY = 0.75
 _LEAST_RISE = 0.1
-
-
-def loss_of(metric: Metric, score: float) -> float:
-    """Turn a score into its distance from a perfect one, or back. An empty answer loses 1."""
-    return 1 - score if metric.higher_is_better else score
 
 
 def leading_metric(metrics: Sequence[Metric], result: Result) -> Metric | None:

@@ -16,7 +16,7 @@ from itertools import compress
 import numpy as np
 
 from pytest_ocrbench.errors import counted, listed
-from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, collapsed_pages, loss_of
+from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, collapsed_pages
 from pytest_ocrbench.gates.limits import breach, limit_metrics, number
 from pytest_ocrbench.records import (
     EPSILON,
@@ -30,7 +30,7 @@ from pytest_ocrbench.records import (
 )
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.text import OF_WORDS
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats, loss_of
 from pytest_ocrbench.stats.estimates import Aggregates
 from pytest_ocrbench.stats.paired import LEVEL, is_proven, pages_to_prove
 

@@ -10,7 +10,7 @@ from typing import Any
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.files import fold
 from pytest_ocrbench.gates.baseline import RESTORE
-from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, loss_of
+from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage
 from pytest_ocrbench.records import (
     DEGRADATION,
     DEGRADATIONS,
@@ -24,7 +24,7 @@ from pytest_ocrbench.records import (
     Result,
     Sample,
 )
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, loss_of, terms_of
 from pytest_ocrbench.stored.thresholds import Limit, Lines, Table, Thresholds
 
 _KNOWN_MARGIN = 0.05

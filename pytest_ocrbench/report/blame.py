@@ -10,13 +10,14 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
-from pytest_ocrbench.gates.collapse import Breakage, leading_metric, loss_of
+from pytest_ocrbench.gates.collapse import Breakage, leading_metric
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
 from pytest_ocrbench.report.fields import grown_faults
 from pytest_ocrbench.scoring.base import PART_FLAGS
 from pytest_ocrbench.scoring.fields import FIELD_FLAGS, RECORD, UNREAD, VALID_SCHEMA
 from pytest_ocrbench.stats import aggregate
+from pytest_ocrbench.stats.aggregate import loss_of
 
 CAUSES = {
     **EXPLANATIONS,

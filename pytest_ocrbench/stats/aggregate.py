@@ -50,6 +50,11 @@ def terms_of(metric: Metric) -> Sequence[Metric]:
     return metric.terms or (metric,)
 
 
+def loss_of(metric: Metric, score: float) -> float:
+    """Turn a score into its distance from a perfect one, or back. An empty answer loses 1."""
+    return 1 - score if metric.higher_is_better else score
+
+
 def combine(metric: Metric, ratios: Floats) -> Floats:
     """Make a metric's value from its terms' ratios, which lie along the last axis."""
     if not metric.terms:

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from pytest_ocrbench.records import Metric, Result
-from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, terms_of, totals_by
+from pytest_ocrbench.stats.aggregate import Floats, Rows, Sums, loss_of, terms_of, totals_by
 
 ROOM = 3.5
 """Standard deviations of noise between an aggregate and its limit."""
@@ -44,9 +44,8 @@ def _uncorrected(metric: Metric, result: Result) -> float:
     """Return the error by the earlier truth, or infinity where there was no other."""
     if metric.score not in result.uncorrected:
         return math.inf
-    if (score := result.uncorrected[metric.score]) is None:
-        return 0.0
-    return 1 - score if metric.higher_is_better else score
+    score = result.uncorrected[metric.score]
+    return 0.0 if score is None else loss_of(metric, score)
 
 
 def usual_cap(errors: Sequence[float] | Floats, slips: Sequence[float] | Floats) -> float:

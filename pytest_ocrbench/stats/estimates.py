@@ -72,7 +72,7 @@ class Aggregates:
 
     def whole(self, metric: Metric, of_the_baseline: bool = False) -> Errors | None:
         """Return what a few samples' errors are a part of: all samples', or all fields'."""
-        wholes = [metric, *self._metrics[: metric.path is not None]]
+        wholes = [metric] if metric.path is None else [metric, self._metrics[0]]
         if of_the_baseline:
             found = [pair[0] for one in wholes if (pair := self.errors(one, None))]
         else:

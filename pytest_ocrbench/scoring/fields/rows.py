@@ -42,12 +42,6 @@ class Row:
         self.content: tuple[Any, ...] = tuple(leaves), tuple(lists)
         """The same for rows that differ only in the order of keys or rows."""
 
-    def all_leaves(self) -> Iterator[tuple[Field, Value]]:
-        yield from self.leaves.items()
-        for rows in self.lists.values():
-            for row in rows:
-                yield from row.all_leaves()
-
     def _add(self, given: Any, rules: Rules, field: Field | None) -> None:
         if field is None or isinstance(given, dict):
             for key, value in given.items():
