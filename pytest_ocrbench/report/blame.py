@@ -294,12 +294,8 @@ def _sole_cause(
         return "invalid_json" if "invalid_json" in result.flags else "schema"
     if result.sample.task in BOX_TASKS and metric.score in ("f1", "precision", "recall"):
         return _without_edits(result, flags) if main in (None, "invalid_json") else "boxes"
-    if (
-        metric.score == "checks"
-        and isinstance(result.sample.gold, str | dict)
-        and result.sample.gold
-    ):
-        return "checks"  # Without a transcription, the edits come from the checks already.
+    if metric.score == "checks" and result.sample.checks and result.sample.gold is not None:
+        return "checks"  # Where the checks are all the truth, the edits come from them already.
     return _ONLY_CAUSE.get(metric.score)
 
 

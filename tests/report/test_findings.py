@@ -4,11 +4,13 @@ import pytest
 from triage_runs import benchmark_of, run_of
 from triage_texts import HOSTILE, PROSE
 
+from pytest_ocrbench.evaluation.scoring import Scoring
 from pytest_ocrbench.records import FLAGS, Prediction, Sample
-from pytest_ocrbench.report.blame import Blamer
+from pytest_ocrbench.report.blame import Blamer, sample_causes
 from pytest_ocrbench.report.findings import percent, why
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.terminal import summary_lines
+from pytest_ocrbench.scoring.checks.scorer import CHECKS
 
 LOOP = " and so on" * 30
 
@@ -96,3 +98,25 @@ def test_rounding_hides_neither_a_little_nor_the_rest():
         "99%",
         "100%",
     ]
+
+
+ROW = {"type": "table", "id": "row", "cell": "12", "left": "oak"}
+PAID = {"type": "present", "id": "paid", "text": "paid"}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "gold", "checks", "answer", "cause"),
+    [
+        ("olmocr-page", {"tables": [ROW]}, [], "oak 12", "table"),
+        ("checks-only", None, [ROW], "oak 12", "table"),
+        ("text", "oak, paid", [PAID], "0ak", "checks"),
+        ("json-record", {"wood": "oak"}, [PAID], '{"wood": "0ak"}', "checks"),
+        ("json-record", [{"wood": "oak"}], [PAID], '[{"wood": "0ak"}]', "checks"),
+    ],
+)
+def test_a_broken_check_is_not_blamed_on_other_faults_and_keeps_its_own(
+    protocol, gold, checks, answer, cause
+):
+    sample = Sample("p", None, gold, protocol=protocol, checks=checks)
+    result = Scoring().score(sample, Prediction(answer))[0]
+    assert sample_causes(result, CHECKS) == {cause: 1.0}
