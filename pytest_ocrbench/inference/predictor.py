@@ -160,11 +160,12 @@ class Predictor(Answerer):
     def prepare(self, samples: Iterable[Sample]) -> None:
         """A test may ask a question of its own too. No token is shorter than a byte."""
         own = Sample("", ImageRef(""), "")
-        questions = [question_for(one, self._asking) for one in (own, *samples) if one.image]
-        if self._asking.switch(STRUCTURED, False) and not any(one.schema for one in questions):
-            raise self._asking.refuse(
-                STRUCTURED, "it needs a schema. Give --ocr-option=schema=FILE."
-            )
+        asked = [one for one in (own, *samples) if one.image]
+        has_a_schema = any(one.context.get("schema") for one in asked)
+        if self._asking.switch(STRUCTURED, False) and not has_a_schema:
+            why = "it needs a schema. Give --ocr-option=schema=FILE."
+            raise self._asking.refuse(STRUCTURED, why)
+        questions = (question_for(one, self._asking) for one in asked)
         lengths = (
             len(f"{one.system}{one.prompt}".encode(errors="replace"))
             + (one.max_new_tokens or chat.DEFAULT_TOKEN_LIMIT)

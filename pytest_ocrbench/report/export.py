@@ -78,6 +78,8 @@ def exported(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
 
 def exported_leaves(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
     """Return a row for each leaf that the gold, the answer or the baseline's answer fills."""
+    if not any(benchmark.fields for benchmark in run.benchmarks.values()):
+        raise InputError("--fields: no benchmark of this run has JSON records. Leave it out.")
     found: list[dict[str, Any]] = []
     for benchmark in run.benchmarks.values():
         for result in benchmark.results:
@@ -90,8 +92,6 @@ def exported_leaves(run: Run) -> tuple[list[dict[str, Any]], list[str]]:
                     row |= {f"{prefix}answer": answer, f"{prefix}fault": leaf.fault}
                     by_place.setdefault(leaf.place, dict(start)).update(row)
             found += by_place.values()
-    if not any(benchmark.fields for benchmark in run.benchmarks.values()):
-        raise InputError("--fields: no benchmark of this run has JSON records. Leave it out.")
     columns = ["label", "benchmark", "id", "field", "place", "gold", "answer", "fault"]
     return found, columns + ["baseline_answer", "baseline_fault"] * bool(run.baseline)
 
