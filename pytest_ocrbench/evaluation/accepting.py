@@ -14,7 +14,7 @@ from pytest_ocrbench.files import replace_together
 from pytest_ocrbench.gates.baseline import MUST_AGREE
 from pytest_ocrbench.gates.calibrate import calibrate, changed_limits, sensitivity
 from pytest_ocrbench.gates.collapse import is_collapsed
-from pytest_ocrbench.gates.limits import accepted_lines, plan_gates
+from pytest_ocrbench.gates.planning import accepted_lines, plan_gates
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, Pairing, Run
 from pytest_ocrbench.stored.run_file import read_run, run_lines

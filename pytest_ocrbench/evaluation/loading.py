@@ -27,7 +27,7 @@ from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.evaluation.subsets import census, shard, subset
 from pytest_ocrbench.extras import MissingExtraError, is_installed
 from pytest_ocrbench.files import MEGABYTE, digest
-from pytest_ocrbench.gates.limits import Rules, plan_gates
+from pytest_ocrbench.gates.planning import Rules, plan_gates
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer

@@ -14,7 +14,7 @@ from pytest_ocrbench.errors import InputError, counted
 from pytest_ocrbench.evaluation.loading import BenchmarkState, Evaluation
 from pytest_ocrbench.evaluation.scoring import Case, examine
 from pytest_ocrbench.gates.judge import assess
-from pytest_ocrbench.gates.limits import Rules
+from pytest_ocrbench.gates.planning import Rules
 from pytest_ocrbench.gates.verdict import conclude, failed, only_scored, undecided
 from pytest_ocrbench.paths import Places, with_short_paths
 from pytest_ocrbench.records import BenchmarkRun, Gate, Judgement, Prediction, Result, Run, Sample

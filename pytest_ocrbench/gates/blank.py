@@ -15,7 +15,8 @@ from pytest_ocrbench.gates.collapse import (
     leading_metric,
 )
 from pytest_ocrbench.gates.judge import Judge
-from pytest_ocrbench.gates.limits import Rules, limit_metrics, sample_metrics
+from pytest_ocrbench.gates.limits import limit_metrics, sample_metrics
+from pytest_ocrbench.gates.planning import Rules
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Outcome, Part, Result
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
 

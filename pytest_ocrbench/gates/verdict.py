@@ -10,7 +10,7 @@ from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.baseline import changes_since_the_baseline, unlike_the_baseline
 from pytest_ocrbench.gates.blank import unjudged
 from pytest_ocrbench.gates.judge import Judge, assess
-from pytest_ocrbench.gates.limits import Rules, plan_gates
+from pytest_ocrbench.gates.planning import Rules, plan_gates
 from pytest_ocrbench.model_names import snapshots_among
 from pytest_ocrbench.records import BenchmarkRun, Run, Verdict
 from pytest_ocrbench.stored.thresholds import Thresholds

@@ -1,6 +1,6 @@
 """thresholds.toml: reads it, checks its form, and writes its `accepted` tables.
 
-Whether a benchmark has the metrics and slices that it names is checked in `gates.limits`.
+Whether a benchmark has the metrics and slices that it names is checked in `gates.planning`.
 tomlkit only edits the text, for it reads ten times as slowly as tomllib, which checks each edit.
 """
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pytest_ocrbench.evaluation.scoring import our_source
 from pytest_ocrbench.gates.baseline import with_baseline
 from pytest_ocrbench.gates.calibrate import calibrate
-from pytest_ocrbench.gates.limits import accepted_lines
+from pytest_ocrbench.gates.planning import accepted_lines
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.ranking.score_table import Column, Packed, RankedRun, ScoreTable
 from pytest_ocrbench.records import (
