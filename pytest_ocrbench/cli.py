@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import os
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +21,7 @@ from pytest_ocrbench.errors import InputError, OcrbenchError, counted, listed
 from pytest_ocrbench.evaluation.interrupts import sigterm_interrupts
 from pytest_ocrbench.files import MEGABYTE
 from pytest_ocrbench.paths import Places
-from pytest_ocrbench.records import Run
+from pytest_ocrbench.records import BenchmarkRun, Run
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.stored.cache import Cache
 from pytest_ocrbench.stored.run_file import LAST_RUN, read_run, write_run
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _FAILED, _INTERRUPTED, _USAGE = 1, 2, 4
 _FROM_TYPER = {2: _USAGE, 130: _INTERRUPTED}
 _THRESHOLDS = Path(USUAL_THRESHOLDS)
+_TOLERANCE = 0.001
 
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.")]
 ChosenRun = Annotated[Path | None, Argument(help="Default: the last run.")]
@@ -43,6 +45,12 @@ NewImages = Annotated[
 ]
 Verbose = Annotated[bool, Option("-v", "--verbose", help="Print all aggregates and failures.")]
 RankedBy = Annotated[str | None, Option(help="Rank by it. Default: each benchmark's headline.")]
+Images = Annotated[
+    list[str] | None, Option(metavar="[NAME=]PATH", help="Where the images are. Repeatable.")
+]
+Judgements = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="What a review page saved. Repeatable.")
+]
 KeepOrder = Annotated[
     bool, Option("--keep-order", help="Take the runs as oldest first, and not by when each ran.")
 ]
@@ -115,15 +123,84 @@ def compare(
     output: Annotated[Path | None, Option("-o", "--output", help="Write the judged run.")] = None,
     require_pass: RequirePass = False,
     new_images: NewImages = False,
+    judgements: Judgements = None,
+    tolerance: Annotated[
+        float | None, Option(help=f"The rise in CER that they may allow. Default: {_TOLERANCE}.")
+    ] = None,
     verbose: Verbose = False,
 ) -> None:
     """Judge a run against an earlier one."""
     from pytest_ocrbench.gates.verdict import is_success
+    from pytest_ocrbench.review.judgements import with_judgements
 
-    _check(output, "run file", old, thresholds)
+    if tolerance is not None and not (judgements and 0 <= tolerance < 1):
+        raise InputError("--tolerance goes with --judgements, and is a fraction such as 0.002.")
+    _check(output, "run file", old, thresholds, *judgements or ())
     run = _against(read_run(new), old)
+    if judgements:
+        run = with_judgements(run, judgements, _TOLERANCE if tolerance is None else tolerance)
     run = _judge(run, thresholds, output, new_images, verbose)
     raise Exit(0 if is_success(run, require_pass) else _FAILED)
+
+
+@app.command()
+def review(
+    old: Path,
+    new: Path,
+    count: Annotated[int, Option("-n", min=1, help="Places of each set, in all rounds.")] = 100,
+    output: Output = Path("review.html"),
+    questions: Annotated[Path | None, Option(help="Also write them as JSON Lines.")] = None,
+    judgements: Judgements = None,
+    crops: Annotated[bool, Option(help="Find the places with Tesseract or RapidOCR.")] = True,
+    data: Images = None,
+) -> None:
+    """Write a page on which to judge a draw of the places where two runs differ."""
+    from pytest_ocrbench.inference.progress import Progress
+    from pytest_ocrbench.review.draw import Draw, reviewed
+    from pytest_ocrbench.review.judgements import read_judgements, still_open, write_questions
+    from pytest_ocrbench.review.page import write_review
+
+    _check(output, "review", old, new, *judgements or ())
+    _check(questions, "questions file", old, new, output, *judgements or (), flag="--questions")
+    benchmarks = reviewed(_against(read_run(new), old))
+    moved = _moved(benchmarks, data)
+    judged = read_judgements(judgements or (), list(map(Draw, benchmarks)))
+    asked = still_open(judged, count)
+    if questions:
+        write_questions(asked, questions)
+    places = counted(sum(draw.places for draw in judged), "place")
+    if not asked:
+        is_same = not any(draw.places for draw in judged)
+        step = "Limit `changed` to gate that" if is_same else "A larger -n asks about any others"
+        _say(f"The runs differ in {places}, and there is none to judge. {step}.")
+        return
+    remarks = write_review(asked, judged, output, moved, crops, Progress(_say).status)
+    _say(f"Wrote {output}, with {len(asked):,} of the {places} where the runs differ.", *remarks)
+    command = shlex.join(["ocrbench", "compare", str(old), str(new), "--judgements"])
+    _say(f"Judge them in a browser and save. Then: {command} judgements.jsonl")
+
+
+@app.command()
+def pick(
+    old: Path,
+    new: Path,
+    output: Annotated[Path, Option("-o", "--output", help="A new folder.")],
+    count: Annotated[int, Option("-n", min=1, help="How many pages.")] = 50,
+    data: Images = None,
+) -> None:
+    """Write the pages most worth transcribing, each with a draft."""
+    from pytest_ocrbench.review import picking
+    from pytest_ocrbench.review.draw import reviewed
+
+    picking.check_folder(output)
+    benchmarks = reviewed(_against(read_run(new), old))
+    if picked := picking.pick(benchmarks, count):
+        picking.write_drafts(picked, output, _moved(benchmarks, data))
+        others = " The runs agree on all others." * (len(picked) < count)
+        _say(f"Wrote {counted(len(picked), 'page')} to {output}.{others}")
+        _say(picking.HARDER, picking.HOW)
+    else:
+        _say("The runs agree on every page, so nothing was written.")
 
 
 @app.command()
@@ -180,9 +257,7 @@ def report(
     output: Output,
     metric: RankedBy = None,
     keep_order: KeepOrder = False,
-    data: Annotated[
-        list[str] | None, Option(metavar="[NAME=]PATH", help="Where the images are. Repeatable.")
-    ] = None,
+    data: Images = None,
 ) -> None:
     """Write the HTML report of one run or of several."""
     from pytest_ocrbench.evaluation.settings import data_copies
@@ -234,6 +309,7 @@ def list_names() -> None:
     """Show the benchmarks, metrics, models and their options."""
     from pytest_ocrbench.benchmarks import base, named_benchmarks
     from pytest_ocrbench.benchmarks.own import OWN
+    from pytest_ocrbench.diagnosis.parity import PARITY
     from pytest_ocrbench.models import COMMON_OPTIONS, ENGINES, backend, named_models
     from pytest_ocrbench.models.presets import PRESETS
     from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
@@ -245,7 +321,7 @@ def list_names() -> None:
         _section("metrics", metrics, indent="  ")
         _section("--ocr-option", benchmark.options, indent="  ")
         _say("")
-    common = (*COMMON_METRICS, SAMPLES, PAIRED_LOSS)
+    common = (*COMMON_METRICS, *PARITY, SAMPLES, PAIRED_LOSS)
     _section("metrics of every benchmark", {metric.name: metric.about for metric in common})
     _section("--ocr-option of every benchmark", base.COMMON_OPTIONS)
     about = {name: f"{preset.repo}: {preset.about}" for name, preset in PRESETS.items()}
@@ -320,6 +396,14 @@ def _check(output: Path | None, kind: Kind, *inputs: Path | None, flag: str = "-
     if output is not None:
         roles = dict.fromkeys(filter(None, inputs), "an input")
         check_output(output, kind, f"{flag} {output}", roles)
+
+
+def _moved(benchmarks: Sequence[BenchmarkRun], data: list[str] | None) -> dict[str, str]:
+    from pytest_ocrbench.evaluation.settings import data_copies
+    from pytest_ocrbench.report.html.payload import moved_images
+
+    owners = {r.sample.image: one.name for one in benchmarks for r in one.results if r.sample.image}
+    return moved_images(owners, data_copies(data or (), [one.name for one in benchmarks]))
 
 
 def _chosen_run(path: Path | None) -> Run:

@@ -55,6 +55,11 @@ DEGRADATION = "degradation"
 UNDEGRADED = "none"
 DEGRADATIONS = ("blur", "skew", "jpeg", "lowres", "noise")
 
+UNLABELLED = ("no-truth-text", "no-truth-record")
+"""The scorers of `truth=none`."""
+USABLE = "usable"
+"""Their score. It follows from an answer's flags, some of which no scorer can see."""
+
 Outcome = Literal["passed", "failed", "xfailed", "skipped", "error"]
 Verdict = Literal["pass", "fail", "incomplete"]
 SnapshotUse = Literal["none", "recorded", "checked"]
@@ -188,6 +193,10 @@ class Sample:
         return self.page or self.id
 
     @property
+    def is_unlabelled(self) -> bool:
+        return self.protocol in UNLABELLED
+
+    @property
     def parts(self) -> list[Part]:
         return parts_of(self.slices, self.original is not None)
 
@@ -292,8 +301,9 @@ class Metric:
     maximum: float | None = 1.0
     yes_or_no: bool = False
     """Each sample scores 0 or 1, which calls for another kind of interval."""
-    kind: Literal["score", "rate", "cost", "user"] = "score"
-    """A scorer's; a share of flagged or passing samples; seconds or tokens; a user's function."""
+    kind: Literal["score", "rate", "cost", "user", "parity"] = "score"
+    """A scorer's; a share of flagged or passing samples; seconds or tokens; a user's function; a
+    distance from the baseline's answers."""
     partial: bool = False
     """It looks at a part of the page, such as its tables, to which the headline may be blind."""
     code: str = ""
@@ -304,7 +314,7 @@ class Metric:
     @property
     def is_fraction(self) -> bool:
         """A perfect score and an empty answer's are 0 and 1, or the other way round."""
-        return self.kind in ("score", "rate")
+        return self.kind in ("score", "rate", "parity")
 
     @property
     def score(self) -> str:
@@ -446,8 +456,30 @@ class Judgement:
 
 
 @dataclass(frozen=True, slots=True)
+class Review:
+    """What a person's judgements say of the places where a run differs from its baseline."""
+
+    error: str
+    """What was estimated: "cer", or the share of wrong fields."""
+    rise: float
+    low: float
+    high: float
+    """This interval holds however often the person looked before going on."""
+    tolerance: float
+    places: int
+    asked: int
+    """The draw's first so many places count."""
+    better: int
+    worse: int
+    """Of those, how many the new run has better, and worse."""
+    skipped: int
+    examples: Mapping[str, str]
+    """By sample: the largest place that got worse, in words."""
+
+
+@dataclass(frozen=True, slots=True)
 class Pairing:
-    """How a benchmark's samples, by id, and its snapshots differ from the baseline's."""
+    """How a benchmark's samples, by id, snapshots and answers differ from the baseline's."""
 
     added: Sequence[str] = ()
     corrected: Sequence[str] = ()
@@ -466,6 +498,7 @@ class Pairing:
     """The baseline's degradations that this run lacks, or has at another strength or seed."""
     settings: Sequence[str] = ()
     """Those that changed, each with its two values."""
+    review: Review | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -510,6 +543,8 @@ class BenchmarkRun:
     """A digest of the source of pytest-ocrbench that gave its scores."""
     idle_rates: Sequence[str] = ()
     """Those of flags that its scorers never raise."""
+    unlabelled: bool = False
+    """None of its samples has ground truth."""
 
     @property
     def is_subset(self) -> bool:
@@ -556,6 +591,11 @@ class BenchmarkRun:
         if part is None:
             return self.overall
         return self.slices.get(part[0], {}).get(part[1], Group(0, {}))
+
+    @property
+    def parity(self) -> list[str]:
+        """Name its metrics of the distance from the baseline's answers."""
+        return [metric.name for metric in self.metrics if metric.kind == "parity"]
 
     @property
     def fields(self) -> list[Metric]:

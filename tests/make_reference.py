@@ -9,6 +9,7 @@ from pytest_ocrbench import cli, models, plugin
 from pytest_ocrbench.benchmarks import base, named_benchmarks
 from pytest_ocrbench.benchmarks.own import OWN
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
+from pytest_ocrbench.diagnosis.parity import PARITY
 from pytest_ocrbench.models.presets import PRESETS
 from pytest_ocrbench.scoring import SHORT_NAMES, scorers
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, PAIRED_LOSS, SAMPLES
@@ -92,7 +93,9 @@ def benchmarks_section():
         "first metric is the headline, and an arrow points to the better side. Every benchmark "
         "has a rate for each [flag](#flags), such as `loop_rate`, and these metrics and options:"
     )
-    common = [m for m in (*COMMON_METRICS, SAMPLES, PAIRED_LOSS) if "flagged" not in m.about]
+    common = [
+        m for m in (*COMMON_METRICS, *PARITY, SAMPLES, PAIRED_LOSS) if "flagged" not in m.about
+    ]
     yield entries(metrics(common) | base.COMMON_OPTIONS)
     seen = set()
     for name, benchmark in {"Your own data": OWN, **named_benchmarks()}.items():

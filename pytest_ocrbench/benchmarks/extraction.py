@@ -24,6 +24,14 @@ _HOW = (
 _KINDS = {bool: "true or false", int: "number", float: "number"}
 
 
+def record_prompt(schema: Record | None) -> str:
+    """Ask for a record where no gold shows its keys."""
+    if schema is None:
+        return f"{_ASK}. {_HOW}"
+    written = json.dumps(schema, ensure_ascii=False)
+    return f"{_ASK} that follows this JSON Schema:\n{written}\n{_HOW}"
+
+
 class Extraction:
     """What a set of records calls for. `golds` are by id, and `context` is the scorer's."""
 
@@ -77,8 +85,7 @@ class Extraction:
     @property
     def prompt(self) -> str:
         if self._schema is not None:
-            schema = json.dumps(self._schema, ensure_ascii=False)
-            return f"{_ASK} that follows this JSON Schema:\n{schema}\n{_HOW}"
+            return record_prompt(self._schema)
         whole = self._outline(())
         are_lists = all(isinstance(gold, list) for gold in self.golds.values() if gold)
         outline = json.dumps(whole[ROWS] if are_lists else whole, ensure_ascii=False)

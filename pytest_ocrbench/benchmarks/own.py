@@ -17,20 +17,22 @@ from pytest_ocrbench.benchmarks.base import (
     BenchmarkDefinition,
     Setup,
 )
-from pytest_ocrbench.benchmarks.extraction import Extraction
+from pytest_ocrbench.benchmarks.extraction import Extraction, record_prompt
 from pytest_ocrbench.datasets import own
 from pytest_ocrbench.datasets.base import Dataset
 from pytest_ocrbench.datasets.equivalences import read_equivalences
 from pytest_ocrbench.datasets.own.reading import Reading
+from pytest_ocrbench.diagnosis.parity import PARITY
 from pytest_ocrbench.errors import InputError, OcrbenchError, blaming_the_option, explain
 from pytest_ocrbench.files import digest, typed_path
 from pytest_ocrbench.options import Options
-from pytest_ocrbench.records import Form, ImageRef, Metric, Page, Sample
+from pytest_ocrbench.records import UNLABELLED, Form, ImageRef, Metric, Page, Sample
 from pytest_ocrbench.scoring import BUILT_IN, SHORT_NAMES, fields
 from pytest_ocrbench.scoring.base import check_scorer
 from pytest_ocrbench.scoring.markdown import DOCUMENT_METRICS, MARKDOWN_METRICS
 from pytest_ocrbench.scoring.normalize import STEPS, pick_steps, replacer
 from pytest_ocrbench.scoring.text import Text
+from pytest_ocrbench.scoring.unlabelled import UnlabelledText
 from pytest_ocrbench.scoring.user_metrics import code_digest
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS
 
@@ -98,12 +100,20 @@ def _scorer_settings(options: Options, form: Form) -> tuple[dict[str, Any], dict
 
 def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkData:
     usual = dataset.form if dataset.pages else "markdown"
+    if dataset.is_unlabelled and "schema" in setup.options:
+        usual = "json"
     form = cast(Form, setup.options.choice("scorer", _PROTOCOLS, usual))
     context, of_the_scorer = _scorer_settings(setup.options, form)
     golds: Mapping[str, Any] = {page.id: page.text for page in dataset.pages}
     metrics: Sequence[Metric] = MARKDOWN_METRICS if form == "markdown" else Text.METRICS
     usual_prompt = READ_MARKDOWN if form == "markdown" else READ_ALL
-    if form == "json":
+    protocol = _PROTOCOLS[form]
+    if dataset.is_unlabelled:
+        protocol, golds = UNLABELLED[form == "json"], {}
+        lacks = () if "schema" in context else (fields.VALID_SCHEMA,)
+        metrics = [*PARITY, *(m for m in setup.scorers[protocol].METRICS if m not in lacks)]
+        usual_prompt = record_prompt(context.get("schema")) if form == "json" else usual_prompt
+    elif form == "json":
         records = Extraction(golds, context, setup.name)
         golds, metrics, usual_prompt = records.golds, records.metrics, records.prompt
         context |= {"lists": records.lists} if records.lists else {}
@@ -115,7 +125,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     if uses_own_prompts:
         label = f"{OWN_PROMPTS}@{digest(sorted(own_prompts))[:8]}"
     first_ids = {p.image: p.id for p in reversed(dataset.pages)} if own_prompts else {}
-    asked = partial(Sample, protocol=_PROTOCOLS[form], context=context, prompt=prompt, form=form)
+    asked = partial(Sample, protocol=protocol, context=context, prompt=prompt, form=form)
 
     def sample(page: Page) -> Sample:
         one = asked(page.id, page.image, golds.get(page.id), page.slices)
@@ -142,6 +152,8 @@ def _grounded(dataset: Dataset, setup: Setup) -> BenchmarkData:
     for key in ("normalize", "equivalences", "scorer", *fields.OPTIONS):
         if key in setup.options:
             raise setup.options.refuse(key, "the grounded tasks have their own. Drop one.")
+    if dataset.is_unlabelled:
+        raise setup.options.refuse("tasks", "they need boxes, and truth=none has none. Drop one.")
     return grounded_benchmark(fit_boxes(dataset), setup)
 
 
@@ -156,6 +168,7 @@ OWN = page_benchmark(
         *DOCUMENT_METRICS,
         *fields.RECORD_METRICS,
         *fields.field_metrics(["PATH"]),
+        *UnlabelledText.METRICS,
     ],
 )
 

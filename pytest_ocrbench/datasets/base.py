@@ -27,6 +27,8 @@ class Dataset:
     """With the option `checks`: the pages without ground truth."""
     has_images: bool = True
     """False where stored answers are scored, and the pages' images are only names."""
+    is_unlabelled: bool = False
+    """The user asked for `truth=none`, so the pages' texts are no ground truth."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,7 +77,7 @@ def section_edits(gold: str, answer: str) -> int:
     return sum(char_edits(gold[i:i_end], answer[j:j_end]) for (i, j), (i_end, j_end) in sections)
 
 
-def _between(stretches: Iterable[Stretch], gold: str, answer: str) -> list[Stretch]:
+def between(stretches: Iterable[Stretch], gold: str, answer: str) -> list[Stretch]:
     """Return what the stretches leave of the texts: the matches of differences, or the reverse."""
     start, end = Stretch(0, 0, 0, 0), Stretch(len(gold), len(gold), len(answer), len(answer))
     return [
@@ -168,7 +168,7 @@ def pair_passages(gold: str, answer: str) -> list[Stretch]:
     taken = bytearray(len(answer)) + b"\1"
     for passage in passages:
         _take(taken, passage)
-    holes = _between(passages, gold, answer)
+    holes = between(passages, gold, answer)
     seeds = defaultdict(list)
     for hole in holes:
         for start in range(hole.answer, hole.answer_end):
@@ -192,7 +192,7 @@ def pair_passages(gold: str, answer: str) -> list[Stretch]:
 def _in_place(gold: str, answer: str) -> list[Stretch]:
     """Return the runs of close matches in the alignment, where they are too long to be chance."""
     runs: list[tuple[Stretch, int]] = []
-    for block in _between(edit_runs(gold, answer), gold, answer):
+    for block in between(edit_runs(gold, answer), gold, answer):
         i, j, matched = block.gold, block.answer, block.gold_end - block.gold
         if matched < _RESYNC:
             continue
@@ -261,7 +261,7 @@ def _for_a_reader(gold: str, answer: str) -> list[Stretch]:
     # Letter case is left aside at first, or a gold in capitals would line up with nothing.
     left, right = _lower(gold), _lower(answer)
     passages = _longest_chain(pair_passages(left, right))
-    parts = sorted([*passages, *_between(passages, left, right)])
+    parts = sorted([*passages, *between(passages, left, right)])
     places = [place for part in parts for place in _within(part, left, right)]
     return _merged(sorted([*places, *_in_case_alone(places, gold, answer)]), 0)
 
@@ -285,7 +285,7 @@ def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> lis
     if is_alike or part.size <= _REACH:
         places = _merged(edit_runs(left, right), 2)
     elif by_words and (words := _shared_words(left, right)):
-        holes = _between(words, left, right)
+        holes = between(words, left, right)
         places = [place for hole in holes for place in _within(hole, left, right, by_words=False)]
     else:
         head = Prefix.similarity(left, right)
@@ -310,7 +310,7 @@ def _shared_words(gold: str, answer: str) -> list[Stretch]:
 
 def _in_case_alone(places: list[Stretch], gold: str, answer: str) -> Iterator[Stretch]:
     """Yield the letters between the places that differ, which they can only in their case."""
-    for i, i_end, j, j_end in _between(places, gold, answer):
+    for i, i_end, j, j_end in between(places, gold, answer):
         if gold[i:i_end] != answer[j:j_end]:
             for a, b in zip(range(i, i_end), range(j, j_end), strict=True):
                 if gold[a] != answer[b]:
@@ -323,14 +323,14 @@ def _widened(places: list[Stretch], gold: str, answer: str) -> list[Stretch]:
         set(accumulate(map(len, graphemes(t)), initial=0)) for t in (gold, answer)
     )
     matches = []
-    for i, i_end, j, j_end in _between(places, gold, answer):
+    for i, i_end, j, j_end in between(places, gold, answer):
         while i < i_end and not (i in in_gold and j in in_answer):
             i, j = i + 1, j + 1
         while i < i_end and not (i_end in in_gold and j_end in in_answer):
             i_end, j_end = i_end - 1, j_end - 1
         if i < i_end:
             matches.append(Stretch(i, i_end, j, j_end))
-    return _between(matches, gold, answer)
+    return between(matches, gold, answer)
 
 
 def _merged(places: Iterable[Stretch], chance: int) -> list[Stretch]:

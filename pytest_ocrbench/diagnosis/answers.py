@@ -26,6 +26,7 @@ from pytest_ocrbench.scoring.page_breaks import pages_of
 _OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
 _IS_IN_THE_GOLD = 70
 """Percent of a few lines' characters."""
+_LONGEST_REFUSAL = 500
 
 
 def explain_faults(
@@ -63,6 +64,29 @@ def explain_faults(
     return Diagnosis(tuple(flags), largest_first(causes), found.confusions)
 
 
+def flag_alone(measured: Measured, prediction: Prediction, is_a_record: bool) -> Diagnosis:
+    """Find what needs no gold. The first fault is the cause, and the others follow from it."""
+    pages = [page for page in pages_of(prediction.text) if page.strip()]
+    is_text = not is_a_record or bool(measured.flags)
+    # A long answer that opens with an apology is more likely a letter.
+    short = (page for page in pages if is_text and len(page) <= _LONGEST_REFUSAL)
+    is_blank = not pages and prediction.blank_image and not measured.flags
+    faults = {
+        "refusal": prediction.was_refused or any(is_refusal("", page) for page in short),
+        "loop": any(map(_ends_in_a_loop, pages_of(prediction.raw or prediction.text))),
+        "truncated": prediction.was_cut,
+        "empty": not pages and not is_blank,
+    }
+    flags = [*filter(faults.get, faults), *measured.flags]
+    causes = dict.fromkeys(flags[:1], 1)
+    return Diagnosis((*flags, *["reduced_image"] * prediction.reduced_image), causes)
+
+
+def _ends_in_a_loop(page: str) -> bool:
+    """Also where a record's brackets, or a fence, were closed after it."""
+    return runs_away(page) or runs_away(page.rstrip("]}` \n"))
+
+
 def _lost_page(answer: str, gold: object, lacks_text: bool) -> str | None:
     """Flag a document one of whose pages was refused, or left empty though the gold goes on."""
     if not isinstance(gold, str) or len(pages := pages_of(answer)) == 1:
@@ -91,7 +115,7 @@ def _of_a_record(measured: Measured, prediction: Prediction) -> Diagnosis:
     whys = {
         "refusal": prediction.was_refused
         or any("{" not in page and is_refusal("", page) for page in pages),
-        "loop": any(runs_away(page) or runs_away(page.rstrip("]}` \n")) for page in pages),
+        "loop": any(map(_ends_in_a_loop, pages)),
         "truncated": prediction.was_cut,
         "empty": any(not page.strip() for page in pages),
     }

@@ -16,6 +16,7 @@ from pytest_ocrbench.benchmarks.base import (
     Setup,
 )
 from pytest_ocrbench.datasets import hub
+from pytest_ocrbench.diagnosis.parity import with_parity_metrics
 from pytest_ocrbench.errors import DataError, InputError, blaming_the_data, counted, listed
 from pytest_ocrbench.evaluation.baseline import Baseline, truth_of
 from pytest_ocrbench.evaluation.catalogue import Catalogue
@@ -25,7 +26,7 @@ from pytest_ocrbench.evaluation.snapshots import Snapshots
 from pytest_ocrbench.evaluation.subsets import census, shard, subset
 from pytest_ocrbench.extras import MissingExtraError, is_installed
 from pytest_ocrbench.files import MEGABYTE, digest
-from pytest_ocrbench.gates.planning import Rules, plan_gates
+from pytest_ocrbench.gates.planning import Rules, no_gates, plan_gates
 from pytest_ocrbench.inference.hosted import HostedPredictor
 from pytest_ocrbench.inference.live import LivePredictor
 from pytest_ocrbench.inference.predictor import Answerer
@@ -46,7 +47,6 @@ from pytest_ocrbench.records import (
     Sample,
 )
 from pytest_ocrbench.scoring import BUILT_IN, scorers
-from pytest_ocrbench.scoring.fields import RECORD
 from pytest_ocrbench.scoring.user_metrics import check_name, user_metrics
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, rate_of
 from pytest_ocrbench.stored.cache import Cache
@@ -77,7 +77,7 @@ def _with_all_metrics(benchmark: BenchmarkRun, scoring: Scoring, scorers: set[st
     settings = dict(benchmark.settings)
     if users:
         settings["metrics"] = ",".join(f"{metric.name}@{metric.code}" for metric in users)
-    metrics = [*benchmark.metrics, *users, *common]
+    metrics = with_parity_metrics([*benchmark.metrics, *users, *common])
     raised = {flag for name in scorers for flag in _raised_by(name, scoring)}
     idle = [rate_of(flag).name for flag in (*TEXT_FLAGS, *SCORERS_FLAGS) if flag not in raised]
     return replace(benchmark, metrics=metrics, settings=settings, flags=flags, idle_rates=idle)
@@ -338,7 +338,7 @@ class Evaluation:
         scoring = Scoring(self._scorers, functions)
         scorer_names = {sample.protocol for sample in benchmark.samples}
         run = _with_all_metrics(self._whole(name, benchmark), scoring, scorer_names)
-        replaces = answerer.prompts.keys() - {"system"} and RECORD not in scorer_names
+        replaces = answerer.prompts.keys() - {"system"} and benchmark.samples[0].form != "json"
         has_own = benchmark.settings.get("prompt", "").startswith(OWN_PROMPTS)
         if replaces and (has_own or any(key.endswith("prompt_file") for key in options)):
             run = replace(run, notes=[*run.notes, _PROMPT_REPLACED])
@@ -361,7 +361,7 @@ class Evaluation:
             samples = shard(samples, *settings.shard)
         if baseline := self._baseline_of(name):
             run = baseline.pair(run, samples, model, scoring, self.progress.status)
-        rules = Rules() if settings.score_only else plan_gates(self.thresholds, model, run)
+        rules = no_gates(run) if settings.score_only else plan_gates(self.thresholds, model, run)
         return BenchmarkState(
             data=benchmark,
             scoring=scoring,
@@ -396,4 +396,5 @@ class Evaluation:
             unscored=benchmark.unscored,
             degradations=benchmark.degradations,
             scored_by=our_source(),
+            unlabelled=samples[0].is_unlabelled,
         )

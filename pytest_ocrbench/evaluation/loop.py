@@ -67,7 +67,8 @@ class Loop:
             sample=sample,
             prediction=prediction,
             snapshot=state.snapshots.expected(sample, state.rules.snapshot_tolerance),
-            baseline=old and replace(old, sample=sample, prediction=Prediction()),
+            baseline=old
+            and replace(old, sample=sample, prediction=Prediction(old.prediction.text)),
             fatal=is_gone and not self._answerer.has_more(),
             passed_over=is_gone and sample is not self._reports_the_fault,
         )

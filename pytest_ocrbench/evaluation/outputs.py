@@ -30,11 +30,13 @@ from pytest_ocrbench.stored.run_file import (
 )
 from pytest_ocrbench.stored.thresholds import USUAL_THRESHOLDS, usual_baseline
 
-Kind = Literal["run file", "report", "export", "ranking", "JUnit file"]
+Kind = Literal["run file", "report", "export", "ranking", "JUnit file", "review", "questions file"]
 
 _UNFINISHED = "the run that was to write this file did not finish"
 _STARTS = {
     "report": re.compile(r"<!doctype html>.*· OCR report</title>", re.DOTALL),
+    "review": re.compile(r"<!doctype html>.*· OCR review</title>", re.DOTALL),
+    "questions file": re.compile(r'(?s)(?!.*"choice":)\{"question": "[^"]*", "sample": '),
     "export": re.compile("label,benchmark,id,outcome,flags,"),
     "ranking": re.compile("benchmark,label,metric,value,rank,"),
     "JUnit file": re.compile(r"(<\?xml[^>]*>\s*)?<testsuites?\b"),

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from pytest_ocrbench.diagnosis.answers import explain_faults
+from pytest_ocrbench.diagnosis.answers import explain_faults, flag_alone
 from pytest_ocrbench.diagnosis.causes import is_refusal
 from pytest_ocrbench.errors import explain
 from pytest_ocrbench.evaluation.snapshots import Expectation
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.limits import SampleRules
 from pytest_ocrbench.models.markup import converted_again
-from pytest_ocrbench.records import FLAGS, Gate, Metric, Prediction, Result, Sample
+from pytest_ocrbench.records import FLAGS, USABLE, Gate, Metric, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
 from pytest_ocrbench.scoring.base import Compared, as_declared
 from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
@@ -75,7 +75,8 @@ class Scoring:
         if sample.checks:
             from pytest_ocrbench.scoring.checks.scorer import with_checks
 
-            has_text = compared.gold is not None or compared.leaves is not None
+            is_compared = compared.gold is not None or compared.leaves is not None
+            has_text = is_compared or sample.is_unlabelled
             # Plain text has lost the tables and formulas of the model's markup.
             answer = (
                 converted_again(prediction, "markdown") if sample.form == "text" else prediction
@@ -84,7 +85,11 @@ class Scoring:
             measured = with_checks(measured, sample.checks, answer.text, has_text, refuses)
         scores = {name: as_score(value) for name, value in measured.scores.items()}
         scores |= {"seconds": as_score(prediction.seconds), "tokens": as_score(prediction.tokens)}
-        found = explain_faults(compared, measured, prediction, sample.gold)
+        if sample.is_unlabelled:
+            found = flag_alone(measured, prediction, is_a_record=sample.form == "json")
+            scores = {USABLE: float(not found.causes), **scores}
+        else:
+            found = explain_faults(compared, measured, prediction, sample.gold)
         raised = set(found.flags)
         in_order = dict.fromkeys([*FLAGS, *scorer.FLAGS]) if raised else ()
         result = Result(

@@ -17,6 +17,7 @@ from pytest_ocrbench.gates.collapse import (
 from pytest_ocrbench.gates.judge import Judge
 from pytest_ocrbench.gates.limits import limit_metrics, sample_metrics
 from pytest_ocrbench.gates.planning import Rules
+from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.records import BenchmarkRun, Gate, Metric, Outcome, Part, Result
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, terms_of
 
@@ -32,6 +33,8 @@ def unjudged(benchmark: BenchmarkRun, rules: Rules) -> Iterator[str]:
         results = [result for result in benchmark.results if part in result.sample.parts]
         if not results or (part and any(gate.accepted for gate in gates)):
             continue
+        if any(gate.metric == JUDGEMENTS for gate in gates):  # They speak for every page.
+            continue
         guards = _guards(benchmark, rules, results, gates)
         table = ".".join([benchmark.name, *(["by", *part] if part else ["aggregate"])])
         advice = f"Add a limit to [{table}] in the thresholds; `ocrbench accept` writes some"
@@ -41,6 +44,9 @@ def unjudged(benchmark: BenchmarkRun, rules: Rules) -> Iterator[str]:
         }
         # Where the user judges whole pages, a limit on their numbers can't stand in for that.
         counting = seen if any(whole & names for names in seen.values()) else guards
+        if benchmark.unlabelled:  # No other score would notice fluent nonsense.
+            counting = {name: names & {*benchmark.parity} for name, names in guards.items()}
+            advice = f"Put a tighter limit on changed in [{table}]"
         bare = {name for name, names in counting.items() if not names}
         excused = {r.sample.id for r in results if r.test == "xfailed"}
         unexcused = sorted(bare - excused - rules.sample.known_failures)
@@ -79,7 +85,8 @@ def _guards(
     if benchmark.snapshots == "checked" and rules.snapshot_tolerance < MOSTLY:
         for result in results:
             if result.test != "xfailed" and not result.sample.original:
-                guards[result.sample.id] |= {*result.scores, *(f"{f}_rate" for f in COLLAPSE_FLAGS)}
+                scores = result.scores.keys() - benchmark.parity
+                guards[result.sample.id] |= {*scores, *(f"{flag}_rate" for flag in COLLAPSE_FLAGS)}
 
     # A part of a benchmark is tried as if it were the whole.
     ran = [blanks.get(result.sample.id, result) for result in benchmark.results]

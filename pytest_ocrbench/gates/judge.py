@@ -18,6 +18,7 @@ import numpy as np
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, collapsed_pages
 from pytest_ocrbench.gates.limits import breach, limit_metrics, number
+from pytest_ocrbench.gates.review import JUDGEMENTS, judge_review
 from pytest_ocrbench.records import (
     EPSILON,
     BenchmarkRun,
@@ -75,6 +76,8 @@ class Judge:
         context = [f"limit from {gate.origin}"]
         if gate.metric == SAMPLES.name:
             judgement = _limit(gate, self._sizes[part], ". Restore the data")
+        elif gate.metric == JUDGEMENTS and (review := self._benchmark.pairing.review):
+            return judge_review(gate, review)
         elif lost := self._lost[part]:
             message = f"incomplete: {reported} of {reported + lost} samples reported. Run them all"
             judgement = Judgement(gate, "failed", None, message)
@@ -110,6 +113,8 @@ class Judge:
         if value is None and self._is_partial(gate):
             message = f"no sample that ran has {gate.metric}"
             return Judgement(gate, "inconclusive", None, message, waits=True)
+        if value is None and metric.kind == "parity":
+            return Judgement(gate, "inconclusive", None, "the baseline has none of these samples")
         if value is None and metric.path is not None:
             return Judgement(gate, "passed", None, f"no gold and no answer fills {metric.path}")
         if value is None:
@@ -124,14 +129,14 @@ class Judge:
         if judgement.outcome == "failed" and self._is_partial(gate):
             # These may be the hard pages. A baseline shows whether the model reads them worse.
             message = f"{judgement.message}, but the other samples could make up for that"
-            return Judgement(gate, "inconclusive", value, message, waits=self._benchmark.compared)
+            waits = self._benchmark.compared and metric.kind != "parity"
+            return Judgement(gate, "inconclusive", value, message, waits=waits)
         return judgement
 
     def _paired_loss(self, gate: Gate) -> tuple[float | None, str]:
         assert gate.slice is not None
-        losses = (
-            self._aggregates.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics
-        )
+        scores = (metric for metric in self._benchmark.metrics if metric.kind != "parity")
+        losses = (self._aggregates.loss(metric, gate.slice[1]) for metric in scores)
         if (loss := next(filter(None, losses), None)) is None:
             return None, ""
         both = f"{number(loss.old)} on the originals and {number(loss.new)} on their copies"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from pytest_ocrbench.diagnosis.parity import with_parity, without_parity
 from pytest_ocrbench.gates.collapse import Breakage
 from pytest_ocrbench.records import (
     EPSILON,
@@ -46,6 +47,8 @@ class SampleRules:
     """How bad each known failure may get, by id and score."""
     breakage: Breakage | None = None
     """Set where a gate counts the pages that broke."""
+    has_parity: bool = False
+    """An answer is also measured against the baseline's."""
 
     def excuse(self, sample: Sample) -> str | None:
         """Say why a miss of this sample is only an xfail, if it is."""
@@ -57,12 +60,15 @@ class SampleRules:
 
     def judge_all(self, benchmark: BenchmarkRun) -> BenchmarkRun:
         """Hold the results that a benchmark already has, and its baseline's, to these limits."""
-        baseline = {name: self.judge(result) for name, result in benchmark.baseline.items()}
-        results = [self.judge(one, baseline.get(one.sample.id)) for one in benchmark.results]
+        alone = without_parity if self.has_parity else lambda result: result
+        baseline = {name: self.judge(alone(old)) for name, old in benchmark.baseline.items()}
+        results = [self.judge(alone(new), baseline.get(new.sample.id)) for new in benchmark.results]
         return replace(benchmark, results=results, baseline=baseline)
 
     def judge(self, result: Result, old: Result | None = None) -> Result:
         """`old` is the baseline's result."""
+        if old and self.has_parity:
+            result = with_parity(result, old)
         misses = _misses(self.limits, result)
         beyond_excuse = _misses(self.known.get(result.sample.id, {}), result) if misses else ()
         excused = bool(self.excuse(result.sample)) and not (beyond_excuse and self.blocking)

@@ -10,8 +10,9 @@ from typing import Any
 from pytest_ocrbench.errors import InputError, listed, unknown
 from pytest_ocrbench.files import fold
 from pytest_ocrbench.gates.baseline import RESTORE
-from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage
+from pytest_ocrbench.gates.collapse import COLLAPSED, Breakage, is_collapsed
 from pytest_ocrbench.gates.limits import SampleRules, limit_metrics, number, sample_metrics
+from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.records import (
     DEGRADATION,
     DEGRADATIONS,
@@ -25,6 +26,8 @@ from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, loss_of, terms
 from pytest_ocrbench.stored.thresholds import Limit, Lines, Table, Thresholds
 
 _KNOWN_MARGIN = 0.05
+_PARITY_LIMIT = "changed = { max = 0.01 }"
+_REVIEW = "`ocrbench compare --judgements`"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ def plan_gates(thresholds: Thresholds, model: str, benchmark: BenchmarkRun) -> R
     tables = thresholds.of(model, benchmark.name)
     tables = tables or Thresholds("the benchmark's own limits", benchmark.limits).tables
     return _Planner(benchmark, tables, accepted_lines(thresholds, benchmark)).rules()
+
+
+def no_gates(benchmark: BenchmarkRun) -> Rules:
+    return Rules(SampleRules(has_parity=bool(benchmark.parity)))
 
 
 def accepted_lines(thresholds: Thresholds, benchmark: BenchmarkRun) -> Lines:
@@ -77,14 +84,19 @@ class _Planner:
         self._by: Lines = self._limits.get("by", {})
         self._regression = self._limits.get("regression", {}).get(None, {})
         self._compares_copies = any(DEGRADATION in one.by for one in self._regression.values())
+        tables_of_limits = (table for kind in self._limits.values() for table in kind.values())
+        self._parity = [t[name] for t in tables_of_limits for name in benchmark.parity if name in t]
+        self._review = benchmark.pairing.review if benchmark.compared else None
 
     def rules(self) -> Rules:
         benchmark = self._benchmark
         limited, accepted = list(self._limit_gates()), list(self._accepted_gates())
         if benchmark.compared:
-            gates = [*limited, *self._regression_gates(), *accepted]
-        else:  # Only limits are left, and that on collapses needs a baseline too.
-            gates = [*limited, *(gate for gate in accepted if gate.metric != COLLAPSED)]
+            compared = *self._regression_gates(), *self._review_gates(), *self._collapse_gates()
+            gates = [*limited, *compared, *accepted]
+        else:  # Only limits are left, and some of those need a baseline too.
+            needy = (COLLAPSED, *benchmark.parity)
+            gates = [gate for gate in (*limited, *accepted) if gate.metric not in needy]
         lacks_a_task = bool(benchmark.left_out) and any(
             self._lacks_its_samples(gate, lacks_a_task=False)
             for gate in (*limited, *accepted)
@@ -126,6 +138,11 @@ class _Planner:
                         f"{origin}: {name} would always be 0, as the scorer of {benchmark.name} "
                         "never raises that flag. Remove the limit, or choose another scorer."
                     )
+                if table.kind == "regression" and name in benchmark.parity:
+                    raise InputError(
+                        f"{origin}: {name} is itself measured against the baseline. Give it a "
+                        f"limit in [{benchmark.name}.aggregate], as in {_PARITY_LIMIT}."
+                    )
                 if metrics[name] is PAIRED_LOSS:
                     _require_copies(subject, benchmark, origin)
                 if (identity := (table.model is None, table.kind, subject, name)) in seen:
@@ -147,7 +164,8 @@ class _Planner:
             for name in failures
         }
         breakage = Breakage.of(benchmark.metrics, benchmark.baseline) if counts_collapses else None
-        return SampleRules(limits, failures, self._settings.get("blocking", True), bounds, breakage)
+        blocking = self._settings.get("blocking", True)
+        return SampleRules(limits, failures, blocking, bounds, breakage, bool(benchmark.parity))
 
     def _limit_gates(self) -> Iterator[Gate]:
         for metric, limit in self._limits.get("aggregate", {}).get(None, {}).items():
@@ -173,10 +191,19 @@ class _Planner:
             parts = [None, *(part for part in values if part not in idle)]
             for part in parts:
                 yield self._gate("regression", part, metric, limit, len(parts))
-        table = Limit(min(limit.origin for limit in self._regression.values()), tolerance=0.0)
-        for part in (None, *(benchmark.copies if self._compares_copies else ())):
-            if COLLAPSED not in self._accepted.get(part, {}):
-                yield self._gate("regression", part, COLLAPSED, table, family=2)
+
+    def _review_gates(self) -> Iterator[Gate]:
+        if self._review:
+            limit = Limit(_REVIEW, tolerance=self._review.tolerance)
+            yield self._gate("review", None, JUDGEMENTS, limit)
+
+    def _collapse_gates(self) -> Iterator[Gate]:
+        """Whatever holds a run against its baseline also has the broken pages counted."""
+        origins = [limit.origin for limit in (*self._regression.values(), *self._parity)]
+        origin = min(origins, default=_REVIEW if self._review else "")
+        for part in (None, *(self._benchmark.copies if self._compares_copies else ())):
+            if origin and COLLAPSED not in self._accepted.get(part, {}):
+                yield self._gate("regression", part, COLLAPSED, Limit(origin, tolerance=0.0), 2)
 
     def _accepted_gates(self) -> Iterator[Gate]:
         """Lines on whole pages share one chance of a false alarm, and so do the whole set's fields.
@@ -246,7 +273,7 @@ class _Planner:
             name, value = gate.slice
             if gate.accepted or name == DEGRADATION or value in left_out.get(name, ()):
                 return True
-        if gate.metric == COLLAPSED:
+        if gate.metric in (COLLAPSED, JUDGEMENTS):
             return False
         if gate.metric == SAMPLES.name:  # A count for the tasks that are left out too can't be met.
             return lacks_a_task
@@ -260,14 +287,25 @@ class _Planner:
         benchmark, unscored = self._benchmark, self._benchmark.unscored
         for why in dict.fromkeys(unscored.values()):
             yield f"there is no {listed(n for n in unscored if unscored[n] == why)}, as {why}"
-        if (self._regression or self._accepted) and not benchmark.compared:
+        if (self._regression or self._accepted or self._parity) and not benchmark.compared:
             yield "there is no baseline. Give --ocr-baseline=FILE; `ocrbench accept` makes one"
         whole = self._accepted.get(None)
         if new := [m.name for m in benchmark.fields if whole and m.name not in whole]:
             yield f"these fields have no accepted line yet: {listed(new)}. {RESTORE}"
         lines = self._regression.items()
         usable = [name for name, line in lines if not _allows_any_loss(line, self._metrics[name])]
-        if benchmark.compared and not (usable or self._accepted):
+        if self._parity or self._review:
+            olds = benchmark.originals.baseline.values()
+            written = (old for old in olds if old.prediction.text.strip())
+            if olds and all(is_collapsed(benchmark.metrics, old) for old in written):
+                yield "the baseline has no readable answer, so to be like it proves nothing"
+        elif benchmark.unlabelled:
+            yield (
+                "without ground truth, nothing shows that it reads well. For a new checkpoint, "
+                "judge where it differs from the last: `ocrbench review OLD NEW`. For a copy, put "
+                f"{_PARITY_LIMIT} in [{benchmark.name}.aggregate]"
+            )
+        elif benchmark.compared and not (usable or self._accepted):
             yield "no gate used the baseline. `ocrbench accept BASELINE` writes some"
         if names := [gate.id for gate in idle if gate.slice not in benchmark.pairing.lost_values]:
             yield (

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from pytest_ocrbench.diagnosis.parity import with_parity_metrics
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.baseline import changes_since_the_baseline, unlike_the_baseline
 from pytest_ocrbench.gates.blank import unjudged
 from pytest_ocrbench.gates.judge import Judge, assess
 from pytest_ocrbench.gates.planning import Rules, plan_gates
+from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.model_names import snapshots_among
 from pytest_ocrbench.records import BenchmarkRun, Run, Verdict
 from pytest_ocrbench.stored.thresholds import Thresholds
@@ -59,6 +61,7 @@ def rejudge(run: Run, thresholds: Thresholds, real: Sequence[str] | None = None)
     notes = [] if real is None else thresholds.unused_tables(model, run.benchmark_names, real)
     all_rules, benchmarks, judgements = {}, {}, []
     for name, benchmark in run.benchmarks.items():
+        benchmark = replace(benchmark, metrics=with_parity_metrics(benchmark.metrics))
         all_rules[name] = rules = plan_gates(thresholds, model, benchmark)
         benchmarks[name], judged = assess(rules.sample.judge_all(benchmark), rules.gates)
         judgements += judged
@@ -142,7 +145,8 @@ def _not_run(benchmark: BenchmarkRun, rules: Rules) -> Iterator[str]:
         due = [result for result in answered if metric.covers(result.sample.slices)]
         lacking = [one.sample.id for one in due if one.scores.get(metric.score) is None]
         has_none = len(lacking) == len(due) and len(benchmark.results) == benchmark.total
-        if lacking and (metric.kind == "cost" or (metric.name in limited and has_none)):
+        is_idle = metric.name in limited and has_none and metric.kind != "parity"
+        if lacking and (metric.kind == "cost" or is_idle):
             yield (
                 f"{metric.name} is limited, but unknown for {listed(lacking)}. Remove the limit, "
                 "or see that they get one: cached answers may need --ocr-no-cache"
@@ -151,7 +155,10 @@ def _not_run(benchmark: BenchmarkRun, rules: Rules) -> Iterator[str]:
 
 def undecided(run: Run, all_rules: Mapping[str, Rules]) -> Iterator[str]:
     """A part is fine only if the gates that were not chosen with it have nothing against it."""
-    if ids := [one.gate.id for one in run.gates if one.outcome == "inconclusive" and not one.waits]:
+    unsure = [one.gate for one in run.gates if one.outcome == "inconclusive" and not one.waits]
+    for gate in (one for one in unsure if one.metric == JUDGEMENTS):
+        yield f"{gate.benchmark}: the judgements don't settle it yet"
+    if ids := [gate.id for gate in unsure if gate.metric != JUDGEMENTS]:
         yield (
             f"{counted(len(ids), 'gate')} inconclusive: {listed(ids)}. Add pages, or look at "
             "those that changed and agree to them with `ocrbench accept`"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.diagnosis.characters import bones
+from pytest_ocrbench.diagnosis.parity import without_parity
 from pytest_ocrbench.errors import InputError, counted, listed, unknown
 from pytest_ocrbench.evaluation.baseline import (
     NOT_OF_THE_SCORER,
@@ -89,15 +90,17 @@ def _packed(
     benchmark: BenchmarkRun, samples: dict[tuple[str, str], Sample]
 ) -> tuple[BenchmarkRun, dict[str, Packed]]:
     """Keep only what a ranking needs. `samples` hold a gold once, however many runs have it."""
-    packed, planned = {}, dict(benchmark.planned)
+    packed, planned, has_parity = {}, dict(benchmark.planned), bool(benchmark.parity)
     for result in benchmark.results:
         sample, earlier = result.sample, samples.get((benchmark.name, result.sample.id))
         if earlier is not None and earlier.gold == sample.gold:
             sample = earlier if earlier == sample else replace(sample, gold=earlier.gold)
         samples[benchmark.name, sample.id], planned[sample.id] = sample, sample.slices
+        result = without_parity(result) if has_parity else result
         packed[sample.id] = Packed.of(replace(result, sample=sample))
     scores = [one.scores for one in packed.values()]
-    return replace(benchmark, planned=planned, results=scores, baseline={}), packed
+    metrics = [m for m in benchmark.metrics if m.kind != "parity"]  # Each had its own baseline.
+    return replace(benchmark, metrics=metrics, planned=planned, results=scores, baseline={}), packed
 
 
 def _has(one: Column, metric: str | None) -> bool:
@@ -109,6 +112,8 @@ def _why_unusable(ranked: RankedRun, one: Column | None, name: str, metric: str 
         return f"the data of {name} could not be loaded for it. Run it again"
     if one is None:
         return f"it has no run of {name}"
+    if one.benchmark.unlabelled:
+        return "it has no ground truth to rank it by. Use `ocrbench review` on two such runs"
     if metric and not _has(one, metric):
         return f"it has no {metric}. Run it again with that metric"
     if (shard := ranked.run.shard) and shard[1] > 1:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
+from pytest_ocrbench.diagnosis.parity import CHANGED, OTHER_WORDS, explain_change
 from pytest_ocrbench.gates.collapse import Breakage, leading_metric
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
@@ -23,6 +24,7 @@ CAUSES = {
     **EXPLANATIONS,
     **PART_FLAGS,
     **FIELD_FLAGS,
+    OTHER_WORDS: "The answer has other letters or words than the baseline's.",
     MISREAD: "Wrong letters or words, with no larger fault behind them.",
     "no_answer": "The model failed on the sample, or no answer was stored.",
     "boxes": "Boxes are missed, spurious or out of place.",
@@ -58,8 +60,9 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 Shares = Mapping[str, float]
 """They sum to 1."""
-Subject = Literal["error", "regression", "excess", "loss", "change", "failures"]
-"""What is shared out. An excess is over a limit, a loss of copies, a change from snapshots."""
+Subject = Literal["error", "regression", "excess", "loss", "change", "parity", "failures"]
+"""What is shared out. An excess is over a limit, a loss of copies, a change from snapshots, and
+parity the change from the baseline's answers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +148,7 @@ class Blamer:
         self.benchmark = benchmark
         self.results = {result.sample.id: result for result in benchmark.results}
         self._shares = aggregate.Blame(benchmark)
+        self._changes: dict[str, Result] = {}
 
     @cached_property
     def headline_error(self) -> Blame:
@@ -225,6 +229,10 @@ class Blamer:
         part: Part,
         earlier: Mapping[str, Result],
     ) -> Blame:
+        if metric and metric.kind == "parity":
+            changed = [self._changed(name, share) for name, share in shares.items()]
+            changed.sort(key=lambda one: (-one.share, -(one.score or 0), one.id))
+            return Blame(self.benchmark, "parity", changed, metric, part)
         is_flag_rate = metric is not None and metric.kind == "rate" and metric.name != "pass_rate"
         culprits = []
         for name, share in shares.items():
@@ -236,6 +244,19 @@ class Blamer:
             scores = result.scores.get(score), old.scores.get(score) if old else None
             culprits.append(Culprit(result, share, causes, before, score, *scores))
         return Blame(self.benchmark, subject, self._worst_first(culprits), metric, part)
+
+    def _changed(self, name: str, share: float) -> Culprit:
+        """Its result has the causes and confusions of the change, in place of the error's."""
+        if name not in self._changes:
+            new, old = self.results[name], self.benchmark.baseline[name]
+            found = explain_change(new.sample, old.prediction, new.prediction)
+            causes = found.causes if new.prediction.error is None else {"no_answer": 1}
+            self._changes[name] = replace(
+                new, causes=causes, confusions=found.confusions, wrong_fields=found.wrong_fields
+            )
+        result = self._changes[name]
+        score = result.scores[CHANGED.name]
+        return Culprit(result, share, _as_shares(result.causes), None, CHANGED.name, score)
 
     def _sample_metric(self, metric: Metric | None, result: Result) -> Metric | None:
         """A rate has no score for a sample, so the missed or leading one stands for it."""

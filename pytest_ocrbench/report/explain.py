@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.gates.collapse import COLLAPSED
 from pytest_ocrbench.gates.limits import breach, limit_metrics, sample_metrics
+from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.gates.verdict import tallies
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Metric, Miss, Run
 from pytest_ocrbench.report.blame import Blame, Blamer, worsening
@@ -102,6 +103,8 @@ def _blame_for(blamer: Blamer, judgement: Judgement) -> tuple[Blame, float]:
         return nobody, 0.0
     if gate.metric == COLLAPSED:
         return blamer.collapses(gate.slice), 0.0  # A metric's gate on the same pages says more.
+    if gate.metric == JUDGEMENTS and (review := blamer.benchmark.pairing.review):
+        return blamer.messages(review.examples, quotes_matter=True), value
     metric = limit_metrics(blamer.benchmark)[gate.metric]
     if gate.tolerance is not None and metric is not SAMPLES:
         old, new = (change.old, change.new) if change else (value, value)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pytest_ocrbench.diagnosis.alignment import Stretch, differences, graphemes
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
 from pytest_ocrbench.diagnosis.characters import bones, describe_text
+from pytest_ocrbench.diagnosis.parity import CHANGED, IDENTICAL
 from pytest_ocrbench.errors import counted, explain
 from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.gates.limits import breach, number
@@ -78,6 +79,11 @@ def describe_failure(
                 lines.append(f"in the baseline: {', '.join(known)}")
             lines += broken_checks(result, baseline, _MOST_CHECKS)
             lines += [*result.details, *_differences(compared)]
+            if baseline and any(
+                miss.metric in (CHANGED.name, IDENTICAL.name) for miss in result.misses
+            ):
+                texts = baseline.prediction.text, result.prediction.text
+                lines += compact_diff(*texts, labels=("baseline", "answer"))
         if result.snapshot and (recorded := result.snapshot.recorded) is not None:
             lines += compact_diff(recorded, result.prediction.text, labels=("snapshot", "answer"))
     except Exception as fault:  # No fault of a view may cost the run.

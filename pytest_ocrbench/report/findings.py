@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import MISREAD
 from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.diagnosis.parity import OTHER_WORDS
 from pytest_ocrbench.diagnosis.swaps import Swap
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
+from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Result, Run
 from pytest_ocrbench.report.blame import Blame, Cause, Culprit
 from pytest_ocrbench.report.fields import grown_faults, newly_wrong
@@ -39,6 +41,7 @@ _PHRASES = {
     "conflict": "{n} {pages} with conflicting values",
     "schema": "{n} {pages} that break the schema",
     MISREAD: "misread characters on {n} {pages}",
+    OTHER_WORDS: "other letters or words on {n} {pages}",
     "no_answer": "{n} {pages} without an answer",
     "boxes": "missed or spurious boxes on {n} {pages}",
     "checks": "broken checks on {n} {pages}",
@@ -47,10 +50,15 @@ _PHRASES = {
     "your_metric": "{n} {pages} that your own metric marks down",
 }
 _OWN_FLAG = "{n} {pages} flagged {cause}"
-_SUBJECTS = {"change": "the change from the snapshots", "excess": "what is past the limit"}
+_SUBJECTS = {
+    "change": "the change from the snapshots",
+    "parity": "the change from the baseline",
+    "excess": "what is past the limit",
+}
 _SMALL_EDITS = (MISREAD, "marks_only", "format_only", "wrong_script")
 _WORTH_SAYING = 0.1
 FIRST_PAGES = 3
+_MOST_CHANGES = 5
 
 
 class Finding(NamedTuple):
@@ -65,6 +73,13 @@ def why(blame: Blame) -> list[Finding]:
         first = blame.causes[:3]
         return [Finding(f"{c.name} ({counted(c.samples, blame.noun)})", c.name) for c in first]
     main = [one for one in blame.causes if one.share >= _WORTH_SAYING and one.name != "other"][:3]
+    if blame.subject == "parity":
+        commonest = map(Finding, (*_worst_fields(blame), *_commonest_changes(blame)))
+        return [
+            *commonest,
+            *(_cause(blame, one) for one in main),
+            *map(Finding, _worst_slice(blame)),
+        ]
     more = *_box_scale(blame), *_new_checks(blame), *_worst_slice(blame), *_confusions(blame)
     causes = [_cause(blame, cause) for cause in main]
     return [*causes[:1], *map(Finding, _worst_fields(blame)), *causes[1:], *map(Finding, more)]
@@ -112,7 +127,8 @@ def _worst_fields(blame: Blame) -> Iterator[str]:
     if not (blame.metric and blame.metric.path):
         shares = ", ".join(f"{name} ({percent(share)})" for name, share in worst)
         sentences.append(f"The fields with most of {subject(blame)}: {shares}.")
-    for culprit in (c for c in blame.culprits if path in grown_faults(c.result, c.before, None)):
+    wrong = () if blame.subject == "parity" else blame.culprits
+    for culprit in (c for c in wrong if path in grown_faults(c.result, c.before, None)):
         if leaf := newly_wrong(culprit.result, culprit.before, path, culprit.causes):
             sentences.append(f"For example, in {culprit.id}, {leaf}.")
             break
@@ -165,10 +181,22 @@ def _confusions(blame: Blame) -> Iterator[str]:
         yield f"{title}: {'; '.join(found)}."
 
 
-def _confusion(gold: str, answer: str, count: int) -> str:
+def _commonest_changes(blame: Blame) -> Iterator[str]:
+    common = blame.confusions.most_common(_MOST_CHANGES)
+    if found := [_confusion(*pair, count, "became") for pair, count in common]:
+        yield f"Commonest changes: {'; '.join(found)}."
+
+
+def _confusion(gold: str, answer: str, count: int, verb: str = "read as") -> str:
     if gold and answer:
-        return f"{describe_text(gold)} read as {describe_text(answer)} ×{count:,}"
+        return f"{describe_text(gold)} {verb} {describe_text(answer)} ×{count:,}"
     return f"{describe_text(gold or answer)} {'dropped' if gold else 'added'} ×{count:,}"
+
+
+def passed_review(gates: Sequence[Judgement]) -> Iterator[str]:
+    """One that did not pass is told of among the failures."""
+    passed = (one for one in gates if one.gate.metric == JUDGEMENTS and one.outcome == "passed")
+    yield from (f"By the judgements, {one.message}." for one in passed)
 
 
 def compared_samples(benchmark: BenchmarkRun) -> Iterator[str]:

@@ -41,7 +41,8 @@ def benchmarks(triage: Triage, verbose: bool) -> Iterator[Block]:
                 yield from (Line(), table)
         else:
             failures = triage.failures_in(benchmark)
-            yield from short_tables(benchmark, [f.blame for f in failures if f.kind == "gate"])
+            failed = [failure.blame for failure in failures if failure.kind == "gate"]
+            yield from short_tables(benchmark, triage.run.gates_of(benchmark), failed)
         remarks = [Line(remark, 1) for remark in _remarks(triage, benchmark, verbose)]
         yield from [Line(), *remarks] if verbose and remarks else remarks
         yield Line()
@@ -53,8 +54,12 @@ def benchmarks(triage: Triage, verbose: bool) -> Iterator[Block]:
 def _remarks(triage: Triage, benchmark: BenchmarkRun, verbose: bool) -> Iterator[str]:
     # Where something failed, the headline's causes would only point elsewhere.
     if not triage.failures_in(benchmark):
-        why = findings.why(triage.blamers[benchmark.name].headline)
+        headline = triage.blamers[benchmark.name].headline
+        if headline.subject == "parity" and headline.culprits:
+            yield f"Most changed: {findings.first_pages(headline)}."
+        why = findings.why(headline)
         yield from (finding.text for finding in why[: None if verbose else _MOST_FINDINGS])
+    yield from findings.passed_review(triage.run.gates_of(benchmark))
     yield from findings.compared_samples(benchmark)
     yield from findings.costliest_degradation(benchmark)
     yield from findings.suspect_truth(swaps(benchmark.results))

@@ -10,6 +10,7 @@ from pytest_ocrbench.records import (
     DEGRADATION,
     EPSILON,
     UNDEGRADED,
+    USABLE,
     BenchmarkRun,
     Change,
     Degradation,
@@ -105,9 +106,13 @@ def all_tables(benchmark: BenchmarkRun, gates: Sequence[Judgement]) -> list[Tabl
     return _filled([metrics, *slices, _loss_table(benchmark), _moved_table(benchmark)])
 
 
-def short_tables(benchmark: BenchmarkRun, failed_gates: Sequence[Blame]) -> list[Table]:
+def short_tables(
+    benchmark: BenchmarkRun, gates: Sequence[Judgement], failed_gates: Sequence[Blame]
+) -> list[Table]:
     """The headline, the aggregates whose gates did not pass, and the worst slices and fields."""
     rows: list[tuple[Part, Metric]] = [(None, benchmark.headline)]
+    if benchmark.unlabelled or any(one.gate.metric in benchmark.parity for one in gates):
+        rows += [(None, m) for m in benchmark.metrics if m.kind == "parity" or m.name == USABLE]
     rows += [(one.part, one.metric) for one in failed_gates if one.metric and one.subject != "loss"]
     rows += _worst_slices(benchmark, [p for p, m in rows if m.path is None])[:_SHORT_SLICES]
     rows += [(None, metric) for metric in _worst_fields(benchmark)[:_SHORT_SLICES]]
@@ -125,7 +130,13 @@ def short_tables(benchmark: BenchmarkRun, failed_gates: Sequence[Blame]) -> list
                 table.append([where, f"{group.count:,}", f"{name} {value}", doubt])
             else:
                 fields.append([metric.path + f" in {where}" * bool(part), value, doubt])
-    return _filled([table[: 1 + _SHORT_ROWS], fields[: 1 + _SHORT_ROWS], _loss_table(benchmark)])
+    return _filled(
+        [
+            table[: 1 + _SHORT_ROWS + 2 * benchmark.unlabelled],
+            fields[: 1 + _SHORT_ROWS],
+            _loss_table(benchmark),
+        ]
+    )
 
 
 def _filled(tables: list[Table]) -> list[Table]:

@@ -32,6 +32,8 @@ BUILT_IN = {
     "markdown-page": "scoring.markdown.scorer:Markdown",
     "json-record": "scoring.fields.scorer:Fields",
     "checks-only": "scoring.checks.scorer:Untranscribed",
+    "no-truth-text": "scoring.unlabelled:UnlabelledText",
+    "no-truth-record": "scoring.unlabelled:UnlabelledRecord",
 }
 """By the names that run files store. There, such a name must mean our scorer and no other."""
 SHORT_NAMES = {

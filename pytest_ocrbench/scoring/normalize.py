@@ -87,6 +87,7 @@ STEPS: dict[str, Callable[[str], str]] = {
     "whitespace": collapse_whitespace,
 }
 LINE_END_STEPS = ("hyphens", "unspaced")
+SPACING_STEPS = ("unspaced", "whitespace")
 
 
 def pick_steps(normalize: str | Iterable[str] | None, default: Iterable[str] = ()) -> list[str]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
+from typing import ClassVar
 
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
@@ -31,7 +32,7 @@ _NUMBER = re.compile(
 
 
 class Text(Scorer):
-    METRICS = (
+    METRICS: ClassVar[Sequence[Metric]] = (
         Metric("cer", False, "character edits over the gold's length", pooled=True, maximum=None),
         Metric("wer", False, "word edits over the gold's words", pooled=True, maximum=None),
         Metric("similarity", True, "1 - edits over the longer length; mean of the samples"),

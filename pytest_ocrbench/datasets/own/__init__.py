@@ -14,8 +14,8 @@ from pytest_ocrbench.datasets import hub
 from pytest_ocrbench.datasets.base import Dataset, Format
 from pytest_ocrbench.datasets.own import manifest
 from pytest_ocrbench.datasets.own.folder import GT_MARK, Folder
-from pytest_ocrbench.datasets.own.inventory import MANIFEST, RECORDS, Inventory
-from pytest_ocrbench.datasets.own.reading import NO_IMAGE, Reading
+from pytest_ocrbench.datasets.own.inventory import MANIFEST, NONE, RECORDS, Inventory, is_truth
+from pytest_ocrbench.datasets.own.reading import NO_IMAGE, NOT_READ, Reading
 from pytest_ocrbench.datasets.source import Progress
 from pytest_ocrbench.errors import InputError, UnclearError, listed
 from pytest_ocrbench.options import Options
@@ -24,7 +24,8 @@ from pytest_ocrbench.scoring.fields.parsing import looks_like_a_record
 from pytest_ocrbench.scoring.normalize import collapse_whitespace
 
 OPTIONS = {
-    "truth": "the kind of ground truth: text, markdown, json, page, alto, hocr, icdar or manifest",
+    "truth": "the kind of ground truth: text, markdown, json, page, alto, hocr, icdar or manifest; "
+    "none runs the images without any",
     "text_level": "line or region: whose text counts in PAGE, where they differ",
     "ignore": "patterns of files or folders that are no data, such as *.ocr.txt,old",
     "untranscribed": "skip: images that have no ground truth yet don't keep the run from passing",
@@ -66,7 +67,7 @@ def read_own(
     form = _form_of(reading, has_markdown="markdown" in reading.kinds - {*(formats or ())})
 
     chosen = {"text_level": files.text_level, "split": files.split.name}
-    settings = {"truth": ",".join(sorted(reading.kinds)) or "none", **source.settings}
+    settings = {"truth": ",".join(sorted(reading.kinds)) or NONE, **source.settings}
     return Dataset(
         reading.pages,
         settings | {key: value for key, value in chosen.items() if value},
@@ -76,6 +77,7 @@ def read_own(
         form=form,
         untranscribed=reading.untranscribed,
         has_images=reading.has_images,
+        is_unlabelled=reading.is_unlabelled,
     )
 
 
@@ -91,6 +93,8 @@ def _form_of(reading: Reading, has_markdown: bool) -> Form:
 
 def _the_one_reading(files: Inventory) -> Reading:
     """Read the files beside the images, or the manifest. If there are both, they must agree."""
+    if files.only == NONE:
+        return _without_truth(files)
     if files.only not in ("", MANIFEST):
         return Folder(files, [files.only]).read()
     kinds = files.formats.keys() - files.records
@@ -122,6 +126,16 @@ def _the_one_reading(files: Inventory) -> Reading:
         f"{listed(paired.files, 3)}, and they differ. Give --ocr-option=truth=manifest or "
         f"truth={min(paired.kinds)}."
     )
+
+
+def _without_truth(files: Inventory) -> Reading:
+    """Take every image. A manifest adds its ids, slices and prompts."""
+    manifests = manifest.find(files, is_all_there_is=not files.images)
+    reading = manifest.read(files, manifests, []) if manifests else Folder(files, ()).read()
+    for name in files.split.names:
+        if files.is_namesake(name) and is_truth(name, files.formats):
+            reading.note(NOT_READ, "file", name)
+    return reading
 
 
 def _or_the_records(texts: Reading, files: Inventory) -> Reading:

@@ -11,6 +11,7 @@ from rapidfuzz.fuzz import ratio
 
 from pytest_ocrbench.datasets.columns import Layout
 from pytest_ocrbench.datasets.own import cells, chats
+from pytest_ocrbench.datasets.own.inventory import is_unlabelled
 from pytest_ocrbench.datasets.tables import Row
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.options import Options
@@ -34,7 +35,8 @@ LAYOUT = Layout(
 
 def lists_pages(names: Collection[str], options: Options) -> bool:
     has_text = "lines" in names or LAYOUT.candidates("text", names, options)
-    return bool(chats.gold_key(names) or (has_text and LAYOUT.candidates("image", names, options)))
+    is_whole = has_text or is_unlabelled(options)
+    return bool(chats.gold_key(names) or (is_whole and LAYOUT.candidates("image", names, options)))
 
 
 def is_chat(names: Collection[str], options: Options) -> bool:
@@ -49,6 +51,8 @@ def text_column(names: Collection[str], options: Options, place: str) -> str:
         return LAYOUT.find("text", names, options, place)
     if is_chat(names, options):
         return chats.gold_key(names)
+    if is_unlabelled(options):
+        return next(iter(LAYOUT.candidates("text", names, options)), "text")
     lines = "lines" if "lines" in names else ""
     return _clear_text(names, options) or lines or LAYOUT.find("text", names, options, place)
 

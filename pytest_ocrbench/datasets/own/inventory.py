@@ -19,7 +19,7 @@ from pytest_ocrbench.errors import unknown
 from pytest_ocrbench.files import encodable, typed_path
 from pytest_ocrbench.options import Options
 
-MANIFEST, RECORDS = "manifest", "json"
+MANIFEST, RECORDS, NONE = "manifest", "json", "none"
 TRUTH_MARK = re.compile(r"^gt[_-]|[._-]gt$", re.IGNORECASE)
 
 _SPLITS = ("test", "eval", "validation", "valid", "val", "dev", "train")
@@ -31,8 +31,13 @@ _PAPERWORK = re.compile(
     r"((?i:read_?me([._ -].*)?|licen[cs]e|requirements|classes|dict|filestate)"
     r"|COPYING|NOTICE|CHANGELOG|SOURCE|CITATION|CONTRIBUTING|AUTHORS)\.(?i:md|txt)"
     r"|(?i:.+\.(pred|(png|jpe?g|tiff?)\.(?!gt\.)[a-z]+)\.txt|(.+[._-])?schema\.json|baseline\.json)"
+    r"|(?i:.+\.draft\.(txt|md|json))"
 )
-"""The fixed names of files about a data set, and of answers: a.pred.txt, a.png.rec.txt."""
+"""The fixed names of files about a data set, and of answers: a.pred.txt, a.draft.txt."""
+
+
+def is_unlabelled(options: Options) -> bool:
+    return options.text("truth").strip().lower() == NONE
 
 
 def is_table(name: str) -> bool:
@@ -138,7 +143,8 @@ class Inventory:
         self.records = {RECORDS} if self.formats[RECORDS].recognize is record.recognize else set()
         """Our format of JSON records, unless a plugin has taken its name."""
         names_columns = any(key.endswith("_column") for key in options.values)
-        self.only = options.choice("truth", [*self.formats, MANIFEST], MANIFEST * names_columns)
+        kinds = [*self.formats, MANIFEST, NONE]
+        self.only = options.choice("truth", kinds, MANIFEST * names_columns)
         self._ignores = _matcher(options.names("ignore"))
 
         names = [name for name in source.files() if not _LITTER.search(name)]
@@ -152,7 +158,7 @@ class Inventory:
         tables = {name for name in names if is_table(name) and not self.is_namesake(name)}
         self.split = Split(source, names, tables, options)
         self.images = list(filter(is_image, self.split.names))
-        self._lists = self._label_lists() if self.only in ("", MANIFEST) else []
+        self._lists = self._label_lists() if self.only in ("", MANIFEST, NONE) else []
         self.tables = [*filter(is_table, self.split.names), *self._lists]
 
     def is_ignored(self, name: str) -> bool:

@@ -17,13 +17,20 @@ from pytest_ocrbench.datasets.formats.text import unix_lines
 from pytest_ocrbench.datasets.own import cells, chats, columns
 from pytest_ocrbench.datasets.own.columns import LAYOUT
 from pytest_ocrbench.datasets.own.inventory import Inventory, sample_id
-from pytest_ocrbench.datasets.own.reading import NO_IMAGE, WAY_OUT, Reading, in_folder, pages_of
+from pytest_ocrbench.datasets.own.reading import (
+    NO_IMAGE,
+    NOT_READ,
+    WAY_OUT,
+    Reading,
+    in_folder,
+    pages_of,
+)
 from pytest_ocrbench.datasets.own.roots import ImageRoot
 from pytest_ocrbench.datasets.source import is_image, is_paged
 from pytest_ocrbench.datasets.tables import SWAPPED, Row, column_name, first_row, read_rows
 from pytest_ocrbench.errors import InputError, OptionError, listed
 from pytest_ocrbench.files import digest, fold
-from pytest_ocrbench.records import ImageRef, Page
+from pytest_ocrbench.records import ImageRef, Page, Span
 
 _NAME = " name"
 """The key for the id of an image that lies in the table. No column's name has a space."""
@@ -92,7 +99,7 @@ def read(files: Inventory, names: Sequence[str], unpaired: list[str]) -> Reading
                 row[_NAME] = f"{prefix}{number}"
 
     reading, images = Reading(files.options), set[str]()
-    reading.kinds.add("manifest")
+    reading.kinds |= set() if reading.is_unlabelled else {"manifest"}
     reading.lost[NO_IMAGE] = unpaired
     for name, rows in tables.items():
         manifest = _Manifest(files, name, rows, reading)
@@ -159,7 +166,7 @@ class _Manifest:
             )
         if is_chat:
             self._rows = rows = list(self._chat_rows())
-        if "text_column" not in options and text != "lines":
+        if "text_column" not in options and text != "lines" and not reading.is_unlabelled:
             columns.refuse_rivals(text, rows, self._used, place)
 
         self.images: set[str] = set()
@@ -218,7 +225,13 @@ class _Manifest:
             name = f"{name}~{digest((system, prompt))[:6]}"
 
         lines = cells.spans(row.get("lines"), "lines")
-        if self._text == "lines":
+        text: str | None
+        ordered: Sequence[Span]
+        if self._reading.is_unlabelled:
+            text, ordered = "", ()
+            if row.get(self._text):
+                self._reading.note(NOT_READ, "row", line)
+        elif self._text == "lines":
             typed = cells.plain(row.get("text"), "text")
             text, ordered = cells.joined(lines) if typed is None else (typed, ())
         elif prompt is not None:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from pytest_ocrbench.datasets.own.inventory import sample_id
+from pytest_ocrbench.datasets.own.inventory import is_unlabelled, sample_id
 from pytest_ocrbench.datasets.source import DataFiles, is_paged
 from pytest_ocrbench.datasets.tables import column_name
 from pytest_ocrbench.errors import InputError, counted, listed
@@ -24,6 +24,7 @@ NO_IMAGE = "ground truth has no image (restore it, or give --ocr-option=ignore=P
 NO_TRUTH = (
     "a page has no ground truth (add it, or give --ocr-option=ignore=PATTERN or untranscribed=skip)"
 )
+NOT_READ = "Not read as ground truth, because of truth=none:"
 WAY_OUT = (
     'Write a JSON Lines file with a row such as {"image": "a.png", "text": "..."} for each image, '
     "or add a format (docs/python.md)."
@@ -82,14 +83,17 @@ class Reading:
         self.lost: dict[str, list[str]] = defaultdict(list)
         """What could be a page and isn't scored, by its cause."""
         self.has_images = True
-        self.keeps_untranscribed = "checks" in options
+        self.is_unlabelled = is_unlabelled(options)
+        self.keeps_untranscribed = self.is_unlabelled or "checks" in options
         self.skips_untranscribed = bool(options.choice("untranscribed", ["skip"], ""))
         self.named_slices = set(map(column_name, options.names("slice_columns")))
         self._options = options
         self._notes: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def no_truth(self, page: Page, name: str) -> None:
-        if self.keeps_untranscribed:
+        if self.is_unlabelled:
+            self.pages.append(page)
+        elif self.keeps_untranscribed:
             self.untranscribed.append(page)
         elif self.skips_untranscribed:
             self.note("Left out, no ground truth for", "page", name)
@@ -194,7 +198,7 @@ class Reading:
                 raise InputError(
                     f"{place}, {page.id}: the text holds {what}, {found[0]!r}. Mend it."
                 )
-            if not page.text or page.text.isspace():
+            if not (page.text.strip() or self.is_unlabelled):
                 self.note("Scored as blank, the ground truth is empty on", "page", page.id)
 
     def _nothing_found(self, place: str, files: Iterable[str]) -> InputError:
@@ -203,9 +207,14 @@ class Reading:
             unread[_UNREAD.get(posixpath.splitext(name)[1].lower())].append(encodable(name))
         found = [f"{gap[0].upper()}{gap[1:]}." for gap in self.gaps()] + self.notes()
         found += [f"Not read: {listed(some, 3)} ({kind})." for kind, some in unread.items() if kind]
+        if self.is_unlabelled:
+            return InputError(
+                f"{place}: no image was found. {' '.join([*found, 'Check'])} the path."
+            )
         return InputError(
             f"{place}: no image with ground truth was found. {' '.join([*found, 'Give'])} a folder "
             "that holds both the images and their ground truth (text, Markdown, JSON, PAGE, ALTO, "
             "hOCR or ICDAR boxes), or a manifest in JSON Lines, CSV or Parquet. "
-            f"For any other layout: {WAY_OUT}"
+            f"For any other layout: {WAY_OUT} To run images without ground truth, give "
+            "--ocr-option=truth=none."
         )

@@ -13,6 +13,7 @@ from typing import Any
 
 from pytest_ocrbench.diagnosis.alignment import Stretch, differences
 from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.diagnosis.parity import side_by_side
 from pytest_ocrbench.models.geometry import GRID, convert_pointers
 from pytest_ocrbench.paths import without_home
 from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
@@ -49,11 +50,14 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         results = {"baseline": entry.before, "new": result}
     elif entry.original and entry.original.sample.gold == sample.gold:  # Else its boxes have moved.
         results = {"original": entry.original, "copy": result}
-    found, tables = detail(sample, list(results.values()))
+    if sample.is_unlabelled:
+        results = {"answer": result}
+    reference = entry.before if sample.is_unlabelled else None
+    found, tables = detail(sample, list(results.values()), reference)
     for run, (answer, its) in enumerate(zip(found["answers"], results.values(), strict=True)):
         known = ((name, score) for name, score in its.scores.items() if score is not None)
         scores = {name: round(score, 6) for name, score in known if not name.startswith(FIELD)}
-        answer.update(runs=[run], scores=scores, edits=its.causes)
+        answer.update(runs=[run], scores=scores, edits={} if sample.is_unlabelled else its.causes)
     confusions = (
         f"{describe_text(a)} → {describe_text(b)} ×{n}" for a, b, n in result.confusions[:6]
     )
@@ -78,16 +82,22 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
     }
 
 
-def detail(sample: Sample, results: Sequence[Result]) -> tuple[Json, Sequence[TablePair]]:
-    """Describe some answers to a sample, and return the last one's tables too."""
-    gold = {} if (raw := _gold(sample)) is None else {"raw": _clipped(raw)}
+def detail(
+    sample: Sample, results: Sequence[Result], reference: Result | None = None
+) -> tuple[Json, Sequence[TablePair]]:
+    """Describe some answers to a sample, and return the last one's tables too.
+
+    The baseline's answer may be the `reference` that they are held against, for want of a gold.
+    """
+    raw = reference.prediction.text if reference else _gold(sample)
+    gold = {} if raw is None else {"raw": _clipped(raw)}
     answers, records = [], []
     for number, result in enumerate(results):
         text = dict.fromkeys(("raw", "normalised"), _clipped(result.prediction.text))
         error = result.prediction.error
         answer: Json = {"number": number, "text": text, "error": error and _message(error)}
         try:
-            compared = _prepared(sample, result)
+            compared = _prepared(sample, result, reference)
         except Exception as fault:  # A third party's scorer may be absent here, or raise anything.
             compared, answer["unprepared"] = Compared(None, None), _message(str(fault))
         if compared.gold is not None and compared.answer is not None:
@@ -99,6 +109,7 @@ def detail(sample: Sample, results: Sequence[Result]) -> tuple[Json, Sequence[Ta
 
     size = results[-1].prediction.size or sample.context.get("size")
     found: Json = {"task": sample.task, "prompt": _clipped(sample.prompt), "query": sample.query}
+    found.update({"reference": "baseline"} if reference else {})
     found.update(size=size, pointer=size and _pointer(sample, size))
     if len(records) == len(results):
         found["leaves"] = _leaves(records)
@@ -143,7 +154,9 @@ def _gold(sample: Sample) -> str | None:
     return installed(sample.protocol).draft(sample.gold) or None
 
 
-def _prepared(sample: Sample, result: Result) -> Compared:
+def _prepared(sample: Sample, result: Result, reference: Result | None) -> Compared:
+    if reference:
+        return side_by_side(sample, reference.prediction.text, result.prediction.text)
     if result.compared is not None:
         return Compared(*result.compared)
     return scorer_for(sample, result.prediction).prepare(result.prediction.text, sample.gold)

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from PIL.Image import Resampling
+from PIL.Image import Image, Resampling
 
 from pytest_ocrbench.errors import OcrbenchError
 from pytest_ocrbench.images import load_image, pages_in
@@ -157,17 +157,23 @@ def _images(
 ) -> tuple[list[ImageRef], dict[ImageRef | None, list[Any]]]:
     """List the images to embed, and the pages of each of the first samples' on this machine."""
     owners = {one.sample.image: one.benchmark for one in samples if one.sample.image}
-    moved: dict[str, str] = {}
-    for benchmark in set(owners.values()):
-        if folder := data.get(benchmark, data.get("")):
-            paths = sorted({ref.path for ref, owner in owners.items() if owner == benchmark})
-            moved |= relocated(paths, folder)
+    moved = moved_images(owners, data)
     first = list(owners)[:MOST_PICTURES]
     pages: dict[ImageRef | None, list[Any]] = {
         ref: pages_in(replace(ref, path=moved.get(ref.path, ref.path))) for ref in first
     }
     wanted = (page for some in pages.values() for page in some[:_MOST_PAGES])
     return list(wanted)[:MOST_PICTURES], pages
+
+
+def moved_images(owners: Mapping[ImageRef, str], data: Mapping[str, Path]) -> dict[str, str]:
+    """Give the images, each with its benchmark's name, their paths in that one's folder."""
+    moved: dict[str, str] = {}
+    for benchmark in set(owners.values()):
+        if folder := data.get(benchmark, data.get("")):
+            paths = sorted({ref.path for ref, owner in owners.items() if owner == benchmark})
+            moved |= relocated(paths, folder)
+    return moved
 
 
 def _embed(refs: Sequence[ImageRef], budget: int) -> dict[ImageRef, Picture | str]:
@@ -189,11 +195,15 @@ def _embed(refs: Sequence[ImageRef], budget: int) -> dict[ImageRef, Picture | st
 
 def _picture(ref: ImageRef, allowance: int) -> Picture | str:
     try:
-        original = load_image(ref)
+        return picture_of(load_image(ref), allowance, is_degraded=bool(ref.degradation))
     except OcrbenchError as error:
         return str(error)
+
+
+def picture_of(original: Image, allowance: int, is_degraded: bool = False) -> Picture:
+    """Take the best grade that fits into so many bytes, or else the last."""
     pixels, longest = original.width * original.height, max(original.size)
-    grades = (_FAITHFUL, *_GRADES) if ref.degradation else _GRADES
+    grades = (_FAITHFUL, *_GRADES) if is_degraded else _GRADES
     hopeful = [g for g in grades if pixels * min(g[0] / longest, 1) ** 2 < _BEST_RATE * allowance]
     for side, quality in hopeful or _GRADES[-1:]:
         # A whole factor is far quicker than any other, so a little more than the side will do.
@@ -204,5 +214,5 @@ def _picture(ref: ImageRef, allowance: int) -> Picture | str:
         image.save(stream, "JPEG", quality=quality, optimize=True)
         if len(encoded := base64.b64encode(stream.getvalue())) <= allowance:
             break
-    is_coarse = quality < (_FAITHFUL[1] if ref.degradation else 45)
+    is_coarse = quality < (_FAITHFUL[1] if is_degraded else 45)
     return Picture(encoded.decode(), original.size, image.size != original.size or is_coarse)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -28,12 +29,11 @@ _LETTERS = r"\p{bc=R}\p{bc=AL}\p{bc=AN}"
 _RIGHT_TO_LEFT = regex.compile(rf"([{_LETTERS}](?: *[{_LETTERS}\p{{M}}])*)")
 
 
-def render(page: str, path: Path, **context: Any) -> None:
-    """`page` names a template and a script. The other scripts are the same for both pages."""
+def render(page: str, path: Path, scripts: Sequence[str] = (), /, **context: Any) -> None:
+    """`page` names a template. Without `scripts`, it is a report, with a script of that name."""
     style = _static("report.css")
-    names = "data", "marks", "texts", "fields", "sample", page, "list"
-    scripts = (_static(f"{name}.js") for name in names)
-    script = "\n".join(['"use strict";', *scripts])
+    names = scripts or ("data", "marks", "texts", "fields", "sample", page, "list")
+    script = "\n".join(['"use strict";', *(_static(f"{name}.js") for name in names)])
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}; base-uri 'none'; form-action 'none'"

@@ -24,6 +24,8 @@ class Entry:
         self.before = benchmark.baseline.get(result.sample.id)
         self.original = blamer.results.get(result.sample.original or "")
         self.metric = leading_metric([benchmark.headline, *benchmark.metrics], result)
+        if benchmark.unlabelled and self.before:
+            self.metric = benchmark.headline
         self.score, self.old_score = self._score_of(result), self._score_of(self.before)
         self.gain = -self._loss_since(self.old_score)
         self.loss = self._loss_since(self._score_of(self.original))

@@ -16,6 +16,9 @@ FIELD = "field:"
 USUAL_STEPS = ("nfc", "whitespace")
 
 FIELDS = Metric("fields", True, "right leaves over all that gold or answer fills", pooled=True)
+VALID_JSON = Metric(
+    "valid_json", True, "share of answers that are JSON", yes_or_no=True, partial=True
+)
 VALID_SCHEMA = Metric(
     "valid_schema", True, "share of answers that fit the schema", yes_or_no=True, partial=True
 )
@@ -25,7 +28,7 @@ RECORD_METRICS = (
     Metric("field_recall", True, "right leaves over the gold's", pooled=True),
     Metric("not_invented", True, "an answer's leaves that the gold fills too; mean", partial=True),
     Metric("exact_match", True, "share of answers that equal the gold", yes_or_no=True),
-    Metric("valid_json", True, "share of answers that are JSON", yes_or_no=True, partial=True),
+    VALID_JSON,
     VALID_SCHEMA,
 )
 

@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_ocrbench.errors import InputError
+from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import BOX_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.fields import FIELD, FIELD_FLAGS, FIELDS, RECORD_METRICS
 from pytest_ocrbench.scoring.fields.joining import Joined
@@ -52,7 +53,7 @@ def as_gold(gold: Any) -> Record | list[Any]:
 
 
 class Fields(Scorer):
-    METRICS = RECORD_METRICS
+    METRICS: ClassVar[Sequence[Metric]] = RECORD_METRICS
     FLAGS = {"invalid_json": BOX_FLAGS["invalid_json"]} | FIELD_FLAGS
     COMPARES_TEXTS = False
 
@@ -78,11 +79,20 @@ class Fields(Scorer):
             wanted = Row(as_object(as_gold(gold)), self.rules)
         except ValueError as error:
             raise InputError(f"{error}.") from None
-        answer, given = self._read(prediction)
+        answer, given = self.read(prediction)
         leaves = compare(wanted, given, answer.unread)
         return Compared(None, None, parsed=answer, leaves=leaves)
 
-    def _read(self, prediction: str) -> tuple[_Answer, Row]:
+    def between(self, old: str, new: str) -> list[Leaf] | None:
+        """Line two answers' leaves up, if either has any. The old one's stand for the gold's."""
+        (_, before), (answer, after) = self.read(old), self.read(new)
+        leaves = compare(before, after, answer.unread)
+        return [
+            leaf._replace(fault="") if leaf.gold == leaf.answer else leaf  # The same conflict.
+            for leaf in leaves
+        ] or None
+
+    def read(self, prediction: str) -> tuple[_Answer, Row]:
         pages, records, hints = pages_of(prediction), [], []
         for number, page in enumerate(pages, 1):
             try:

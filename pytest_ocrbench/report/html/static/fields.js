@@ -19,12 +19,12 @@ function leafRow([place, gold, readings], answers) {
 }
 
 // Of a long record, the right leaves are folded away, unless their row has a wrong one.
-function leafTable({ rows, more }, answers) {
+function leafTable({ rows, more }, answers, reference) {
   const isWrong = ([, , readings]) => answers.some((answer) => readings[answer.number][1]);
   const faulty = new Set(rows.filter(isWrong).map(([place]) => rowOf(place)).filter(Boolean));
   const matters = (leaf) => isWrong(leaf) || faulty.has(rowOf(leaf[0]));
   const first = rows.length > FEW_LEAVES ? rows.filter(matters) : rows;
-  const heads = ["field", "gold", ...answers.map((answer) => answer.label)];
+  const heads = ["field", reference, ...answers.map((answer) => answer.label)];
   const head = element("tr", "", ...heads.map((label) => element("th", "", label)));
   const body = element("tbody", "", ...first.map((leaf) => leafRow(leaf, answers)));
   const onclick = ({ target }) => {

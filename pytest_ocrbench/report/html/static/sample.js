@@ -70,12 +70,12 @@ function showTexts() {
     const label = nameOf(runs, detail.labels);
     return { label, text: inForm(text), marks: marks[form], runs, number, kind };
   });
-  const gold = { label: "gold", text: inForm(golds) };
+  const gold = { label: detail.reference ?? "gold", text: inForm(golds) };
   const width = columns ? Infinity : lettersInALine();
   target.className = columns ? "columns" : "";
   const leaves = form === "normalised" && detail.leaves;
   byId("layout").hidden = Boolean(leaves);
-  if (leaves) target.replaceChildren(leafTable(leaves, answers));
+  if (leaves) target.replaceChildren(leafTable(leaves, answers, gold.label));
   else if (form in golds) target.replaceChildren(comparison(gold, answers, detail.labels, layout, width));
   else target.replaceChildren(unmarked(answers));
   if (form === "raw" && detail.markup)

@@ -1,0 +1,182 @@
+// The review page: one question at a time. The browser keeps each judgement under its question's
+// id, so that a page for a longer draw of the same runs, or a second tab, goes on from there.
+
+const rows = index.rows;
+const draws = new Set(rows.map((row) => row.question.split("-")[0]));
+const PREFIX = "ocrbench:";
+const judged = new Map(Object.entries(index.earlier));
+const steps = []; // the places of the questions that were judged or skipped here, the latest last
+let place = 0;
+
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    byId("forgets").hidden = false;
+  }
+}
+
+// What a judgements file says goes before what the browser remembers.
+function recall() {
+  withStorage((storage) => {
+    for (const key of Object.keys(storage)) {
+      const question = key.slice(PREFIX.length);
+      const isOurs = key.startsWith(PREFIX) && draws.has(question.split("-")[0]);
+      if (isOurs && !(question in index.earlier)) judged.set(question, JSON.parse(storage.getItem(key)));
+    }
+  });
+}
+
+const isOpen = (row) => !judged.has(row.question);
+const nextOpen = (from) => rows.slice(from).find(isOpen)?.place ?? rows.length;
+
+// Without a judgement, it skips.
+function choose(judgement) {
+  const { question } = rows[place];
+  if (judgement) {
+    judged.set(question, judgement);
+    withStorage((storage) => storage.setItem(PREFIX + question, JSON.stringify(judgement)));
+  }
+  steps.push(place);
+  show(nextOpen(place + 1));
+}
+
+function undo() {
+  const last = steps.pop() ?? rows.slice(0, place).findLast((row) => !isOpen(row))?.place;
+  if (last === undefined) return;
+  judged.delete(rows[last].question);
+  withStorage((storage) => storage.removeItem(PREFIX + rows[last].question));
+  show(last);
+}
+
+function save() {
+  recall();
+  const ids = [...judged.keys()].sort(new Intl.Collator("en", { numeric: true }).compare);
+  const lines = ids.map((question) => `${JSON.stringify({ question, ...judged.get(question) })}\n`);
+  const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
+  element("a", { href, download: "judgements.jsonl" }).click();
+}
+
+function showReading(row, side) {
+  const pieces = row.pieces[side].map((piece, n) =>
+    n % 2 ? element("ins", "", visible(piece, UNSEEN)) : visible(piece),
+  );
+  const isEmpty = !row["ab"[side]];
+  const reading = element("span", "framed", ...(isEmpty ? [element("bdi", "muted", "nothing")] : pieces));
+  const context = (text) => element("span", "muted", visible(text));
+  const node = byId("ab"[side]).lastChild;
+  node.dir = directionOf(lettersOf(row.before + row.a + row.b + row.after)) ?? "ltr";
+  node.replaceChildren(context(row.before), reading, isEmpty ? " " : "", context(row.after));
+  node.scrollTop = 0;
+}
+
+// `view` is the part of the page that the picture shows. The box is drawn clear of the letters.
+function picture(jpeg, [left, top, right, bottom], box) {
+  const [width, height] = [right - left, bottom - top];
+  const canvas = shape("svg", { viewBox: `${left} ${top} ${width} ${height}`, role: "img" });
+  const href = `data:image/jpeg;base64,${jpeg}`;
+  canvas.append(shape("image", { href, x: left, y: top, width, height, preserveAspectRatio: "none" }));
+  if (box) {
+    const [x1, y1, x2, y2] = box;
+    const gap = (y2 - y1) / 5;
+    const size = { width: x2 - x1 + 2 * gap, height: y2 - y1 + 2 * gap };
+    canvas.append(shape("rect", { class: "asked", x: x1 - gap, y: y1 - gap, ...size }));
+  }
+  return canvas;
+}
+
+function showPage(row) {
+  const page = JSON.parse(byId(`page-${row.page}`).textContent);
+  byId("sample-id").replaceChildren(visible(row.sample));
+  byId("crop").replaceChildren(row.crop ? picture(page.crops[row.question], row.crop, row.box) : "");
+  byId("viewport").replaceChildren(page.picture ? picture(page.picture, [0, 0, ...page.size], row.box) : "");
+  const roughly = row.whole ? `about ${Math.round(100 * row.at)}% into its text` : "";
+  byId("where").textContent = page.picture ? roughly : "Its image could not be read.";
+  if (!page.picture) return;
+  const [width, height] = page.size;
+  if (row.whole) {
+    const band = { x: 0, y: (row.at - 0.06) * height, width, height: 0.12 * height };
+    byId("viewport").firstChild.append(shape("rect", { class: "about", ...band }));
+  }
+  scrollToThePlace();
+}
+
+function scrollToThePlace() {
+  const [viewport, mark] = [byId("viewport"), byId("viewport").querySelector("rect")];
+  if (!mark) return;
+  const [outer, inner] = [viewport, mark].map((node) => node.getBoundingClientRect());
+  const middle = ({ x, y, width, height }) => [x + width / 2, y + height / 2];
+  viewport.scrollBy(...middle(inner).map((at, axis) => at - middle(outer)[axis]));
+}
+
+function show(next) {
+  place = next;
+  const [row, open] = [rows[place], rows.filter(isOpen).length];
+  Object.assign(byId("bar"), { max: rows.length, value: rows.length - open });
+  byId("count").textContent = `${thousands(rows.length - open)} of ${thousands(rows.length)} judged`;
+  byId("typing").hidden = true;
+  byId("asking").hidden = !row;
+  byId("done").hidden = Boolean(row);
+  byId("again").hidden = !open;
+  byId("tally").textContent = open ? `That was the last. ${thousands(open)} skipped.` : "All are judged.";
+  document.activeElement.blur(); // Or Enter would press the button that was clicked last.
+  if (!row) return;
+  showReading(row, 0);
+  showReading(row, 1);
+  showPage(row);
+  byId("viewport").focus({ preventScroll: true }); // The up and down keys scroll it.
+}
+
+// It starts from the longer reading, since to delete is quicker than to type.
+function startTyping() {
+  const { a, b } = rows[place];
+  byId("typing").hidden = false;
+  byId("typed").value = (b.length > a.length ? b : a).trim();
+  byId("typed").focus();
+}
+
+const ACTIONS = {
+  a: () => choose({ choice: "a" }),
+  b: () => choose({ choice: "b" }),
+  same: () => choose({ choice: "same" }),
+  neither: startTyping,
+  cancel: () => show(place),
+  skip: () => choose(),
+  zoom() {
+    byId("viewport").classList.toggle("zoomed");
+    scrollToThePlace();
+  },
+  undo,
+  save,
+  finish: save,
+  again: () => show(nextOpen(0)),
+};
+for (const [id, action] of Object.entries(ACTIONS)) byId(id).onclick = action;
+byId("typing").onsubmit = (event) => {
+  event.preventDefault();
+  choose({ choice: "neither", text: byId("typed").value.trim() });
+};
+
+const KEYS = {
+  ...{ a: "a", b: "b", s: "same", n: "neither", 1: "a", 2: "b", 3: "same", 4: "neither" },
+  ...{ arrowright: "skip", u: "undo", backspace: "undo", z: "zoom", w: "save", r: "again" },
+  enter: "finish",
+};
+
+// On an Arabic or Russian keyboard, a key goes by where it lies.
+const keyOf = ({ key, code }) =>
+  (/^[ -~]+$/.test(key) ? key : code.replace(/^(Key|Digit)/, "")).toLowerCase();
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const isTyping = !byId("typing").hidden;
+  const takesEnter = event.key === "Enter" && event.target.matches("button");
+  const typingKeys = { Enter: byId("typing").querySelector("button"), Escape: byId("cancel") };
+  const button = isTyping ? typingKeys[event.key] : byId(KEYS[keyOf(event)]);
+  if (takesEnter || !button?.offsetParent) return;
+  event.preventDefault();
+  if (!event.repeat) button.click(); // A key that is held down must not judge what nobody saw.
+});
+
+recall();
+show(nextOpen(0));

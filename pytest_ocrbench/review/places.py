@@ -1,0 +1,173 @@
+"""The places where two answers to a page differ. Everywhere else, their errors cancel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+from rapidfuzz.distance import Postfix, Prefix
+
+from pytest_ocrbench.diagnosis.alignment import Stretch, between, edit_runs, section_edits
+from pytest_ocrbench.diagnosis.parity import options_of
+from pytest_ocrbench.records import Sample
+from pytest_ocrbench.scoring import installed
+from pytest_ocrbench.scoring.fields.leaves import Leaf
+from pytest_ocrbench.scoring.fields.scorer import Fields
+from pytest_ocrbench.scoring.text import Text
+from pytest_ocrbench.scoring.unspaced import UNSPACED
+
+_EDGE = regex.compile(rf"\A|\Z|(?:(?<=[\s{UNSPACED}])|(?=[{UNSPACED}]))(?![\s\p{{M}}])")
+"""Where a word starts. In a script without spaces, each letter is a word."""
+_CONTEXT = 32
+_CHANCE = 4
+"""Shared words are taken for chance between two differences that are so many times as long."""
+_MOST_BY_CHANCE = 12
+_SIBLINGS = 2
+
+
+class Place(NamedTuple):
+    before: str
+    old: str
+    new: str
+    after: str
+    """Both answers have this context, which so gives neither away."""
+    size: int
+    """The most that the new reading can be worse or better by: in edits, or 1 for a field."""
+    starts: tuple[int, int]
+    """Of the readings, in the two `texts`."""
+    space: str = ""
+    """What parts a reading from the next word."""
+    is_a_field: bool = False
+
+    def weight(self, reading: str) -> int:
+        """Return what a reading adds to the page's length, if it is the right one."""
+        return int(bool(reading)) if self.is_a_field else len(self._spaced(reading))
+
+    def loss(self, right: str) -> int:
+        """Return by how much the new reading is farther from the right one than the old is."""
+        if self.is_a_field:
+            return (self.new != right) - (self.old != right)
+        old, new = (section_edits(*map(self._spaced, (one, right))) for one in (self.old, self.new))
+        return max(-self.size, min(new - old, self.size))
+
+    def _spaced(self, reading: str) -> str:
+        return reading.strip() and reading.strip() + self.space
+
+
+class Differences(NamedTuple):
+    places: Sequence[Place]
+    shared: int
+    """The length of all the rest, in characters or fields."""
+    texts: tuple[str, str] = ("", "")
+    """The answers as they were compared. Of a record, its values."""
+
+
+def differences(sample: Sample, old: str, new: str) -> Differences:
+    """Compare the answers as the scorer would, so that nothing is asked which costs nothing."""
+    if sample.form == "json":
+        return _in_fields(Fields(**options_of(sample)).between(old, new) or ())
+    scorer = installed("markdown" if sample.form == "markdown" else "text")(**options_of(sample))
+    compared = scorer.prepare(new, old)
+    if old == new:
+        return Differences((), len(compared.gold or ""))
+    return _in_text(compared.gold or "", compared.answer or "")
+
+
+def as_scored(sample: Sample, typed: str) -> str:
+    """Spell what a person typed as the readings are spelled."""
+    if sample.form == "json":
+        return typed.strip()
+    return Text(**options_of(sample)).normalised(typed)
+
+
+def _in_text(old: str, new: str) -> Differences:
+    stretches = [_trimmed(one, old, new) for one in _without_chance(_unlike_words(old, new))]
+    start, end = Stretch(0, 0, 0, 0), Stretch(len(old), len(old), len(new), len(new))
+    gaps = [old[a.gold_end : b.gold] for a, b in pairwise([start, *stretches, end])]
+    places = []
+    for (i, i_end, j, j_end), (before, after) in zip(stretches, pairwise(gaps), strict=True):
+        was, now = old[i:i_end], new[j:j_end]
+        space, size = " " * (was.endswith(" ") or now.endswith(" ")), section_edits(was, now)
+        if was.endswith(" ") and now.endswith(" "):
+            was, now, after = was[:-1], now[:-1], f" {after[: 2 * _CONTEXT]}"
+        if size:
+            before, after = _last_words(before), _first_words(after)
+            places.append(Place(before, was, now, after, size, (i, j), space))
+    return Differences(places, len(old) - sum(one.weight(one.old) for one in places), (old, new))
+
+
+def _unlike_words(old: str, new: str) -> Iterator[Stretch]:
+    """Return what lies between the whole words that the best alignment matches."""
+    i = j = 0
+    for same in between(edit_runs(old, new), old, new):
+        steps = range(same.size + 1)
+        first = _edge(old, new, same.gold, same.answer, steps)
+        last = _edge(old, new, same.gold, same.answer, reversed(steps))
+        if first is not None and last is not None and first < last:
+            if (i, j) != (same.gold + first, same.answer + first):
+                yield Stretch(i, same.gold + first, j, same.answer + first)
+            i, j = same.gold + last, same.answer + last
+    if (i, j) != (len(old), len(new)):
+        yield Stretch(i, len(old), j, len(new))
+
+
+def _edge(old: str, new: str, i: int, j: int, steps: Iterable[int]) -> int | None:
+    """Find the first of these steps from a position that leads to a word's start in both texts."""
+    return next((n for n in steps if _EDGE.match(old, i + n) and _EDGE.match(new, j + n)), None)
+
+
+def _without_chance(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """An alignment finds a "the" in any two passages, and so would cut a lost paragraph up."""
+    kept: list[Stretch] = []
+    for stretch in stretches:
+        while kept and (gap := stretch.gold - kept[-1].gold_end) <= _MOST_BY_CHANCE:
+            if _CHANCE * gap > min(kept[-1].size, stretch.size):
+                break
+            last = kept.pop()
+            stretch = Stretch(last.gold, stretch.gold_end, last.answer, stretch.answer_end)
+        kept.append(stretch)
+    return kept
+
+
+def _trimmed(stretch: Stretch, old: str, new: str) -> Stretch:
+    """It also scatters the words beside a lost paragraph over that. Give them back."""
+    i, i_end, j, j_end = stretch
+    alike = Prefix.similarity(old[i:i_end], new[j:j_end])
+    head = _edge(old, new, i, j, range(alike, 0, -1)) or 0
+    alike = Postfix.similarity(old[i + head : i_end], new[j + head : j_end])
+    tail = _edge(old, new, i_end, j_end, range(-alike, 0)) or 0
+    return Stretch(i + head, i_end + tail, j + head, j_end + tail)
+
+
+def _last_words(text: str) -> str:
+    start = max(len(text) - _CONTEXT, 0)
+    edge = _EDGE.search(text, start)
+    return text[edge.start() if edge and edge.start() < len(text) else start :]
+
+
+def _first_words(text: str) -> str:
+    return text[: _edge(text, text, 0, 0, range(min(_CONTEXT, len(text)), 1, -1)) or _CONTEXT]
+
+
+def _in_fields(leaves: Sequence[Leaf]) -> Differences:
+    """A row is known by the values that both answers give it. Its number would give one away."""
+    rows: dict[str, list[str]] = {}
+    for leaf in leaves:
+        if not leaf.fault:
+            rows.setdefault(_row_of(leaf), []).append(f"{leaf.path}: {leaf.texts[0][:_CONTEXT]}")
+    places, starts = [], (0, 0)
+    for leaf in leaves:
+        old, new = leaf.texts
+        if leaf.fault:
+            siblings = rows.get(row, [])[:_SIBLINGS] if (row := _row_of(leaf)) else []
+            after = f" (beside {'; '.join(siblings)})" * bool(siblings)
+            places.append(Place(f"{leaf.path}: ", old, new, after, 1, starts, is_a_field=True))
+        starts = starts[0] + len(old) + 1, starts[1] + len(new) + 1
+    olds, news = ("\n".join(leaf.texts[side] for leaf in leaves) for side in (0, 1))
+    return Differences(places, len(leaves) - len(places), (olds, news))
+
+
+def _row_of(leaf: Leaf) -> str:
+    return leaf.place.rpartition("]")[0]

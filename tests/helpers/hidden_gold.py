@@ -1,0 +1,123 @@
+"""Pairs of runs whose gold is hidden from the product, and programs that judge them by it."""
+
+import random
+from dataclasses import dataclass, replace
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from pytest_ocrbench.records import BenchmarkRun, Prediction, Result, Sample
+from pytest_ocrbench.review.draw import Choice, Draw
+from pytest_ocrbench.scoring import installed
+
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+
+
+@dataclass
+class Pair:
+    golds: list
+    olds: list
+    news: list
+    form: str = "text"
+
+    def __post_init__(self):
+        scorer = installed(self.form)()
+        sides = [list(map(scorer.prepare, some, self.golds)) for some in (self.olds, self.news)]
+        self.scored_golds = [one.gold for one in sides[0]]
+        old, new = (np.array([Levenshtein.distance(c.gold, c.answer) for c in s]) for s in sides)
+        self.moves, self.lengths = new - old, np.array(list(map(len, self.scored_golds)))
+        self.rise = self.moves.sum() / self.lengths.sum()
+        self._judged = {}
+
+    def draw(self, seed=0):
+        """A draw follows from the benchmark's name too, so another name gives another."""
+        samples = [Sample(f"{n:05}", None, None, form=self.form) for n in range(len(self.golds))]
+        old, new = (
+            [
+                Result(sample, Prediction(text), {})
+                for sample, text in zip(samples, some, strict=True)
+            ]
+            for some in (self.olds, self.news)
+        )
+        benchmark = BenchmarkRun(f"trial-{seed}", {}, [], {}, len(samples), new)
+        return Draw(replace(benchmark, baseline={one.sample.id: one for one in old}))
+
+    def judge(self, question, types=True):
+        """Take the reading that is right. Else type the gold's words, or take the nearer one."""
+        key = question.result.sample.id, question.place.starts
+        if key not in self._judged:
+            self._judged[key] = self._right_reading(question)
+        right = self._judged[key]
+        a, b = (Levenshtein.distance(one.strip(), right) for one in question.readings)
+        if a == b:
+            return Choice("same")
+        return Choice("neither", right) if types and a and b else Choice("ab"[b < a])
+
+    def _right_reading(self, question):
+        """Cut it from the gold, where the answer that is nearer to the gold has the place."""
+        gold, place = self.scored_golds[int(question.result.sample.id)], question.place
+        (old, new), (i, j) = question.texts, place.starts
+        mended = old[:i] + place.new + old[i + len(place.old) :]
+        is_better = Levenshtein.distance(mended, gold) < Levenshtein.distance(old, gold)
+        text, start, reading = (new, j, place.new) if is_better else (old, i, place.old)
+        blocks = Levenshtein.opcodes(text, gold)
+
+        def in_the_gold(at):
+            block = next((one for one in blocks if one.src_end > at), None)
+            return (
+                min(block.dest_start + at - block.src_start, block.dest_end) if block else len(gold)
+            )
+
+        first = in_the_gold(start - 1) + 1 if start else 0
+        return gold[first : in_the_gold(start + len(reading))].strip()
+
+    def review(self, draw, count, types=True, tolerance=0.001):
+        return next(self.rounds(draw, [count], types, tolerance))
+
+    def rounds(self, draw, counts, types=True, tolerance=0.001):
+        """Yield the review after each round. `read` is what a person would have read so far."""
+        judged, self.read = {}, 0
+        for count in counts:
+            for question in draw.questions(range(len(judged), min(count, draw.places))):
+                judged[question.number] = choice = self.judge(question, types)
+                self.read += sum(map(len, [*question.place[:4], choice.text]))
+            yield draw.review(judged, tolerance)
+
+
+def invented(seed, pages=60, words=150, shared=0.02, old=0.004, new=0.004, fault=None, on=0.05):
+    """Both runs misread a `shared` share of the letters, and each some more of its own.
+
+    `fault` spoils the new answer further `on` a share of the pages.
+    """
+    rng = random.Random(seed)
+    known = ["".join(rng.choices(LETTERS, k=rng.randint(2, 9))) for _ in range(2000)]
+    often = [1 / rank for rank in range(1, len(known) + 1)]
+
+    def misread(text, rate):
+        letters = list(text)
+        for place in rng.sample(range(len(text)), round(rate * len(text) + rng.random() - 0.5)):
+            letters[place] = rng.choice([*LETTERS, "", "", "", letters[place] + "i"])
+        return "".join(letters)
+
+    golds = [" ".join(rng.choices(known, often, k=words)) for _ in range(pages)]
+    olds, news = [], []
+    for gold in golds:
+        hardness = rng.lognormvariate(-0.32, 0.8)
+        both = misread(gold, min(shared * hardness, 0.5))
+        olds.append(misread(both, old * hardness))
+        answer = misread(both, new * hardness)
+        news.append(fault(answer) if fault and rng.random() < on else answer)
+    return Pair(golds, olds, news)
+
+
+def dropped(text):
+    return text[: len(text) // 3] + text[2 * len(text) // 3 :]
+
+
+def repeated(text):
+    return text[: len(text) // 2] + text[len(text) // 3 :]
+
+
+def swapped(text):
+    a, b, c = (len(text) * part // 10 for part in (3, 4, 5))
+    return text[:a] + text[b:c] + text[a:b] + text[c:]
