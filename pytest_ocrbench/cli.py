@@ -447,14 +447,15 @@ def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
 def _against(run: Run, path: Path, only: Iterable[str] | None = None) -> Run:
     from pytest_ocrbench.evaluation.baseline import Baseline
 
-    old = read_run(path)
+    baseline = Baseline.read(path, Path.cwd())
+    old = baseline.run
     if (old.model, old.created) == (run.model, run.created):
         raise InputError(
             f"{path} is the very run that is to be judged, and would prove nothing. Give the "
             "baseline and a later run."
         )
     names = None if only is None else old.benchmarks.keys() & only
-    return Baseline(old, path, Path.cwd()).pair_run(run, names)
+    return baseline.pair_run(run, names)
 
 
 def _judge(

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import os
 import shutil
-import sys
 import unicodedata
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from pytest_ocrbench.errors import InputError, UnclearError
@@ -34,16 +35,23 @@ def encodable(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
-def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
+@contextmanager
+def opened(path: Path, limit: int) -> Iterator[io.BufferedReader]:
     try:
         if (size := path.stat().st_size) > limit:
             raise InputError(
                 f"{path}: {size / MEGABYTE:,.1f} MB is over the limit of {limit / MEGABYTE:,.0f} "
                 "MB for this kind of file. Check that it is the right file, or split it."
             )
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            yield stream
     except OSError as error:
         raise InputError(f"{path}: can't be read ({error.strerror}). Check the path.") from None
+
+
+def read_bytes(path: Path, limit: int = 256 * MEGABYTE) -> bytes:
+    with opened(path, limit) as stream:
+        return stream.read()
 
 
 def codec(start: bytes, encoding: str = "") -> str:
@@ -77,9 +85,9 @@ def read_text(path: Path, limit: int = 256 * MEGABYTE, encoding: str = "") -> st
     return decode(read_bytes(path, limit), path, encoding)
 
 
-def parse_json(text: str, place: object) -> Any:
+def parse_json(text: str, place: object, **options: Any) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, **options)
     except RecursionError:
         raise InputError(f"{place}: the JSON is nested too deeply. Flatten it.") from None
     except ValueError as error:
@@ -114,25 +122,36 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
             aside.unlink()
 
 
-def replace_together(files: Mapping[Path, bytes]) -> None:
+def replace_together(files: Mapping[Path, Iterable[bytes]]) -> None:
     """Write all of the files or none. Each is written aside before the first is renamed."""
-    before = {path: read_bytes(path, sys.maxsize) for path in files if path.is_file()}
     new = [path for path in files if not path.exists()]
-    try:
-        with ExitStack() as renames:
-            for path, content in files.items():
-                stream = renames.enter_context(replacing(path))
-                stream.write(content)
-                stream.flush()
-    except BaseException:
-        for path in new:
-            with suppress(OSError):
-                path.resolve().unlink()
-        for path, content in before.items():
-            if path.read_bytes() != content:
-                with replacing(path) as stream:
-                    stream.write(content)
-        raise
+    with ExitStack() as reading:
+        before = {path: reading.enter_context(_kept(path)) for path in files if path.is_file()}
+        try:
+            with ExitStack() as renames:
+                for path, content in files.items():
+                    stream = renames.enter_context(replacing(path))
+                    stream.writelines(content)
+                    stream.flush()
+        except BaseException:
+            for path in new:
+                with suppress(OSError):
+                    path.resolve().unlink()
+            for path, (was, copy) in before.items():
+                if not os.path.samestat(was, path.stat()):
+                    with replacing(path) as stream:
+                        shutil.copyfileobj(copy, stream)
+            raise
+
+
+@contextmanager
+def _kept(path: Path) -> Iterator[tuple[os.stat_result, IO[bytes]]]:
+    """Hold a copy on disk, since a baseline may be as large as all else in memory."""
+    with TemporaryFile(dir=path.resolve().parent) as copy:
+        with path.open("rb") as stream:
+            shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield path.stat(), copy
 
 
 def file_digest(path: Path) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from pytest_ocrbench.gates.collapse import is_collapsed
 from pytest_ocrbench.gates.planning import accepted_lines, plan_gates
 from pytest_ocrbench.gates.verdict import rejudge
 from pytest_ocrbench.records import BenchmarkRun, Pairing, Run
-from pytest_ocrbench.stored.run_file import read_run, run_lines
+from pytest_ocrbench.stored.run_file import run_lines
 from pytest_ocrbench.stored.thresholds import (
     USUAL_THRESHOLDS,
     Thresholds,
@@ -46,7 +46,7 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
             f"{baseline} is named for the baseline and the thresholds. Give two files."
         )
     current = _as_scored_today(run)
-    old = Baseline(read_run(baseline), baseline, home) if baseline.exists() else None
+    old = Baseline.read(baseline, home) if baseline.exists() else None
     before = _thresholds(thresholds)
     try:
         # The files may have changed since the run, or it may have been judged by others.
@@ -66,7 +66,7 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
         lines[:0] = f"Its verdict is {judged.verdict}. You are agreeing to this:", _indented(agreed)
     usual = baseline.resolve().with_name(USUAL_THRESHOLDS)
     is_elsewhere = (usual, usual_baseline(usual).name) != (thresholds.resolve(), baseline.name)
-    files[baseline] = b"".join(run_lines(run, baseline, marked=is_elsewhere))
+    files[baseline] = run_lines(run, baseline, marked=is_elsewhere)
     lines.append(f"{baseline} is now this run of {run.model.called} ({run.model.fingerprint}).")
     for name, benchmark in judged.benchmarks.items():
         stored = Snapshots(home, run.model.name, name, benchmark.settings)
@@ -78,7 +78,7 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
             # Any other snapshot may be of another set that ran under this name.
             gone = set(stored.gone(benchmark)) & set(benchmark.pairing.removed)
             if gone or stored.changes:
-                files[stored.path] = stored.content(remove=gone)
+                files[stored.path] = [stored.content(remove=gone)]
                 changed = counted(len(stored.changes), "snapshot")
                 lines.append(f"Recorded {changed} and removed {len(gone):,} in {stored.path}.")
     if unmet:
@@ -89,7 +89,7 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
 
 def _calibrated(
     run: Run, path: Path, before: Thresholds, loosen: bool, is_the_baseline: bool
-) -> tuple[dict[Path, bytes], list[str], list[str]]:
+) -> tuple[dict[Path, Iterable[bytes]], list[str], list[str]]:
     """Return the thresholds to write if they changed, lines that tell of it, and unmet limits."""
     new, lines = {}, []
     for name, benchmark in run.benchmarks.items():
@@ -97,7 +97,7 @@ def _calibrated(
         new[name] = calibrate(benchmark, {} if loosen else old, is_the_baseline)
         lines += changed_limits(name, old, new[name])
     text = with_accepted(before, new)
-    files = {path: text.encode()} if text != before.text else {}
+    files: dict[Path, Iterable[bytes]] = {path: [text.encode()]} if text != before.text else {}
     lines.append(f"Wrote {path}." if files else f"{path} is unchanged.")
 
     # Next week, the same answers must pass.

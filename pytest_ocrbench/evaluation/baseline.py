@@ -19,6 +19,7 @@ from pytest_ocrbench.records import BenchmarkRun, ImageRef, Result, Run, Sample
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.edits import edit_share, shared_ids, word_ids
 from pytest_ocrbench.stats.aggregate import loss_of
+from pytest_ocrbench.stored.run_file import read_run
 
 NOT_OF_THE_SCORER = ("data", "prompt", "decoding", "revision", "metrics", "degrade")
 _OF_THE_PROMPT = ("tag",)
@@ -36,6 +37,10 @@ class Baseline:
     path: Path
     home: Path
     """The folder of the snapshots."""
+
+    @classmethod
+    def read(cls, path: Path, home: Path) -> Baseline:
+        return cls(read_run(path, as_a_baseline=True), path, home)
 
     def pair(
         self,

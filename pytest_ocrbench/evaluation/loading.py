@@ -50,7 +50,7 @@ from pytest_ocrbench.scoring import BUILT_IN, scorers
 from pytest_ocrbench.scoring.user_metrics import check_name, user_metrics
 from pytest_ocrbench.stats.aggregate import COMMON_METRICS, rate_of
 from pytest_ocrbench.stored.cache import Cache
-from pytest_ocrbench.stored.run_file import read_model, read_run
+from pytest_ocrbench.stored.run_file import read_model
 from pytest_ocrbench.stored.thresholds import RESERVED, Thresholds, usual_baseline
 
 _PROMPT_REPLACED = (
@@ -125,7 +125,7 @@ class Evaluation:
             self.thresholds = Thresholds.read(path, settings.home)
         self.baseline: Baseline | None = None
         if self._is_read(path := settings.baseline):
-            self.baseline = Baseline(read_run(path), path, settings.home)
+            self.baseline = Baseline.read(path, settings.home)
         self.benchmarks: dict[str, BenchmarkState] = {}
         self.unloaded: dict[str, str] = {}
         """Why the data of each other benchmark that was asked for could not be loaded."""
@@ -275,7 +275,7 @@ class Evaluation:
             if not (settings.thresholds and self.thresholds.accepts(name)):
                 return None
             if self.baseline is None and (path := usual_baseline(settings.thresholds)).exists():
-                self.baseline = Baseline(read_run(path), path, settings.home)
+                self.baseline = Baseline.read(path, settings.home)
         may_lack_it = settings.baseline is None or settings.accept
         if self.baseline and may_lack_it and name not in self.baseline.run.benchmarks:
             return None

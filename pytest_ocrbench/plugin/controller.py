@@ -40,7 +40,7 @@ class Controller:
         """None where no test is to run."""
         with self._usage_errors():
             self._settings, self._scope = read_arguments(config)
-        self._progress, self._summary = ProgressBar(config.get_verbosity()), Summary()
+        self._progress, self._summary = ProgressBar(config.get_verbosity()), Summary(config)
         config.add_cleanup(self._progress.close)
         if self._progress.is_terminal:
             config.pluginmanager.register(self._progress, "ocrbench-progress")

@@ -22,7 +22,8 @@ _MOST_LISTED = 30
 
 
 class Summary:
-    def __init__(self) -> None:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
         self.run: Run | None = None
         self.failed: dict[tuple[str, str], list[str]] = {}
         """The node ids of each failed sample, by its benchmark and id."""
@@ -31,6 +32,15 @@ class Summary:
         """What --ocr-accept did."""
         self._stats: dict[str, list[Any]] = {}
         self._unlisted: Collection[str] = ()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """pytest keeps each set-up and teardown that passed, and scans them for each failure."""
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        kept = reporter.stats.get("", []) if reporter else []
+        is_of_use = report.sections or self._config.getoption("durations", None) is not None
+        if kept and kept[-1] is report and not is_of_use:
+            kept.pop()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(
@@ -59,9 +69,6 @@ class Summary:
                 shortened, self._unlisted = self._left_out(triage)
         self._stats = dict(reporter.stats)
         self._hide(reporter, shortened)
-        if "" in reporter.stats and config.getoption("durations", None) is None:
-            # For each failure pytest scans all of these, which takes minutes in a large run.
-            reporter.stats[""] = [report for report in reporter.stats[""] if report.sections]
         try:
             yield
         finally:

@@ -34,8 +34,8 @@ _LEAST_BYTES, _BYTES_OF_A_CROP = 120_000, 60_000
 """Of a page, however many there are: it has to be read where a place was not found."""
 _STRIP = 4
 """An image so many times as wide as high is a line, and its own crop."""
-_LINES_AROUND, _LINES_ACROSS = 1.5, 14
-"""How far a crop reaches beyond the words, in heights of their line."""
+_LINES_AROUND, _LINES_ACROSS = 1.5, 18
+"""How far a crop reaches above and below its line, and its least width, in heights of that."""
 _JOINS = regex.compile(r"[\p{bc=R}\p{bc=AL}]")
 _WORDS = regex.compile(r"(\S+)")
 
@@ -126,10 +126,13 @@ def _shown(
 
 def _crop(spot: Spot, image: Image) -> Box:
     (left, _, right, _), (_, top, _, bottom) = spot
-    height = max(bottom - top, 8)
-    middle, across, around = (left + right) / 2, _LINES_ACROSS * height, _LINES_AROUND * height
-    left = max(min(left, middle - across), spot.line[0] - height, 0)
-    right = min(max(right, middle + across), spot.line[2] + height, image.width)
+    height = max(bottom - top, image.height / 100)
+    across, around = _LINES_ACROSS * height, _LINES_AROUND * height
+    start = max(min((left + right - across) / 2, image.width - across), 0)
+    left, right = (
+        max(min(left - height, start), 0),
+        min(max(right + height, start + across), image.width),
+    )
     top, bottom = max(top - around, 0), min(bottom + around, image.height)
     return round(left), round(top), round(right), round(bottom)
 

@@ -8,19 +8,22 @@ model's answer may hold a lone surrogate, which msgspec's own parser refuses.
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
 import math
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from sys import intern
 from typing import Any, TypeVar
 
 import msgspec
 
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import MEGABYTE, parse_json, read_text, replacing
+from pytest_ocrbench.files import MEGABYTE, codec, opened, parse_json, read_text, replacing
 from pytest_ocrbench.paths import Places, folder_with, is_relative
 from pytest_ocrbench.records import (
     DEGRADATION,
@@ -109,8 +112,32 @@ def _start(path: Path) -> str:
         return stream.read(16_384).replace(b"\0", b"").decode(errors="replace")
 
 
-def read_run(path: Path) -> Run:
-    document = parse_json(read_text(path, _LIMIT), path)
+def _document(path: Path, as_a_baseline: bool) -> Any:
+    """Parse each sample's line by itself, or memory would hold the file three times over."""
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: {intern(k): v for k, v in pairs})
+    samples, rest, stands_for = [], [], uuid.uuid4().hex
+    with opened(path, _LIMIT) as stream:
+        try:
+            for line in io.TextIOWrapper(stream, codec(stream.peek(4)[:4]), newline=""):
+                with suppress(ValueError, RecursionError):  # Parsing the rest will name the fault.
+                    if line.startswith('{"id":'):
+                        sample, end = decoder.raw_decode(line)
+                        samples.append(sample | {"baseline": None} if as_a_baseline else sample)
+                        line = _json({stands_for: len(samples) - 1}) + line[end:]
+                rest.append(line)
+        except UnicodeError:
+            read_text(path, _LIMIT)  # Raises, and names the line and the cause.
+            raise InputError(f"{path}: it is not UTF-8. Restore it.") from None
+
+    def restored(one: Json) -> Any:
+        return samples[one[stands_for]] if one.keys() == {stands_for} else one
+
+    return parse_json("".join(rest), path, object_hook=restored)
+
+
+def read_run(path: Path, as_a_baseline: bool = False) -> Run:
+    """`as_a_baseline` may leave out the answers of its own baseline, which are then of no use."""
+    document = _document(path, as_a_baseline)
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{path}: not a run file. Give a file that --ocr-json wrote.")
@@ -154,7 +181,10 @@ def _folder_of(document: Json, file: Path) -> str:
 
 def _benchmark(name: str, body: Json, places: Places) -> BenchmarkRun:
     results, baseline = [], {}
-    for entry in body["samples"]:
+    entries = body["samples"][::-1]
+    body["samples"].clear()
+    while entries:  # Each is let go of as soon as it is a record.
+        entry = entries.pop()
         if image := entry["image"]:
             image["path"] = places.whole(image["path"])
         for key in _STORED_ONCE:

@@ -70,34 +70,32 @@ function showReading(row, side) {
   node.scrollTop = 0;
 }
 
-// `view` is the part of the page that the picture shows. The box is drawn clear of the letters.
-function picture(jpeg, [left, top, right, bottom], box) {
-  const [width, height] = [right - left, bottom - top];
-  const canvas = shape("svg", { viewBox: `${left} ${top} ${width} ${height}`, role: "img" });
+const extent = ([x, y, right, bottom], gap = 0) =>
+  ({ x: x - gap, y: y - gap, width: right - x + 2 * gap, height: bottom - y + 2 * gap });
+
+// The JPEG is of that `part` of the page. A box is drawn clear of its letters.
+function picture(jpeg, part, box, view = part) {
+  const canvas = shape("svg", { viewBox: Object.values(extent(view)).join(" "), role: "img" });
   const href = `data:image/jpeg;base64,${jpeg}`;
-  canvas.append(shape("image", { href, x: left, y: top, width, height, preserveAspectRatio: "none" }));
-  if (box) {
-    const [x1, y1, x2, y2] = box;
-    const gap = (y2 - y1) / 5;
-    const size = { width: x2 - x1 + 2 * gap, height: y2 - y1 + 2 * gap };
-    canvas.append(shape("rect", { class: "asked", x: x1 - gap, y: y1 - gap, ...size }));
-  }
+  canvas.append(shape("image", { href, ...extent(part), preserveAspectRatio: "none" }));
+  if (box) canvas.append(shape("rect", { class: "asked", ...extent(box, (box[3] - box[1]) / 5) }));
   return canvas;
 }
 
 function showPage(row) {
   const page = JSON.parse(byId(`page-${row.page}`).textContent);
   byId("sample-id").replaceChildren(visible(row.sample));
-  byId("crop").replaceChildren(row.crop ? picture(page.crops[row.question], row.crop, row.box) : "");
-  byId("viewport").replaceChildren(page.picture ? picture(page.picture, [0, 0, ...page.size], row.box) : "");
-  const roughly = row.whole ? `about ${Math.round(100 * row.at)}% into its text` : "";
-  byId("where").textContent = page.picture ? roughly : "Its image could not be read.";
+  byId("where").textContent = row.whole ? `about ${Math.round(100 * row.at)}% into its text` : "";
+  byId("crop").replaceChildren(element("p", "hint", "The image could not be read. Skip this place."));
+  byId("viewport").replaceChildren();
   if (!page.picture) return;
-  const [width, height] = page.size;
-  if (row.whole) {
-    const band = { x: 0, y: (row.at - 0.06) * height, width, height: 0.12 * height };
-    byId("viewport").firstChild.append(shape("rect", { class: "about", ...band }));
-  }
+  const all = [0, 0, ...page.size];
+  const band = [0, (row.at - 0.07) * all[3], all[2], (row.at + 0.07) * all[3]];
+  const canvas = picture(page.picture, all, row.box);
+  if (row.whole) canvas.append(shape("rect", { class: "about", ...extent(band) }));
+  byId("viewport").append(canvas);
+  const [jpeg, part] = row.crop ? [page.crops[row.question], row.crop] : [page.picture, all];
+  byId("crop").replaceChildren(picture(jpeg, part, row.box, row.whole ? band : part));
   scrollToThePlace();
 }
 
