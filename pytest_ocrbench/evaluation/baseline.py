@@ -73,6 +73,11 @@ class Baseline:
                 benchmarks[name] = self.pair(up_to_date(one), samples, run.model.name)
         return self.with_old_notes(self.named_in(replace(run, benchmarks=benchmarks)))
 
+    def without_samples_of(self, name: str) -> Baseline:
+        """Once a benchmark is paired, they only take up memory."""
+        bare = replace(self.run.benchmarks[name], planned={}, results=())
+        return replace(self, run=replace(self.run, benchmarks={**self.run.benchmarks, name: bare}))
+
     def named_in(self, run: Run) -> Run:
         return replace(
             run,

@@ -361,6 +361,7 @@ class Evaluation:
             samples = shard(samples, *settings.shard)
         if baseline := self._baseline_of(name):
             run = baseline.pair(run, samples, model, scoring, self.progress.status)
+            self.baseline = baseline.without_samples_of(name)
         rules = no_gates(run) if settings.score_only else plan_gates(self.thresholds, model, run)
         return BenchmarkState(
             data=benchmark,

@@ -149,6 +149,8 @@ class Blamer:
         self.results = {result.sample.id: result for result in benchmark.results}
         self._shares = aggregate.Blame(benchmark)
         self._changes: dict[str, Result] = {}
+        self._swaps: dict[tuple[str, str, int], tuple[str, str, int]] = {}
+        """Each is kept once, however many pages have it."""
 
     @cached_property
     def headline_error(self) -> Blame:
@@ -251,9 +253,9 @@ class Blamer:
             new, old = self.results[name], self.benchmark.baseline[name]
             found = explain_change(new.sample, old.prediction, new.prediction)
             causes = found.causes if new.prediction.error is None else {"no_answer": 1}
-            self._changes[name] = replace(
-                new, causes=causes, confusions=found.confusions, wrong_fields=found.wrong_fields
-            )
+            swaps = [self._swaps.setdefault(swap, swap) for swap in found.confusions]
+            fields = found.wrong_fields
+            self._changes[name] = replace(new, causes=causes, confusions=swaps, wrong_fields=fields)
         result = self._changes[name]
         score = result.scores[CHANGED.name]
         return Culprit(result, share, _as_shares(result.causes), None, CHANGED.name, score)
