@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from browser import browser, show, visit  # noqa: F401
 from fakes import Site
+from production import Production
 from weekly import Weekly
 
 _UNUSED_PLUGINS = "-pno:hypothesispytest -pno:anyio -pno:huggingface_hub"
@@ -167,3 +168,8 @@ def ocrbench(pytester, capsys):
 @pytest.fixture
 def weekly(pytester, bench):
     return Weekly(pytester.path, bench)
+
+
+@pytest.fixture
+def prod(pytester, bench, ocrbench):
+    return Production(pytester.path, bench, ocrbench)

@@ -6,11 +6,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from pytest_ocrbench.records import BenchmarkRun, Prediction, Result, Sample
+from pytest_ocrbench.gates.review import judge_review
+from pytest_ocrbench.records import BenchmarkRun, Gate, Prediction, Result, Sample
 from pytest_ocrbench.review.draw import Choice, Draw
 from pytest_ocrbench.scoring import installed
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def _page(sample):
+    return int(sample.id[:5])
+
+
+class _Remembering(Draw):
+    """Many draws are made of one pair, whose pages need to be compared only once."""
+
+    def __init__(self, benchmark, known):
+        self._known = known
+        super().__init__(benchmark)
+
+    def _differences(self, new):
+        if (page := _page(new.sample)) not in self._known:
+            self._known[page] = super()._differences(new)
+        return self._known[page]
 
 
 @dataclass
@@ -27,24 +45,24 @@ class Pair:
         old, new = (np.array([Levenshtein.distance(c.gold, c.answer) for c in s]) for s in sides)
         self.moves, self.lengths = new - old, np.array(list(map(len, self.scored_golds)))
         self.rise = self.moves.sum() / self.lengths.sum()
-        self._judged = {}
+        self._judged, self._places = {}, {}
 
-    def draw(self, seed=0):
-        """A draw follows from the benchmark's name too, so another name gives another."""
-        samples = [Sample(f"{n:05}", None, None, form=self.form) for n in range(len(self.golds))]
+    def draw(self, seed=0, times=1):
+        """Each page is there so many `times`. A draw follows from the benchmark's name too."""
+        ids = (f"{n:05}/{copy}" for n in range(len(self.golds)) for copy in range(times))
+        samples = [Sample(name, None, None, form=self.form) for name in ids]
         old, new = (
-            [
-                Result(sample, Prediction(text), {})
-                for sample, text in zip(samples, some, strict=True)
-            ]
-            for some in (self.olds, self.news)
+            [Result(sample, Prediction(answers[_page(sample)]), {}) for sample in samples]
+            for answers in (self.olds, self.news)
         )
         benchmark = BenchmarkRun(f"trial-{seed}", {}, [], {}, len(samples), new)
-        return Draw(replace(benchmark, baseline={one.sample.id: one for one in old}))
+        return _Remembering(
+            replace(benchmark, baseline={r.sample.id: r for r in old}), self._places
+        )
 
     def judge(self, question, types=True):
         """Take the reading that is right. Else type the gold's words, or take the nearer one."""
-        key = question.result.sample.id, question.place.starts
+        key = _page(question.result.sample), question.place.starts
         if key not in self._judged:
             self._judged[key] = self._right_reading(question)
         right = self._judged[key]
@@ -55,7 +73,7 @@ class Pair:
 
     def _right_reading(self, question):
         """Cut it from the gold, where the answer that is nearer to the gold has the place."""
-        gold, place = self.scored_golds[int(question.result.sample.id)], question.place
+        gold, place = self.scored_golds[_page(question.result.sample)], question.place
         (old, new), (i, j) = question.texts, place.starts
         mended = old[:i] + place.new + old[i + len(place.old) :]
         is_better = Levenshtein.distance(mended, gold) < Levenshtein.distance(old, gold)
@@ -75,13 +93,35 @@ class Pair:
         return next(self.rounds(draw, [count], types, tolerance))
 
     def rounds(self, draw, counts, types=True, tolerance=0.001):
-        """Yield the review after each round. `read` is what a person would have read so far."""
-        judged, self.read = {}, 0
+        """Yield the review after each round. It counts the characters `read`, and their `context`."""
+        judged, self.read, self.context = {}, 0, 0
         for count in counts:
             for question in draw.questions(range(len(judged), min(count, draw.places))):
                 judged[question.number] = choice = self.judge(question, types)
-                self.read += sum(map(len, [*question.place[:4], choice.text]))
+                self.read += sum(map(len, [*question.readings, choice.text]))
+                self.context += len(question.place.before + question.place.after)
             yield draw.review(judged, tolerance)
+
+
+def trial(pair, draw, rounds, types=True):
+    """Look after each round, and stop at a verdict. Return it, and whether each interval held."""
+    has_held, verdict = True, "incomplete"
+    for review in pair.rounds(draw, rounds, types):
+        has_held &= review.low - 1e-9 <= pair.rise <= review.high + 1e-9
+        outcome = judge_review(Gate("", "", "", ""), review).outcome
+        verdict = {"passed": "pass", "failed": "fail"}.get(outcome, verdict)
+        if verdict != "incomplete":
+            break
+    return verdict, has_held, review
+
+
+def converters(folder, old, new):
+    """Two converters' answers to DP-Bench's pages."""
+    golds = sorted((folder / "gold").glob("*.md"))
+    sides = ([folder / "answers" / name / gold.name for gold in golds] for name in (old, new))
+    return Pair(
+        *([file.read_text("utf-8") for file in some] for some in (golds, *sides)), "markdown"
+    )
 
 
 def invented(seed, pages=60, words=150, shared=0.02, old=0.004, new=0.004, fault=None, on=0.05):
@@ -95,7 +135,7 @@ def invented(seed, pages=60, words=150, shared=0.02, old=0.004, new=0.004, fault
 
     def misread(text, rate):
         letters = list(text)
-        for place in rng.sample(range(len(text)), round(rate * len(text) + rng.random() - 0.5)):
+        for place in (place for place in range(len(text)) if rng.random() < rate):
             letters[place] = rng.choice([*LETTERS, "", "", "", letters[place] + "i"])
         return "".join(letters)
 
