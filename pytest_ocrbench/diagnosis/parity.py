@@ -44,8 +44,13 @@ def with_parity_metrics(metrics: Sequence[Metric]) -> Sequence[Metric]:
 def with_parity(new: Result, old: Result) -> Result:
     edits, length = distance(new.sample, old.prediction.text, new.prediction.text)
     scores = {CHANGED.name: edits / max(length, 1), IDENTICAL.name: float(not edits)}
-    counts = {**new.counts, CHANGED.name: (edits, length)}
+    counts = {**new.counts, CHANGED.name: (edits, edits if both_loop(old, new) else length)}
     return replace(new, scores={**new.scores, **scores}, counts=counts)
+
+
+def both_loop(old: Result, new: Result) -> bool:
+    """What such answers share is not on the page. Its length would dilute the others' changes."""
+    return "loop" in old.flags and "loop" in new.flags
 
 
 def without_parity(result: Result) -> Result:

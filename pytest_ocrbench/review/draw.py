@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_ocrbench.diagnosis.parity import both_loop
 from pytest_ocrbench.errors import InputError, quoted
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import BenchmarkRun, Result, Review, Run
@@ -108,10 +109,11 @@ class Draw:
         for result in self._results:
             places, shared, _ = self._differences(result)
             fingerprint.update(digest(result.sample.id, shared, [p[:5] for p in places]).encode())
-            self._shared += shared
+            has_length = self._has_length(result)
+            self._shared += shared * has_length
             counts.append(len(places))
             for place in places:
-                old, new = place.weight(place.old), place.weight(place.new)
+                old, new = (place.weight(one) * has_length for one in (place.old, place.new))
                 sizes.append(place.size)
                 shorter.append(min(old, new))
                 longer.append(max(old, new))
@@ -143,6 +145,7 @@ class Draw:
         for question in self.questions(judged):
             loss, length = question.judged(judged[question.number])
             losses[question.number], lengths[question.number] = loss, length
+            lengths[question.number] *= self._has_length(question.result)
             name, (_, old, new, *_) = question.result.sample.id, question.place
             if loss > worst.get(name, (0, ""))[0]:
                 worst[name] = loss, f"{quoted(old.strip(), new)} became {quoted(new.strip(), old)}"
@@ -171,6 +174,9 @@ class Draw:
             skipped=asked - len(judged),
             examples={name: words for name, (_, words) in worst.items()},
         )
+
+    def _has_length(self, new: Result) -> bool:
+        return not both_loop(self.benchmark.baseline[new.sample.id], new)
 
     def _differences(self, new: Result) -> Differences:
         old = self.benchmark.baseline[new.sample.id]

@@ -92,6 +92,14 @@ def test_to_be_like_a_baseline_that_read_nothing_is_no_pass(prod, answer):
     assert (done.ret, "no readable answer" in done.run["reasons"][0]) == (1, True)
 
 
+def test_a_loop_that_both_have_does_not_dilute_the_change(prod):
+    prod.limit(LIMIT)
+    looping = {"a/00": LOOP * 20}
+    prod.run("old", PAGES | looping, "--ocr-score-only")
+    done = prod.run("new", {n: misread(text, 0.02) for n, text in PAGES.items()} | looping, AGAINST)
+    assert (done.ret, done.run["gates"][0]["value"]) == (1, pytest.approx(0.02, abs=0.001))
+
+
 def test_blank_backs_of_pages_in_both_runs_do_no_harm(prod):
     prod.limit(LIMIT)
     answers = in_folder("a", lambda text: "")

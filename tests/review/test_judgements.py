@@ -4,7 +4,7 @@ import json
 
 import pytest
 from production import by_the_gold, review_of
-from weekly import gold, misread
+from weekly import LOOP, gold, misread
 
 GOLDS = {f"{folder}/{n:02}": gold(f"{folder}{n}") for folder in "ab" for n in range(30)}
 LENGTH = sum(map(len, GOLDS.values()))
@@ -58,10 +58,11 @@ def test_a_round_that_does_not_settle_it_says_how_many_more_should(prod, ocrbenc
     assert (code, review_of(run)["asked"], review_of(run)["skipped"]) == (0, 200, 0)
 
 
-def test_once_every_place_is_judged_the_change_is_known(prod):
+@pytest.mark.parametrize("others", [{}, {"loops": LOOP * 20}], ids=["plain", "beside a loop"])
+def test_once_every_place_is_judged_the_change_is_known(prod, others):
     olds = GOLDS | {"a/01": GOLDS["a/01"].replace("e", "x", 1)}
     news = GOLDS | {name: GOLDS[name].replace("r", "x", 1) for name in ("a/02", "b/02", "b/03")}
-    prod.pair(olds, news)
+    prod.pair(olds | others, news | others)
     review = review_of(prod.compare(by_the_gold(prod.ask(), GOLDS))[2])
     assert [review[key] for key in ("low", "rise", "high")] == pytest.approx([2 / LENGTH] * 3)
 
