@@ -447,7 +447,7 @@ def _thresholds_for(run: Run, chosen: Path | None) -> Thresholds:
 def _against(run: Run, path: Path, only: Iterable[str] | None = None) -> Run:
     from pytest_ocrbench.evaluation.baseline import Baseline
 
-    baseline = Baseline.read(path, Path.cwd())
+    baseline = Baseline.read(path, Path.cwd(), run)
     old = baseline.run
     if (old.model, old.created) == (run.model, run.created):
         raise InputError(

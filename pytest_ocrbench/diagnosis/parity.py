@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +43,14 @@ def with_parity_metrics(metrics: Sequence[Metric]) -> Sequence[Metric]:
 
 def with_parity(new: Result, old: Result) -> Result:
     edits, length = distance(new.sample, old.prediction.text, new.prediction.text)
-    scores = {CHANGED.name: edits / max(length, 1), IDENTICAL.name: float(not edits)}
+    scores: Mapping[str, float | None] = {
+        CHANGED.name: edits / max(length, 1),
+        IDENTICAL.name: float(not edits),
+    }
     counts = {**new.counts, CHANGED.name: (edits, edits if both_loop(old, new) else length)}
-    return replace(new, scores={**new.scores, **scores}, counts=counts)
+    scores = {**new.scores, **scores}
+    is_known = scores == new.scores and counts[CHANGED.name] == tuple(new.counts[CHANGED.name])
+    return new if is_known else replace(new, scores=scores, counts=counts)
 
 
 def both_loop(old: Result, new: Result) -> bool:

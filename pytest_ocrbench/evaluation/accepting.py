@@ -46,7 +46,7 @@ def accept(run: Run, thresholds: Path, baseline: Path, home: Path, loosen: bool)
             f"{baseline} is named for the baseline and the thresholds. Give two files."
         )
     current = _as_scored_today(run)
-    old = Baseline.read(baseline, home) if baseline.exists() else None
+    old = Baseline.read(baseline, home, current) if baseline.exists() else None
     before = _thresholds(thresholds)
     try:
         # The files may have changed since the run, or it may have been judged by others.

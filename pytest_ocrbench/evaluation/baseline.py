@@ -39,8 +39,17 @@ class Baseline:
     """The folder of the snapshots."""
 
     @classmethod
-    def read(cls, path: Path, home: Path) -> Baseline:
-        return cls(read_run(path, as_a_baseline=True), path, home)
+    def read(cls, path: Path, home: Path, later: Run | None = None) -> Baseline:
+        """A `later` run may have its answers already, and then memory holds them once."""
+        olds = (one.baseline.values() for one in (later.benchmarks.values() if later else ()))
+        known = {old.prediction.text: old.prediction.text for some in olds for old in some}
+
+        def slimmed(sample: dict[str, Any]) -> dict[str, Any]:
+            if isinstance(text := sample.get("prediction"), str):
+                sample["prediction"] = known.get(text, text)
+            return sample | {"baseline": None}  # Its own baseline is of no use.
+
+        return cls(read_run(path, slimmed), path, home)
 
     def pair(
         self,

@@ -62,7 +62,8 @@ class SampleRules:
         """Hold the results that a benchmark already has, and its baseline's, to these limits."""
         alone = without_parity if self.has_parity else lambda result: result
         baseline = {name: self.judge(alone(old)) for name, old in benchmark.baseline.items()}
-        results = [self.judge(alone(new), baseline.get(new.sample.id)) for new in benchmark.results]
+        pairs = ((new, baseline.get(new.sample.id)) for new in benchmark.results)
+        results = [self.judge(new if old else alone(new), old) for new, old in pairs]
         return replace(benchmark, results=results, baseline=baseline)
 
     def judge(self, result: Result, old: Result | None = None) -> Result:

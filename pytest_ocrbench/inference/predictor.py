@@ -44,6 +44,9 @@ _ADOPTED = (
     "If those have changed since, give a new revision."
 )
 
+Answer = Future[Prediction] | Prediction
+"""A future takes as much memory as a page's text, so it is kept only until its answer has come."""
+
 
 class Answerer:
     """Where a run's answers come from. This one has none."""
@@ -118,12 +121,13 @@ class Predictor(Answerer):
         self._uncollected: set[Future[Prediction]] = set()
         """The model's own answers, until a test has them."""
         self.usage = dict.fromkeys([*_USAGE, "cache_hits"], 0)
-        self._answers: dict[tuple[str, str], Future[Prediction]] = {}
+        self._answers: dict[tuple[str, str], Answer] = {}
         """By benchmark and sample id."""
         self._pages: dict[tuple[str, str], list[Sample]] = {}
         """Likewise: what was asked for each sample, which for a whole document is its pages."""
-        self._asked: dict[str, tuple[Question, tuple[int, ...] | None]] = {}
-        """By key: the first such question, and its image's stamp from before it was hashed."""
+        self._asked: dict[str, tuple[ImageRef, tuple[int, ...] | None, Answer]] = {}
+        """By key, of the first such question: its image, the stamp from before that was hashed, and
+        its answer."""
         self._waiting: deque[Question] = deque()
         self._handed_out: dict[int, Question] = {}
 
@@ -187,9 +191,11 @@ class Predictor(Answerer):
         self._submit(look_ups)
 
     def answer(self, benchmark: str, sample: Sample) -> Prediction:
-        awaited = [self._answers[benchmark, page.id] for page in self._pages[benchmark, sample.id]]
+        keys = [(benchmark, page.id) for page in self._pages[benchmark, sample.id]]
+        awaited = [_as_a_future(self._answers[key]) for key in keys]
         answers = list(map(self._wait, awaited))
         self._uncollected.difference_update(awaited)
+        self._answers.update(zip(keys, answers, strict=True))
         return joined(sample, answers, self.fault)
 
     def has_more(self) -> bool:
@@ -247,15 +253,17 @@ class Predictor(Answerer):
         except Exception as error:  # Whatever it is, the test must not wait for ever.
             answer.set_result(Prediction(error=explain(error)))
             return None
-        first, stamp = asked or (question, stamp)
+        read, stamp, first = asked or (question.image, stamp, question.answer)
 
-        def pass_on(_: object) -> None:
+        def pass_on(done: Future[Prediction]) -> None:
             try:
                 # The host reads the image up to hours after it was hashed.
-                own, is_unchanged = first.answer.result(), image_stamp(first.image) == stamp
+                own, is_unchanged = done.result(), image_stamp(read) == stamp
                 if asked:
                     self.usage["repeated"] = self.usage.get("repeated", 0) + 1
-                    own = _shared(own, first.image, question.image, is_unchanged)
+                    own = _shared(own, read, question.image, is_unchanged)
+                elif sample.id:
+                    self._asked[question.key] = read, stamp, own
                 final = finished(replace(own, image_digest=shown), self.options, sample)
                 if self._cache and not asked and is_unchanged and final.error is None:
                     self._cache.put(question.key, self._key, own)
@@ -265,11 +273,11 @@ class Predictor(Answerer):
                 self._uncollected.add(answer)
             answer.set_result(final)
 
-        first.answer.add_done_callback(pass_on)
+        _as_a_future(first).add_done_callback(pass_on)
         if asked:
             return None
         if sample.id:
-            self._asked[question.key] = question, stamp
+            self._asked[question.key] = read, stamp, first
         last = old and (old.prediction.raw or old.prediction.text)
         question.draft, question.length = last or gold or None, len(gold)
         return question
@@ -311,6 +319,14 @@ class Predictor(Answerer):
         self._waiting.clear()
         for question in unanswered:
             question.answer.set_result(Prediction(error=self.fault))
+
+
+def _as_a_future(answer: Answer) -> Future[Prediction]:
+    if isinstance(answer, Future):
+        return answer
+    done: Future[Prediction] = Future()
+    done.set_result(answer)
+    return done
 
 
 def _shared(answer: Prediction, read: ImageRef, own: ImageRef, is_unchanged: bool) -> Prediction:

@@ -19,7 +19,7 @@ from pytest_ocrbench.diagnosis.parity import both_loop
 from pytest_ocrbench.errors import InputError, quoted
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import BenchmarkRun, Result, Review, Run
-from pytest_ocrbench.review.places import Differences, Place, as_scored, differences
+from pytest_ocrbench.review.places import Differences, Place, around, as_scored, differences
 from pytest_ocrbench.stats.audit import Audit
 
 _DOUBT = 0.5
@@ -54,6 +54,15 @@ class Question:
         """Those called a and b."""
         old, new = self.place.old, self.place.new
         return (new, old) if self._new_is == "a" else (old, new)
+
+    @property
+    def context(self) -> tuple[str, str]:
+        """For a person, who has to find the place. It is from whichever answer a is from."""
+        place, side = self.place, self._new_is == "a"
+        if place.is_a_field:
+            return place.before, place.after
+        start = place.starts[side]
+        return around(self.texts[side], start, start + len(self.readings[0]))
 
     @property
     def row(self) -> dict[str, str]:

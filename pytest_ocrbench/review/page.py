@@ -68,7 +68,7 @@ def write_review(
             pages.append(page)
             progress(f"{len(pages):,} of {counted(len(by_image), 'image')} prepared")
 
-    rows = [one.row | _marked(*one.readings) | views[one.id] for one in questions]
+    rows = [one.row | _texts(one) | views[one.id] for one in questions]
     judged = {draw.id_of(n): one.keys for draw, some in earlier.items() for n, one in some.items()}
     index = {"rows": rows, "earlier": judged}
     render("review", path, ("data", "marks", "review"), index=index, pages=pages)
@@ -137,12 +137,12 @@ def _crop(spot: Spot, image: Image) -> Box:
     return round(left), round(top), round(right), round(bottom)
 
 
-def _marked(a: str, b: str) -> Json:
+def _texts(question: Question) -> Json:
     """Cut both readings into pieces, of which every second one differs."""
+    (a, b), (before, after) = question.readings, question.context
     places = differences(a, b)
-    return {
-        "pieces": [_pieces(a, [one[:2] for one in places]), _pieces(b, [one[2:] for one in places])]
-    }
+    pieces = _pieces(a, [one[:2] for one in places]), _pieces(b, [one[2:] for one in places])
+    return {"before": before, "after": after, "pieces": pieces}
 
 
 def _pieces(text: str, spans: Sequence[tuple[int, int]]) -> list[str]:

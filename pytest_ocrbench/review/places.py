@@ -83,7 +83,8 @@ def as_scored(sample: Sample, typed: str) -> str:
 
 
 def _in_text(old: str, new: str) -> Differences:
-    stretches = [_trimmed(one, old, new) for one in _without_chance(_unlike_words(old, new))]
+    passages = (_trimmed(one, old, new) for one in _without_chance(_unlike_words(old, new, 1)))
+    stretches = [one for passage in passages for one in _word_by_word(passage, old, new)]
     start, end = Stretch(0, 0, 0, 0), Stretch(len(old), len(old), len(new), len(new))
     gaps = [old[a.gold_end : b.gold] for a, b in pairwise([start, *stretches, end])]
     places = []
@@ -98,14 +99,14 @@ def _in_text(old: str, new: str) -> Differences:
     return Differences(places, len(old) - sum(one.weight(one.old) for one in places), (old, new))
 
 
-def _unlike_words(old: str, new: str) -> Iterator[Stretch]:
-    """Return what lies between the whole words that the best alignment matches."""
+def _unlike_words(old: str, new: str, least: int) -> Iterator[Stretch]:
+    """Cut where the best alignment matches whole words, of at `least` so many characters."""
     i = j = 0
     for same in between(edit_runs(old, new), old, new):
         steps = range(same.size + 1)
         first = _edge(old, new, same.gold, same.answer, steps)
         last = _edge(old, new, same.gold, same.answer, reversed(steps))
-        if first is not None and last is not None and first < last:
+        if first is not None and last is not None and last - first >= least:
             if (i, j) != (same.gold + first, same.answer + first):
                 yield Stretch(i, same.gold + first, j, same.answer + first)
             i, j = same.gold + last, same.answer + last
@@ -125,8 +126,7 @@ def _without_chance(stretches: Iterable[Stretch]) -> list[Stretch]:
         while kept and (gap := stretch.gold - kept[-1].gold_end) <= _MOST_BY_CHANCE:
             if _CHANCE * gap > min(kept[-1].size, stretch.size):
                 break
-            last = kept.pop()
-            stretch = Stretch(last.gold, stretch.gold_end, last.answer, stretch.answer_end)
+            stretch = _joined(kept.pop(), stretch)
         kept.append(stretch)
     return kept
 
@@ -139,6 +139,30 @@ def _trimmed(stretch: Stretch, old: str, new: str) -> Stretch:
     alike = Postfix.similarity(old[i + head : i_end], new[j + head : j_end])
     tail = _edge(old, new, i_end, j_end, range(-alike, 0)) or 0
     return Stretch(i + head, i_end + tail, j + head, j_end + tail)
+
+
+def _word_by_word(passage: Stretch, old: str, new: str) -> list[Stretch]:
+    """Part neighbours that are two readings of one word each. One is often right, and both not."""
+    i, i_end, j, j_end = passage
+    old, new = old[i:i_end], new[j:j_end]
+    kept: list[Stretch] = []
+    follows_unlike = False
+    for one in _unlike_words(old, new, 0):
+        edits = section_edits(old[one.gold : one.gold_end], new[one.answer : one.answer_end])
+        is_unlike = 2 * edits > one.size
+        kept.append(_joined(kept.pop(), one) if is_unlike and follows_unlike else one)
+        follows_unlike = is_unlike
+    return [Stretch(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in kept]
+
+
+def _joined(first: Stretch, last: Stretch) -> Stretch:
+    return Stretch(first.gold, last.gold_end, first.answer, last.answer_end)
+
+
+def around(text: str, start: int, end: int) -> tuple[str, str]:
+    """Return the words on each side, also where the other answer has others."""
+    reach = 2 * _CONTEXT
+    return _last_words(text[max(start - reach, 0) : start]), _first_words(text[end : end + reach])
 
 
 def _last_words(text: str) -> str:

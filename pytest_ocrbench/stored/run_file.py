@@ -112,7 +112,7 @@ def _start(path: Path) -> str:
         return stream.read(16_384).replace(b"\0", b"").decode(errors="replace")
 
 
-def _document(path: Path, as_a_baseline: bool) -> Any:
+def _document(path: Path, on_reading: Callable[[Json], Json]) -> Any:
     """Parse each sample's line by itself, or memory would hold the file three times over."""
     decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: {intern(k): v for k, v in pairs})
     samples, rest, stands_for = [], [], uuid.uuid4().hex
@@ -122,7 +122,7 @@ def _document(path: Path, as_a_baseline: bool) -> Any:
                 with suppress(ValueError, RecursionError):  # Parsing the rest will name the fault.
                     if line.startswith('{"id":'):
                         sample, end = decoder.raw_decode(line)
-                        samples.append(sample | {"baseline": None} if as_a_baseline else sample)
+                        samples.append(on_reading(sample))
                         line = _json({stands_for: len(samples) - 1}) + line[end:]
                 rest.append(line)
         except UnicodeError:
@@ -135,9 +135,9 @@ def _document(path: Path, as_a_baseline: bool) -> Any:
     return parse_json("".join(rest), path, object_hook=restored)
 
 
-def read_run(path: Path, as_a_baseline: bool = False) -> Run:
-    """`as_a_baseline` may leave out the answers of its own baseline, which are then of no use."""
-    document = _document(path, as_a_baseline)
+def read_run(path: Path, on_reading: Callable[[Json], Json] = lambda sample: sample) -> Run:
+    """`on_reading` can make a sample smaller before the next is read. It may not be called."""
+    document = _document(path, on_reading)
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{path}: not a run file. Give a file that --ocr-json wrote.")

@@ -93,13 +93,13 @@ class Pair:
         return next(self.rounds(draw, [count], types, tolerance))
 
     def rounds(self, draw, counts, types=True, tolerance=0.001):
-        """Yield the review after each round. It counts the characters `read`, and their `context`."""
+        """Yield the review after each round. It counts what is `read`, and its `context`."""
         judged, self.read, self.context = {}, 0, 0
         for count in counts:
             for question in draw.questions(range(len(judged), min(count, draw.places))):
                 judged[question.number] = choice = self.judge(question, types)
                 self.read += sum(map(len, [*question.readings, choice.text]))
-                self.context += len(question.place.before + question.place.after)
+                self.context += sum(map(len, question.context))
             yield draw.review(judged, tolerance)
 
 

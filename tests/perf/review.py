@@ -73,8 +73,8 @@ def costs(name, pairs, times):
     low, middle, high = np.quantile(read / typed, [0, 0.5, 1])
     print(
         f"{name}: {len(read)} of {len(pairs)} pairs get a verdict, for {np.median(read):,.0f} "
-        f"characters against {np.median(typed):,.0f}. Ratio {middle:.2f} ({low:.3f} to {high:.2f}), "
-        f"or {np.median(bare / typed):.2f} without the context",
+        f"characters against {np.median(typed):,.0f}. Ratio {middle:.2f} "
+        f"({low:.3f} to {high:.2f}), or {np.median(bare / typed):.2f} without the context",
         flush=True,
     )
 

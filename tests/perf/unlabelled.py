@@ -15,10 +15,23 @@ from PIL import Image
 
 ALPHABETS = "abcdefghijklmnopqrstuvwxyz", "ابتثجحخدذرزسشصضطظعغفقكلمنه"
 COMMAND = "import sys; from pytest_ocrbench.cli import main; sys.exit(main())"
+MODEL = """
+import json
+
+class Model:
+    batch_size = 64
+
+    def __init__(self, answers):
+        self.texts = {row["id"]: row["prediction"] for row in map(json.loads, open(answers))}
+
+    def predict(self, requests):
+        return [self.texts[one.image.getchannel(0).tobytes().decode().strip()] for one in requests]
+"""
 
 
 def make_pages(folder, count):
     rng = random.Random(0)
+    (folder / "model.py").write_text(MODEL)
     words = [
         ["".join(rng.choices(abc, k=rng.randint(2, 9))) for _ in range(5000)] for abc in ALPHABETS
     ]
@@ -38,7 +51,8 @@ def make_pages(folder, count):
 
 def week(folder):
     def pytest(answers, *more, expected=0):
-        words = f"--ocr-model=replay:{answers}", "--ocr-data=prod", "--ocr-option=truth=none"
+        model = "--ocr-model=python:model:Model", f"--ocr-model-option=answers={answers}"
+        words = *model, "--ocr-data=prod", "--ocr-option=truth=none"
         return pytest_cost(folder, *words, *more, expected=expected)
 
     def ocrbench(*words, expected=0):
@@ -47,7 +61,8 @@ def week(folder):
     runs = "baseline.json", "new.json"
     yield "first run, accepted", pytest("old.jsonl", "--ocr-accept")
     yield "second run, accepted", pytest("old.jsonl", "--ocr-accept")
-    yield "next run", pytest("new.jsonl", "--ocr-json=new.json", "--ocr-report=r.html", expected=1)
+    yield "next run", pytest("new.jsonl", "--ocr-json=new.json", expected=1)
+    yield "report", ocrbench("report", "new.json", "-o", "report.html")
     yield "review", ocrbench("review", *runs, "--questions=asked.jsonl", "--no-crops")
     rows = map(json.loads, (folder / "asked.jsonl").read_text().splitlines())
     judged = (json.dumps({"question": row["question"], "choice": "a"}) for row in rows)

@@ -194,8 +194,9 @@ def test_no_output_replaces_judgements_or_a_run(prod, ocrbench):
 
 
 def test_ids_stay_the_same_so_that_stored_judgements_keep_their_meaning(prod):
-    prod.pair({"1": "in modern times", "2": "a b c d"}, {"1": "in modem times", "2": "x b d"})
+    prod.pair({"1": "in modern times", "2": "a b c d"}, {"1": "in modem times", "2": "x b c"})
     assert [(row["question"], row["a"], row["b"]) for row in prod.ask()] == [
-        ("q12ee5aade2-1", "a b c", "x b"),
-        ("q12ee5aade2-2", "modem", "modern"),
+        ("q7b3c13c2cc-1", "c d", "c"),
+        ("q7b3c13c2cc-2", "modern", "modem"),
+        ("q7b3c13c2cc-3", "a", "x"),
     ]

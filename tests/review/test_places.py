@@ -18,6 +18,8 @@ def places(old, new, form="text"):
     [
         ("in modern times", "in modem\ntimes", [("in ", "modern", "modem", " times", 2)]),
         ("a b c", "x b y", [("", "a", "x", " b ", 1), (" b ", "c", "y", "", 1)]),
+        ("bad word", "bed ward", [("", "bad", "bed", " ", 1), ("", "word", "ward", "", 1)]),
+        ("1 red fox 2", "1 BIG CAT 2", [("1 ", "red fox", "BIG CAT", " 2", 6)]),
         ("see the sea", "see sea", [("see ", "the ", "", "sea", 4)]),
         ("to day it is", "today it is", [("", "to day", "today", " it is", 1)]),
         ("", "all new", [("", "", "all new", "", 7)]),
