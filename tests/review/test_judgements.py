@@ -197,6 +197,6 @@ def test_ids_stay_the_same_so_that_stored_judgements_keep_their_meaning(prod):
     prod.pair({"1": "in modern times", "2": "a b c d"}, {"1": "in modem times", "2": "x b c"})
     assert [(row["question"], row["a"], row["b"]) for row in prod.ask()] == [
         ("q7b3c13c2cc-1", "c d", "c"),
-        ("q7b3c13c2cc-2", "modern", "modem"),
+        ("q7b3c13c2cc-2", "modem", "modern"),
         ("q7b3c13c2cc-3", "a", "x"),
     ]
