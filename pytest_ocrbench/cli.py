@@ -137,8 +137,7 @@ def compare(
         raise InputError("--tolerance goes with --judgements, and is a fraction such as 0.002.")
     _check(output, "run file", old, thresholds, *judgements or ())
     run = _against(read_run(new), old)
-    if judgements:
-        run = with_judgements(run, judgements, _TOLERANCE if tolerance is None else tolerance)
+    run = with_judgements(run, judgements or (), _TOLERANCE if tolerance is None else tolerance)
     run = _judge(run, thresholds, output, new_images, verbose)
     raise Exit(0 if is_success(run, require_pass) else _FAILED)
 

@@ -456,15 +456,26 @@ class Judgement:
 
 
 @dataclass(frozen=True, slots=True)
+class Rise:
+    """An estimated rise in error. Its interval holds however often one looked before going on."""
+
+    value: float
+    low: float
+    high: float
+    margin: float
+    """So much of the interval, on each side, stays when every place is judged."""
+
+
+@dataclass(frozen=True, slots=True)
 class Review:
     """What a person's judgements say of the places where a run differs from its baseline."""
 
     error: str
     """What was estimated: "cer", or the share of wrong fields."""
-    rise: float
-    low: float
-    high: float
-    """This interval holds however often the person looked before going on."""
+    rise: Rise
+    capped: Rise
+    """The same, where no page counts for more than `cap` edits or fields."""
+    cap: int
     tolerance: float
     places: int
     asked: int
@@ -473,8 +484,8 @@ class Review:
     worse: int
     """Of those, how many the new run has better, and worse."""
     skipped: int
-    examples: Mapping[str, str]
-    """By sample: the largest place that got worse, in words."""
+    examples: Mapping[str, tuple[float, str]]
+    """By sample: the loss in the place that got worse by most, and that place in words."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,9 @@ def with_copies(benchmark: BenchmarkData, setup: Setup) -> BenchmarkData:
         if sample.image is None:
             why = "has no image to degrade. Give data with images, or leave the option out"
             raise _refusal(sample, why, setup)
+        if sample.is_unlabelled:
+            why = "has no ground truth to show what a copy loses. Leave the option out"
+            raise _refusal(sample, why, setup)
         if DEGRADATION in sample.slices:
             why = f'has a slice "{DEGRADATION}" of its own. Rename that in the data'
             raise _refusal(sample, why, setup)

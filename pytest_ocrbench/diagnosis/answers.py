@@ -20,7 +20,7 @@ from pytest_ocrbench.diagnosis.characters import letters
 from pytest_ocrbench.records import Prediction
 from pytest_ocrbench.scoring.base import Compared, Measured
 from pytest_ocrbench.scoring.fields import UNREAD
-from pytest_ocrbench.scoring.loops import runaway_end, runs_away
+from pytest_ocrbench.scoring.loops import loops_anywhere, runaway_end, runs_away
 from pytest_ocrbench.scoring.page_breaks import pages_of
 
 _OF_THE_WHOLE_PAGE = ("empty", "refusal", "truncated")
@@ -73,7 +73,8 @@ def flag_alone(measured: Measured, prediction: Prediction, is_a_record: bool) ->
     is_blank = not pages and prediction.blank_image and not measured.flags
     faults = {
         "refusal": prediction.was_refused or any(is_refusal("", page) for page in short),
-        "loop": any(map(_ends_in_a_loop, pages_of(prediction.raw or prediction.text))),
+        "loop": loops_anywhere(prediction.text)
+        or any(map(_ends_in_a_loop, pages_of(prediction.raw or prediction.text))),
         "truncated": prediction.was_cut,
         "empty": not pages and not is_blank,
     }

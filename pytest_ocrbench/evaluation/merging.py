@@ -87,6 +87,7 @@ def _joined(pairings: Sequence[Pairing]) -> Pairing:
         pairings[0],
         corrected=sorted(name for one in pairings for name in one.corrected),
         replaced=sorted(name for one in pairings for name in one.replaced),
+        review=None,
         lost_snapshots=any(one.lost_snapshots for one in pairings),
     )
 

@@ -33,7 +33,7 @@ def unjudged(benchmark: BenchmarkRun, rules: Rules) -> Iterator[str]:
         results = [result for result in benchmark.results if part in result.sample.parts]
         if not results or (part and any(gate.accepted for gate in gates)):
             continue
-        if any(gate.metric == JUDGEMENTS for gate in gates):  # They speak for every page.
+        if benchmark.unlabelled and any(gate.metric == JUDGEMENTS for gate in gates):
             continue
         guards = _guards(benchmark, rules, results, gates)
         table = ".".join([benchmark.name, *(["by", *part] if part else ["aggregate"])])
@@ -93,7 +93,7 @@ def _guards(
     planned = {result.sample.id: result.sample.slices for result in ran}
     judge = Judge(replace(benchmark, results=ran, planned=planned, total=0, census=(), lost=()))
     for gate in gates:
-        if gate.metric in (SAMPLES.name, COLLAPSED):
+        if gate.metric in (SAMPLES.name, COLLAPSED, JUDGEMENTS):
             continue
         metric = benchmark.headline if gate.metric == PAIRED_LOSS.name else metrics[gate.metric]
         reached = {

@@ -135,8 +135,9 @@ class Judge:
 
     def _paired_loss(self, gate: Gate) -> tuple[float | None, str]:
         assert gate.slice is not None
-        scores = (metric for metric in self._benchmark.metrics if metric.kind != "parity")
-        losses = (self._aggregates.loss(metric, gate.slice[1]) for metric in scores)
+        losses = (
+            self._aggregates.loss(metric, gate.slice[1]) for metric in self._benchmark.metrics
+        )
         if (loss := next(filter(None, losses), None)) is None:
             return None, ""
         both = f"{number(loss.old)} on the originals and {number(loss.new)} on their copies"

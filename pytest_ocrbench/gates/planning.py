@@ -196,6 +196,9 @@ class _Planner:
         if self._review:
             limit = Limit(_REVIEW, tolerance=self._review.tolerance)
             yield self._gate("review", None, JUDGEMENTS, limit)
+            if not self._benchmark.unlabelled:  # No judgement overrules ground truth.
+                measured = "cer" if "cer" in self._metrics else self._benchmark.headline.name
+                yield self._gate("review", None, measured, limit)
 
     def _collapse_gates(self) -> Iterator[Gate]:
         """Whatever holds a run against its baseline also has the broken pages counted."""

@@ -212,6 +212,12 @@ class Blamer:
         ]
         return Blame(self.benchmark, "change", self._worst_first(culprits))
 
+    def judged_worse(self, examples: Mapping[str, tuple[float, str]]) -> Blame:
+        """Each sample has its loss in one place, and that place in words."""
+        shares = _as_shares({name: loss for name, (loss, _) in examples.items()})
+        culprits = [Culprit(self.results[n], shares[n], {examples[n][1]: 1.0}) for n in examples]
+        return Blame(self.benchmark, "failures", self._worst_first(culprits))
+
     def messages(self, messages: Mapping[str, str], quotes_matter: bool) -> Blame:
         """Messages that differ only in files and numbers are one cause."""
         firsts: dict[str, str] = {}

@@ -104,7 +104,7 @@ def _blame_for(blamer: Blamer, judgement: Judgement) -> tuple[Blame, float]:
     if gate.metric == COLLAPSED:
         return blamer.collapses(gate.slice), 0.0  # A metric's gate on the same pages says more.
     if gate.metric == JUDGEMENTS and (review := blamer.benchmark.pairing.review):
-        return blamer.messages(review.examples, quotes_matter=True), value
+        return blamer.judged_worse(review.examples), value
     metric = limit_metrics(blamer.benchmark)[gate.metric]
     if gate.tolerance is not None and metric is not SAMPLES:
         old, new = (change.old, change.new) if change else (value, value)

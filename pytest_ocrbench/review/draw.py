@@ -7,6 +7,7 @@ repeated until it is lucky, and the judgements need no file but the runs.
 from __future__ import annotations
 
 import hashlib
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -18,13 +19,16 @@ import numpy as np
 from pytest_ocrbench.diagnosis.parity import both_loop
 from pytest_ocrbench.errors import InputError, quoted
 from pytest_ocrbench.files import digest
-from pytest_ocrbench.records import BenchmarkRun, Result, Review, Run
-from pytest_ocrbench.review.places import Differences, Place, around, as_scored, differences
+from pytest_ocrbench.records import BenchmarkRun, Result, Review, Rise, Run
+from pytest_ocrbench.review.places import Differences, Place, around, differences
+from pytest_ocrbench.stats.aggregate import Floats
 from pytest_ocrbench.stats.audit import Audit
+from pytest_ocrbench.stats.capped import usual_cap
 
-_DOUBT = 0.5
-"""The edits that a place of several words saves or costs depend a little on its neighbours'. Each
-is taken to be off by this share of its size, beyond the first edit, and each independently."""
+_DOUBT = 0.1
+"""What a place of several edits saves or costs depends a little on its neighbours. On real answers,
+the sum of all places was off by up to 8% of the edits beyond each one's first."""
+_ENOUGH_CONTEXT = 8
 
 
 class Choice(NamedTuple):
@@ -52,13 +56,18 @@ class Question:
     @property
     def readings(self) -> tuple[str, str]:
         """Those called a and b."""
-        old, new = self.place.old, self.place.new
-        return (new, old) if self._new_is == "a" else (old, new)
+        both, (a, b) = (self.place.old, self.place.new), self.sides
+        return both[a], both[b]
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """Whose a and b are: 0 for the old run, and 1 for the new."""
+        return (0, 1) if int(digest(self.id)[0], 16) % 2 else (1, 0)
 
     @property
     def context(self) -> tuple[str, str]:
         """For a person, who has to find the place. It is from whichever answer a is from."""
-        place, side = self.place, self._new_is == "a"
+        place, side = self.place, self.sides[0]
         if place.is_a_field:
             return place.before, place.after
         start = place.starts[side]
@@ -66,14 +75,12 @@ class Question:
 
     @property
     def row(self) -> dict[str, str]:
-        """As the questions file has it."""
-        (a, b), place = self.readings, self.place
+        """As the questions file has it: amid what both answers have, if that is enough to find."""
+        (a, b), before, after = self.readings, self.place.before, self.place.after
+        if len(before.strip() + after.strip()) < _ENOUGH_CONTEXT:
+            before, after = self.context
         asked = {"question": self.id, "sample": self.result.sample.id}
-        return asked | {"before": place.before, "a": a, "b": b, "after": place.after}
-
-    @property
-    def _new_is(self) -> str:
-        return "ab"[int(digest(self.id)[0], 16) % 2]
+        return asked | {"before": before, "a": a, "b": b, "after": after}
 
     def judged(self, judgement: Choice) -> tuple[float, float]:
         """Return by how much the new reading is worse, and the right one's length."""
@@ -81,15 +88,16 @@ class Question:
         if judgement.choice == "same":
             return 0, (place.weight(place.old) + place.weight(place.new)) / 2
         if judgement.choice == "neither":
-            right = as_scored(self.result.sample, judgement.text)
-            return place.loss(right), place.weight(right)
-        if judgement.choice == self._new_is:
+            return place.loss(judgement.text, self.result.sample)
+        if self.sides["ab".index(judgement.choice)]:
             return -place.size, place.weight(place.new)
         return place.size, place.weight(place.old)
 
 
 def reviewed(run: Run) -> list[BenchmarkRun]:
     """Choose the benchmarks without ground truth, or else all that read whole pages."""
+    if run.shard and run.shard[1] > 1:
+        raise InputError("NEW is a shard. Join the shards with `ocrbench merge`, and give that.")
     of_pages = [
         one
         for one in run.benchmarks.values()
@@ -113,25 +121,30 @@ class Draw:
 
     def __init__(self, benchmark: BenchmarkRun) -> None:
         self.benchmark, self._results = benchmark, answered_by_both(benchmark)
-        fingerprint, self._shared = hashlib.sha256(benchmark.name.encode()), 0
-        counts, sizes, shorter, longer = (array("i") for _ in range(4))
-        for result in self._results:
-            places, shared, _ = self._differences(result)
-            fingerprint.update(digest(result.sample.id, shared, [p[:5] for p in places]).encode())
+        fingerprint = hashlib.sha256(benchmark.name.encode())
+        shared, pages, sizes, shorter, longer = (array("i") for _ in range(5))
+        for page, result in enumerate(self._results):
+            places, length, _ = self._differences(result)
+            fingerprint.update(digest(result.sample.id, length, [p[:5] for p in places]).encode())
             has_length = self._has_length(result)
-            self._shared += shared * has_length
-            counts.append(len(places))
+            shared.append(length * has_length)
             for place in places:
                 old, new = (place.weight(one) * has_length for one in (place.old, place.new))
+                pages.append(page)
                 sizes.append(place.size)
                 shorter.append(min(old, new))
                 longer.append(max(old, new))
         self.name, self.places = f"q{fingerprint.hexdigest()[:10]}", len(sizes)
         """Each of its questions' ids begins with this."""
-        self._audit = Audit(np.array(sizes, float), self.name)
-        self._shorter, self._longer = (np.array(n)[self._audit.order] for n in (shorter, longer))
-        self._firsts = np.cumsum([0, *counts])
-        self._doubt = _DOUBT * float(np.linalg.norm(np.array(sizes, float) - 1))
+        self._audit = audit = Audit(np.array(sizes, float), self.name)
+        self._pages, self._shared = np.array(pages, np.intp), sum(shared)
+        self._shorter, self._longer = (np.array(n)[audit.order] for n in (shorter, longer))
+
+        edits, lengths = (np.bincount(pages, one, len(shared)) for one in (sizes, longer))
+        usual = max(float(np.median(lengths + shared)), 1) if shared else 1
+        self._cap = math.ceil(usual * usual_cap(edits / usual if shared else [0], [1 / usual]))
+        self._capping = np.minimum(self._cap / edits[self._pages[audit.order]], 1)
+        """What each place counts for, once its page is scaled down to the cap."""
 
     def id_of(self, number: int) -> str:
         return f"{self.name}-{number + 1}"
@@ -139,11 +152,10 @@ class Draw:
     def questions(self, numbers: Iterable[int]) -> Iterator[Question]:
         """They come page by page, so that each page is compared once."""
         wanted = sorted((int(self._audit.order[number]), number) for number in numbers)
-        pages = groupby(wanted, lambda one: np.searchsorted(self._firsts, one[0], "right") - 1)
-        for page, some in pages:
+        for page, some in groupby(wanted, lambda one: self._pages[one[0]]):
             places, _, texts = self._differences(result := self._results[page])
             for index, number in some:
-                place = places[index - self._firsts[page]]
+                place = places[index - int(np.searchsorted(self._pages, page))]
                 yield Question(self.id_of(number), number, result, place, texts)
 
     def review(self, judged: Mapping[int, Choice], tolerance: float) -> Review:
@@ -167,21 +179,28 @@ class Draw:
         )
         extra = self._audit.total(np.nan_to_num(lengths - self._shorter[:asked]))
         length = np.clip(self._shared + self._shorter.sum() + extra, least, most)
-        low, high = self._audit.interval(losses, self._doubt)
-        low, high = min(low / least, low / most), max(high / least, high / most)
+
+        def rise(scales: Floats) -> Rise:
+            amounts, sizes = losses * scales[:asked], self._audit.sizes
+            margin = _DOUBT * float((sizes - 1) @ scales)
+            low, high = self._audit.interval(amounts, sizes * scales, margin)
+            low, high = min(low / least, low / most), max(high / least, high / most)
+            value = np.clip(self._audit.total(np.nan_to_num(amounts)) / length, low, high)
+            return Rise(float(value), float(low), float(high), float(margin / length))
+
         is_of_records = any(result.sample.form == "json" for result in self._results)
         return Review(
             error="the share of wrong fields" if is_of_records else "cer",
-            rise=float(np.clip(self._audit.total(np.nan_to_num(losses)) / length, low, high)),
-            low=float(low),
-            high=float(high),
+            rise=rise(np.ones(self.places)),
+            capped=rise(self._capping),
+            cap=self._cap,
             tolerance=tolerance,
             places=self.places,
             asked=asked,
             better=int((losses < 0).sum()),
             worse=int((losses > 0).sum()),
             skipped=asked - len(judged),
-            examples={name: words for name, (_, words) in worst.items()},
+            examples=worst,
         )
 
     def _has_length(self, new: Result) -> bool:

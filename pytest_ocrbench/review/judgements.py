@@ -38,13 +38,15 @@ def write_questions(questions: Sequence[Question], path: Path) -> None:
 
 
 def with_judgements(run: Run, paths: Sequence[Path], tolerance: float) -> Run:
-    judged = read_judgements(paths, list(map(Draw, reviewed(run))))
-    benchmarks = dict(run.benchmarks)
-    if not any(judged.values()):
+    """Only these count, and none that the run was judged by before."""
+    judged = read_judgements(paths, list(map(Draw, reviewed(run)))) if paths else {}
+    if paths and not any(judged.values()):
         raise InputError(f"{listed(map(str, paths))}: it has no judgement. Make some, and save.")
-    for draw, choices in judged.items():
-        pairing = replace(draw.benchmark.pairing, review=draw.review(choices, tolerance))
-        benchmarks[draw.benchmark.name] = replace(draw.benchmark, pairing=pairing)
+    reviews = {draw.benchmark.name: draw.review(some, tolerance) for draw, some in judged.items()}
+    benchmarks = {
+        name: replace(one, pairing=replace(one.pairing, review=reviews.get(name)))
+        for name, one in run.benchmarks.items()
+    }
     return replace(run, benchmarks=benchmarks)
 
 

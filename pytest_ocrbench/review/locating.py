@@ -76,18 +76,20 @@ def _find(question: Question, reading: Reading) -> Spot | None:
     place, parts = question.place, reading.words or reading.lines
     texts = [_bare(part.text) for part in parts]
     starts, page = list(accumulate(map(len, texts), initial=0)), "".join(texts)
-    best: float
-    best, found = _LEAST_LIKENESS_OF_A_VALUE if place.is_a_field else _LEAST_LIKENESS, None
-    for text, start, own in zip(question.texts, place.starts, (place.old, place.new), strict=True):
+    least, found = _LEAST_LIKENESS_OF_A_VALUE if place.is_a_field else _LEAST_LIKENESS, None
+    # The reader sees the place amid the words of a's answer, so those are tried first.
+    for side, own in zip(question.sides, question.readings, strict=True):
+        text, start = question.texts[side], place.starts[side]
         lead, rest = _bare(text[max(start - _AROUND, 0) : start]), text[start : start + _AROUND]
         if place.is_a_field:  # A record's order is not the page's.
             lead, rest = "", own[:_AROUND]
         sought = lead + _bare(rest)
-        match = sought and partial_ratio_alignment(sought, page, score_cutoff=best)
+        match = sought and partial_ratio_alignment(sought, page, score_cutoff=least)
         if match and page:
             there = page[match.dest_start : match.dest_end]
             ends = len(lead), len(lead) + max(len(_bare(own[:_AROUND])) - 1, 0)
-            best, found = match.score, [match.dest_start + _in(there, sought, at) for at in ends]
+            found = [match.dest_start + _in(there, sought, at) for at in ends]
+            break
     if found is None:
         return None
     first, last = (min(bisect_right(starts, at), len(parts)) - 1 for at in found)

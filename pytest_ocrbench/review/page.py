@@ -20,6 +20,7 @@ import regex
 from PIL.Image import Image
 
 from pytest_ocrbench.diagnosis.alignment import differences
+from pytest_ocrbench.diagnosis.characters import describe_text
 from pytest_ocrbench.errors import OcrbenchError, counted
 from pytest_ocrbench.images import load_image, pages_in, pixels
 from pytest_ocrbench.records import Box, ImageRef
@@ -36,6 +37,7 @@ _STRIP = 4
 """An image so many times as wide as high is a line, and its own crop."""
 _LINES_AROUND, _LINES_ACROSS = 1.5, 18
 """How far a crop reaches above and below its line, and its least width, in heights of that."""
+_MOST_NAMED = 2
 _JOINS = regex.compile(r"[\p{bc=R}\p{bc=AL}]")
 _WORDS = regex.compile(r"(\S+)")
 
@@ -70,7 +72,7 @@ def write_review(
 
     rows = [one.row | _texts(one) | views[one.id] for one in questions]
     judged = {draw.id_of(n): one.keys for draw, some in earlier.items() for n, one in some.items()}
-    index = {"rows": rows, "earlier": judged}
+    index = {"rows": rows, "earlier": judged, "draws": [draw.name for draw in earlier]}
     render("review", path, ("data", "marks", "review"), index=index, pages=pages)
     lines = []
     if lost := sum("picture" not in page for page in pages):
@@ -142,7 +144,13 @@ def _texts(question: Question) -> Json:
     (a, b), (before, after) = question.readings, question.context
     places = differences(a, b)
     pieces = _pieces(a, [one[:2] for one in places]), _pieces(b, [one[2:] for one in places])
-    return {"before": before, "after": after, "pieces": pieces}
+    # The eye can't tell a Cyrillic а from a Latin one.
+    swaps = [
+        (a[i:i_end], b[j:j_end]) for i, i_end, j, j_end in places if max(i_end - i, j_end - j) <= 2
+    ]
+    unclear = [swap for swap in swaps if not "".join(swap).isascii()][:_MOST_NAMED]
+    names = [f"a has {describe_text(one)}, b has {describe_text(other)}" for one, other in unclear]
+    return {"before": before, "after": after, "pieces": pieces, "names": names}
 
 
 def _pieces(text: str, spans: Sequence[tuple[int, int]]) -> list[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import regex
@@ -11,10 +12,12 @@ from rapidfuzz.distance import Postfix, Prefix
 
 from pytest_ocrbench.diagnosis.alignment import Stretch, between, edit_runs, section_edits
 from pytest_ocrbench.diagnosis.parity import options_of
+from pytest_ocrbench.errors import counted
 from pytest_ocrbench.records import Sample
 from pytest_ocrbench.scoring import installed
 from pytest_ocrbench.scoring.fields.leaves import Leaf
 from pytest_ocrbench.scoring.fields.scorer import Fields
+from pytest_ocrbench.scoring.fields.values import Value
 from pytest_ocrbench.scoring.text import Text
 from pytest_ocrbench.scoring.unspaced import UNSPACED
 
@@ -39,18 +42,30 @@ class Place(NamedTuple):
     """Of the readings, in the two `texts`."""
     space: str = ""
     """What parts a reading from the next word."""
-    is_a_field: bool = False
+    leaf: Leaf | None = None
+    """In a record. The old answer's value stands for the gold's."""
+
+    @property
+    def is_a_field(self) -> bool:
+        return self.leaf is not None
 
     def weight(self, reading: str) -> int:
         """Return what a reading adds to the page's length, if it is the right one."""
         return int(bool(reading)) if self.is_a_field else len(self._spaced(reading))
 
-    def loss(self, right: str) -> int:
-        """Return by how much the new reading is farther from the right one than the old is."""
-        if self.is_a_field:
-            return (self.new != right) - (self.old != right)
-        old, new = (section_edits(*map(self._spaced, (one, right))) for one in (self.old, self.new))
-        return max(-self.size, min(new - old, self.size))
+    def loss(self, typed: str, sample: Sample) -> tuple[int, int]:
+        """Return how much farther the new reading is from a typed one, and that one's weight."""
+        if self.leaf:
+            rules = Fields(**options_of(sample)).rules
+            right = rules.value(rules.field(None, self.leaf.path), typed)
+            old, new = (
+                shown != typed and not (value and right and value.equals(right))
+                for shown, value in ((self.old, self.leaf.gold), (self.new, self.leaf.answer))
+            )
+            return new - old, self.weight(typed)
+        right_words = self._spaced(Text(**options_of(sample)).normalised(typed))
+        was, now = (section_edits(self._spaced(one), right_words) for one in (self.old, self.new))
+        return max(-self.size, min(now - was, self.size)), len(right_words)
 
     def _spaced(self, reading: str) -> str:
         return reading.strip() and reading.strip() + self.space
@@ -73,13 +88,6 @@ def differences(sample: Sample, old: str, new: str) -> Differences:
     if old == new:
         return Differences((), len(compared.gold or ""))
     return _in_text(compared.gold or "", compared.answer or "")
-
-
-def as_scored(sample: Sample, typed: str) -> str:
-    """Spell what a person typed as the readings are spelled."""
-    if sample.form == "json":
-        return typed.strip()
-    return Text(**options_of(sample)).normalised(typed)
 
 
 def _in_text(old: str, new: str) -> Differences:
@@ -176,22 +184,36 @@ def _first_words(text: str) -> str:
 
 
 def _in_fields(leaves: Sequence[Leaf]) -> Differences:
-    """A row is known by the values that both answers give it. Its number would give one away."""
-    rows: dict[str, list[str]] = {}
+    rows: dict[str, list[Leaf]] = defaultdict(list)
     for leaf in leaves:
-        if not leaf.fault:
-            rows.setdefault(_row_of(leaf), []).append(f"{leaf.path}: {leaf.texts[0][:_CONTEXT]}")
+        rows[leaf.place.rpartition("]")[0]].append(leaf)
+    agreed = Counter((leaf.path, leaf.texts[0]) for leaf in leaves if not leaf.fault)
     places, starts = [], (0, 0)
     for leaf in leaves:
-        old, new = leaf.texts
         if leaf.fault:
-            siblings = rows.get(row, [])[:_SIBLINGS] if (row := _row_of(leaf)) else []
-            after = f" (beside {'; '.join(siblings)})" * bool(siblings)
-            places.append(Place(f"{leaf.path}: ", old, new, after, 1, starts, is_a_field=True))
-        starts = starts[0] + len(old) + 1, starts[1] + len(new) + 1
+            row = leaf.place.rpartition("]")[0]
+            twins = sum(agreed[leaf.path, text] for text in leaf.texts)
+            after = _telling_the_row(leaf, rows[row], twins) if row else ""
+            old, new = (
+                map(_as_written, (leaf.gold, leaf.answer))
+                if len({*leaf.texts}) == 1
+                else leaf.texts
+            )
+            places.append(Place(f"{leaf.path}: ", old, new, after, 1, starts, leaf=leaf))
+        starts = starts[0] + len(leaf.texts[0]) + 1, starts[1] + len(leaf.texts[1]) + 1
     olds, news = ("\n".join(leaf.texts[side] for leaf in leaves) for side in (0, 1))
     return Differences(places, len(leaves) - len(places), (olds, news))
 
 
-def _row_of(leaf: Leaf) -> str:
-    return leaf.place.rpartition("]")[0]
+def _as_written(value: Value | None) -> str:
+    """Only quotes tell true from "true"."""
+    return "" if value is None else f'"{value.text}"' if value.kind == "string" else value.text
+
+
+def _telling_the_row(leaf: Leaf, row: Sequence[Leaf], twins: int) -> str:
+    """Name its other values, and its `twins` in rows that both have. A number would tell whose."""
+    others = (one for one in row if one is not leaf and not (one.fault and all(one.texts)))
+    named = [f"{one.path}: {max(one.texts)[:_CONTEXT]}" for one in islice(others, _SIBLINGS)]
+    words = [f"beside {'; '.join(named)}"] * bool(named)
+    words += [f"not counting {counted(twins, 'other row')} with this value"] * bool(twins)
+    return f" ({', '.join(words)})" * bool(words)

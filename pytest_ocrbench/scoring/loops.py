@@ -17,7 +17,8 @@ _SHORTEST_MARKUP = 600
 """A real page may well end in empty cells or a dotted line."""
 _SHORTEST_IN_A_CLOSED_TABLE = 5000
 """A converter closes the table that a model never finished."""
-_SHORTEST_BLANK = 1000
+_SHORTEST_BLANK = _SHORTEST_INSIDE = 1000
+_WINDOW = 40_000
 _EMPTY_LINES = "\n" * 200
 _LONG_GRAM = 100
 _ROUNDS_AT_THE_END = 8
@@ -96,12 +97,22 @@ def runs_away(answer: str, gold: str = "") -> bool:
     return runaway_end(answer, gold) is not None
 
 
+def loops_anywhere(answer: str) -> bool:
+    """Without a gold, a loop that the model came out of has to be longer than one at the end."""
+    if len(answer) < _SHORTEST_INSIDE:
+        return False
+    text = _bare(_unspaced(answer))
+    windows = (text[start : start + _WINDOW] for start in range(0, len(text), _WINDOW))
+    repeats = (Repeats("", one, _LONG_GRAM, _ROUNDS_AT_THE_END) for one in windows)
+    return any(one.search(0, _WINDOW, _SHORTEST_INSIDE) for one in repeats)
+
+
 def runaway_end(answer: str, gold: str = "", truncated: bool = False) -> str | None:
     """Return the loop that ends a model's words. It may be of markup or blanks, without text."""
     ends_in_blanks = len(answer) - len(answer.rstrip()) >= _SHORTEST_BLANK
     if ends_in_blanks or (_EMPTY_LINES in answer and _EMPTY_LINES not in gold):
         return " "
-    answer = _without_placeholders(answer[-40_000:])
+    answer = _without_placeholders(answer[-_WINDOW:])
     if truncated:  # DocTags may repeat an element further and further down the page.
         answer = _POSITION.sub("", _CUT_TAG.sub("", answer))
     markup = _unspaced(answer)

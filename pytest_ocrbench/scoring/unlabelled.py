@@ -38,12 +38,14 @@ class UnlabelledRecord(Fields):
     FLAGS: ClassVar[dict[str, str]] = {flag: Fields.FLAGS[flag] for flag in UNREAD}
 
     def prepare(self, prediction: str, gold: Any) -> Compared:
-        return Compared(None, None, parsed=self.read(prediction)[0])
+        return Compared(None, None, parsed=self.read(prediction))
 
     def measure(self, compared: Compared) -> Measured:
-        whole = super().measure(compared)
+        answer, row = compared.parsed
+        whole = super().measure(Compared(None, None, parsed=answer))
+        is_empty = not (answer.unread or row.leaves or row.lists)
         scores = {name: whole.scores[name] for name in (VALID_JSON.name, VALID_SCHEMA.name)}
-        return Measured(scores, flags=whole.flags, hint=whole.hint)
+        return Measured(scores, flags=["empty"] if is_empty else whole.flags, hint=whole.hint)
 
     @classmethod
     def draft(cls, gold: Any) -> str:

@@ -31,7 +31,8 @@ class Audit:
         uniform = np.fromiter((draw() for _ in range(len(sizes))), float, len(sizes))
         times = -np.log1p(-uniform) / sizes
         self.order: Rows = np.argsort(times, kind="stable")
-        self._sizes, self._times = sizes[self.order], times[self.order]
+        self.sizes, self._times = sizes[self.order], times[self.order]
+        """Both in the order of the draw."""
 
     def total(self, amounts: Floats) -> float:
         """Estimate it without bias, from the amounts of the draw's first items.
@@ -39,23 +40,26 @@ class Audit:
         Given the others' times, an item is among the first if it comes before the next one did.
         """
         count = len(amounts)
-        if count == len(self._sizes):
+        if count == len(self.sizes):
             return float(amounts.sum())
-        chances = -np.expm1(-self._sizes[:count] * self._times[count])
+        chances = -np.expm1(-self.sizes[:count] * self._times[count])
         return float((amounts / chances).sum())
 
-    def interval(self, amounts: Floats, margin: float = 0) -> tuple[float, float]:
-        """An amount that is NaN is not known, and counts as whatever widens the interval."""
-        worst, floor = -self._sizes[: len(amounts)], -float(self._sizes.sum())
-        least, most = (self._least(np.where(np.isnan(a), worst, a)) for a in (amounts, -amounts))
-        return max(least - margin, floor) + 0, 0 - max(most - margin, floor)
+    def interval(self, amounts: Floats, bounds: Floats, margin: float = 0) -> tuple[float, float]:
+        """No item's amount is beyond its bound, which is its size or less.
 
-    def _least(self, amounts: Floats) -> float:
-        """Find the smallest total that the bets have not refuted."""
-        sizes = self._sizes[: len(amounts)]
-        unseen = self._sizes.sum() - (np.cumsum(sizes) - sizes)
+        An amount that is NaN is not known, and counts as whatever widens the interval.
+        """
+        worst, unseen = -bounds[: len(amounts)], float(bounds[len(amounts) :].sum())
+        sides = (np.where(np.isnan(side), worst, side) for side in (amounts, -amounts))
+        least, most = (max(self._least(side, unseen) - margin, -bounds.sum()) for side in sides)
+        return float(least + 0), float(0 - most)
+
+    def _least(self, amounts: Floats, rest: float) -> float:
+        """Find the smallest total that the bets have not refuted. The others add up to ±`rest`."""
+        sizes = self.sizes[: len(amounts)]
+        unseen = self.sizes.sum() - (np.cumsum(sizes) - sizes)
         seen = np.cumsum(amounts) - amounts
-        rest = self._sizes.sum() - sizes.sum()
         low, high = amounts.sum() - rest, amounts.sum() + rest
         for _ in range(_HALVINGS if rest else 0):
             total = (low + high) / 2

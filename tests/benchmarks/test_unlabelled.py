@@ -67,6 +67,7 @@ def test_what_needs_no_gold_is_flagged_and_can_be_gated(prod):
         "letter": f"I am sorry to hear of your loss. {gold('letter')}",
         "empty": " \n",
         "loop": GOLD + LOOP,
+        "inside": GOLD + LOOP + gold("inside"),
         "refusal": "I'm sorry, but I can't read this image.",
         "filtered": {"prediction": "", "finish_reason": "content_filter"},
         "cut": {"prediction": GOLD, "finish_reason": "length", "tokens": 900},
@@ -75,26 +76,32 @@ def test_what_needs_no_gold_is_flagged_and_can_be_gated(prod):
     done = prod.run("new", answers)
     assert {name: sample["flags"] for name, sample in done.samples("prod").items()} == {
         **{"fine": [], "letter": [], "empty": ["empty"], "loop": ["loop"], "cut": ["truncated"]},
-        **{"refusal": ["refusal"], "filtered": ["empty", "refusal"]},
+        **{"inside": ["loop"], "refusal": ["refusal"], "filtered": ["empty", "refusal"]},
     }
-    assert done.run["benchmarks"]["prod"]["aggregate"]["usable"] == pytest.approx(2 / 7)
+    assert done.run["benchmarks"]["prod"]["aggregate"]["usable"] == pytest.approx(2 / 8)
     assert done.gates == {
         "prod.aggregate.loop_rate": "failed",
         "prod.aggregate.empty_rate": "passed",
     }
-    assert "100% of the error is 1 looping page" in done.output
+    assert "100% of the error is 2 looping pages" in done.output
 
 
 def test_records_are_held_to_json_and_to_their_schema(prod, pytester):
     schema = {"type": "object", "required": ["total"]}
     (pytester.path / "form.json").write_text(json.dumps(schema))
-    answers = {"1": '```json\n{"total": 3}\n```', "2": '{"sum": 3}', "3": '{"total": '}
+    answers = {
+        "1": '```json\n{"total": 3}\n```',
+        "2": '{"sum": 3}',
+        "3": '{"total": ',
+        "4": '{"total": null}',
+    }
     done = prod.run("new", answers, "--ocr-option=schema=form.json")
     scores = [sample["scores"] for sample in done.samples("prod").values()]
     assert [(s["valid_json"], s["valid_schema"], s["usable"]) for s in scores] == [
         (1, 1, 1),
         (1, 0, 1),
         (0, 0, 0),
+        (1, 1, 0),
     ]
     assert json.dumps(schema) in done.run["benchmarks"]["prod"]["prompts"][0]
 
@@ -123,12 +130,13 @@ def test_without_a_real_limit_on_changed_it_never_passes(prod, ocrbench, limits,
     assert ocrbench("compare", "old.json", "new.json")[0] == 1
 
 
-def test_checks_work_and_boxes_are_refused(prod, pytester):
+def test_checks_work_and_boxes_and_copies_are_refused(prod, pytester):
     check = {"image": "a/00.png", "type": "present", "text": "no such words"}
     (pytester.path / "checks.jsonl").write_text(json.dumps(check))
     done = prod.run("new", PAGES, "--ocr-option=checks=checks.jsonl")
     assert (len(done.samples("prod")), done.samples("prod")["a/00"]["scores"]["checks"]) == (20, 0)
     assert "they need boxes" in prod.run("new", PAGES, "--ocr-option=tasks=lines").output
+    assert "no ground truth to show" in prod.run("new", PAGES, "--ocr-option=degrade=blur").output
 
 
 def test_runs_without_ground_truth_are_not_ranked(prod, ocrbench):

@@ -72,12 +72,17 @@ class Pair:
         return Choice("neither", right) if types and a and b else Choice("ab"[b < a])
 
     def _right_reading(self, question):
-        """Cut it from the gold, where the answer that is nearer to the gold has the place."""
+        """Cut it from the gold, where the answer with the better reading has the place."""
         gold, place = self.scored_golds[_page(question.result.sample)], question.place
         (old, new), (i, j) = question.texts, place.starts
-        mended = old[:i] + place.new + old[i + len(place.old) :]
-        is_better = Levenshtein.distance(mended, gold) < Levenshtein.distance(old, gold)
-        text, start, reading = (new, j, place.new) if is_better else (old, i, place.old)
+        sides = [(old, i, place.old, place.new), (new, j, place.new, place.old)]
+
+        def gain_by_the_other(side):
+            text, start, own, other = side
+            swapped = text[:start] + other + text[start + len(own) :]
+            return Levenshtein.distance(text, gold) - Levenshtein.distance(swapped, gold), own
+
+        text, start, reading, _ = min(sides, key=gain_by_the_other)
         blocks = Levenshtein.opcodes(text, gold)
 
         def in_the_gold(at):
@@ -107,7 +112,7 @@ def trial(pair, draw, rounds, types=True):
     """Look after each round, and stop at a verdict. Return it, and whether each interval held."""
     has_held, verdict = True, "incomplete"
     for review in pair.rounds(draw, rounds, types):
-        has_held &= review.low - 1e-9 <= pair.rise <= review.high + 1e-9
+        has_held &= review.rise.low - 1e-9 <= pair.rise <= review.rise.high + 1e-9
         outcome = judge_review(Gate("", "", "", ""), review).outcome
         verdict = {"passed": "pass", "failed": "fail"}.get(outcome, verdict)
         if verdict != "incomplete":

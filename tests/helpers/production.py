@@ -49,12 +49,10 @@ class Production:
 def by_the_gold(questions, golds):
     """Judge as a program would that has only the questions file."""
     for row in questions:
-        right = [
-            side
-            for side in "ab"
-            if row["before"] + row[side] + row["after"] in golds[row["sample"]]
-        ]
-        yield {"question": row["question"], "choice": right[0] if len(right) == 1 else "same"}
+        readings = {side: row["before"] + row[side] + row["after"] for side in "ab"}
+        right = [side for side in "ab" if readings[side] in golds[row["sample"]]]
+        choice = max(right, key=lambda side: len(row[side]), default="same")
+        yield {"question": row["question"], "choice": choice}
 
 
 def review_of(run):

@@ -41,9 +41,9 @@ LARGE = 50
 """For the cost, each real page is there so many times. Of ten pages, one would transcribe all."""
 
 
-def rates(name, pairs, draws, types=True):
+def rates(name, pairs, draws, types=True, times=1):
     trials = [
-        (pair.rise, *trial(pair, pair.draw(seed), ROUNDS, types))
+        (pair.rise, *trial(pair, pair.draw(seed, times), ROUNDS, types))
         for pair in pairs
         for seed in range(draws)
     ]
@@ -51,7 +51,7 @@ def rates(name, pairs, draws, types=True):
     worse = [verdict == "pass" for rise, verdict, *_ in trials if rise > TOLERANCE]
     print(
         f"{name}: {len(trials):,} trials, mean rise {np.mean(rises):+.4f}, estimated "
-        f"{np.mean([one.rise for one in reviews]):+.4f}; covered {np.mean(held):.1%}; "
+        f"{np.mean([one.rise.value for one in reviews]):+.4f}; covered {np.mean(held):.1%}; "
         f"{sum(worse)} of {len(worse):,} worse ones pass; pass {verdicts.count('pass')}, fail "
         f"{verdicts.count('fail')}; median judgements {np.median([r.asked for r in reviews]):.0f}",
         flush=True,
@@ -62,7 +62,7 @@ def cost(pair, seed, times):
     """Return the characters read for a verdict, and those of pages for an interval as narrow."""
     verdict, _, review = trial(pair, pair.draw(seed, times), range(25, 401, 25))
     spread = (pair.moves - pair.rise * pair.lengths).std() / pair.lengths.mean()
-    pages = (1.96 * spread / ((review.high - review.low) / 2)) ** 2
+    pages = (1.96 * spread / ((review.rise.high - review.rise.low) / 2)) ** 2
     pages = max(1 / (1 / pages + 1 / (times * len(pair.golds))), 2)
     return verdict != "incomplete", pair.read, pair.read + pair.context, pages * pair.lengths.mean()
 
@@ -109,6 +109,7 @@ def on_real():
         pairs = list(made())
         both_ways = [*pairs, *(Pair(one.golds, one.news, one.olds, one.form) for one in pairs)]
         rates(name, both_ways, draws=20)
+        rates(f"{name}, each page ten times", both_ways, draws=5, times=10)
         rates(f"{name}, by a judge who never types", both_ways, draws=20, types=False)
         costs(name, pairs, LARGE)
 

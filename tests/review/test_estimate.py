@@ -24,7 +24,9 @@ def test_the_total_is_unbiased_and_exact_once_all_are_drawn():
     totals = [audit.total(amounts[audit.order[:20]]) for audit in audits]
     assert np.mean(totals) == pytest.approx(amounts.sum(), abs=3 * np.std(totals) / 2000**0.5)
     everything = amounts[audits[0].order]
-    assert (audits[0].total(everything), *audits[0].interval(everything)) == (amounts.sum(),) * 3
+    assert (audits[0].total(everything), *audits[0].interval(everything, audits[0].sizes)) == (
+        amounts.sum(),
+    ) * 3
 
 
 def test_the_interval_holds_at_every_look():
@@ -32,7 +34,10 @@ def test_the_interval_holds_at_every_look():
     for seed in range(150):
         sizes, amounts = population(seed)
         audit = Audit(sizes, str(seed))
-        looks = (audit.interval(amounts[audit.order[:count]]) for count in (0, 5, 20, 60, 150, 390))
+        looks = (
+            audit.interval(amounts[audit.order[:count]], audit.sizes)
+            for count in (0, 5, 20, 60, 150, 390)
+        )
         missed += any(not low <= amounts.sum() <= high for low, high in looks)
     assert missed <= 0.05 * 150
 
@@ -43,11 +48,16 @@ def test_a_worse_or_skipped_judgement_never_helps():
         sizes, amounts = population(seed)
         audit, place = Audit(sizes, str(seed)), rng.integers(50)
         seen = amounts[audit.order[:50]]
-        low, high = audit.interval(seen)
+        low, high = audit.interval(seen, audit.sizes)
         seen[place] = sizes[audit.order[place]]
-        assert np.all(np.array(audit.interval(seen)) >= np.array([low, high]) - 1e-6)
+        assert np.all(np.array(audit.interval(seen, audit.sizes)) >= np.array([low, high]) - 1e-6)
         seen[place] = np.nan
-        assert audit.interval(seen)[0] <= low + 1e-6 < high <= audit.interval(seen)[1] + 1e-6
+        assert (
+            audit.interval(seen, audit.sizes)[0]
+            <= low + 1e-6
+            < high
+            <= audit.interval(seen, audit.sizes)[1] + 1e-6
+        )
 
 
 @pytest.mark.parametrize(

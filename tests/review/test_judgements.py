@@ -18,10 +18,10 @@ def spoiled(letters, seed=0):
 def test_a_better_run_passes_and_a_worse_one_fails(prod, ocrbench):
     prod.pair(spoiled(3), spoiled(1, seed=1))
     code, output, run = prod.compare(by_the_gold(prod.ask(), GOLDS))
-    review = review_of(run)
-    assert (code, run["verdict"], review["asked"]) == (0, "pass", 100)
+    review = review_of(run)["rise"]
+    assert (code, run["verdict"], review_of(run)["asked"]) == (0, "pass", 100)
     assert review["low"] < -120 / LENGTH < review["high"] < 0
-    assert f"cer changed by {review['rise']:+.4f} (95% interval {review['low']:+.4f} to" in output
+    assert f"cer changed by {review['value']:+.4f} (95% interval {review['low']:+.4f} to" in output
 
     prod.pair(spoiled(1), spoiled(5, seed=1))
     code, output, run = prod.compare(by_the_gold(prod.ask(), GOLDS))
@@ -64,7 +64,9 @@ def test_once_every_place_is_judged_the_change_is_known(prod, others):
     news = GOLDS | {name: GOLDS[name].replace("r", "x", 1) for name in ("a/02", "b/02", "b/03")}
     prod.pair(olds | others, news | others)
     review = review_of(prod.compare(by_the_gold(prod.ask(), GOLDS))[2])
-    assert [review[key] for key in ("low", "rise", "high")] == pytest.approx([2 / LENGTH] * 3)
+    assert [review["rise"][key] for key in ("low", "value", "high")] == pytest.approx(
+        [2 / LENGTH] * 3
+    )
 
 
 def test_a_dropped_paragraph_outweighs_many_mended_letters(prod):
@@ -77,14 +79,61 @@ def test_a_dropped_paragraph_outweighs_many_mended_letters(prod):
     code, _, run = prod.compare(rows)
     lost = LENGTH - sum(map(len, news.values()))
     assert (code, run["verdict"], review_of(run)["worse"]) == (1, "fail", 3)
-    assert review_of(run)["rise"] == pytest.approx((lost - 57) / LENGTH, rel=0.05)
+    assert review_of(run)["rise"]["value"] == pytest.approx((lost - 57) / LENGTH, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "broken", [lambda text: text + LOOP * 5, lambda text: ""], ids=["loop", "empty"]
+)
+def test_a_few_mended_pages_do_not_hide_many_worse_ones(prod, broken):
+    prod.pair(GOLDS | {name: broken(GOLDS[name]) for name in ("a/01", "a/02")}, spoiled(6))
+    code, output, run = prod.compare(by_the_gold(prod.ask(), GOLDS))
+    assert review_of(run)["rise"]["value"] < review_of(run)["capped"]["low"]
+    assert (code, run["verdict"], "With no page counting for over" in output) == (1, "fail", True)
+
+
+def test_no_judgement_overrules_ground_truth(weekly, prod):
+    weekly.add("a", 20).run(0.002, "--ocr-score-only", to="old.json")
+    weekly.run(0.01, "--ocr-score-only", to="new.json")
+    run = prod.compare({"question": row["question"], "choice": "same"} for row in prod.ask(999))[2]
+    gates = {gate["id"]: gate["outcome"] for gate in run["gates"]}
+    assert (gates["scans.review.judgements"], gates["scans.review.cer"]) == ("passed", "failed")
+
+
+def test_a_shard_is_not_reviewed(prod, ocrbench):
+    prod.run("old", GOLDS)
+    prod.run("new", spoiled(1), "--ocr-shard=1/2")
+    code, output = ocrbench("review", "old.json", "new.json")
+    assert (code, "ocrbench merge" in output) == (4, True)
+
+
+def test_the_places_that_got_worse_are_counted_as_they_are_spelled(prod):
+    olds = {str(n): f"total {n}00 due" for n in range(1, 5)}
+    prod.pair(olds, {n: f"total {n}{'99' if n == '3' else '90'} due" for n in olds})
+    output = prod.compare(by_the_gold(prod.ask(), olds))[1]
+    assert 'why: "300" became "399" (1 page)' in output
+    assert "look first: 3, 1, 2 and 1 more" in output
+
+
+def test_no_more_judgements_are_asked_for_where_they_could_not_settle_it(prod):
+    prod.pair({"1": f"{gold('a')} {'x' * 200}"}, {"1": f"{gold('a')} {'y' * 200}"})
+    output = prod.compare([{"question": prod.ask()[0]["question"], "choice": "same"}])[1]
+    assert "more judgements won't settle it" in output
+
+
+def test_a_typed_value_is_compared_as_the_scorer_would(prod):
+    prod.pair({"1": '{"total": 9.5}'}, {"1": '{"total": 9.6}'}, "--ocr-option=scorer=json")
+    typed = {"question": prod.ask()[0]["question"], "choice": "neither", "text": "9.50"}
+    assert review_of(prod.compare([typed])[2])["rise"]["value"] == 1
 
 
 def test_what_is_typed_counts_by_its_distance_from_both(prod):
     prod.pair({"1": "a modxrx time"}, {"1": "a xxxxrn time"})
     (asked,) = prod.ask()
     typed = {"question": asked["question"], "choice": "Neither", "text": " modern\n"}
-    assert review_of(prod.compare([typed])[2])["rise"] == pytest.approx(2 / len("a modern time"))
+    assert review_of(prod.compare([typed])[2])["rise"]["value"] == pytest.approx(
+        2 / len("a modern time")
+    )
 
 
 def test_to_skip_the_bad_places_earns_no_pass(prod):
@@ -118,7 +167,10 @@ def test_judgements_of_other_runs_are_refused_and_never_stay_with_a_run(prod, oc
     rows = list(by_the_gold(prod.ask(), GOLDS))
     assert prod.compare(rows)[0] == 0
     prod.run("other", spoiled(2))
-    assert ocrbench("compare", "other.json", "judged.json")[0] == 1
+    assert [ocrbench("compare", old, "judged.json")[0] for old in ("other.json", "old.json")] == [
+        1,
+        1,
+    ]
     for runs in (("new.json", "old.json"), ("old.json", "other.json")):
         code, output = ocrbench("compare", *runs, "--judgements=j.jsonl")
         assert (code, "j.jsonl, line 1: the question" in output, "other runs" in output) == (

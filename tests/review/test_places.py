@@ -59,6 +59,16 @@ def test_in_a_record_the_place_is_a_field():
     ]
 
 
+def test_a_repeated_row_and_another_type_can_be_told():
+    tea, milk = {"name": "tea", "qty": 1}, {"name": "milk", "qty": 2}
+    old, new = {"paid": True, "items": [tea, milk]}, {"paid": "true", "items": [tea, milk, milk]}
+    assert [one[1:4] for one in places(json.dumps(old), json.dumps(new), "json")] == [
+        ("true", '"true"', ""),
+        ("", "milk", " (beside items.qty: 2, not counting 1 other row with this value)"),
+        ("", "2", " (beside items.name: milk, not counting 1 other row with this value)"),
+    ]
+
+
 @pytest.mark.parametrize("fault", [None, dropped, repeated, swapped, lambda text: ""])
 def test_the_places_lead_from_one_answer_to_the_other_and_hold_all_edits(fault):
     rate = random.Random(str(fault and fault.__name__)).choice([0.01, 0.1, 0.3])

@@ -64,11 +64,14 @@ def test_latin_and_arabic_pages_from_the_first_key_to_the_verdict(prod, review):
     assert {row["sample"] for row in asked} == set(golds)
     assert sum("crop" in row for row in embedded(prod, "index")["rows"]) >= 18
     for row, judgement in zip(asked, by_the_gold(asked, golds), strict=True):
-        assert [page.locator(f"#{s} .framed").inner_text() for s in "ab"] == [row["a"], row["b"]]
+        assert [page.locator(f"#text-{s} .framed").inner_text() for s in "ab"] == [
+            row["a"],
+            row["b"],
+        ]
         is_arabic = row["sample"] == "muqt0"
-        assert page.locator("#a .text").get_attribute("dir") == ("rtl" if is_arabic else "ltr")
+        assert page.locator("#text-a").get_attribute("dir") == ("rtl" if is_arabic else "ltr")
         if is_arabic:  # No mark cuts a word, whose letters would lose their joins.
-            assert page.locator("#a ins").all_inner_texts() == [row["a"]]
+            assert page.locator("#text-a ins").all_inner_texts() == [row["a"]]
         mark = page.locator("#viewport rect").bounding_box()
         assert 0 < mark["y"] + mark["height"] / 2 < 720
         page.keyboard.press(judgement["choice"][0])
@@ -102,6 +105,40 @@ def test_every_key_and_a_closed_tab(prod, review):
         {"question": ids[3], "choice": "neither", "text": "a bus"},
         {"question": ids[4], "choice": "a"},
     ]
+
+
+def test_undo_takes_back_the_last_step_even_of_an_earlier_tab(prod, review):
+    prod.pair(GOLDS, {name: misread(text, 0.01) for name, text in GOLDS.items()})
+    ids, page = [row["question"] for row in prod.ask(5)], review()
+    for key in ("a", "ArrowRight", "b", "b"):
+        page.keyboard.press(key)
+    page = review()
+    page.keyboard.press("u")
+    assert [row["question"] for row in saved(page, "w")] == [ids[0], ids[2]]
+
+
+def test_letters_that_look_alike_are_named(prod, review):
+    prod.pair({"1": "a bank note"}, {"1": "a b\u0430nk note"})
+    prod.ask()
+    assert "CYRILLIC SMALL LETTER A" in review().inner_text("#names")
+
+
+@pytest.mark.parametrize("width", [1280, 400])
+def test_a_long_reading_turns_by_key_and_can_be_selected(prod, review, width):
+    prod.pair({"1": "Start " + " ".join(GOLDS.values())}, {"1": "Start"})
+    prod.ask()
+    page = review()
+    page.set_viewport_size({"width": width, "height": 720})
+    page.keyboard.press("PageDown")
+    assert max(page.eval_on_selector_all(".reading .text", "all => all.map(t => t.scrollTop)")) > 0
+    skip, card = (page.locator(name).bounding_box() for name in ("#skip", "#question"))
+    assert skip["y"] + skip["height"] < card["y"] + card["height"]
+    box = page.locator("#text-a").bounding_box()
+    page.mouse.move(box["x"] + 4, box["y"] + 14)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 90, box["y"] + 14)
+    page.mouse.up()
+    assert page.inner_text("#count") == "0 of 1 judged"
 
 
 def test_a_later_round_holds_only_its_own_pages_and_saves_the_earlier_judgements_too(prod, review):

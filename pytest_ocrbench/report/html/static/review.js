@@ -1,56 +1,50 @@
-// The review page: one question at a time. The browser keeps each judgement under its question's
-// id, so that a page for a longer draw of the same runs, or a second tab, goes on from there.
+// The review page: one question at a time. The browser keeps one log of steps for each pair of
+// runs, so that a page for a longer draw, or a second tab, goes on from there.
+// A step is a question's id and its judgement, which is null where it was skipped.
 
 const rows = index.rows;
-const draws = new Set(rows.map((row) => row.question.split("-")[0]));
-const PREFIX = "ocrbench:";
-const judged = new Map(Object.entries(index.earlier));
-const steps = []; // the places of the questions that were judged or skipped here, the latest last
+const STORED = `ocrbench:${index.draws.join()}`;
+let log = [];
+let judged = new Map();
 let place = 0;
 
-function withStorage(use) {
-  try {
-    use(localStorage);
-  } catch {
-    byId("forgets").hidden = false;
-  }
-}
-
-// What a judgements file says goes before what the browser remembers.
-function recall() {
-  withStorage((storage) => {
-    for (const key of Object.keys(storage)) {
-      const question = key.slice(PREFIX.length);
-      const isOurs = key.startsWith(PREFIX) && draws.has(question.split("-")[0]);
-      if (isOurs && !(question in index.earlier)) judged.set(question, JSON.parse(storage.getItem(key)));
+// Every change starts from what is stored now. Where nothing can be stored, the tab remembers.
+function updateLog(change = () => {}) {
+  const attempt = (use) => {
+    try {
+      if (byId("forgets").hidden) use();
+    } catch {
+      byId("forgets").hidden = false;
     }
-  });
+  };
+  attempt(() => (log = JSON.parse(localStorage.getItem(STORED) ?? "[]")));
+  const result = change();
+  attempt(() => localStorage.setItem(STORED, JSON.stringify(log)));
+  // What a judgements file says goes before what the browser remembers.
+  judged = new Map([...log.filter(([, judgement]) => judgement), ...Object.entries(index.earlier)]);
+  return result;
 }
 
 const isOpen = (row) => !judged.has(row.question);
 const nextOpen = (from) => rows.slice(from).find(isOpen)?.place ?? rows.length;
 
-// Without a judgement, it skips.
-function choose(judgement) {
-  const { question } = rows[place];
-  if (judgement) {
-    judged.set(question, judgement);
-    withStorage((storage) => storage.setItem(PREFIX + question, JSON.stringify(judgement)));
-  }
-  steps.push(place);
+function choose(judgement = null) {
+  updateLog(() => log.push([rows[place].question, judgement]));
   show(nextOpen(place + 1));
 }
 
+// It never goes back beyond this page's own questions.
 function undo() {
-  const last = steps.pop() ?? rows.slice(0, place).findLast((row) => !isOpen(row))?.place;
-  if (last === undefined) return;
-  judged.delete(rows[last].question);
-  withStorage((storage) => storage.removeItem(PREFIX + rows[last].question));
-  show(last);
+  const last = updateLog(() => {
+    const row = rows.find(({ question }) => question === log.at(-1)?.[0]);
+    if (row) log.pop();
+    return row;
+  });
+  if (last) show(last.place);
 }
 
 function save() {
-  recall();
+  updateLog();
   const ids = [...judged.keys()].sort(new Intl.Collator("en", { numeric: true }).compare);
   const lines = ids.map((question) => `${JSON.stringify({ question, ...judged.get(question) })}\n`);
   const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
@@ -64,9 +58,10 @@ function showReading(row, side) {
   const isEmpty = !row["ab"[side]];
   const reading = element("span", "framed", ...(isEmpty ? [element("bdi", "muted", "nothing")] : pieces));
   const context = (text) => element("span", "muted", visible(text));
-  const node = byId("ab"[side]).lastChild;
+  const node = byId(`text-${"ab"[side]}`);
   node.dir = directionOf(lettersOf(row.before + row.a + row.b + row.after)) ?? "ltr";
   node.replaceChildren(context(row.before), reading, isEmpty ? " " : "", context(row.after));
+  node.classList.toggle("long", row.a.length + row.b.length > 240);
   node.scrollTop = 0;
 }
 
@@ -121,6 +116,7 @@ function show(next) {
   if (!row) return;
   showReading(row, 0);
   showReading(row, 1);
+  byId("names").replaceChildren(isolated(row.names.join("; ")));
   showPage(row);
   byId("viewport").focus({ preventScroll: true }); // The up and down keys scroll it.
 }
@@ -168,6 +164,11 @@ const keyOf = ({ key, code }) =>
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   const isTyping = !byId("typing").hidden;
+  const turn = { PageDown: 0.8, PageUp: -0.8 }[event.key];
+  for (const text of turn ? document.querySelectorAll(".reading .text") : []) {
+    if (text.scrollHeight > text.clientHeight) event.preventDefault();
+    text.scrollBy(0, turn * text.clientHeight);
+  }
   const takesEnter = event.key === "Enter" && event.target.matches("button");
   const typingKeys = { Enter: byId("typing").querySelector("button"), Escape: byId("cancel") };
   const button = isTyping ? typingKeys[event.key] : byId(KEYS[keyOf(event)]);
@@ -176,5 +177,5 @@ addEventListener("keydown", (event) => {
   if (!event.repeat) button.click(); // A key that is held down must not judge what nobody saw.
 });
 
-recall();
+updateLog();
 show(nextOpen(0));
