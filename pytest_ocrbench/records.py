@@ -47,6 +47,9 @@ FLAGS = ("truncated", "loop", "empty", "refusal", *TEXT_FLAGS, *SCORERS_FLAGS, "
 EPSILON = 1e-12
 """Numbers this close are equal, so that rounding can't put a mean a hair outside its limit."""
 
+NOTHING: Mapping[Any, Any] = {}
+"""Most of a result's tables are empty, and a run may have 100,000 results. They share this one."""
+
 Part = tuple[str, str] | None
 """A slice and one of its values, or None for all samples."""
 
@@ -354,10 +357,10 @@ class Result:
     sample: Sample
     prediction: Prediction
     scores: Mapping[str, float | None]
-    counts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    counts: Mapping[str, Sequence[float]] = field(default_factory=lambda: NOTHING)
     """Numerator and denominator of each score that can be pooled."""
     flags: Sequence[str] = ()
-    causes: Mapping[str, int] = field(default_factory=dict)
+    causes: Mapping[str, int] = field(default_factory=lambda: NOTHING)
     """The edits, by the kind of fault that explains them; "misread" has the rest."""
     confusions: Sequence[tuple[str, str, int]] = ()
     """The commonest (gold, answer, count) character swaps."""
@@ -373,18 +376,18 @@ class Result:
     """Why `test` failed."""
     details: Sequence[str] = ()
     """The cells, formulas and headings that are wrong, in words."""
-    broken: Mapping[str, str] = field(default_factory=dict)
+    broken: Mapping[str, str] = field(default_factory=lambda: NOTHING)
     """Why each check failed that did, by its id."""
     snapshot: SnapshotMiss | None = None
     excused: bool = False
     """Its test failed, and its `misses` alone would not have failed it."""
     compared: tuple[str | None, str | None] | None = None
     """Gold and answer as a third party's scorer prepared them, which a report may not have."""
-    added: Mapping[str, int] = field(default_factory=dict)
+    added: Mapping[str, int] = field(default_factory=lambda: NOTHING)
     """How much of a pooled score's denominator the answer added to the gold's."""
-    wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    wrong_fields: Mapping[str, Mapping[str, int]] = field(default_factory=lambda: NOTHING)
     """A record's `causes`, by path."""
-    uncorrected: Mapping[str, float | None] = field(default_factory=dict)
+    uncorrected: Mapping[str, float | None] = field(default_factory=lambda: NOTHING)
     """Of a baseline's answer: the scores that it had before its ground truth was corrected."""
 
 

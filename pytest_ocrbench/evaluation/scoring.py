@@ -14,7 +14,7 @@ from pytest_ocrbench.evaluation.snapshots import Expectation
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.gates.limits import SampleRules
 from pytest_ocrbench.models.markup import converted_again
-from pytest_ocrbench.records import FLAGS, USABLE, Gate, Metric, Prediction, Result, Sample
+from pytest_ocrbench.records import FLAGS, NOTHING, USABLE, Gate, Metric, Prediction, Result, Sample
 from pytest_ocrbench.scoring import BUILT_IN, Scorers, scorer_for, scorers
 from pytest_ocrbench.scoring.base import Compared, as_declared
 from pytest_ocrbench.scoring.user_metrics import UserMetric, as_score
@@ -96,16 +96,16 @@ class Scoring:
             sample=sample,
             prediction=prediction,
             scores=scores,
-            counts=measured.counts,
+            counts=measured.counts or NOTHING,
             flags=tuple(flag for flag in in_order if flag in raised),
-            causes=found.causes,
+            causes=found.causes or NOTHING,
             confusions=found.confusions,
             hint=measured.hint,
             details=_first(measured.details),
-            broken=measured.broken,
+            broken=measured.broken or NOTHING,
             compared=None if sample.protocol in BUILT_IN else (compared.gold, compared.answer),
-            added=measured.added,
-            wrong_fields=found.wrong_fields,
+            added=measured.added or NOTHING,
+            wrong_fields=found.wrong_fields or NOTHING,
         )
         return result, compared
 

@@ -124,7 +124,7 @@ class Predictor(Answerer):
         self._answers: dict[tuple[str, str], Answer] = {}
         """By benchmark and sample id."""
         self._pages: dict[tuple[str, str], list[Sample]] = {}
-        """Likewise: what was asked for each sample, which for a whole document is its pages."""
+        """Likewise: the pages of each whole document."""
         self._asked: dict[str, tuple[ImageRef, tuple[int, ...] | None, Answer]] = {}
         """By key, of the first such question: its image, the stamp from before that was hashed, and
         its answer."""
@@ -180,8 +180,9 @@ class Predictor(Answerer):
     def look_ahead(
         self, benchmark: str, samples: Sequence[Sample], baseline: Mapping[str, Result]
     ) -> None:
-        self._pages |= {(benchmark, sample.id): pages_to_ask(sample) for sample in samples}
-        pages = [page for sample in samples for page in self._pages[benchmark, sample.id]]
+        asked = {(benchmark, sample.id): pages_to_ask(sample) for sample in samples}
+        self._pages |= {key: pages for key, pages in asked.items() if len(pages) > 1}
+        pages = [page for some in asked.values() for page in some]
         self._progress.expect(pages)
         look_ups = []
         for sample in page_by_page(pages):
@@ -191,7 +192,7 @@ class Predictor(Answerer):
         self._submit(look_ups)
 
     def answer(self, benchmark: str, sample: Sample) -> Prediction:
-        keys = [(benchmark, page.id) for page in self._pages[benchmark, sample.id]]
+        keys = [(benchmark, page.id) for page in self._pages.get((benchmark, sample.id), [sample])]
         awaited = [_as_a_future(self._answers[key]) for key in keys]
         answers = list(map(self._wait, awaited))
         self._uncollected.difference_update(awaited)

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,9 +70,9 @@ def totals_by(groups: Rows, values: Floats) -> Floats:
     return np.asarray(np.bincount(groups, values), float)
 
 
-def _parts(term: Metric, results: Sequence[Result]) -> Floats:
+def _parts(term: Metric, results: Sequence[Result]) -> NDArray[Any]:
     """Return each sample's numerator and denominator, and 1 if it has the score at all."""
-    parts = np.ones((len(results), 3))
+    parts = np.ones((len(results), 3), bool if term.kind == "rate" else float)
     if term.name == "pass_rate":
         parts[:, 0] = [one.prediction.error is None and not one.misses for one in results]
     elif term.kind == "rate":
@@ -177,7 +178,7 @@ class Table:
     def __init__(self, results: Sequence[Result]) -> None:
         self.results = results
         self.originals: Rows = np.flatnonzero([r.sample.original is None for r in results])
-        self._parts: dict[str, Floats] = {}
+        self._parts: dict[str, NDArray[Any]] = {}
         self._codes: dict[str, Rows] = {}
         self._added: dict[str, Floats] = {}
 
@@ -225,7 +226,7 @@ class Table:
         key = repr(term)
         if key not in self._parts:
             self._parts[key] = _parts(term, self.results)
-        parts = self._parts[key][rows]
+        parts: Floats = self._parts[key][rows].astype(float, copy=False)
         if term.across is not None and len(rows):
             _, groups = np.unique(self.codes(term.across)[rows], return_inverse=True)
             totals = np.bincount(groups, parts[:, 1])[groups]

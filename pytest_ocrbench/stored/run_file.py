@@ -306,7 +306,7 @@ def _unwritten_values(kind: Any) -> list[tuple[str, tuple[object, ...]]]:
     """List a record's fields, each with the values at which its key is left out."""
     found: list[tuple[str, tuple[object, ...]]] = []
     for field in dataclasses.fields(kind):
-        default = {} if field.default_factory is dict else field.default
+        default = field.default_factory() if callable(field.default_factory) else field.default
         if field.name in _ALWAYS.get(kind, ()):
             found.append((field.name, ()))
         elif field.name not in _NOT_AS_THEY_ARE.get(kind, ()):

@@ -60,7 +60,8 @@ def week(folder):
 
     runs = "baseline.json", "new.json"
     yield "first run, accepted", pytest("old.jsonl", "--ocr-accept")
-    yield "second run, accepted", pytest("old.jsonl", "--ocr-accept")
+    yield "second run", pytest("old.jsonl", expected=1)
+    yield "accept", ocrbench("accept")
     yield "next run", pytest("new.jsonl", "--ocr-json=new.json", expected=1)
     yield "report", ocrbench("report", "new.json", "-o", "report.html")
     yield "review", ocrbench("review", *runs, "--questions=asked.jsonl", "--no-crops")
@@ -69,7 +70,7 @@ def week(folder):
     (folder / "judged.jsonl").write_text("\n".join(judged))
     yield "compare", ocrbench("compare", *runs, "--judgements=judged.jsonl", "--tolerance=0.01")
     yield "pick", ocrbench("pick", *runs, "-o", "todo")
-    yield "accept", ocrbench("accept")
+    yield "next run, with a report", pytest("new.jsonl", "--ocr-report=report.html", expected=1)
 
 
 if __name__ == "__main__":

@@ -86,7 +86,8 @@ def test_a_dropped_paragraph_outweighs_many_mended_letters(prod):
     "broken", [lambda text: text + LOOP * 5, lambda text: ""], ids=["loop", "empty"]
 )
 def test_a_few_mended_pages_do_not_hide_many_worse_ones(prod, broken):
-    prod.pair(GOLDS | {name: broken(GOLDS[name]) for name in ("a/01", "a/02")}, spoiled(6))
+    mended = {name: GOLDS[name] for name in ("a/01", "a/02")}
+    prod.pair(GOLDS | {name: broken(text) for name, text in mended.items()}, spoiled(6) | mended)
     code, output, run = prod.compare(by_the_gold(prod.ask(), GOLDS))
     assert review_of(run)["rise"]["value"] < review_of(run)["capped"]["low"]
     assert (code, run["verdict"], "With no page counting for over" in output) == (1, "fail", True)
