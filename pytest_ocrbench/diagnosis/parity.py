@@ -29,8 +29,17 @@ IDENTICAL = Metric(
     "identical", True, "share of answers that are the baseline's", yes_or_no=True, kind="parity"
 )
 PARITY = (CHANGED, IDENTICAL)
-OTHER_WORDS = "other_words"
-"""The cause of a small change. Either reading may be the wrong one, so it is no misreading."""
+CHANGES = {
+    "other_words": "The answer has other letters or words than the baseline's.",
+    "dropped": "The baseline's answer has text that this one lacks.",
+    "added": "The answer has text that the baseline's lacks.",
+}
+_AS_A_CHANGE = {
+    MISREAD: "other_words",
+    **dict.fromkeys(("omission", "missing"), "dropped"),
+    **dict.fromkeys(("insertion", "invented"), "added"),
+}
+"""Either answer may be the wrong one, so these causes blame neither."""
 
 _TAKE_OUR_OPTIONS = ("text", "markdown-page", RECORD, *UNLABELLED)
 
@@ -121,5 +130,4 @@ def explain_change(sample: Sample, old: Prediction, new: Prediction) -> Diagnosi
 
 
 def _cause(fault: str) -> str:
-    """Name a fault against the gold as a change, which blames neither answer."""
-    return {MISREAD: OTHER_WORDS, "invented": "insertion", "missing": "omission"}.get(fault, fault)
+    return _AS_A_CHANGE.get(fault, fault)

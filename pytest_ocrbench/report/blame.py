@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
-from pytest_ocrbench.diagnosis.parity import CHANGED, OTHER_WORDS, explain_change
+from pytest_ocrbench.diagnosis.parity import CHANGED, CHANGES, explain_change
 from pytest_ocrbench.gates.collapse import Breakage, leading_metric
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
@@ -24,7 +24,7 @@ CAUSES = {
     **EXPLANATIONS,
     **PART_FLAGS,
     **FIELD_FLAGS,
-    OTHER_WORDS: "The answer has other letters or words than the baseline's.",
+    **CHANGES,
     MISREAD: "Wrong letters or words, with no larger fault behind them.",
     "no_answer": "The model failed on the sample, or no answer was stored.",
     "boxes": "Boxes are missed, spurious or out of place.",

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import MISREAD
 from pytest_ocrbench.diagnosis.characters import describe_text
-from pytest_ocrbench.diagnosis.parity import OTHER_WORDS
 from pytest_ocrbench.diagnosis.swaps import Swap
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
@@ -41,7 +40,9 @@ _PHRASES = {
     "conflict": "{n} {pages} with conflicting values",
     "schema": "{n} {pages} that break the schema",
     MISREAD: "misread characters on {n} {pages}",
-    OTHER_WORDS: "other letters or words on {n} {pages}",
+    "other_words": "other letters or words on {n} {pages}",
+    "dropped": "text dropped from {n} {pages}",
+    "added": "text added to {n} {pages}",
     "no_answer": "{n} {pages} without an answer",
     "boxes": "missed or spurious boxes on {n} {pages}",
     "checks": "broken checks on {n} {pages}",

@@ -20,7 +20,7 @@ from pytest_ocrbench.diagnosis.parity import both_loop
 from pytest_ocrbench.errors import InputError, quoted
 from pytest_ocrbench.files import digest
 from pytest_ocrbench.records import BenchmarkRun, Result, Review, Rise, Run
-from pytest_ocrbench.review.places import Differences, Place, around, differences
+from pytest_ocrbench.review.places import CONTEXT, Differences, Place, around, differences
 from pytest_ocrbench.stats.aggregate import Floats
 from pytest_ocrbench.stats.audit import Audit
 from pytest_ocrbench.stats.capped import usual_cap
@@ -64,21 +64,22 @@ class Question:
         """Whose a and b are: 0 for the old run, and 1 for the new."""
         return (0, 1) if int(digest(self.id)[0], 16) % 2 else (1, 0)
 
-    @property
-    def context(self) -> tuple[str, str]:
-        """For a person, who has to find the place. It is from whichever answer a is from."""
+    def context(self, is_located: bool = False) -> tuple[str, str]:
+        """It is from whichever answer a is from. Beside a crop of the place, less will do."""
         place, side = self.place, self.sides[0]
         if place.is_a_field:
             return place.before, place.after
         start = place.starts[side]
-        return around(self.texts[side], start, start + len(self.readings[0]))
+        return around(
+            self.texts[side], start, start + len(self.readings[0]), CONTEXT // (1 + is_located)
+        )
 
     @property
     def row(self) -> dict[str, str]:
         """As the questions file has it: amid what both answers have, if that is enough to find."""
         (a, b), before, after = self.readings, self.place.before, self.place.after
         if len(before.strip() + after.strip()) < _ENOUGH_CONTEXT:
-            before, after = self.context
+            before, after = self.context()
         asked = {"question": self.id, "sample": self.result.sample.id}
         return asked | {"before": before, "a": a, "b": b, "after": after}
 

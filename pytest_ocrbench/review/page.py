@@ -70,7 +70,7 @@ def write_review(
             pages.append(page)
             progress(f"{len(pages):,} of {counted(len(by_image), 'image')} prepared")
 
-    rows = [one.row | _texts(one) | views[one.id] for one in questions]
+    rows = [one.row | _texts(one, "crop" in views[one.id]) | views[one.id] for one in questions]
     judged = {draw.id_of(n): one.keys for draw, some in earlier.items() for n, one in some.items()}
     index = {"rows": rows, "earlier": judged, "draws": [draw.name for draw in earlier]}
     render("review", path, ("data", "marks", "review"), index=index, pages=pages)
@@ -139,9 +139,9 @@ def _crop(spot: Spot, image: Image) -> Box:
     return round(left), round(top), round(right), round(bottom)
 
 
-def _texts(question: Question) -> Json:
+def _texts(question: Question, is_located: bool) -> Json:
     """Cut both readings into pieces, of which every second one differs."""
-    (a, b), (before, after) = question.readings, question.context
+    (a, b), (before, after) = question.readings, question.context(is_located)
     places = differences(a, b)
     pieces = _pieces(a, [one[:2] for one in places]), _pieces(b, [one[2:] for one in places])
     # The eye can't tell a Cyrillic а from a Latin one.

@@ -23,7 +23,7 @@ from pytest_ocrbench.scoring.unspaced import UNSPACED
 
 _EDGE = regex.compile(rf"\A|\Z|(?:(?<=[\s{UNSPACED}])|(?=[{UNSPACED}]))(?![\s\p{{M}}])")
 """Where a word starts. In a script without spaces, each letter is a word."""
-_CONTEXT = 32
+CONTEXT = 32
 _CHANCE = 4
 """Shared words are taken for chance between two differences that are so many times as long."""
 _MOST_BY_CHANCE = 12
@@ -100,7 +100,7 @@ def _in_text(old: str, new: str) -> Differences:
         was, now = old[i:i_end], new[j:j_end]
         space, size = " " * (was.endswith(" ") or now.endswith(" ")), section_edits(was, now)
         if was.endswith(" ") and now.endswith(" "):
-            was, now, after = was[:-1], now[:-1], f" {after[: 2 * _CONTEXT]}"
+            was, now, after = was[:-1], now[:-1], f" {after[: 2 * CONTEXT]}"
         if size:
             before, after = _last_words(before), _first_words(after)
             places.append(Place(before, was, now, after, size, (i, j), space))
@@ -167,20 +167,20 @@ def _joined(first: Stretch, last: Stretch) -> Stretch:
     return Stretch(first.gold, last.gold_end, first.answer, last.answer_end)
 
 
-def around(text: str, start: int, end: int) -> tuple[str, str]:
+def around(text: str, start: int, end: int, most: int) -> tuple[str, str]:
     """Return the words on each side, also where the other answer has others."""
-    reach = 2 * _CONTEXT
-    return _last_words(text[max(start - reach, 0) : start]), _first_words(text[end : end + reach])
+    before, after = text[max(start - 2 * most, 0) : start], text[end : end + 2 * most]
+    return _last_words(before, most), _first_words(after, most)
 
 
-def _last_words(text: str) -> str:
-    start = max(len(text) - _CONTEXT, 0)
+def _last_words(text: str, most: int = CONTEXT) -> str:
+    start = max(len(text) - most, 0)
     edge = _EDGE.search(text, start)
     return text[edge.start() if edge and edge.start() < len(text) else start :]
 
 
-def _first_words(text: str) -> str:
-    return text[: _edge(text, text, 0, 0, range(min(_CONTEXT, len(text)), 1, -1)) or _CONTEXT]
+def _first_words(text: str, most: int = CONTEXT) -> str:
+    return text[: _edge(text, text, 0, 0, range(min(most, len(text)), 1, -1)) or most]
 
 
 def _in_fields(leaves: Sequence[Leaf]) -> Differences:
@@ -213,7 +213,7 @@ def _as_written(value: Value | None) -> str:
 def _telling_the_row(leaf: Leaf, row: Sequence[Leaf], twins: int) -> str:
     """Name its other values, and its `twins` in rows that both have. A number would tell whose."""
     others = (one for one in row if one is not leaf and not (one.fault and all(one.texts)))
-    named = [f"{one.path}: {max(one.texts)[:_CONTEXT]}" for one in islice(others, _SIBLINGS)]
+    named = [f"{one.path}: {max(one.texts)[:CONTEXT]}" for one in islice(others, _SIBLINGS)]
     words = [f"beside {'; '.join(named)}"] * bool(named)
     words += [f"not counting {counted(twins, 'other row')} with this value"] * bool(twins)
     return f" ({', '.join(words)})" * bool(words)

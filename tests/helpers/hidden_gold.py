@@ -104,7 +104,7 @@ class Pair:
             for question in draw.questions(range(len(judged), min(count, draw.places))):
                 judged[question.number] = choice = self.judge(question, types)
                 self.read += sum(map(len, [*question.readings, choice.text]))
-                self.context += sum(map(len, question.context))
+                self.context += sum(map(len, question.context(is_located=True)))
             yield draw.review(judged, tolerance)
 
 

@@ -73,7 +73,7 @@ function picture(jpeg, part, box, view = part) {
   const canvas = shape("svg", { viewBox: Object.values(extent(view)).join(" "), role: "img" });
   const href = `data:image/jpeg;base64,${jpeg}`;
   canvas.append(shape("image", { href, ...extent(part), preserveAspectRatio: "none" }));
-  if (box) canvas.append(shape("rect", { class: "asked", ...extent(box, (box[3] - box[1]) / 5) }));
+  if (box) canvas.append(shape("rect", { class: "asked", ...extent(box, Math.max((box[3] - box[1]) / 5, (view[2] - view[0]) / 150)) }));
   return canvas;
 }
 

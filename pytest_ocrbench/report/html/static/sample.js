@@ -55,6 +55,7 @@ function showTexts() {
   const { detail } = shown;
   const [target, golds] = [byId("texts"), detail?.gold ?? {}];
   byId("text-tools").hidden = !Object.keys(golds).length;
+  byId("legend").hidden = Boolean(detail?.reference); // Neither answer is known to be wrong.
   const hasTwoForms = "normalised" in golds || Boolean(detail?.leaves);
   byId("form").hidden = !hasTwoForms;
   if (!detail)
