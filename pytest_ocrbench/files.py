@@ -147,7 +147,7 @@ def replace_together(files: Mapping[Path, Iterable[bytes]]) -> None:
 @contextmanager
 def _kept(path: Path) -> Iterator[tuple[os.stat_result, IO[bytes]]]:
     """Hold a copy on disk, since a baseline may be as large as all else in memory."""
-    with TemporaryFile(dir=path.resolve().parent) as copy:
+    with TemporaryFile() as copy:
         with path.open("rb") as stream:
             shutil.copyfileobj(stream, copy)
         copy.seek(0)
