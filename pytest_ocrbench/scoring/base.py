@@ -110,6 +110,20 @@ class Scorer(ABC):
         return gold if isinstance(gold, str) else json.dumps(gold, ensure_ascii=False)
 
 
+class WithoutGold(Scorer):
+    """Has nothing to compare, so its METRICS come from elsewhere."""
+
+    def prepare(self, prediction: str, gold: Any) -> Compared:
+        return Compared(None, None)
+
+    def measure(self, compared: Compared) -> Measured:
+        return Measured({})
+
+    @classmethod
+    def draft(cls, gold: Any) -> str:
+        return ""
+
+
 def check_scorer(name: str, kind: Any, taken: Collection[str]) -> None:
     """`taken` are the names of the metrics that every benchmark has."""
     what = f'The scorer "{name}"'

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from pytest_ocrbench.records import USABLE, Metric
-from pytest_ocrbench.scoring.base import Compared, Measured
+from pytest_ocrbench.scoring.base import Compared, Measured, WithoutGold
 from pytest_ocrbench.scoring.fields import UNREAD, VALID_JSON, VALID_SCHEMA
 from pytest_ocrbench.scoring.fields.scorer import Fields
 from pytest_ocrbench.scoring.text import Text
@@ -18,19 +18,9 @@ _USABLE = Metric(
 )
 
 
-class UnlabelledText(Text):
+class UnlabelledText(WithoutGold, Text):
     METRICS = (_USABLE,)
     COMPARES_TEXTS = False
-
-    def prepare(self, prediction: str, gold: Any) -> Compared:
-        return Compared(None, None)
-
-    def measure(self, compared: Compared) -> Measured:
-        return Measured({})
-
-    @classmethod
-    def draft(cls, gold: Any) -> str:
-        return ""
 
 
 class UnlabelledRecord(Fields):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_ocrbench.records import Metric
-from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
+from pytest_ocrbench.scoring.base import PART_FLAGS, Measured, WithoutGold
 from pytest_ocrbench.scoring.checks import Check, as_check
 from pytest_ocrbench.scoring.checks.judge import Broken, Judge
 from pytest_ocrbench.scoring.loops import runs_away
@@ -17,21 +17,11 @@ CHECKS = Metric("checks", True, "share of the checks that hold", pooled=True, pa
 CHECK_FLAGS = {flag: PART_FLAGS[flag] for flag in ("table", "formula")}
 
 
-class Untranscribed(Scorer):
-    """Has nothing to compare. `with_checks` adds all that there is to say."""
+class Untranscribed(WithoutGold):
+    """`with_checks` adds all that there is to say."""
 
     METRICS = (CHECKS,)
     FLAGS = CHECK_FLAGS
-
-    def prepare(self, prediction: str, gold: Any) -> Compared:
-        return Compared(None, None)
-
-    def measure(self, compared: Compared) -> Measured:
-        return Measured({})
-
-    @classmethod
-    def draft(cls, gold: Any) -> str:
-        return ""
 
 
 def with_checks(
