@@ -52,6 +52,9 @@ class Stretch(NamedTuple):
     def size(self) -> int:
         return max(self.gold_end - self.gold, self.answer_end - self.answer)
 
+    def through(self, last: Stretch) -> Stretch:
+        return Stretch(self.gold, last.gold_end, self.answer, last.answer_end)
+
 
 def edit_runs(gold: str, answer: str) -> list[Stretch]:
     """Return the runs of neighbouring edits. Each has as many edits as its `size`."""
@@ -263,7 +266,7 @@ def _for_a_reader(gold: str, answer: str) -> list[Stretch]:
     passages = _longest_chain(pair_passages(left, right))
     parts = sorted([*passages, *between(passages, left, right)])
     places = [place for part in parts for place in _within(part, left, right)]
-    return _merged(sorted([*places, *_in_case_alone(places, gold, answer)]), 0)
+    return merge(sorted([*places, *_in_case_alone(places, gold, answer)]), 0)
 
 
 def _longest_chain(passages: list[Stretch]) -> list[Stretch]:
@@ -283,7 +286,7 @@ def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> lis
     allowed = 0.6 * part.size
     is_alike = abs(len(left) - len(right)) <= allowed and section_edits(left, right) <= allowed
     if is_alike or part.size <= _REACH:
-        places = _merged(edit_runs(left, right), 2)
+        places = merge(edit_runs(left, right), 2)
     elif by_words and (words := _shared_words(left, right)):
         holes = between(words, left, right)
         places = [place for hole in holes for place in _within(hole, left, right, by_words=False)]
@@ -333,16 +336,15 @@ def _widened(places: list[Stretch], gold: str, answer: str) -> list[Stretch]:
     return between(matches, gold, answer)
 
 
-def _merged(places: Iterable[Stretch], chance: int) -> list[Stretch]:
-    """Join neighbours across a match of up to `chance` characters that is small beside both."""
+def merge(places: Iterable[Stretch], chance: int, times: int = 3) -> list[Stretch]:
+    """Join neighbours across a match of up to `chance` characters, if both are `times` as long."""
     merged: list[Stretch] = []
     for place in places:
         while merged:
             last = merged[-1]
             match = place.gold - last.gold_end
-            if match > chance or (match and 3 * match > min(last.size, place.size)):
+            if match > chance or (match and times * match > min(last.size, place.size)):
                 break
-            place = Stretch(last.gold, place.gold_end, last.answer, place.answer_end)
-            merged.pop()
+            place = merged.pop().through(place)
         merged.append(place)
     return merged

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Postfix, Prefix
 
-from pytest_ocrbench.diagnosis.alignment import Stretch, between, edit_runs, section_edits
+from pytest_ocrbench.diagnosis.alignment import Stretch, between, edit_runs, merge, section_edits
 from pytest_ocrbench.diagnosis.parity import options_of
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.records import Sample
@@ -91,7 +91,9 @@ def differences(sample: Sample, old: str, new: str) -> Differences:
 
 
 def _in_text(old: str, new: str) -> Differences:
-    passages = (_trimmed(one, old, new) for one in _without_chance(_unlike_words(old, new, 1)))
+    # An alignment finds a "the" in any two passages, and so would cut a lost paragraph up.
+    joined = merge(_unlike_words(old, new, 1), _MOST_BY_CHANCE, _CHANCE)
+    passages = (_trimmed(one, old, new) for one in joined)
     stretches = [one for passage in passages for one in _word_by_word(passage, old, new)]
     start, end = Stretch(0, 0, 0, 0), Stretch(len(old), len(old), len(new), len(new))
     gaps = [old[a.gold_end : b.gold] for a, b in pairwise([start, *stretches, end])]
@@ -127,20 +129,8 @@ def _edge(old: str, new: str, i: int, j: int, steps: Iterable[int]) -> int | Non
     return next((n for n in steps if _EDGE.match(old, i + n) and _EDGE.match(new, j + n)), None)
 
 
-def _without_chance(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """An alignment finds a "the" in any two passages, and so would cut a lost paragraph up."""
-    kept: list[Stretch] = []
-    for stretch in stretches:
-        while kept and (gap := stretch.gold - kept[-1].gold_end) <= _MOST_BY_CHANCE:
-            if _CHANCE * gap > min(kept[-1].size, stretch.size):
-                break
-            stretch = _joined(kept.pop(), stretch)
-        kept.append(stretch)
-    return kept
-
-
 def _trimmed(stretch: Stretch, old: str, new: str) -> Stretch:
-    """It also scatters the words beside a lost paragraph over that. Give them back."""
+    """An alignment scatters the words beside a lost paragraph over that. Give them back."""
     i, i_end, j, j_end = stretch
     alike = Prefix.similarity(old[i:i_end], new[j:j_end])
     head = _edge(old, new, i, j, range(alike, 0, -1)) or 0
@@ -158,13 +148,9 @@ def _word_by_word(passage: Stretch, old: str, new: str) -> list[Stretch]:
     for one in _unlike_words(old, new, 0):
         edits = section_edits(old[one.gold : one.gold_end], new[one.answer : one.answer_end])
         is_unlike = 2 * edits > one.size
-        kept.append(_joined(kept.pop(), one) if is_unlike and follows_unlike else one)
+        kept.append(kept.pop().through(one) if is_unlike and follows_unlike else one)
         follows_unlike = is_unlike
     return [Stretch(i + a, i + a_end, j + b, j + b_end) for a, a_end, b, b_end in kept]
-
-
-def _joined(first: Stretch, last: Stretch) -> Stretch:
-    return Stretch(first.gold, last.gold_end, first.answer, last.answer_end)
 
 
 def around(text: str, start: int, end: int, most: int) -> tuple[str, str]:
