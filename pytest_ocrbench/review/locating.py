@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.fuzz import partial_ratio_alignment
 
-from pytest_ocrbench.diagnosis.characters import bones, letters_by_script
+from pytest_ocrbench.diagnosis.characters import letters, letters_by_script
 from pytest_ocrbench.errors import OcrbenchError
 from pytest_ocrbench.models.base import Spec
 from pytest_ocrbench.models.engines import Engine, Rapid, Reading, Tesseract
@@ -56,7 +56,8 @@ class Locator:
         with suppress(Exception):  # The reader can still find it on the page.
             if engine := self._engines[script]:
                 reading = engine.read(image)
-        return [_find(question, reading) for question in questions]
+        texts = [letters(part.text) for part in reading.words or reading.lines]
+        return [_find(question, reading, texts) for question in questions]
 
 
 def _engine_for(script: str) -> Engine | None:
@@ -72,22 +73,22 @@ def _engine_for(script: str) -> Engine | None:
     return None
 
 
-def _find(question: Question, reading: Reading) -> Spot | None:
+def _find(question: Question, reading: Reading, texts: Sequence[str]) -> Spot | None:
+    """The `texts` are the letters of the reading's words, or else of its lines."""
     place, parts = question.place, reading.words or reading.lines
-    texts = [_bare(part.text) for part in parts]
     starts, page = list(accumulate(map(len, texts), initial=0)), "".join(texts)
     least, found = _LEAST_LIKENESS_OF_A_VALUE if place.is_a_field else _LEAST_LIKENESS, None
     # The reader sees the place amid the words of a's answer, so those are tried first.
     for side, own in zip(question.sides, question.readings, strict=True):
         text, start = question.texts[side], place.starts[side]
-        lead, rest = _bare(text[max(start - _AROUND, 0) : start]), text[start : start + _AROUND]
+        lead, rest = letters(text[max(start - _AROUND, 0) : start]), text[start : start + _AROUND]
         if place.is_a_field:  # A record's order is not the page's.
             lead, rest = "", own[:_AROUND]
-        sought = lead + _bare(rest)
+        sought = lead + letters(rest)
         match = sought and partial_ratio_alignment(sought, page, score_cutoff=least)
         if match and page:
             there = page[match.dest_start : match.dest_end]
-            ends = len(lead), len(lead) + max(len(_bare(own[:_AROUND])) - 1, 0)
+            ends = len(lead), len(lead) + max(len(letters(own[:_AROUND])) - 1, 0)
             found = [match.dest_start + _in(there, sought, at) for at in ends]
             break
     if found is None:
@@ -96,10 +97,6 @@ def _find(question: Question, reading: Reading) -> Spot | None:
     line = min(reading.lines, key=lambda one: _distance(parts[first].box, one.box))
     words = [one for one in parts[first : last + 1] if not _distance(one.box, line.box)]
     return Spot(_around(words or [line]), line.box)
-
-
-def _bare(text: str) -> str:
-    return bones(text).replace(" ", "")
 
 
 def _in(there: str, sought: str, at: int) -> int:
