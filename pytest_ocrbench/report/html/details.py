@@ -45,14 +45,13 @@ Forms = Mapping[str, str]
 def run_detail(entry: Entry, rerun: Rerun) -> Json:
     """Describe a sample of one run: its answer, after the one that it is held against."""
     result, sample = entry.result, entry.result.sample
-    results = {"answer": result}
-    if entry.before:
+    results, reference = {"answer": result}, None
+    if sample.is_unlabelled:
+        reference = entry.before
+    elif entry.before:
         results = {"baseline": entry.before, "new": result}
     elif entry.original and entry.original.sample.gold == sample.gold:  # Else its boxes have moved.
         results = {"original": entry.original, "copy": result}
-    if sample.is_unlabelled:
-        results = {"answer": result}
-    reference = entry.before if sample.is_unlabelled else None
     found, tables = detail(sample, list(results.values()), reference)
     for run, (answer, its) in enumerate(zip(found["answers"], results.values(), strict=True)):
         known = ((name, score) for name, score in its.scores.items() if score is not None)
