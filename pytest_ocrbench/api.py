@@ -13,7 +13,7 @@ from typing import Any
 from pytest_ocrbench.errors import InputError
 from pytest_ocrbench.evaluation.loading import Evaluation
 from pytest_ocrbench.evaluation.loop import Loop
-from pytest_ocrbench.evaluation.outputs import check_output
+from pytest_ocrbench.evaluation.outputs import check_output, write_report
 from pytest_ocrbench.evaluation.settings import Extensions, Given, Settings, absolute, data_copies
 from pytest_ocrbench.files import typed_path
 from pytest_ocrbench.inference.progress import Progress
@@ -36,9 +36,13 @@ class OcrRun:
         self.reasons: list[str] = list(run.reasons)
         self.label: str = run.model.called
 
-    def metrics(self) -> dict[str, float]:
-        """Return every aggregate, with keys such as "scans/cer" and "scans/language=ar/cer"."""
-        return export.aggregates(self._run)
+    def metrics(self, plain: bool = False) -> dict[str, float]:
+        """Return every aggregate, with keys such as "scans/cer" and "scans/language=ar/cer".
+
+        `plain` keys, such as "scans__language_ar__cer", are the ones that MLflow and W&B take.
+        """
+        found = export.aggregates(self._run)
+        return export.with_plain_names(found) if plain else found
 
     def rows(self) -> list[dict[str, Any]]:
         """Return a flat dict for each sample, as `pandas.DataFrame` takes them."""
@@ -50,9 +54,7 @@ class OcrRun:
         run_file.write_run(self._run, typed_path(path))
 
     def report(self, path: Place, data: Place | Mapping[str, Place] | None = None) -> None:
-        """Write the HTML report. `data` says where the images are, if they have moved."""
-        from pytest_ocrbench.report.html import write_report
-
+        """Write the HTML report, or to a .md file the summary. `data` is where the images are."""
         check_output(typed_path(path), "report", f"report({str(path)!r})", self._inputs)
         write_report(self._run, typed_path(path), data_copies(_data(data), self._run.benchmarks))
 

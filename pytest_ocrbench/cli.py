@@ -258,12 +258,12 @@ def report(
     keep_order: KeepOrder = False,
     data: Images = None,
 ) -> None:
-    """Write the HTML report of one run or of several."""
+    """Write the HTML report of one run or of several, or to a .md file one run's summary."""
+    from pytest_ocrbench.evaluation.outputs import is_markdown, write_report
     from pytest_ocrbench.evaluation.settings import data_copies
-    from pytest_ocrbench.ranking.leaderboard import drift_lines, left_out_lines
+    from pytest_ocrbench.ranking.leaderboard import left_out_lines
     from pytest_ocrbench.ranking.loading import load_runs
     from pytest_ocrbench.ranking.page import write_ranking
-    from pytest_ocrbench.report.html import write_report
 
     _check(output, "report", *runs)
     if len(runs) == 1:
@@ -271,12 +271,14 @@ def report(
             raise InputError("--metric ranks several runs. Give more of them, or leave it out.")
         run = read_run(runs[0])
         lost = write_report(run, output, data_copies(data or (), run.benchmarks))
+    elif is_markdown(output):
+        raise InputError(f"-o {output}: Markdown is for one run. Give one, or name an .html file.")
     else:
         ranking = load_runs(runs, metric, by_time=not keep_order)
         copies = data_copies(data or (), [board.name for board in ranking.boards])
         lost = write_ranking(ranking, output, copies)
         for board in ranking.boards:
-            for line in (*left_out_lines(board), board.conclusion, *drift_lines(board)):
+            for line in (*left_out_lines(board), board.conclusion, *board.slide_lines):
                 _say(f"{board.name}: {line}")
     _say(f"Wrote {output}.")
     if lost:

@@ -159,6 +159,16 @@ class Page:
     """Its own, in place of the benchmark's."""
     system: str = ""
 
+    @property
+    def layout(self) -> str:
+        return layout_of(self.lines, self.size) if self.text and not self.image.crop else ""
+
+
+def layout_of(lines: Sequence[Span], size: Size | None) -> str:
+    """Write "WIDTH HEIGHT", or nothing for the image's own, and ",X1 Y1 X2 Y2 LENGTH" a line."""
+    rows = [size or (), *((*line.box, len(line.text) + 1) for line in lines)]
+    return ",".join(" ".join(f"{n:.0f}" for n in row) for row in rows) if len(lines) > 1 else ""
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -189,6 +199,8 @@ class Sample:
     """The user's rules for this page, which give it the score `checks`."""
     original: str | None = None
     """The id of the sample of which this is a degraded copy."""
+    layout: str = field(default="", compare=False, repr=False)
+    """Where the gold's lines are, for the report. A text is far smaller than their records."""
 
     @property
     def page_id(self) -> str:
@@ -679,6 +691,8 @@ class Run:
     """Those of its and its benchmarks' notes that the baseline had too."""
     folder: str = field(default="", compare=False)
     """Where it ran, or the like of that on this machine, if known. It is not stored."""
+    file: str = field(default="", compare=False)
+    """The one that it was read from, if any."""
 
     def gates_of(self, benchmark: BenchmarkRun) -> list[Judgement]:
         return [one for one in self.gates if one.gate.benchmark == benchmark.name]

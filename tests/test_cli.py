@@ -47,7 +47,7 @@ def test_a_worse_slice_fails_by_name_everywhere(bench, site, ocrbench, monkeypat
 
     code, output = ocrbench("compare", "old.json", "run.json", "-v", "-o", "compared.json")
     assert code == 1
-    assert "changed most" in output
+    assert "look first" in output
     assert json.loads((site.path / "compared.json").read_text())["gates"] == done.run["gates"]
 
 
@@ -97,7 +97,7 @@ def test_a_change_that_could_be_noise_is_marked():
     old = run_of(languages(steady=CERS, noisy=CERS))
     new = run_of(languages(steady=CERS + 0.01, noisy=[0.9, *CERS[1:]]))
     rows = {
-        row.split()[1]: row for row in markdown(judged(new, "", old)).splitlines() if "| " in row
+        row.split()[2]: row for row in markdown(judged(new, "", old)).splitlines() if "| " in row
     }
     assert (rows["steady"].split()[-2], rows["noisy"].split()[-2]) == ("worse", "worse?")
 
@@ -115,8 +115,8 @@ def test_markdown_shows_users_text_as_text():
     name = "a|b <img src=x> [c](http://d) @e `f` *g* :smile:"
     text = markdown(judged(run_of(languages(**{name: CERS, "plain_name": CERS}))))
     escaped = "a\\|b \\<img src=x\\> \\[c\\](http:\u200b//d) @\u200be \\`f\\` \\*g\\* \\:smile:"
-    assert f"| {escaped} |" in text
-    assert "| plain_name |" in text
+    assert f"| language {escaped} |" in text
+    assert "| language plain_name |" in text
 
 
 def test_help_needs_none_of_the_heavy_libraries():

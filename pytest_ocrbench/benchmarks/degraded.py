@@ -125,6 +125,7 @@ def _copy(
         slices={**sample.slices, DEGRADATION: degradation.kind},
         page=page,
         original=sample.id,
+        layout="" if kind.moves else sample.layout,
     )
     if not (kind.moves and _has_positions(sample, setup)):
         return copy

@@ -128,7 +128,7 @@ def _whole_pages(dataset: Dataset, setup: Setup, text_prompt: str) -> BenchmarkD
     asked = partial(Sample, protocol=protocol, context=context, prompt=prompt, form=form)
 
     def sample(page: Page) -> Sample:
-        one = asked(page.id, page.image, golds.get(page.id), page.slices)
+        one = asked(page.id, page.image, golds.get(page.id), page.slices, layout=page.layout)
         if page.prompt is None:
             return one
         # Several questions about one image are resampled together.

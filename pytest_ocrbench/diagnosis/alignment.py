@@ -7,6 +7,7 @@ chance and looks for the rest elsewhere, and `differences` aligns within those p
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,7 @@ _RESYNC = 4  # letters that must agree again after a misreading,
 _REACH = 12  # within this distance
 _DRIFT = 3  # and this difference in length
 
+_VARIETY = 7  # letters that could as well come next, in running text
 _MOST_WORD_PAIRS = 100_000_000
 _BARE_WORD = regex.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _GRAPHEME = regex.compile(r"\X")
@@ -280,15 +282,15 @@ def _longest_chain(passages: list[Stretch]) -> list[Stretch]:
 
 
 def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> list[Stretch]:
-    """Align like stretches letter by letter, and unlike ones only around the words they share."""
+    """Align like stretches letter by letter, and unlike ones only around what they share."""
     i, i_end, j, j_end = part
     left, right = gold[i:i_end], answer[j:j_end]
     allowed = 0.6 * part.size
     is_alike = abs(len(left) - len(right)) <= allowed and section_edits(left, right) <= allowed
     if is_alike or part.size <= _REACH:
         places = merge(edit_runs(left, right), 2)
-    elif by_words and (words := _shared_words(left, right)):
-        holes = between(words, left, right)
+    elif shared := (by_words and _shared_words(left, right)) or _shared_phrases(left, right):
+        holes = between(shared, left, right)
         places = [place for hole in holes for place in _within(hole, left, right, by_words=False)]
     else:
         head = Prefix.similarity(left, right)
@@ -309,6 +311,21 @@ def _shared_words(gold: str, answer: str) -> list[Stretch]:
         for n in range(block.size)
     ]
     return shared if 2 * len(shared) > min(len(left), len(right)) else []
+
+
+def _shared_phrases(gold: str, answer: str) -> list[Stretch]:
+    """Pair pieces in order that are too long to be chance in two texts of these lengths."""
+    size = 1 + math.ceil(math.log(len(gold) * len(answer) + 1, _VARIETY))
+    firsts = {answer[j : j + size]: j for j in reversed(range(len(answer) - size + 1))}
+    pieces = (gold[i : i + size] for i in range(len(gold) - size + 1))
+    shared = [Stretch(0, 0, 0, 0)]
+    for i, j in _in_order([(i, firsts[one]) for i, one in enumerate(pieces) if one in firsts]):
+        last = shared[-1]
+        if i - j == last.gold - last.answer and i <= last.gold_end > 0:
+            shared[-1] = last.through(Stretch(i, i + size, j, j + size))
+        elif i >= last.gold_end and j >= last.answer_end:
+            shared.append(Stretch(i, i + size, j, j + size))
+    return shared[1:]
 
 
 def _in_case_alone(places: list[Stretch], gold: str, answer: str) -> Iterator[Stretch]:

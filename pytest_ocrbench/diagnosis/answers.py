@@ -35,9 +35,15 @@ def explain_faults(
     """`prediction` and `gold` are as they were before the scorer prepared them."""
     if compared.leaves is not None:
         return _of_a_record(measured, prediction)
-    truncated = prediction.was_cut
     answer = compared.answer if measured.unexplained is None else measured.unexplained
-    found = diagnose(compared.gold or "", answer or "", truncated)
+    found = diagnose(compared.gold or "", answer or "", prediction.was_cut)
+    return name_faults(found, compared, measured, prediction, gold)
+
+
+def name_faults(
+    found: Diagnosis, compared: Compared, measured: Measured, prediction: Prediction, gold: object
+) -> Diagnosis:
+    """Add to what was `found` in the texts, and rename what a fault of the whole page explains."""
     flags, causes = {*found.flags, *measured.flags}, defaultdict(int, found.causes)
 
     main = next(iter(causes), None)
@@ -51,7 +57,7 @@ def explain_faults(
         causes["invalid_json"] += causes.pop("empty", 0)
     if "loop" not in flags and _hides_a_loop(compared, prediction, gold):
         flags.add("loop")
-    if truncated and "loop" in flags and not causes["loop"]:
+    if prediction.was_cut and "loop" in flags and not causes["loop"]:
         causes["loop"] = causes.pop("truncated", 0) + causes.pop("empty", 0)
     if lost := _lost_page(prediction.text, gold, "omission" in flags):
         flags = flags - {"omission"} | {lost}

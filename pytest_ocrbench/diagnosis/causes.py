@@ -87,7 +87,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 
     least = min(STRETCH, max(len(gold) // 3, 5)) if gold else 1
     if not truncated and (edits < least or 8 * edits < len(gold)):
-        swaps, widest = _swaps(gold, answer)
+        swaps, widest = small_swaps(gold, answer)
         if edits < least or widest < least * 3 // 4:
             causes = _small_causes(gold, answer, edits, swaps, least)
             return _diagnosis(_named(causes), causes, swaps)
@@ -112,12 +112,12 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
 
     # In a page that is mostly wrong, the alignment pairs letters by chance.
     aligned = left <= max(len(gold) // 2, 3)
-    swaps = _swaps(gold, answer)[0] if aligned else Counter()
+    swaps = small_swaps(gold, answer)[0] if aligned else Counter()
     small = _small_causes(gold, answer, left, swaps if aligned else None, least)
     if mended.found < 0.1 and 2 * small["wrong_script"] > left:
         # Scripts differ in length, so nothing says that a stretch is missing or added.
         faults["wrong_script"] = faults.pop("omission", 0) + faults.pop("insertion", 0)
-    causes = small + _share_out(edits - left, +faults)
+    causes = small + share_out(edits - left, +faults)
     return _diagnosis(flags | _named(causes), causes, swaps)
 
 
@@ -152,7 +152,7 @@ def _confirmed(faults: Counter[str], saved: int, least: int) -> Counter[str]:
     """Keep the faults whose undoing saved edits, and that are no mere fringe of a larger one."""
     if saved <= 0:
         return Counter()
-    shares = _share_out(saved, faults)
+    shares = share_out(saved, faults)
     fringe = min(max(shares.values(), default=0) / 3, 3 * STRETCH)
     return Counter(
         {
@@ -171,7 +171,7 @@ def is_refusal(gold: str, answer: str) -> bool:
     return 2 * section_edits(gold[:160], answer[:160]) > len(answer[:160])
 
 
-def _swaps(gold: str, answer: str) -> tuple[Swaps, int]:
+def small_swaps(gold: str, answer: str) -> tuple[Swaps, int]:
     """Count the small swaps, and measure the largest cluster of edits."""
     swaps: list[tuple[str, str]] = []
     clusters, last_end = [0], 0
@@ -247,7 +247,7 @@ def _moved_words(gold: str, answer: str, edits: int) -> int:
     return unpaid - max(spacing, 0)
 
 
-def _share_out(edits: int, weights: Counter[str]) -> Counter[str]:
+def share_out(edits: int, weights: Counter[str]) -> Counter[str]:
     total = weights.total()
     shares = Counter({cause: edits * weight // total for cause, weight in weights.items()})
     for cause, _ in weights.most_common(edits - shares.total()):

@@ -102,8 +102,24 @@ def describe_character(character: str) -> str:
     return f"U+{ord(character):04X} {name}"
 
 
-def describe_text(text: str) -> str:
-    """Word one side of a confusion so that no look-alike or invisible character can hide."""
+def look_alike(a: str, b: str) -> bool:
+    """Tell whether the eye could miss how two short texts differ."""
+    scripts = {unicodedata.name(c, "").partition(" ")[0] for c in a + b if c.isalpha()}
+    is_lone_sign = len(a + b) == 1 and not scripts
+    is_alike = (len(scripts) > 1 or bones(a) == bones(b)) and max(len(a), len(b)) <= 2
+    return not (a + b).isascii() and (is_lone_sign or is_alike)
+
+
+def describe_confusion(gold: str, answer: str, verb: str = "read as") -> str:
+    """Characters are named only where they could be mistaken."""
+    was, now = (describe_text(text, look_alike(gold, answer)) for text in (gold, answer))
+    return (
+        f"{was} {verb} {now}" if gold and answer else f"{was} dropped" if gold else f"{now} added"
+    )
+
+
+def describe_text(text: str, with_names: bool = True) -> str:
+    """Word one side of a confusion so that no invisible character can hide."""
     if text in ("", " ", "\n", "\t"):
         return {"": "nothing", " ": "a space", "\n": "a line break", "\t": "a tab"}[text]
     if not text.strip(" "):
@@ -112,4 +128,4 @@ def describe_text(text: str) -> str:
         return f"'{text}'" if '"' in text else f'"{text}"'
     names = " + ".join(map(describe_character, text))
     visible = text.isprintable() and not unicodedata.category(text[0]).startswith("M")
-    return f'"{text}" ({names})' if visible else names
+    return f'"{text}"' + f" ({names})" * with_names if visible else names

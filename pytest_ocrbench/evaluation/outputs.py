@@ -17,9 +17,10 @@ from typing import Literal
 from pytest_ocrbench.errors import InputError, explain
 from pytest_ocrbench.evaluation.settings import Settings
 from pytest_ocrbench.extras import require
+from pytest_ocrbench.files import replacing
 from pytest_ocrbench.gates.verdict import failed
 from pytest_ocrbench.records import ModelInfo, Run
-from pytest_ocrbench.report.markdown import append_step_summary
+from pytest_ocrbench.report.markdown import append_step_summary, markdown
 from pytest_ocrbench.stored.cache import Cache
 from pytest_ocrbench.stored.run_file import (
     LAST_RUN,
@@ -34,7 +35,7 @@ Kind = Literal["run file", "report", "export", "ranking", "JUnit file", "review"
 
 _UNFINISHED = "the run that was to write this file did not finish"
 _STARTS = {
-    "report": re.compile(r"<!doctype html>.*· OCR report</title>", re.DOTALL),
+    "report": re.compile(r"<!doctype html>.*· OCR report</title>|## OCR verdict: ", re.DOTALL),
     "review": re.compile(r"<!doctype html>.*· OCR review</title>", re.DOTALL),
     "questions file": re.compile(r'(?s)(?!.*"choice":)\{"question": "[^"]*", "sample": '),
     "export": re.compile("label,benchmark,id,outcome,flags,"),
@@ -182,17 +183,30 @@ def keep_as_last(run: Run, last: Path) -> None:
         write_run(run, last)
 
 
+def write_report(run: Run, path: Path, data: Mapping[str, Path] | None = None) -> int:
+    """Choose the format by the file's ending. Return how many images could not be read."""
+    if is_markdown(path):
+        with replacing(path) as stream:
+            stream.write(markdown(run).encode())
+        return 0
+    from pytest_ocrbench.report.html import write_report as write_html  # It is slow to import.
+
+    return write_html(run, path, data)
+
+
+def is_markdown(path: Path) -> bool:
+    return path.suffix.lower() in (".md", ".markdown")
+
+
 def _with_report(run: Run, path: Path) -> Run:
     try:
-        from pytest_ocrbench.report.html import write_report
-
         write_report(run, path)
     except (Exception, KeyboardInterrupt) as error:
         with suppress(OSError):
             if path.is_file():  # An earlier run's report would pass for this one's.
                 path.resolve().unlink()
         again = "`ocrbench report RUN -o FILE` tries again"
-        return _noted(run, f"There is no HTML report ({again}): {explain(error)}")
+        return _noted(run, f"There is no report ({again}): {explain(error)}")
     return run
 
 

@@ -160,6 +160,7 @@ class Judge:
         if self._is_partial(gate):  # A part gets the limit that `accept` would write for it alone.
             whole = self._aggregates.whole(metric, of_the_baseline=True) or old
             is_far = total > old.total(cap) + old.room(cap, whole) + EPSILON
+            compared = replace(compared, gate=replace(compared.gate, min=None, max=None))
             if is_far and compared.outcome == "passed":
                 message = f"{went}, which is beyond noise: running all samples would settle it"
                 return replace(compared, outcome="inconclusive", message=message)

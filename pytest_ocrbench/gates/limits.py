@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from pytest_ocrbench.gates.collapse import Breakage
 from pytest_ocrbench.records import (
     EPSILON,
     BenchmarkRun,
+    Judgement,
     Metric,
     Miss,
     Result,
@@ -36,6 +38,28 @@ def breach(value: float, low: float | None, high: float | None) -> str | None:
     if high is not None and not value <= high + EPSILON:
         return f"{number(value, high)} is above the maximum {high:.12g}"
     return None
+
+
+def deciding_limit(judgement: Judgement, metric: Metric, shown: float) -> tuple[str, float | None]:
+    """Word the limit that gave a gate its outcome, and place it on the metric's scale.
+
+    It has no place where the `shown` value lies on its other side, as capping can bring about.
+    """
+    gate, value, change = judgement.gate, judgement.value, judgement.change
+    has_passed, is_above = judgement.outcome == "passed", not metric.higher_is_better
+    if is_past := value is not None and bool(breach(value, gate.min, gate.max)):
+        is_above = bool(value is not None and breach(value, None, gate.max))
+    bound = gate.max if is_above else gate.min
+    if bound is not None and (is_past or has_passed or gate.tolerance is None):
+        words = f"{'max' if is_above else 'min'} {bound:.12g}"
+    elif gate.tolerance is not None and change:
+        words = f"tolerance {f'{100 * gate.share:g}%' if gate.share else f'{gate.tolerance:g}'}"
+        bound = change.old + (gate.tolerance if is_above else -gate.tolerance)
+    else:
+        return "", None
+    looks_past = breach(shown, *((None, bound) if is_above else (bound, None))) is not None
+    is_on_the_scale = math.isfinite(bound) and gate.metric == metric.name
+    return words, bound if is_on_the_scale and looks_past != has_passed else None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from pytest_ocrbench.model_names import snapshots_among
 from pytest_ocrbench.records import BenchmarkRun, Run, Verdict
 from pytest_ocrbench.stored.thresholds import Thresholds
 
+ONLY_SCORED = "nothing was judged, because of --ocr-score-only"
+
 
 def conclude(run: Run, all_rules: Mapping[str, Rules], thresholds: Thresholds) -> Run:
     """Give the verdict of a run whose benchmarks are assessed, with every reason against it."""
@@ -44,7 +46,7 @@ def conclude(run: Run, all_rules: Mapping[str, Rules], thresholds: Thresholds) -
 def only_scored(run: Run) -> Run:
     """Conclude a run that was held to nothing. Only an error or a user's own test can fail it."""
     failures = list(_failures(run))
-    reasons = [*failures, *run.gaps, "nothing was judged, because of --ocr-score-only"]
+    reasons = [*failures, *run.gaps, ONLY_SCORED]
     notes = [note for benchmark in run.benchmarks.values() for note in _on_the_data(benchmark)]
     verdict: Verdict = "fail" if failures else "incomplete"
     return replace(run, verdict=verdict, reasons=reasons, notes=[*notes, *run.notes])

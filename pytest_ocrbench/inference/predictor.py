@@ -307,7 +307,7 @@ class Predictor(Answerer):
         return batch
 
     def _deliver(self, ticket: int, answer: Prediction) -> None:
-        self.usage["answers"] += 1
+        self.usage["answers"] += answer.error is None
         for key in ("tokens", "drafted", "accepted"):
             self.usage[key] += int(getattr(answer, key) or 0)
         self._handed_out.pop(ticket).answer.set_result(answer)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +13,7 @@ from typing import Any
 from pytest_ocrbench.diagnosis.swaps import Swap, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
-from pytest_ocrbench.ranking.ranks import Drift, Lead, drifts, leads, standings
+from pytest_ocrbench.ranking.ranks import Lead, Slide, leads, slides, standings
 from pytest_ocrbench.ranking.score_table import RankedRun, ScoreTable
 from pytest_ocrbench.records import EPSILON
 from pytest_ocrbench.report.findings import suspect_truth
@@ -19,7 +21,7 @@ from pytest_ocrbench.report.tables import Table, shortened
 from pytest_ocrbench.report.terminal import table_lines
 from pytest_ocrbench.stats.aggregate import COSTS
 
-_MOST_DRIFTS = 5
+_MOST_SLIDES = 3
 COLUMNS = (
     *("benchmark", "label", "metric", "value", "rank", "behind", "behind_low", "behind_high"),
     *("verdict", "samples", "errors", "seconds", "tokens", "file"),
@@ -39,8 +41,12 @@ class Board:
         return leads(self.table)
 
     @cached_property
-    def drifts(self) -> list[Drift]:
-        return drifts(self.table)
+    def slides(self) -> list[Slide]:
+        return slides(self.table)
+
+    @property
+    def slide_lines(self) -> list[str]:
+        return list(map(describe_slide, self.slides[:_MOST_SLIDES]))
 
     @cached_property
     def swaps(self) -> list[Swap]:
@@ -52,7 +58,7 @@ class Board:
         first = [one.column.ranked for one in self.standings if one.rank == 1]
         labels, rest = listed((one.label for one in first), 8), self.standings[len(first) :]
         if len(self.standings) == 1:
-            return f"Only {labels} can be ranked."
+            return f"Only {labels} can be ranked. {self._may_ship}"
         near = [one.column.ranked.label for one in rest if one.behind and not one.behind.is_clear]
         if len(first) > 1:
             said = f"No clear winner among {labels}."
@@ -60,9 +66,20 @@ class Board:
             said = f"{labels} is first, but can't be told from {listed(near)}."
         else:
             said = f"{labels} is best."
-        if all(one.run.verdict != "pass" for one in first):
-            said += f" {'It has not' if len(first) == 1 else 'None of them has'} earned a pass."
-        return said
+        return f"{said} {self._may_ship}"
+
+    @property
+    def _may_ship(self) -> str:
+        passed = [one for one in self.standings if one.column.ranked.run.verdict == "pass"]
+        if not passed:
+            return "No run has earned a pass, so none may ship."
+        rank = passed[0].rank
+        best = [one.column.ranked.label for one in passed if one.rank == rank]
+        if rank > 1:
+            return f"The best that passed, and may ship: {listed(best, 8)}, at rank {rank}."
+        if len(best) < sum(one.rank == 1 for one in self.standings):
+            return f"Of these, only {listed(best, 8)} passed, and may ship."
+        return f"{'It' if len(best) == 1 else 'All of these'} passed, and may ship."
 
     @property
     def notes(self) -> list[str]:
@@ -94,6 +111,16 @@ class Ranking:
     boards: Sequence[Board]
     notes: Sequence[str]
 
+    @property
+    def next_step(self) -> tuple[str, str]:
+        """Return a sentence and its command."""
+        newest = self.runs[-1]
+        if newest.run.verdict == "pass":
+            words = f"The newest, {newest.label}, passed. If it ships, make it the baseline."
+            return words, shlex.join(["ocrbench", "accept", newest.file])
+        words = f"The newest, {newest.label}, did not pass. Its own report says why."
+        return words, shlex.join(["ocrbench", "report", newest.file, "-o", "why.html"])
+
 
 def describe_gap(row: Mapping[str, Any]) -> str:
     if row["behind_low"] is None:
@@ -115,22 +142,15 @@ def winners(lead: Lead) -> str:
     return listed(tied, 3) + ("" if lead.is_clear or len(tied) > 1 else " ?")
 
 
-def describe_drift(drift: Drift) -> str:
-    where = " in {} {}".format(*drift.part) if drift.part else ""
-    missed = f"No step was over the tolerance of {drift.tolerance:g}."
-    if drift.largest_step > drift.tolerance + EPSILON:
-        missed = "No regression gate stopped any of them."
-    doubt = "" if drift.gap.is_clear else " That could still be noise."
-    (first, old), *_, (last, new) = drift.runs
+def describe_slide(slide: Slide) -> str:
+    (first, old), *_, (last, new) = slide.runs
+    where, steps = " ".join(slide.part or ["The whole set"]), len(slide.runs) - 1
+    rise = f", with {slide.rise:.0%} more error" if math.isfinite(slide.rise) else ""
     return (
-        f"{drift.metric.name}{where} went from {number(old, new)} at {first.ranked.label} to "
-        f"{number(new, old)} at {last.ranked.label}, in {len(drift.runs) - 1} steps of at most "
-        f"{number(drift.largest_step, drift.tolerance)}. {missed}{doubt}"
+        f"{where} has been sliding since {first.ranked.label}: {slide.metric.name} went from "
+        f"{number(old, new)} to {number(new, old)} at {last.ranked.label}{rise}. It got worse in "
+        f"{slide.worse_steps} of {steps} steps."
     )
-
-
-def drift_lines(board: Board) -> list[str]:
-    return [f"Slow drift: {describe_drift(drift)}" for drift in board.drifts[:_MOST_DRIFTS]]
 
 
 def left_out_lines(board: Board) -> list[str]:

@@ -292,10 +292,10 @@ def _has_other_gold(one: Column, newest: Column) -> bool:
     return any(one.sample(name).gold != newest.sample(name).gold for name in shared)
 
 
-def _tolerances(newest: Column) -> dict[str, float]:
-    """A tolerance that is a share has a size only once it was judged."""
+def _tolerances(newest: Column) -> dict[str, float | None]:
+    """Name the metrics that are gated against a baseline. A share has no size of its own."""
     run, gates = newest.ranked.run, (judgement.gate for judgement in newest.gates)
-    shares = {g.metric: g.tolerance for g in gates if g.slice is None and g.tolerance}
+    shares = dict.fromkeys(gate.metric for gate in gates if gate.share and gate.slice is None)
     return shares | {
         metric: line["tolerance"]
         for table in Thresholds(*run.thresholds or ()).of(run.model.name, newest.benchmark.name)

@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench.gates.collapse import leading_metric
+from pytest_ocrbench.gates.limits import deciding_limit
 from pytest_ocrbench.ranking import leaderboard
 from pytest_ocrbench.ranking.leaderboard import Board, Ranking
 from pytest_ocrbench.ranking.ranks import flips
 from pytest_ocrbench.ranking.score_table import ScoreTable
 from pytest_ocrbench.records import Judgement, Metric, Part
 from pytest_ocrbench.report.explain import best_places
+from pytest_ocrbench.report.figures import gates_by_aggregate, worsening
 from pytest_ocrbench.report.findings import describe_swap
-from pytest_ocrbench.report.html.charts import Axis, gates_by_aggregate
+from pytest_ocrbench.report.html.charts import Axis
 from pytest_ocrbench.report.html.details import Json, detail
 from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import render
@@ -62,15 +64,19 @@ class Section:
         """Give each metric and slice from run to run. ranking.js draws them."""
         table, metrics = self._table, []
         gates = [gates_by_aggregate(column.gates) for column in table.columns]
+        sliding = [(slide.metric, slide.part) for slide in self.board.slides]
         gated = {judgement.gate.metric for column in table.columns for judgement in column.gates}
         for metric in sorted(table.benchmark.metrics, key=lambda one: one != table.metric):
             series = []
             for part in (None, *table.parts):
-                one = _series(table, metric, part, [some[metric.name, part] for some in gates])
+                one = _series(table, metric, part, [g.get((metric.name, part)) for g in gates])
+                one["slides"] = (metric, part) in sliding
                 if any(value is not None for value in one["values"]):
                     series.append(one)
-            is_folded = metric.kind == "rate" and metric.name not in gated
-            if any(any(one["values"]) or not is_folded for one in series):
+            series.sort(key=lambda one: (not one["slides"], -one["worse"]))
+            is_flat = all(len(set(one["values"])) == 1 and not any(one["open"]) for one in series)
+            is_folded = metric != table.metric and (is_flat or metric.name not in gated)
+            if any(any(one["values"]) or metric.name in gated or not is_folded for one in series):
                 about = {"name": printable(metric.name), "rising": metric.higher_is_better}
                 metrics.append(about | {"folded": is_folded, "series": series})
         return {"name": printable(self.name), "labels": self._labels, "metrics": metrics}
@@ -113,15 +119,20 @@ class Section:
 
 
 def _series(
-    table: ScoreTable, metric: Metric, part: Part, judged: Sequence[list[Judgement]]
+    table: ScoreTable, metric: Metric, part: Part, judged: Sequence[Judgement | None]
 ) -> Json:
-    """`judged` has each run's gates on this metric and slice."""
-    side = "min" if metric.higher_is_better else "max"
-    bounds = ([getattr(judgement.gate, side) for judgement in some] for some in judged)
+    """`judged` has each run's deciding gate on this metric and slice."""
+    values = table.values(metric, part)
+    known = [value for value in values if value is not None] or [0]
+    limits = [
+        deciding_limit(gate, metric, value)[1] if gate and value is not None else None
+        for gate, value in zip(judged, values, strict=True)
+    ]
     return {
         "slice": part and printable("=".join(part)),
         "count": len(table.rows(part)),
-        "values": list(map(short, table.values(metric, part))),
-        "limits": [next((b for b in some if b is not None), None) for some in bounds],
-        "failed": [n for n, some in enumerate(judged) if any(j.outcome == "failed" for j in some)],
+        "values": list(map(short, values)),
+        "worse": worsening(metric, known[0], known[-1]),
+        "limits": list(map(short, limits)),
+        "open": [gate.outcome if gate and gate.outcome != "passed" else "" for gate in judged],
     }

@@ -1,4 +1,4 @@
-"""Ranks several runs by paired tests, and finds slow drifts and pages that keep flipping.
+"""Ranks several runs by paired tests, and finds slides and pages that keep flipping.
 
 docs/evidence.md has the method and its error rates.
 """
@@ -6,17 +6,19 @@ docs/evidence.md has the method and its error rates.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from pytest_ocrbench.ranking.score_table import Column, ScoreTable
 from pytest_ocrbench.records import EPSILON, Metric, Part
+from pytest_ocrbench.stats.aggregate import loss_of
 from pytest_ocrbench.stats.paired import LEVEL, Difference
 
 _LEVEL = 0.02
 """On each side. The test samples its sets, and 4% in all leaves room for that within 5%."""
-_USUAL_TOLERANCE = 0.01
+_USUAL_TOLERANCE = 0.05
+"""Of the best run's error."""
 _SWING = 0.1
 """A page's score flips when it turns back by this much."""
 
@@ -112,84 +114,50 @@ def _best_first(table: ScoreTable, metric: Metric, part: Part) -> list[tuple[Col
 
 
 @dataclass(frozen=True)
-class Drift:
+class Slide:
     metric: Metric
     part: Part
     runs: Sequence[tuple[Column, float]]
-    """From its start to its end, each with its value."""
-    largest_step: float
-    tolerance: float
-    gap: Gap
+    """From the best to the newest, each with its value."""
+    rise: float
+    """Of the error, as a share of the best run's."""
+    worse_steps: int
 
 
-def drifts(table: ScoreTable) -> list[Drift]:
-    """Find what got worse by more than its tolerance, in steps that each went through.
+def slides(table: ScoreTable) -> list[Slide]:
+    """Find what has got worse step by step since its best run, whatever the gates said.
 
-    The whole benchmark comes first. A slice is named only if its drift is beyond noise.
+    The whole benchmark comes first, and then the largest rise.
     """
-    watched = list(_watched(table))
-    slices = sum(part is not None for _, part, _ in watched)
-    found = []
-    for metric, part, tolerance in watched:
-        family = len(watched) - slices if part is None else slices
-        level = LEVEL / (family * max(1, len(table.columns) - 1))
-        drift = _drift(table, metric, part, tolerance, level)
-        if drift and (part is None or drift.gap.is_clear):
-            found.append(drift)
-    return sorted(found, key=lambda drift: (drift.part is not None, -drift.gap.size))
+    watched = [
+        (metric, part)
+        for part in (None, *table.parts)
+        for metric in table.benchmark.metrics
+        if metric.is_fraction
+        and (metric.name in table.tolerances or metric == table.leading_metric(part))
+    ]
+    found = filter(None, (_slide(table, *one, LEVEL / len(watched)) for one in watched))
+    return sorted(found, key=lambda slide: (slide.part is not None, -slide.rise))
 
 
-def _watched(table: ScoreTable) -> Iterator[tuple[Metric, Part, float]]:
-    for part in (None, *table.parts):
-        leading = table.leading_metric(part)
-        for metric in table.benchmark.metrics:
-            if metric.name in table.tolerances:
-                yield metric, part, table.tolerances[metric.name]
-            elif metric == leading and metric.is_fraction:
-                yield metric, part, _USUAL_TOLERANCE
-
-
-def _drift(
-    table: ScoreTable, metric: Metric, part: Part, tolerance: float, level: float
-) -> Drift | None:
+def _slide(table: ScoreTable, metric: Metric, part: Part, level: float) -> Slide | None:
     values = [value for value in table.values(metric, part) if value is not None]
     if len(values) < len(table.columns):
         return None
-    losses = [-value if metric.higher_is_better else value for value in values]
-    steps = [new - old for old, new in pairwise(losses)]
-    allowed = tolerance + EPSILON
-    caught = [
-        place
-        for place, step in enumerate(steps, 1)
-        if _was_caught(table.columns[place], metric, part, step > allowed)
-    ]
-    # In each stretch between two steps that were caught: from its best run to its last.
-    stretches = [
-        (min(reversed(range(start, end)), key=losses.__getitem__), end - 1)
-        for start, end in pairwise([0, *caught, len(losses)])
-    ]
-    lasting = [
-        (first, last)
-        for first, last in stretches
-        if last - first >= 2 and min(losses[last:]) - losses[first] > allowed
-    ]
-    if not lasting:
+    errors = [loss_of(metric, value) for value in values]
+    best = min(reversed(range(len(errors))), key=errors.__getitem__)
+    steps = [new - old for old, new in pairwise(errors[best:])]
+    tolerance = table.tolerances.get(metric.name) or _USUAL_TOLERANCE * errors[best]
+    if sum(steps) - max(steps, default=0) <= tolerance + EPSILON:  # One jump is no slide.
         return None
-    first, last = max(lasting, key=lambda ends: losses[ends[1]] - losses[ends[0]])
-    runs = list(zip(table.columns, values, strict=True))[first : last + 1]
-    gap = Gap.of(table.difference(table.columns[first], table.columns[last], metric, part), level)
-    return Drift(metric, part, runs, max(steps[first:last]), tolerance, gap)
-
-
-def _was_caught(column: Column, metric: Metric, part: Part, is_large: bool) -> bool:
-    """Go by the run's regression gates. Of a run without any, go by the size of its step."""
-    gates = [
-        j for j in column.gates if j.gate.tolerance is not None and j.gate.metric == metric.name
-    ]
-    if not gates:
-        return is_large
-    its = (judgement for judgement in gates if judgement.gate.slice in (None, part))
-    return any(one.outcome != "passed" and not one.waits for one in its)
+    # A few pages prove nothing, but equal runs seldom fall into one order either.
+    worse = sum(step > EPSILON for step in steps)
+    is_steady = worse == len(steps) and 1 / math.factorial(worse + 1) <= level
+    difference = table.difference(table.columns[best], table.columns[-1], metric, part)
+    if not (is_steady or Gap.of(difference, level / (len(errors) - 1)).is_clear):
+        return None
+    runs = list(zip(table.columns, values, strict=True))[best:]
+    return Slide(metric, part, runs, sum(steps) / errors[best] if errors[best] else math.inf, worse)
 
 
 def flips(scores: Sequence[float | None], within_limits: Sequence[bool]) -> int:

@@ -99,8 +99,8 @@ class ScoreTable:
     left_out: Sequence[tuple[RankedRun, str]] = ()
     """The runs that can't be compared with these, each with the reason."""
     notes: Sequence[str] = ()
-    tolerances: Mapping[str, float] = field(default_factory=dict)
-    """Of the newest run's gates against its baseline, by metric."""
+    tolerances: Mapping[str, float | None] = field(default_factory=dict)
+    """Of the newest run's gates against its baseline, by metric. None stands for a share."""
 
     def rows(self, part: Part) -> Rows:
         return self.columns[0].table.rows(part)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.diagnosis.parity import CHANGED, CHANGES, explain_change
+from pytest_ocrbench.diagnosis.regression import Shift, explain_shift
+from pytest_ocrbench.errors import OcrbenchError
 from pytest_ocrbench.gates.collapse import Breakage, leading_metric
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
-from pytest_ocrbench.report.fields import grown_faults
+from pytest_ocrbench.report.figures import worsening
 from pytest_ocrbench.scoring.base import PART_FLAGS
 from pytest_ocrbench.scoring.fields import FIELD_FLAGS, RECORD, UNREAD, VALID_SCHEMA
 from pytest_ocrbench.stats import aggregate
@@ -26,6 +28,7 @@ CAUSES = {
     **FIELD_FLAGS,
     **CHANGES,
     MISREAD: "Wrong letters or words, with no larger fault behind them.",
+    "paragraphs": "Text stands in another block than the gold's, and is wrong in both.",
     "no_answer": "The model failed on the sample, or no answer was stored.",
     "boxes": "Boxes are missed, spurious or out of place.",
     "checks": "A check on the page does not hold.",
@@ -46,8 +49,10 @@ _ONLY_CAUSE = {
 }
 """The scores that only one cause can lower, apart from faults of the whole page."""
 _BLIND_TO = {
-    **dict.fromkeys(("cer", "wer", "similarity", "exact_match", "text_edit"), ("heading",)),
-    **dict.fromkeys(("numbers", "word_f1"), ("heading", "reading_order")),
+    **dict.fromkeys(("cer", "wer", "similarity", "exact_match"), ("heading",)),
+    "text_edit": ("table", "formula", "reading_order"),
+    "word_f1": ("heading", "reading_order"),
+    "numbers": ("heading", "reading_order", "insertion"),
     "not_invented": (MISREAD, "missing"),
     "field_precision": ("missing",),
     "field_recall": ("invented", "loop"),
@@ -72,6 +77,8 @@ class Culprit:
     causes: Shares
     before: Result | None = None
     """The baseline's result or the original's, where it is held against one."""
+    shift: Shift | None = None
+    """Since then."""
     score_name: str = ""
     score: float | None = None
     old_score: float | None = None
@@ -94,6 +101,8 @@ class Blame:
     culprits: Sequence[Culprit] = ()
     metric: Metric | None = None
     part: Part = None
+    other_shifts: Callable[[], Iterable[Shift]] = tuple
+    """Those of the samples that are not to blame."""
 
     @cached_property
     def ids(self) -> set[str]:
@@ -111,24 +120,22 @@ class Blame:
 
     @cached_property
     def confusions(self) -> Counter[tuple[str, str]]:
-        """The samples' commonest ones, less those of the answers that they are held against."""
+        """Count them, or against earlier answers their net change, which may be negative."""
         counts: Counter[tuple[str, str]] = Counter()
         for culprit in self.culprits:
-            for gold, answer, count in culprit.result.confusions:
-                counts[gold, answer] += count
-            for gold, answer, count in culprit.before.confusions if culprit.before else ():
-                counts[gold, answer] -= count
-        return Counter(dict(sorted((+counts).items())))  # Sorting settles the order of ties.
+            own = {(gold, answer): count for gold, answer, count in culprit.result.confusions}
+            counts.update(culprit.shift.confusions if culprit.shift else own)
+        for shift in self.other_shifts():
+            counts.update(shift.confusions)
+        return Counter(dict(sorted(counts.items())))  # Sorting settles the order of ties.
 
     @cached_property
     def fields(self) -> Counter[str]:
         """Each path's share, where the causes are faults of a record's leaves."""
         shares: Counter[Any] = Counter()
         for culprit in self.culprits:
-            grown = grown_faults(culprit.result, culprit.before, self.metric)
-            counts = {
-                path: sum(one[cause] for cause in culprit.causes) for path, one in grown.items()
-            }
+            faults = _faults_by_path(culprit.result, culprit.shift, self.metric).items()
+            counts = {path: sum(one.get(c, 0) for c in culprit.causes) for path, one in faults}
             wrong = {path: count for path, count in counts.items() if count}
             if culprit.causes.keys().isdisjoint(_OF_A_WHOLE_RECORD):
                 shares.update({path: culprit.share * n for path, n in _as_shares(wrong).items()})
@@ -148,6 +155,7 @@ class Blamer:
         self.benchmark = benchmark
         self.results = {result.sample.id: result for result in benchmark.results}
         self._shares = aggregate.Blame(benchmark)
+        self._shifts: dict[tuple[str, str], Shift] = {}
         self._changes: dict[str, Result] = {}
         self._swaps: dict[tuple[str, str, int], tuple[str, str, int]] = {}
         """Each is kept once, however many pages have it."""
@@ -169,6 +177,14 @@ class Blamer:
         if is_worse and self.headline_regression.culprits:
             return self.headline_regression
         return self.headline_error
+
+    def shift(self, old: Result, new: Result) -> Shift:
+        if (key := (old.sample.id, new.sample.id)) not in self._shifts:
+            try:
+                self._shifts[key] = explain_shift(old, new)
+            except OcrbenchError:  # The scorer needs an extra that this machine lacks.
+                self._shifts[key] = Shift()
+        return self._shifts[key]
 
     def error(self, metric: Metric, part: Part) -> Blame:
         return self._in_metric("error", self._shares.error(metric, part), metric, part, {})
@@ -202,13 +218,15 @@ class Blamer:
 
     def misses(self, metric: Metric, beyond: Mapping[str, float]) -> Blame:
         """`beyond` says how far each sample is from its own limit."""
-        return self._in_metric("excess", _as_shares(beyond), metric, None, {})
+        olds = (old for name in beyond if (old := self.benchmark.baseline.get(name)))
+        met = {o.sample.id: o for o in olds if all(m.metric != metric.score for m in o.misses)}
+        return self._in_metric("excess", _as_shares(beyond), metric, None, met)
 
     def snapshots(self, misses: Mapping[str, SnapshotMiss]) -> Blame:
         shares = _as_shares({name: miss.distance or 1.0 for name, miss in misses.items()})
         culprits = [
-            Culprit(self.results[name], shares[name], _changes(miss), None, "change", miss.distance)
-            for name, miss in misses.items()
+            Culprit(self.results[n], shares[n], _changes(miss), None, None, "change", miss.distance)
+            for n, miss in misses.items()
         ]
         return Blame(self.benchmark, "change", self._worst_first(culprits))
 
@@ -242,16 +260,24 @@ class Blamer:
             changed.sort(key=lambda one: (-one.share, -(one.score or 0), one.id))
             return Blame(self.benchmark, "parity", changed, metric, part)
         is_flag_rate = metric is not None and metric.kind == "rate" and metric.name != "pass_rate"
+        is_blend = metric is not None and sum(not term.where for term in metric.terms) > 1
         culprits = []
         for name, share in shares.items():
             result, before = self.results[name], earlier.get(name)
             own = self._sample_metric(metric, result)
-            causes = sample_causes(result, metric if is_flag_rate else own, before)
+            shift = self.shift(before, result) if before else None
+            causes = sample_causes(result, metric if is_flag_rate or is_blend else own, shift)
             score = own.score if own else ""
             old = before or self.benchmark.baseline.get(name)
             scores = result.scores.get(score), old.scores.get(score) if old else None
-            culprits.append(Culprit(result, share, causes, before, score, *scores))
-        return Blame(self.benchmark, subject, self._worst_first(culprits), metric, part)
+            culprits.append(Culprit(result, share, causes, before, shift, score, *scores))
+
+        def other_shifts() -> Iterable[Shift]:
+            olds = ((self.results.get(n), old) for n, old in earlier.items() if n not in shares)
+            return (self.shift(old, new) for new, old in olds if new and part in new.sample.parts)
+
+        worst_first = self._worst_first(culprits)
+        return Blame(self.benchmark, subject, worst_first, metric, part, other_shifts)
 
     def _changed(self, name: str, share: float) -> Culprit:
         """Its result has the causes and confusions of the change, in place of the error's."""
@@ -264,7 +290,7 @@ class Blamer:
             self._changes[name] = replace(new, causes=causes, confusions=swaps, wrong_fields=fields)
         result = self._changes[name]
         score = result.scores[CHANGED.name]
-        return Culprit(result, share, _as_shares(result.causes), None, CHANGED.name, score)
+        return Culprit(result, share, _as_shares(result.causes), None, None, CHANGED.name, score)
 
     def _sample_metric(self, metric: Metric | None, result: Result) -> Metric | None:
         """A rate has no score for a sample, so the missed or leading one stands for it."""
@@ -283,17 +309,12 @@ class Blamer:
         return sorted(culprits, key=lambda c: (-round(c.share, 12), -self._loss_of(c.result), c.id))
 
 
-def worsening(metric: Metric, old: float, new: float) -> float:
-    """It is negative where the new value is the better one."""
-    return old - new if metric.higher_is_better else new - old
-
-
-def sample_causes(result: Result, metric: Metric | None, before: Result | None = None) -> Shares:
-    """Split a sample's error in this metric, or what that has gained since `before`."""
-    flags = [flag for flag in result.flags if not (before and flag in before.flags)]
-    grown = Counter(result.causes) - Counter(before.causes if before else None)
+def sample_causes(result: Result, metric: Metric | None, shift: Shift | None = None) -> Shares:
+    """Split a sample's error in this metric, or what the `shift` has added to that."""
+    flags = shift.flags if shift else result.flags
+    grown = Counter(shift.grown if shift else result.causes)
     if result.sample.protocol == RECORD:
-        grown = sum(grown_faults(result, before, metric).values(), Counter())
+        grown = sum(map(Counter, _faults_by_path(result, shift, metric).values()), Counter())
     edits = dict(grown.most_common())
     if cause := _sole_cause(result, metric, flags, edits):
         return {cause: 1.0}
@@ -302,8 +323,15 @@ def sample_causes(result: Result, metric: Metric | None, before: Result | None =
     return _as_shares(seen) or {_without_edits(result, flags): 1.0}
 
 
+def _faults_by_path(
+    result: Result, shift: Shift | None, metric: Metric | None
+) -> dict[str, Mapping[str, int]]:
+    paths = (shift.fields if shift else result.wrong_fields).items()
+    return {path: one for path, one in paths if metric is None or metric.path in (None, path)}
+
+
 def _sole_cause(
-    result: Result, metric: Metric | None, flags: list[str], edits: Mapping[str, int]
+    result: Result, metric: Metric | None, flags: Sequence[str], edits: Mapping[str, int]
 ) -> str | None:
     """Name the cause where the metric is not about the `edits`, whose largest is the first."""
     if result.prediction.error is not None:
@@ -328,7 +356,7 @@ def _sole_cause(
     return _ONLY_CAUSE.get(metric.score)
 
 
-def _without_edits(result: Result, flags: list[str]) -> str:
+def _without_edits(result: Result, flags: Sequence[str]) -> str:
     faults = (flag for flag in ("loop", "truncated", "invalid_json") if flag in flags)
     return next(faults, "boxes" if result.sample.task in BOX_TASKS else "other")
 

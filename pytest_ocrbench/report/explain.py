@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal, TypeVar
 
@@ -15,7 +15,8 @@ from pytest_ocrbench.gates.limits import breach, limit_metrics, sample_metrics
 from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.gates.verdict import tallies
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Metric, Miss, Run
-from pytest_ocrbench.report.blame import Blame, Blamer, worsening
+from pytest_ocrbench.report.blame import Blame, Blamer
+from pytest_ocrbench.report.figures import Figure, Figures, worsening
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
 
 _URGENCY = {"error": 0, "gate": 1, "limit": 1, "assertion": 2, "snapshot": 3}
@@ -38,6 +39,7 @@ class Failure:
     """How far it is past its limit, on the scale of a score from 0 to 1."""
     outcome: str = "failed"
     waits: bool = False
+    figure: Figure | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +57,11 @@ class Triage:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.blamers = {name: Blamer(benchmark) for name, benchmark in run.benchmarks.items()}
+        self.figures = {n: Figures(one, run.gates_of(one)) for n, one in run.benchmarks.items()}
         groups = []
-        for blamer in self.blamers.values():
-            gates = (one for one in run.gates_of(blamer.benchmark) if one.outcome != "passed")
-            failures = [*_of_samples(blamer), *(_of_gate(blamer, one) for one in gates)]
+        for blamer, figures in zip(self.blamers.values(), self.figures.values(), strict=True):
+            gates = (one for one in figures.gates if one.outcome != "passed")
+            failures = [*_of_samples(blamer), *(_of_gate(blamer, figures, one) for one in gates)]
             groups += _grouped(sorted(failures, key=severity))
         self.groups = sorted(groups, key=lambda group: min(map(severity, group.failures)))
         self.failures = [failure for group in self.groups for failure in group.failures]
@@ -68,6 +71,12 @@ class Triage:
         """Those against "pass" that no failure explains."""
         explained = set(tallies(self.run))
         return [reason for reason in self.run.reasons if reason not in explained]
+
+    def headline(self, benchmark: BenchmarkRun) -> Blame | None:
+        """Beside a failure, its causes would point elsewhere. Beside a pass, they look like one."""
+        has_passed = self.run.verdict == "pass" and benchmark.headline.kind != "parity"
+        is_told = has_passed or self.failures_in(benchmark)
+        return None if is_told else self.blamers[benchmark.name].headline
 
     def failures_in(self, benchmark: BenchmarkRun) -> list[Failure]:
         """Leave out the gates that only wait for the rest of their samples."""
@@ -90,10 +99,14 @@ def best_places(lists: Iterable[Sequence[T]]) -> dict[T, int]:
     return places
 
 
-def _of_gate(blamer: Blamer, judgement: Judgement) -> Failure:
+def _of_gate(blamer: Blamer, figures: Figures, judgement: Judgement) -> Failure:
     blame, size = _blame_for(blamer, judgement)
-    gate, message = judgement.gate, judgement.message
-    return Failure("gate", gate.id, message, blame, size, judgement.outcome, judgement.waits)
+    gate, message, outcome = judgement.gate, judgement.message, judgement.outcome
+    figure = figures.of(blame.metric, gate.slice) if blame.metric else None
+    if blame.subject == "loss":
+        figure = next((one for one in figures.losses() if one.part == gate.slice), None)
+    figure = figure and replace(figure, gate=judgement)
+    return Failure("gate", gate.id, message, blame, size, outcome, judgement.waits, figure)
 
 
 def _blame_for(blamer: Blamer, judgement: Judgement) -> tuple[Blame, float]:
@@ -123,6 +136,11 @@ def _blame_for(blamer: Blamer, judgement: Judgement) -> tuple[Blame, float]:
         return blamer.loss(gate.slice), beyond
     if metric is SAMPLES:
         return nobody, _scaled(beyond, None, bound)
+    since = blamer.benchmark.group(gate.slice).changes.get(metric.name)
+    if since and not breach(since.old, gate.min, gate.max):  # The baseline met it.
+        blame = blamer.regression(metric, gate.slice)
+        if blame.culprits and is_above != metric.higher_is_better:
+            return blame, _scaled(beyond, metric, bound)
     if metric.is_fraction and is_above != metric.higher_is_better:
         return blamer.error(metric, gate.slice), beyond
     return blamer.excess(metric, gate.slice, bound, is_above), _scaled(beyond, metric, bound)

@@ -5,16 +5,17 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pytest_ocrbench import extras
 from pytest_ocrbench.errors import InputError
-from pytest_ocrbench.files import encodable, replacing
-from pytest_ocrbench.records import DEGRADATION, Run
+from pytest_ocrbench.files import digest, encodable, replacing
+from pytest_ocrbench.records import Run
 from pytest_ocrbench.report.fields import leaves_of
-from pytest_ocrbench.report.tables import losses
+from pytest_ocrbench.report.figures import Figures
 from pytest_ocrbench.scoring.base import Scorer
 from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
 
@@ -23,6 +24,8 @@ Rows = Sequence[Mapping[str, Any]]
 _COLUMNS = ("benchmark", "id", "outcome", "flags", "answer", "error")
 LONGEST_CELL = 32_767
 """In UTF-16 units. Excel spills the rest of a longer cell into the next row."""
+_NOT_PLAIN = re.compile("[^A-Za-z0-9_]+")
+_LONGEST_NAME = 240
 _CUT = "… [cut]"
 _FORMULA = re.compile(r"[\t\r\n]|[\s\ufeff\u200b]*[-=+@－＝＋＠]")
 
@@ -35,10 +38,22 @@ def aggregates(run: Run) -> dict[str, float]:
             groups |= {f"{name}/{key}={value}": group for value, group in values.items()}
         for prefix, group in groups.items():
             found |= {f"{prefix}/{metric}": one.value for metric, one in group.estimates.items()}
-        for loss in losses(benchmark):
-            prefix = f"{name}/{DEGRADATION}={loss.degradation.kind}"
-            found[f"{prefix}/{PAIRED_LOSS.name}"] = loss.size.value
+        for loss in Figures(benchmark, ()).losses():
+            found[f"{name}/{'='.join(loss.part or ())}/{PAIRED_LOSS.name}"] = loss.worse
     return found
+
+
+def with_plain_names(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Keep to ASCII letters, digits and underscores, which both MLflow and W&B take.
+
+    A name that loses letters, or would be another's, ends in a digest of its key.
+    """
+    names = {key: _NOT_PLAIN.sub("_", key.replace("/", "__")) for key in metrics}
+    uses = Counter(name.lower() for name in names.values())
+    for key, name in names.items():
+        if uses[name.lower()] > 1 or len(name) > _LONGEST_NAME or not key.isascii():
+            names[key] = f"{name[:_LONGEST_NAME]}_{digest(key)[:8]}"
+    return {"_" * name[0].isdigit() + name: metrics[key] for key, name in names.items()}
 
 
 def rows(run: Run, reserved: Collection[str] = ()) -> list[dict[str, Any]]:

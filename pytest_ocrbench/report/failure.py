@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 from pytest_ocrbench.diagnosis.alignment import Stretch, differences, graphemes
 from pytest_ocrbench.diagnosis.causes import EXPLANATIONS
-from pytest_ocrbench.diagnosis.characters import bones, describe_text
+from pytest_ocrbench.diagnosis.characters import describe_text, look_alike
 from pytest_ocrbench.diagnosis.parity import CHANGED, IDENTICAL
 from pytest_ocrbench.errors import counted, explain
 from pytest_ocrbench.gates.collapse import leading_metric
@@ -177,13 +176,8 @@ def _hidden(gold: str, answer: str, group: list[Stretch]) -> str:
     """Name the first swap that the eye could miss: look-alikes, marks, invisible characters."""
     for place in group:
         left, right = gold[place.gold : place.gold_end], answer[place.answer : place.answer_end]
-        if place.size > 3 or (left + right).isascii():
-            continue
         if left and right and left[0] == right[0]:
             left, right = left[1:], right[1:]
-        scripts = {unicodedata.name(c, "").partition(" ")[0] for c in left + right if c.isalpha()}
-        look_alike = len(scripts) > 1 or bones(left) == bones(right)
-        is_lone_sign = len(left + right) == 1 and not scripts
-        if is_lone_sign or (look_alike and max(len(left), len(right)) <= 2):
+        if place.size <= 3 and look_alike(left, right):
             return f", {describe_text(left)} became {describe_text(right)}"
     return ""

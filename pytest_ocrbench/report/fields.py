@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from pytest_ocrbench.records import BenchmarkRun, Metric, Result
-from pytest_ocrbench.scoring import scorer_for
+from pytest_ocrbench.diagnosis.regression import as_compared
+from pytest_ocrbench.records import Result
+from pytest_ocrbench.report.figures import Figure, Figures
 from pytest_ocrbench.scoring.fields import RECORD
 
 if TYPE_CHECKING:
@@ -16,51 +17,30 @@ if TYPE_CHECKING:
 
 class FieldRow(NamedTuple):
     path: str
-    metric: Metric | None
+    figure: Figure | None
     """None for a field that only the answers fill."""
     faults: Counter[str]
     samples: int
     """Those that have it wrong."""
 
 
-def field_rows(benchmark: BenchmarkRun) -> list[FieldRow]:
+def field_rows(figures: Figures) -> list[FieldRow]:
     """The one that lost most comes first, or else the one with the lowest score."""
     faults: dict[str, Counter[str]] = defaultdict(Counter)
     samples: Counter[str] = Counter()
-    for result in benchmark.originals.results:
+    for result in figures.benchmark.originals.results:
         for path, some in result.wrong_fields.items():
             faults[path].update(some)
             samples[path] += 1
-
-    def standing(metric: Metric) -> tuple[float, float]:
-        change = benchmark.overall.changes.get(metric.name)
-        return change.new - change.old if change else 0, estimates[metric.name].value
-
-    estimates = benchmark.overall.estimates
-    scored = sorted((one for one in benchmark.fields if one.name in estimates), key=standing)
-    metrics: dict[str, Metric | None] = {str(metric.path): metric for metric in scored}
-    metrics |= {path: None for path, _ in samples.most_common() if path not in metrics}
-    return [FieldRow(path, metric, faults[path], samples[path]) for path, metric in metrics.items()]
-
-
-def grown_faults(
-    result: Result, before: Result | None, metric: Metric | None
-) -> dict[str, Counter[str]]:
-    """Give what the metric's paths have gained in faults. Being wrong in a new way is no gain."""
-    grown = {}
-    for path, faults in result.wrong_fields.items():
-        new, old = Counter(faults), Counter(before.wrong_fields.get(path) if before else None)
-        if new.total() > old.total() and (metric is None or metric.path in (None, path)):
-            grown[path] = new - old
-    return grown
+    scored = filter(None, map(figures.of, figures.benchmark.fields))
+    by_path = {str(f.metric.path): f for f in sorted(scored, key=lambda f: (-f.worse, f.value))}
+    paths = dict.fromkeys([*by_path, *dict(samples.most_common())])
+    return [FieldRow(path, by_path.get(path), faults[path], samples[path]) for path in paths]
 
 
 def leaves_of(result: Result) -> Sequence[Leaf]:
     """A run keeps only their counts, so this compares the two records again."""
-    sample, prediction = result.sample, result.prediction
-    if sample.protocol != RECORD:
-        return ()
-    return scorer_for(sample, prediction).prepare(prediction.text, sample.gold).leaves or ()
+    return as_compared(result).leaves or () if result.sample.protocol == RECORD else ()
 
 
 def newly_wrong(

@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_ocrbench.diagnosis.causes import MISREAD
-from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.diagnosis.causes import MISREAD, MOST_CONFUSIONS
+from pytest_ocrbench.diagnosis.characters import describe_confusion
 from pytest_ocrbench.diagnosis.swaps import Swap
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
 from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Result, Run
 from pytest_ocrbench.report.blame import Blame, Cause, Culprit
-from pytest_ocrbench.report.fields import grown_faults, newly_wrong
-from pytest_ocrbench.report.tables import is_clear, losses, split_slices
+from pytest_ocrbench.report.fields import newly_wrong
+from pytest_ocrbench.report.figures import Figures
 
 _PHRASES = {
     "truncated": "{n} truncated {pages}",
@@ -43,6 +43,7 @@ _PHRASES = {
     "other_words": "other letters or words on {n} {pages}",
     "dropped": "text dropped from {n} {pages}",
     "added": "text added to {n} {pages}",
+    "paragraphs": "text in the wrong block on {n} {pages}",
     "no_answer": "{n} {pages} without an answer",
     "boxes": "missed or spurious boxes on {n} {pages}",
     "checks": "broken checks on {n} {pages}",
@@ -129,7 +130,9 @@ def _worst_fields(blame: Blame) -> Iterator[str]:
         shares = ", ".join(f"{name} ({percent(share)})" for name, share in worst)
         sentences.append(f"The fields with most of {subject(blame)}: {shares}.")
     wrong = () if blame.subject == "parity" else blame.culprits
-    for culprit in (c for c in wrong if path in grown_faults(c.result, c.before, None)):
+    for culprit in (
+        c for c in wrong if path in (c.shift.fields if c.shift else c.result.wrong_fields)
+    ):
         if leaf := newly_wrong(culprit.result, culprit.before, path, culprit.causes):
             sentences.append(f"For example, in {culprit.id}, {leaf}.")
             break
@@ -176,32 +179,32 @@ def _confusions(blame: Blame) -> Iterator[str]:
     share = sum(cause.share for cause in blame.causes if cause.name in _SMALL_EDITS)
     if share < _WORTH_SAYING or blame.subject == "change":
         return
-    if found := [_confusion(*pair, n) for pair, n in blame.confusions.most_common(3) if n > 1]:
-        grew = blame.subject in ("regression", "loss")
+    grew, common = any(one.shift for one in blame.culprits), blame.confusions.most_common(3)
+    if found := [f"{describe_confusion(*pair)} {times(blame, n)}" for pair, n in common if n > 1]:
         title = "Confusions that grew most" if grew else "Commonest confusions"
         yield f"{title}: {'; '.join(found)}."
 
 
+def times(blame: Blame, count: int) -> str:
+    """A run keeps only each sample's commonest confusions, but their changes are counted whole."""
+    if any(one.shift for one in blame.culprits):
+        return f"{count:+,}"
+    is_cut = any(len(one.result.confusions) >= MOST_CONFUSIONS for one in blame.culprits)
+    return f"×{count:,}" + " or more" * is_cut
+
+
 def _commonest_changes(blame: Blame) -> Iterator[str]:
     common = blame.confusions.most_common(_MOST_CHANGES)
-    if found := [_confusion(*pair, count, "became") for pair, count in common]:
+    if found := [f"{describe_confusion(*pair, 'became')} {times(blame, n)}" for pair, n in common]:
         yield f"Commonest changes: {'; '.join(found)}."
 
 
-def _confusion(gold: str, answer: str, count: int, verb: str = "read as") -> str:
-    if gold and answer:
-        return f"{describe_text(gold)} {verb} {describe_text(answer)} ×{count:,}"
-    return f"{describe_text(gold or answer)} {'dropped' if gold else 'added'} ×{count:,}"
-
-
-def passed_review(gates: Sequence[Judgement]) -> Iterator[str]:
-    """One that did not pass is told of among the failures."""
-    passed = (one for one in gates if one.gate.metric == JUDGEMENTS and one.outcome == "passed")
-    yield from (f"By the judgements, {one.message}." for one in passed)
-
-
-def compared_samples(benchmark: BenchmarkRun) -> Iterator[str]:
-    """Say why a change may end at another value than the benchmark's own."""
+def remarks(figures: Figures) -> Iterator[str]:
+    """Say what the headline's figure leaves unsaid. A failed review is among the failures."""
+    for one in figures.gates:
+        if one.gate.metric == JUDGEMENTS and one.outcome == "passed":
+            yield f"By the judgements, {one.message}."
+    benchmark = figures.benchmark
     name, overall = benchmark.headline.name, benchmark.overall
     compared = sum(r.sample.id in benchmark.baseline for r in benchmark.originals.results)
     if name in overall.changes and compared < overall.count:
@@ -209,6 +212,11 @@ def compared_samples(benchmark: BenchmarkRun) -> Iterator[str]:
             f"Changes are of the {compared:,} samples that can be compared with the baseline. "
             f"On all {overall.count:,}, {name} is {overall.estimates[name].value:.3f}."
         )
+    losses = figures.losses()
+    if len(losses) > 1 and (worst := losses[0]).worse > 0 and worst.part:
+        doubt = ", though that could be noise" * worst.judgement.endswith("?")
+        course = f"{name} goes from {worst.course()}"
+        yield f"Of the degradations, {worst.part[1]} costs most: {course}{doubt}."
 
 
 def pass_rate(benchmark: BenchmarkRun) -> Iterator[str]:
@@ -220,16 +228,6 @@ def pass_rate(benchmark: BenchmarkRun) -> Iterator[str]:
         )
 
 
-def costliest_degradation(benchmark: BenchmarkRun) -> Iterator[str]:
-    found = losses(benchmark)
-    if len(found) > 1 and (worst := found[0]).size.value > 0:
-        doubt = "" if is_clear(worst.size) else ", though that could be noise"
-        yield (
-            f"Of the degradations, {worst.degradation.kind} costs most: {benchmark.headline.name} "
-            f"goes from {worst.change.old:.3f} to {worst.change.new:.3f}{doubt}."
-        )
-
-
 def changed_checks(benchmark: BenchmarkRun) -> Iterator[str]:
     lost = won = 0
     for new in benchmark.originals.results:
@@ -238,15 +236,6 @@ def changed_checks(benchmark: BenchmarkRun) -> Iterator[str]:
             won += len(old.broken.keys() - new.broken.keys())
     if lost or won:
         yield f"Checks against the baseline: {lost:,} newly broken, {won:,} mended."
-
-
-def driving_pages(benchmark: BenchmarkRun) -> Iterator[str]:
-    headline, groups = benchmark.headline.name, {"": benchmark.overall}
-    for name, values in split_slices(benchmark).items():
-        groups |= {f" in {name} {value}": group for value, group in values.items()}
-    estimates = {where: group.estimates.get(headline) for where, group in groups.items()}
-    if driven := [one.driver + where for where, one in estimates.items() if one and one.driver]:
-        yield f"One page drives {headline}, with over half of the error: {listed(driven, 3)}."
 
 
 def describe_swap(swap: Swap) -> str:
@@ -268,6 +257,14 @@ def suspect_truth(swaps: Sequence[Swap], most: int = 5) -> list[str]:
 def outcome_counts(judged: Sequence[Judgement | Result]) -> str:
     counts = Counter(one.outcome for one in judged)
     return ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(counts.items()))
+
+
+def tally(run: Run) -> str:
+    """Count the gates, and the samples beside them that can fail a run whatever the gates say."""
+    results = (result for benchmark in run.benchmarks.values() for result in benchmark.results)
+    failed = sum(result.outcome in ("failed", "error") for result in results)
+    others = f"; samples: {failed:,} failed" * bool(failed)
+    return f"gates: {outcome_counts(run.gates)}{others}" + "; the run: failed" * bool(run.faults)
 
 
 def runtimes(run: Run) -> str:

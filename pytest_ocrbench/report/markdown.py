@@ -1,4 +1,4 @@
-"""A run's summary as Markdown, for GitHub's job summary."""
+"""A run's summary as Markdown, for GitHub's job summary or a model card."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pytest_ocrbench.model_names import both_labels
 from pytest_ocrbench.records import Run
 from pytest_ocrbench.report import summary
 from pytest_ocrbench.report.explain import Triage
+from pytest_ocrbench.report.next_step import kind_of
 from pytest_ocrbench.report.plain import printable
 from pytest_ocrbench.report.summary import Block, Line
 
@@ -30,7 +31,12 @@ def markdown(run: Run) -> str:
     reasons = list(summary.reasons(triage, verbose=True))
     if rest := reasons[_MOST_REASONS:]:
         reasons[_MOST_REASONS:] = [Line(f"The terminal has {len(rest):,} more lines with -v.")]
-    blocks = *reasons, *summary.benchmarks(triage, verbose=True), *summary.notes(run, verbose=True)
+    blocks = (
+        Line(f"{kind_of(run)}."),
+        *reasons,
+        *summary.benchmarks(triage, verbose=True),
+        *summary.notes(run, verbose=True),
+    )
     title = f"## OCR verdict: {run.verdict} ({_escaped(labels)})\n"
     return re.sub(r"\n{3,}", "\n\n", "\n".join([title, *map(_formatted, blocks), "\n"]))
 

@@ -37,12 +37,11 @@ def benchmarks(triage: Triage, verbose: bool) -> Iterator[Block]:
         yield Line(heading=f"{name}: {scored}{counts}", style="bold")
         if verbose:
             yield Line(f"signature: {benchmark.signature}", 1)
-            for table in all_tables(benchmark, triage.run.gates_of(benchmark)):
+            for table in all_tables(triage.figures[name]):
                 yield from (Line(), table)
         else:
-            failures = triage.failures_in(benchmark)
-            failed = [failure.blame for failure in failures if failure.kind == "gate"]
-            yield from short_tables(benchmark, triage.run.gates_of(benchmark), failed)
+            failed = [one.figure for one in triage.failures_in(benchmark) if one.figure]
+            yield from short_tables(triage.figures[name], failed)
         remarks = [Line(remark, 1) for remark in _remarks(triage, benchmark, verbose)]
         yield from [Line(), *remarks] if verbose and remarks else remarks
         yield Line()
@@ -52,21 +51,16 @@ def benchmarks(triage: Triage, verbose: bool) -> Iterator[Block]:
 
 
 def _remarks(triage: Triage, benchmark: BenchmarkRun, verbose: bool) -> Iterator[str]:
-    # Where something failed, the headline's causes would only point elsewhere.
-    if not triage.failures_in(benchmark):
-        headline = triage.blamers[benchmark.name].headline
+    if headline := triage.headline(benchmark):
         if headline.subject == "parity" and headline.culprits:
             yield f"Most changed: {findings.first_pages(headline)}."
         why = findings.why(headline)
         yield from (finding.text for finding in why[: None if verbose else _MOST_FINDINGS])
-    yield from findings.passed_review(triage.run.gates_of(benchmark))
-    yield from findings.compared_samples(benchmark)
-    yield from findings.costliest_degradation(benchmark)
+    yield from findings.remarks(triage.figures[benchmark.name])
     yield from findings.suspect_truth(swaps(benchmark.results))
     if verbose:
         yield from findings.pass_rate(benchmark)
         yield from findings.changed_checks(benchmark)
-        yield from findings.driving_pages(benchmark)
 
 
 def notes(run: Run, verbose: bool) -> Iterator[Line]:
@@ -81,7 +75,7 @@ def notes(run: Run, verbose: bool) -> Iterator[Line]:
         which = "more" if len(shown) < len(new) else "that the baseline had too"
         yield Line(f"notes: -v shows {rest:,} {which}.")
     if run.gates:
-        yield Line(f"gates: {findings.outcome_counts(run.gates)}")
+        yield Line(findings.tally(run))
 
 
 def reasons(triage: Triage, verbose: bool) -> Iterator[Line]:

@@ -17,6 +17,7 @@ from pytest_ocrbench.scoring.user_metrics import as_score, check_name
 
 if TYPE_CHECKING:
     from pytest_ocrbench.scoring.fields.leaves import Leaf
+    from pytest_ocrbench.scoring.formulas import FormulaPair
     from pytest_ocrbench.scoring.tables.differences import TablePair
 
 BOX_FLAGS = {
@@ -28,7 +29,7 @@ DROPPED_BOXES = {
 }
 PART_FLAGS = {
     "table": "A table is missing or invented, or its cells differ.",
-    "formula": "A formula is missing or invented, or typesets differently.",
+    "formula": "A formula is missing or invented, or differs from the gold's.",
     "heading": "A heading is missing, invented or misread.",
 }
 
@@ -57,6 +58,8 @@ class Compared:
     """For the report to show side by side. Only the built-in scorers give any."""
     leaves: Sequence[Leaf] | None = None
     """Likewise, for a record."""
+    formulas: Sequence[FormulaPair] = ()
+    """Likewise, from `Scorer.for_a_reader`."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gold, str | None) and isinstance(self.answer, str | None)):
@@ -103,6 +106,10 @@ class Scorer(ABC):
 
     @abstractmethod
     def measure(self, compared: Compared) -> Measured: ...
+
+    def for_a_reader(self, compared: Compared) -> Compared:
+        """Add what only a report needs. The texts must differ in the same letters as before."""
+        return compared
 
     @classmethod
     def draft(cls, gold: Any) -> str:

@@ -9,11 +9,12 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.scoring.normalize import unicode_form
 
 
@@ -92,6 +93,8 @@ _WIDE_GAP = re.compile(r"(?<=\d)\s*+\\q?quad\s*+(?=\d)")
 _RAISED_DIGITS = frozenset("⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ONLY_A_NUMBER = re.compile(r"[-+±<>≤≥≈∼$]?[\d.,]*[%°]?")
 _PUNCTUATION = frozenset(",;.，；。")
+_PRINTED_NUMBER = re.compile(r"\([^()]{1,12}\)")
+_DELIMITER = re.compile(r"(\\\\)|\\[\[\]()]")
 _ROW, _COLUMN = "\\\\", "\\&"
 
 _MATHML_TAG = re.compile(r"<(/?)(m[a-z]+|semantics)(?:\s[^<>]*?)?(/?)>")
@@ -114,6 +117,10 @@ _MATHML_AROUND = {
 }
 
 
+class Upright(str):
+    """A token that is drawn as it stands, as in a word or a set's brace. No score sees that."""
+
+
 class Formula(NamedTuple):
     tokens: tuple[str, ...]
     after: str = ""
@@ -131,6 +138,40 @@ class Formula(NamedTuple):
         return _ONLY_A_NUMBER.fullmatch(self.text) is not None
 
 
+class FormulaPair(NamedTuple):
+    """A formula of the gold and the answer's for it, as tokens. A lost or invented one has none."""
+
+    name: str
+    gold: Sequence[str]
+    answer: Sequence[str]
+    cost: float
+    score: str
+    """The one that loses `cost` by it."""
+
+    @property
+    def fault(self) -> str:
+        gold, answer = "".join(self.gold), "".join(self.answer)
+        if gold and answer:
+            return "" if gold == answer else misread(gold, answer)
+        return f"{quoted(gold)} is missing, or not marked as a formula" if gold else quoted(answer)
+
+
+def formula_faults(pairs: Sequence[FormulaPair]) -> Iterator[str]:
+    return (f"{pair.name}: {pair.fault}" for pair in pairs if pair.gold != pair.answer)
+
+
+def formula_name(number: int, beside: str) -> str:
+    """Go by the equation's number on the page, if the text `beside` it has one."""
+    printed = _PRINTED_NUMBER.search(beside)
+    return f"equation {printed[0]}" if printed else f"formula {number}"
+
+
+def tokens_of(latex: str) -> tuple[str, ...]:
+    """Return all lines of a formula, with or without its delimiters, as one."""
+    lines = formulas_in(_DELIMITER.sub(lambda found: found[1] or "", latex))
+    return tuple(token for line in lines for token in (_ROW, *line.tokens))[1:]
+
+
 class _TooDeep(Exception):
     pass
 
@@ -142,7 +183,7 @@ def formulas_in(latex: str) -> tuple[Formula, ...]:
     try:
         tokens = _Reader(_TOKEN.findall(_WIDE_GAP.sub("␣", tagged))).formula()
     except _TooDeep:
-        return (Formula(tuple("".join(latex.split()))),)
+        return (Formula(tuple(map(Upright, "".join(latex.split())))),)
     lines: list[list[str]] = []
     for is_break, group in groupby(tokens, key=lambda token: token == _ROW):
         line = [token for token in group if token != _COLUMN and not is_break]
@@ -235,7 +276,7 @@ class _Reader:
         if token.startswith("\\begin") and token.endswith("}"):
             return self._environment(token)
         if token in _PLAIN:
-            return [one for one in self._atom() if one != _ROW]
+            return [Upright(t) if t.isalpha() else t for t in self._atom() if t != _ROW]
         if token in _UNSEEN:
             self._atom()
             return []
@@ -256,7 +297,8 @@ class _Reader:
         if token == "\\tag":
             return [f" ({''.join(self._atom())})"]
         if (drawn := _drawn_by(token)) is not None:
-            return list(drawn)
+            is_upright = token in _FUNCTIONS or drawn in ("{", "}", "_", "&", "√")
+            return list(map(Upright, drawn) if is_upright else drawn)
         # Nothing is known of this command, so what it seems to hold stays apart.
         return [token, *(_braced(self._atom()) if self._peek() == "{" else ())]
 
@@ -283,7 +325,7 @@ class _Reader:
         is_aligned = name != "array" and not is_grid
         marks = {_ROW: ";", _COLUMN: "" if is_aligned else "&"}
         cells = [mark for token in body if (mark := marks.get(token, token))]
-        fences = _MATRICES.get(name, "")
+        fences = list(map(Upright, _MATRICES.get(name, "")))
         return [*fences[:1], "\\matrix", *_braced(cells), *fences[1:]]
 
 

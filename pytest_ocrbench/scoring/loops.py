@@ -30,7 +30,7 @@ PLACEHOLDER = re.compile(r"!\[[^\[\]]*+\]\([^()\s]*+\)|<!--[^<>]{0,200}-->")
 """What converters to Markdown write for a picture."""
 
 # In an answer that has been aligned:
-_GRAM = 8
+_GRAM, _PHRASE = 8, 24
 _SHORTEST = 24
 _SHORTEST_COUNTING = 150
 _NEARBY = 1000
@@ -45,20 +45,23 @@ class Repeats:
     """Finds runs of grams, or short pieces of text, that the gold doesn't account for."""
 
     def __init__(self, gold: str, answer: str, gram: int = _GRAM, rounds: float = 1.9) -> None:
-        """A run must be `rounds` times as long as the number of its different grams."""
+        """A run must be `rounds` times as long as the number of its different phrases."""
         self.gold, self.answer, self._gram, self._rounds = gold, answer, gram, rounds
 
     def search(self, start: int, end: int, shortest: int) -> list[tuple[int, int]]:
-        grams = self._grams(self.answer[start:end])
+        grams = _grams(self.answer[start:end], self._gram)
         if end - start < shortest or len(grams) - len(set(grams)) < shortest // 3:
             return []
         runs = _REPEATED_RUN.finditer(bytes(map(self._surplus.__contains__, grams)))
+        spans = ((start + run.start(), start + run.end() + self._gram - 1) for run in runs)
         return [
-            (start + run.start(), start + run.start() + size)
-            for run in runs
-            if (size := len(run[0]) + self._gram - 1) >= shortest
-            and self._rounds * len(set(grams[run.start() : run.end()])) <= size
+            (a, b) for a, b in spans if b - a >= shortest and self._goes_round(self.answer[a:b])
         ]
+
+    def _goes_round(self, run: str) -> bool:
+        """A long text of few words has every short gram often, so longer ones must recur too."""
+        phrases = _grams(run, max(self._gram, min(len(run) // 8, _PHRASE)))
+        return self._rounds * len(set(phrases)) <= len(run)
 
     def within(self, start: int, end: int) -> list[tuple[int, int]]:
         """Return the loops in a stretch of the answer. Both texts are letters and digits alone."""
@@ -86,11 +89,12 @@ class Repeats:
     @cached_property
     def _surplus(self) -> set[str]:
         """The grams that the answer has three times, and half as often again as the gold."""
-        allowed, counts = Counter(self._grams(self.gold)), Counter(self._grams(self.answer))
+        allowed, counts = (Counter(_grams(text, self._gram)) for text in (self.gold, self.answer))
         return {gram for gram, n in counts.items() if n >= 3 and n > 1.5 * allowed[gram]}
 
-    def _grams(self, text: str) -> list[str]:
-        return [text[start : start + self._gram] for start in range(len(text) - self._gram + 1)]
+
+def _grams(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(len(text) - size + 1)]
 
 
 def runs_away(answer: str, gold: str = "") -> bool:

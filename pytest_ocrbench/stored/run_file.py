@@ -59,7 +59,7 @@ _ALWAYS: dict[type, tuple[str, ...]] = {
 }
 """Fields that are written even at their default. A file that lacks one is damaged."""
 _NOT_AS_THEY_ARE: dict[type, tuple[str, ...]] = {
-    Run: ("gates", "benchmarks", "folder"),
+    Run: ("gates", "benchmarks", "folder", "file"),
     Judgement: ("gate",),
     BenchmarkRun: (
         "name",
@@ -152,7 +152,8 @@ def read_run(path: Path, on_reading: Callable[[Json], Json] = lambda sample: sam
             upgrade_run(document, places)
         gates = [_record(Judgement, one, gate=_record(Gate, one)) for one in document["gates"]]
         benchmarks = {name: _benchmark(name, body, places) for name, body in bodies.items()}
-        return _record(Run, document, gates=gates, benchmarks=benchmarks, folder=folder)
+        run = _record(Run, document, gates=gates, benchmarks=benchmarks, folder=folder)
+        return dataclasses.replace(run, file=str(path))
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path}: the run file is damaged ({type(error).__name__}: {error}). "

@@ -83,4 +83,4 @@ def test_a_changed_table_is_in_the_signature_and_scores_the_baseline_again(
     assert (pytester.path / "run.json").read_text().count('"ſ":"s"') == 1
 
     (pytester.path / "scans" / "same.txt").unlink()
-    assert "cer 0.000 to 0.000" in ocrbench("compare", "old.json", "run.json")[1]
+    assert "cer 0.000  none" in ocrbench("compare", "old.json", "run.json")[1]

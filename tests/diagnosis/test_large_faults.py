@@ -1,5 +1,6 @@
 """Causes of pages that are too long to be aligned whole."""
 
+import random
 from itertools import pairwise
 from unittest.mock import Mock
 
@@ -139,3 +140,8 @@ def test_dropped_and_added_letters_dont_hide_an_omission_on_a_reordered_page(see
     text = misread(GOLD, 0.15, seed).replace("vo", "voo")
     answer = text[:1000] + text[1300:30_000] + text[30_060:] + text[1000:1300]
     assert diagnosed(GOLD, answer).flags == ("omission", "reading_order")
+
+
+def test_a_long_unrelated_answer_of_few_words_is_no_loop():
+    answer = " ".join(random.Random(0).choices(OTHER.split()[:20], k=1500))
+    assert diagnose(PROSE, answer, False).flags == ("insertion",)

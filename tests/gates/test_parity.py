@@ -57,7 +57,7 @@ def test_a_limit_on_changed_passes_a_copy_and_fails_another_model(prod, ocrbench
     times = 2 * sum(
         text.count("ll") for name, text in PAGES.items() if name[0] == "b" and name != "b/07"
     )
-    assert f'why: Commonest changes: "l" became "I" ×{times:,};' in other.output
+    assert f'why: Commonest changes: "l" became "I" ×{times:,}' in other.output
     assert "look first: b/07 (changed 0." in other.output
 
 

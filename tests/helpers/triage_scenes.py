@@ -74,9 +74,18 @@ def some_baseline_errors():
 
 
 @cache
-def real_arabic():
-    """Some printed pages, as Tesseract reads them."""
-    need_tesseract("ara")
-    data = {"scans": real_data("muqtabas-arabic-pages")}
-    run = evaluate("tesseract", data, model_options={"lang": "ara"}, limit=2, cache=None)._run
+def read_by_tesseract(folder, lang, limit=None):
+    need_tesseract(*lang.split("+"))
+    data, options = {"scans": real_data(folder)}, {"lang": lang}
+    run = evaluate("tesseract", data, model_options=options, limit=limit, cache=None)._run
     return [(one.sample, one.prediction.text) for one in run.benchmarks["scans"].results]
+
+
+def real_arabic():
+    return read_by_tesseract("muqtabas-arabic-pages", "ara", 4)
+
+
+def real_latin():
+    """Fraktur, and receipts, whose gold is in capitals."""
+    prints = read_by_tesseract("ocrd-page-prints/data/clauren_mimil_1815", "frk")
+    return [*prints, *read_by_tesseract("sroie-receipts", "eng", 6)]

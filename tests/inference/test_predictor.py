@@ -18,7 +18,7 @@ def test_identical_questions_are_inferred_once(bench, site, weights):
     samples = list(done.samples("pages").values())
     assert [one["prediction"] for one in samples] == [GOLD, GOLD, BAD, GOLD, "", BAD, ""]
     assert [at for at, one in enumerate(samples) if one["outcome"] == "error"] == [4, 6]
-    assert "3 answers from the model, 0 cache hits, 4 repeated questions" in done.output
+    assert "2 answers from the model, 0 cache hits, 4 repeated questions" in done.output
 
 
 def test_each_of_two_equally_damaged_images_is_named(bench, site):

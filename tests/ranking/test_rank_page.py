@@ -82,14 +82,14 @@ def weeks(tmp_path_factory):
     return write_weeks(tmp_path_factory.mktemp("weeks"))
 
 
-def test_the_page_opens_with_the_winner_the_ranks_and_the_drift(visit, weeks):
+def test_the_page_opens_with_the_winner_the_ranks_and_the_slide(visit, weeks):
     page = visit(weeks)
     assert "scans: week-0 is best." in page.inner_text(".verdict")
     rows = page.locator(".ranking:has-text('scans:') tbody tr")
     assert rows.first.inner_text().split()[:2] == ["1", "week-0"]
     assert rows.last.inner_text().split()[:4] == ["10", "week-9", "0.054", "fail"]
-    page.click("text=There is a slow drift")
-    assert "at week-0 to 0.054 at week-9, in 9 steps" in page.inner_text(".drifts li")
+    page.click(".verdict a:has-text('The whole set has been sliding since week-0')")
+    assert page.inner_text(".slides .trend .number").endswith("→ 0.054")
     assert page.locator(".leads .better").all_inner_texts() == ["week-0", "week-0"]
 
 
@@ -196,3 +196,42 @@ def test_real_converters_are_ranked_and_any_page_shows_them_all(visit, tmp_path)
     page.click("text=Whole texts")
     shown = ", ".join(page.locator("#texts h3").all_inner_texts()).split(", ")
     assert sorted(shown) == sorted(["gold", *(label for _, label in ranks)])
+
+
+@pytest.mark.parametrize("width", [1280, 400])
+def test_the_first_screen_says_what_may_ship_what_slides_and_what_to_type(visit, weeks, width):
+    page = visit(weeks)
+    page.set_viewport_size({"width": width, "height": 1000})
+    said = page.inner_text(".verdict")
+    assert "No run has earned a pass, so none may ship." in said
+    assert "shelf a has been sliding since week-0" in said
+    assert page.inner_text(".next code").endswith("9.json -o why.html")
+    assert page.locator(".next").bounding_box()["y"] < 1000
+    name = page.locator(".ranking th:has-text('week-9')").first.bounding_box()
+    assert name["height"] < 40
+    label = "(node) => getComputedStyle(node, '::before').content"
+    assert ("spread" in page.locator("#list td").last.evaluate(label)) == (width == 400)
+
+
+def test_the_address_keeps_the_ticks_and_the_charts_metric(visit, weeks):
+    page = visit(weeks)
+    chooser = "[data-trends]:has-text('scans:') select"
+    page.select_option(chooser, "wer")
+    page.evaluate("go(address(index.rows.find((row) => row.id === 'p0')))")
+    opened(page, "p0")
+    for box in page.locator(".runs input").all():
+        box.uncheck()
+    page.reload()
+    opened(page, "p0")
+    assert page.inner_text("#texts") == "No run is ticked."
+    assert page.input_value(chooser) == "wer"
+
+
+def test_answers_are_searched_and_the_gold_stays_in_view(visit, weeks):
+    page = visit(weeks, "#search=brig")
+    assert listed(page, 1) == ["typo"]
+    page = visit(weeks, "#sample=p0&layout=whole")
+    gold = page.locator("#texts .gold")
+    left = gold.bounding_box()["x"]
+    page.locator(".whole").evaluate("node => node.scrollTo(1e6, 0)")
+    assert gold.bounding_box()["x"] == left

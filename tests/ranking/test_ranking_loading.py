@@ -87,7 +87,7 @@ def test_the_best_comes_first_with_its_verdict_and_cost(checkpoint, rank, site):
 def test_a_winner_that_failed_its_gates_is_not_offered_as_fit(checkpoint, rank, site):
     site.thresholds("[pages.aggregate]\ncer = { max = 0.001 }")
     said = rank(checkpoint("a", 1), checkpoint("b", 20))[1]
-    assert "a is best. It has not earned a pass." in said
+    assert "a is best. No run has earned a pass, so none may ship." in said
 
 
 def test_only_shared_pages_count(checkpoint, rank):
@@ -175,17 +175,17 @@ def test_the_run_that_lacks_a_cost_is_left_out_even_if_it_is_the_newest(checkpoi
     assert "untimed (untimed.json): it has no seconds" in said
 
 
-def test_drift_goes_by_what_the_gates_let_through(checkpoint, ocrbench, site):
+def test_a_slide_is_named_whatever_the_gates_said(checkpoint, ocrbench, site):
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
     fixed, moving = [checkpoint("w0", 0)], ["w0.json"]
     for week in (1, 2, 3, 4):
         fixed.append(checkpoint(f"f{week}", 2 * week, baseline="w0.json"))
         odd = {n: gold(n)[: -3 * week] for n in range(1, 24, 2)}
         moving.append(checkpoint(f"m{week}", 0, baseline=moving[-1], answers=odd))
-    assert "drift" not in ocrbench("report", *fixed, "-o", "r.html")[1]
+    assert "whole set has been sliding since w0" in ocrbench("report", *fixed, "-o", "r.html")[1]
     said = ocrbench("report", *moving, "-o", "r.html")[1]
-    (line,) = (line for line in said.splitlines() if "in side 1" in line)
-    assert line.endswith("No regression gate stopped any of them.")
+    assert "side 1 has been sliding since w0" in said
+    assert "side 0 has" not in said
 
 
 def test_a_copy_of_a_run_counts_once_and_equal_labels_differ(checkpoint, rank):
@@ -202,7 +202,7 @@ def test_a_label_stays_text(checkpoint, rank):
     assert "\x1b" not in said
 
 
-def test_the_report_of_weekly_runs_points_out_their_drift(checkpoint, ocrbench, site):
+def test_the_report_of_weekly_runs_points_out_their_slide(checkpoint, ocrbench, site):
     site.thresholds("[pages.regression]\ncer = { tolerance = 0.03 }")
     files = [checkpoint("w0", 0)]
     for week in (1, 2, 3, 4):
@@ -210,9 +210,9 @@ def test_the_report_of_weekly_runs_points_out_their_drift(checkpoint, ocrbench, 
         assert json.loads((site.path / files[-1]).read_text())["verdict"] == "pass"
     code, said = ocrbench("report", *files, "-o", "trend.html")
     assert code == 0
-    assert "Slow drift: cer went from 0.000 at w0 to " in said
-    assert "in 4 steps" in said
-    assert "drift" not in ocrbench("report", *files[::-1], "--keep-order", "-o", "back.html")[1]
+    assert "has been sliding since w0: cer went from 0.000 to " in said
+    assert "in 4 of 4 steps" in said
+    assert "sliding" not in ocrbench("report", *files[::-1], "--keep-order", "-o", "back.html")[1]
 
 
 @pytest.mark.parametrize(

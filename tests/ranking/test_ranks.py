@@ -6,7 +6,7 @@ from runs import table_of
 from simulation import NOISES, simulate_rankings
 
 from pytest_ocrbench.ranking.leaderboard import Board
-from pytest_ocrbench.ranking.ranks import drifts, flips, leads, standings
+from pytest_ocrbench.ranking.ranks import flips, leads, slides, standings
 from pytest_ocrbench.stats.paired import interval_at
 
 
@@ -89,31 +89,45 @@ def test_each_slice_has_its_winner():
     assert [lead.order[0][0].ranked.label for lead in found[:2]] == ["w1", "w0"]
 
 
-def drifted(*means, **keys):
-    found = drifts(table_of(noisy(*means), **keys))
+def slid(*means, **keys):
+    found = slides(table_of(noisy(*means), **keys))
     return [(one.runs[0][0].ranked.label, one.runs[-1][0].ranked.label) for one in found]
 
 
-def test_a_drift_is_small_steps_that_add_up_and_last():
-    assert drifted(0.11, 0.1, 0.106, 0.112, 0.118) == [("w1", "w4")]
-    assert drifted(0.1, 0.106, 0.112, 0.118, 0.2) == [("w0", "w3")]
-    assert drifted(0.1, 0.106, 0.112, 0.118, 0.1) == []
-    assert drifted(0.1, 0.1, 0.15, 0.15) == []
-    assert drifted(0.118, 0.112, 0.106, 0.1) == []
-    assert drifted(*[0.1] * 12) == []
+def test_a_slide_is_several_steps_that_add_up_and_last():
+    assert slid(0.11, 0.1, 0.106, 0.112, 0.118) == [("w1", "w4")]
+    assert slid(0.1, 0.12, 0.14, 0.16) == [("w0", "w3")]
+    assert slid(0.1, 0.106, 0.112, 0.118, 0.2) == [("w0", "w4")]
+    assert slid(0.1, 0.106, 0.112, 0.118, 0.1) == []
+    assert slid(0.1, 0.1, 0.15, 0.15) == []
+    assert slid(0.118, 0.112, 0.106, 0.1) == []
+    assert slid(*[0.1] * 12) == []
 
 
-def test_a_drift_goes_by_the_users_tolerance():
-    assert drifted(0.1, 0.12, 0.14, 0.16) == []
-    assert drifted(0.1, 0.12, 0.14, 0.16, tolerance=0.03) == [("w0", "w3")]
-    assert drifted(0.1, 0.106, 0.112, 0.118, tolerance=0.03) == []
+def test_a_slide_goes_by_the_users_tolerance():
+    assert slid(0.1, 0.12, 0.14, 0.16, tolerance=0.03) == [("w0", "w3")]
+    assert slid(0.1, 0.106, 0.112, 0.118, tolerance=0.03) == []
 
 
-def test_a_slice_drifts_while_the_whole_improves():
+def test_a_few_pages_that_worsen_at_each_of_six_steps_are_sliding():
+    [slide] = slides(table_of([[0.01 * (1 + 0.08 * week)] * 3 for week in range(7)]))
+    assert (slide.worse_steps, slide.rise) == (6, pytest.approx(0.48))
+
+
+def test_equal_runs_are_seldom_said_to_slide():
+    draw = np.random.default_rng(0)
+    tables = (
+        table_of(0.1 * draw.lognormal(0, 0.5, (8, 40)), slices=lambda n: {"s": str(n % 5)})
+        for _ in range(100)
+    )
+    assert sum(bool(slides(table)) for table in tables) <= 5
+
+
+def test_a_slice_slides_while_the_whole_improves():
     weeks = noisy(*[0.1 - 0.004 * n for n in range(5)])
     for n, cers in enumerate(weeks):
         cers[:20] += 0.01 * n
-    found = drifts(table_of(weeks, slices=lambda n: {"script": "ar" if n < 20 else "de"}))
+    found = slides(table_of(weeks, slices=lambda n: {"script": "ar" if n < 20 else "de"}))
     assert [(one.part, len(one.runs)) for one in found] == [(("script", "ar"), 5)]
 
 

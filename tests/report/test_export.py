@@ -1,4 +1,5 @@
 import csv
+import re
 
 import pyarrow.parquet
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_ocrbench import read_run
-from pytest_ocrbench.report.export import LONGEST_CELL, write_csv
+from pytest_ocrbench.report.export import LONGEST_CELL, with_plain_names, write_csv
 
 ARABIC = 'كَتَبَ التِّلْمِيذُ،\n"رِسَالَةً"'
 
@@ -58,3 +59,12 @@ def test_any_text_comes_back_and_none_is_a_formula(tmp_path, text):
     (row,) = read(tmp_path / "rows.csv")
     assert row["a"] in (text, f"'{text}")
     assert not row["a"].lstrip().startswith(("=", "+", "-", "@"))
+
+
+def test_plain_names_suit_mlflow_and_wandb_and_stay_apart():
+    keys = ["scans/cer", "scans/language=ar/cer", "2024/s=a b/field:items[].x", "s/n=" + "x" * 300]
+    keys += ["s/l=عربي/cer", "s/l=فارسی/cer", "s/f=a-b/cer", "s/f=a_b/cer", "s/f=A b/cer", "../a"]
+    found = with_plain_names({key: number for number, key in enumerate(keys)})
+    assert list(found.values()) == list(range(len(keys)))
+    assert list(found)[:2] == ["scans__cer", "scans__language_ar__cer"]
+    assert all(re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]{0,249}", name) for name in found)

@@ -39,9 +39,16 @@ def test_the_table_of_fields_leads_to_the_samples(show, weeks):
     page = show(after(*weeks))
     rows = {row[0]: row[1:] for row in page.evaluate(ROWS, ".fields")}
     assert next(iter(rows)) == "date"
-    assert rows["date"] == ["1.000", "0.333", "-0.667 worse", "failed", "20 samples", "20 misread"]
-    assert rows["shop"][:3] == ["0.967", "1.000", "+0.033 better?"]
-    assert rows[HOSTILE][1] == "not in the gold"
+    assert rows["date"] == [
+        "1.000 → 0.333",
+        "-0.667 [-0.846, -0.500]",
+        "failed min 0.9113",
+        "20 samples",
+        "20 misread",
+    ]
+    assert rows["shop"][0] == "0.967 → 1.000"
+    assert rows["shop"][2].startswith("better?")
+    assert rows[HOSTILE][0] == "not in the gold"
     assert 'date: "11/03/2000" was read as "11/08/2000"' in page.inner_text(".failure")
     page.click(".fields a:text('20 samples')")
     assert sorted(listed(page, 20)) == [f"{n:02}" for n in range(20)]

@@ -1,5 +1,7 @@
 """Marks, directions and search, as they are drawn."""
 
+from itertools import pairwise
+
 import pytest
 from triage_runs import benchmark_of, listed, opened, run_of
 from triage_scenes import real_arabic
@@ -103,7 +105,9 @@ def test_english_that_an_answer_adds_turns_no_arabic_round(compare, form, answer
     page = compare(
         f"{PLAIN}\n{SECOND}", answer.replace("رسالة", "رسالت").replace("البحر", "البخر"), form
     )
-    assert direction_of(page, "answer", english) == "ltr"
+    added = page.locator(f"#texts ins:has-text('{english}')").first
+    assert added.evaluate("node => getComputedStyle(node).direction") == "ltr"
+    assert direction_of(page, "answer", english) == "rtl"
     for label in ("gold", "answer"):
         assert direction_of(page, label, "التلميذ") == direction_of(page, label, "والسفن") == "rtl"
 
@@ -171,3 +175,27 @@ def test_search_ignores_marks_and_case_and_looks_at_the_texts_alone(show):
     ]:
         page.evaluate("search => go(linkTo({ search }))", sought)
         assert listed(page, 1) == [name]
+
+
+@pytest.mark.parametrize("form", ["raw", "normalised"])
+def test_no_row_ends_inside_a_word_of_a_real_answer(show, form):
+    pages = [(sample, misread(answer, 0.1), answer) for sample, answer in real_arabic()]
+    page = show(run_of(benchmark_of("scans", pages)))
+    for sample, _, _ in pages:
+        page.evaluate("state => go(linkTo(state))", {"sample": sample.id, "form": form})
+        opened(page, sample.id)
+        for kind in ("earlier", "answer"):
+            rows = page.locator(f"#texts :is(.{kind}, .same .text)").all_text_contents()
+            rows = list(filter(None, rows))
+            assert len(rows) > 8
+            assert all(a[-1].isspace() or b[0].isspace() for a, b in pairwise(rows))
+
+
+def test_a_phrase_amid_noise_that_both_texts_have_is_not_marked(compare):
+    page = compare(f"{SECOND} من جيد شعره {PLAIN}", "Lid oy te Aut bt 00 من جيد شعره wee LK ale")
+    assert not any("جيد" in text for text, _ in page.evaluate(WIDTHS))
+
+
+def test_search_finds_a_word_that_a_line_break_cuts(show):
+    rows = [(Sample("cut", None, "the har-\nbour"), "x"), (Sample("other", None, "port"), "x")]
+    assert listed(show(run_of(benchmark_of("scans", rows)), "#search=harbour"), 1) == ["cut"]

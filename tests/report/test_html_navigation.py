@@ -8,6 +8,7 @@ from PIL import Image
 from triage_runs import benchmark_of, listed, opened, run_of
 from triage_texts import book
 
+from pytest_ocrbench import evaluate, read_run
 from pytest_ocrbench.records import ImageRef, Metric, Sample
 from pytest_ocrbench.report.html import write_report
 
@@ -136,7 +137,7 @@ def test_the_address_holds_a_samples_form_and_drops_what_is_not_there(visit, rep
     assert "lists no sample lost" in page.inner_text("#remark")
 
 
-def test_focus_follows_a_gates_link_and_menus_keep_their_keys(visit, report):
+def test_focus_follows_a_gates_link_and_the_keys_work_in_menus(visit, report):
     page = visit(report)
     page.focus(".failure h2 a")
     page.keyboard.press("Enter")
@@ -147,8 +148,13 @@ def test_focus_follows_a_gates_link_and_menus_keep_their_keys(visit, report):
     page.keyboard.press("Escape")
     page.wait_for_selector("#list a:focus")
     page.focus("[name=outcome]")
-    page.keyboard.press("k")
-    assert page.evaluate("document.activeElement.name") == "outcome"
+    page.keyboard.press("j")
+    page.wait_for_selector("#list a:focus")
+    page.fill("[name=search]", "old")
+    page.focus("[name=outcome]")
+    page.keyboard.press("/")
+    page.keyboard.type("new")
+    assert page.input_value("[name=search]") == "new"
 
 
 def test_the_rerun_command_is_at_hand_and_can_be_copied(visit, report):
@@ -224,3 +230,40 @@ def test_box_switches_last_from_sample_to_sample_and_equals_zooms(show, boxes):
     before = page.locator("#viewport > svg").bounding_box()["width"]
     page.keyboard.press("=")
     assert page.locator("#viewport > svg").bounding_box()["width"] > 1.4 * before
+
+
+def test_reload_keeps_the_rows_and_back_the_focus(visit, report):
+    page = visit(report)
+    page.click("#more")
+    page.reload()
+    assert len(listed(page, 60)) == 60
+    page.click(".failure h2 a")
+    listed(page, 25)
+    page.go_back()
+    page.wait_for_selector(".failure h2 a:focus")
+
+
+def test_copied_is_seen_from_the_end_of_a_long_text(show):
+    page = show(run_of(benchmark_of("scans", [(Sample("p", None, book(9000)), "")])), "#sample=p")
+    page.evaluate("byId('text-pane').scrollTo(0, 1e6)")
+    page.keyboard.press("c")
+    page.wait_for_selector("#copy:text-matches('Copied|Selected')")
+    assert in_view(page, "#copy")
+
+
+def test_a_mark_leads_to_its_line_on_the_image(visit, tmp_path):
+    Image.new("L", (400, 2800), 230).save(tmp_path / "a.png")
+    rows = [
+        f"{x},{y},{r},{y},{r},{b},{x},{b},{one['text']}"
+        for one in LINES
+        for x, y, r, b in [one["bbox"]]
+    ]
+    (tmp_path / "a.txt").write_text("\n".join(rows))
+    answer = "\n".join(line["text"] for line in LINES).replace("line 60", "lime 60")
+    evaluate(lambda image, prompt: answer, {"s": tmp_path}, cache=None).save(tmp_path / "run.json")
+    read_run(tmp_path / "run.json").report(tmp_path / "report.html")
+    for layout in ("lines", "whole"):
+        page = visit(tmp_path / "report.html", f"#sample=a&layout={layout}")
+        page.click("#texts ins")
+        assert page.get_attribute("#viewport .sought", "y") == str(LINES[60]["bbox"][1])
+        assert in_view(page, "#viewport .sought", "#viewport")

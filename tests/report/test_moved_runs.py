@@ -48,7 +48,7 @@ def test_no_fault_of_a_view_costs_the_run_file_or_the_verdict(
     assert f"verdict: {verdict}" in done.output
     assert "Traceback" not in done.output
     report = site.path / "report.html"
-    assert report.read_text() != old if report.exists() else "no HTML" in done.output
+    assert report.read_text() != old if report.exists() else "no report" in done.output
 
 
 def test_a_run_file_holds_no_path_of_its_machine(bench, site):
@@ -71,6 +71,7 @@ def test_a_run_file_holds_no_path_of_its_machine(bench, site):
 def facts(visit, report):
     page = visit(report, "#sample=s01")
     shown = [page.text_content(part) for part in ("main", "#why", "#texts", "#facts")]
+    shown[0] = shown[0].replace("accept run.json", "accept")  # A stored run names its file.
     return [*shown, page.locator("#viewport image").count(), listed(page, 4)]
 
 

@@ -54,7 +54,7 @@ def test_one_benchmark_takes_about_twenty_lines_and_ends_with_the_cause(bench, s
 
     verbose = "\n".join(summary(bench(*words, "-v")))
     assert verbose.count("FAILED") == 6
-    assert all(words in verbose for words in ("signature:", "wer", "changed most"))
+    assert all(words in verbose for words in ("signature:", "wer"))
 
 
 def test_wide_characters_are_wrapped_by_their_columns_and_ids_stay_whole():
@@ -156,7 +156,7 @@ def test_a_users_text_is_never_read_as_markup():
     assert text.count(name) == 2  # In a table and in a sentence.
     assert text.replace("\n", "").isprintable()
     page = MarkdownIt().enable("table").render(markdown(run))
-    assert f"<td>{html.escape(name)}</td>" in page
+    assert f"<td>language {html.escape(name)}</td>" in page
     assert not any(tag in page for tag in ("<em>", "<b>", "<code>", "<script", "<img"))
 
 
@@ -185,4 +185,4 @@ def test_a_looping_page_is_flagged_gated_and_reported(bench, pytester):
     assert new.samples("demo")["clean/01"]["flags"] == ["loop"]
     report = (pytester.path / "report.html").read_text(encoding="utf-8")
     for view in (new.output, report):
-        assert "100% of the error is 1 looping page." in view
+        assert "100% of the regression is 1 looping page." in view

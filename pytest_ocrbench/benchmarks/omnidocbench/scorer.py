@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from pytest_ocrbench.diagnosis.alignment import differences
 from pytest_ocrbench.errors import InputError, unknown
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import BOX_FLAGS, DROPPED_BOXES, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.boxes import Located, Locator
-from pytest_ocrbench.scoring.edits import char_edits
+from pytest_ocrbench.scoring.edits import char_edits, edit_share
+from pytest_ocrbench.scoring.formulas import FormulaPair, tokens_of
 from pytest_ocrbench.scoring.normalize import collapse_whitespace, unicode_form
 
 NORMALIZATIONS = ("toolkit", "paper")
@@ -52,10 +55,27 @@ def formula_as_text(latex: str) -> str:
     return _word_characters(latex if converted is None else converted)
 
 
-def _word_characters(text: str) -> str:
+def _word_characters(text: str, gap: str = "") -> str:
     for piece in _BREAKS:
-        text = text.replace(piece, "")
-    return re.sub(r"\W+", "", text)
+        text = text.replace(piece, gap)
+    return re.sub(r"\W+", gap, text)
+
+
+def readable(scored: tuple[str, str], raw: tuple[str, str]) -> tuple[str, str]:
+    """Part the words of a gold and an answer again. Spaces cost nothing, so none may differ."""
+    gold, answer = map(_spaced, scored, raw)
+    pieces: list[str] = []
+    at = 0
+    for i, i_end, j, j_end in differences(gold, answer):
+        if gold[i:i_end].replace(" ", "") == answer[j:j_end].replace(" ", ""):
+            pieces += answer[at:j], gold[i:i_end]
+            at = j_end
+    return gold, "".join(pieces) + answer[at:]
+
+
+def _spaced(scored: str, raw: str) -> str:
+    spaced = _word_characters(_INLINE.sub(_inline_to_unicode, raw), " ").strip()
+    return spaced if spaced.replace(" ", "") == scored.replace(" ", "") else scored
 
 
 def normalize_formula(text: str) -> str:
@@ -115,6 +135,11 @@ class CroppedText(Scorer):
         edits, longer = char_edits(gold, answer), max(len(gold), len(answer))
         return Measured({"cer": edits / max(longer, 1)}, {"cer": (edits, longer)})
 
+    def for_a_reader(self, compared: Compared) -> Compared:
+        if self._normalization == "paper":
+            return compared
+        return Compared(*readable((compared.gold or "", compared.answer or ""), compared.parsed))
+
 
 class CroppedFormula(CroppedText):
     METRICS = (CER, CDM)
@@ -133,6 +158,11 @@ class CroppedFormula(CroppedText):
         value, failure = cdm(*compared.parsed)
         counts = {**edits.counts, "cdm": (float(value == 1), 1.0)}  # Pooled, this is ExpRate.
         return Measured({**edits.scores, "cdm": value}, counts, hint=failure)
+
+    def for_a_reader(self, compared: Compared) -> Compared:
+        gold, answer = map(tokens_of, compared.parsed)
+        cost = edit_share(compared.gold or "", compared.answer or "")
+        return replace(compared, formulas=[FormulaPair("the formula", gold, answer, cost, "cer")])
 
 
 class SpanDetection(Scorer):

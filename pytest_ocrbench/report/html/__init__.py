@@ -15,18 +15,14 @@ from pytest_ocrbench.records import BenchmarkRun, Gate, Part, Run
 from pytest_ocrbench.report.blame import CAUSES, Blame
 from pytest_ocrbench.report.explain import Triage, severity
 from pytest_ocrbench.report.fields import field_rows
-from pytest_ocrbench.report.html.charts import (
-    gates_by_aggregate,
-    histograms,
-    slice_charts,
-    worst_outcome,
-)
+from pytest_ocrbench.report.figures import OUTCOMES
+from pytest_ocrbench.report.html.charts import charts_of
 from pytest_ocrbench.report.html.details import run_detail
 from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import link, render
 from pytest_ocrbench.report.html.sample_list import Entry, SampleList
+from pytest_ocrbench.report.next_step import kind_of, next_step
 from pytest_ocrbench.report.rerun import Rerun
-from pytest_ocrbench.report.tables import losses, shown_metrics
 
 
 class Overview:
@@ -34,21 +30,16 @@ class Overview:
 
     def __init__(self, triage: Triage, benchmark: BenchmarkRun, entries: Sequence[Entry]) -> None:
         self.benchmark, self.name = benchmark, benchmark.name
-        self.blamer = triage.blamers[benchmark.name]
-        self.failures = triage.failures_in(benchmark)
-        self.gates = triage.run.gates_of(benchmark)
-        self.gates_on = gates_by_aggregate(self.gates)
+        self.blamer, self.figures = triage.blamers[self.name], triage.figures[self.name]
+        self.failures, self.headline = triage.failures_in(benchmark), triage.headline(benchmark)
         self.outcomes = Counter[str](result.outcome for result in benchmark.results)
         self.outcomes.update("better" if one.gain > 0 else "worse" for one in entries if one.gain)
-        self.metrics = list(shown_metrics(benchmark, self.gates))
-        self.losses = losses(benchmark)
-        self.swaps = swaps(benchmark.results)
-        self.slices = slice_charts(benchmark, self.gates)
-        self.histograms = histograms(entries)
-        self.fields = field_rows(benchmark)
-
-    def outcome_in(self, metric: str) -> str | None:
-        return worst_outcome(one for one in self.gates if one.gate.metric == metric)
+        self.swaps, self.fields = swaps(benchmark.results), field_rows(self.figures)
+        self.charts = list(charts_of(self.figures))
+        self.lost, self.won = Counter[str](), Counter[str]()
+        for shift in (one.shift for one in entries if one.shift and not one.original):
+            self.lost.update(shift.lost)
+            self.won.update(shift.won)
 
 
 class Links:
@@ -105,5 +96,7 @@ def write_report(run: Run, path: Path, data: Mapping[str, Path] | None = None) -
     overviews.sort(key=lambda one: (not one.failures, list(map(severity, one.failures[:1]))))
     links, labels = Links(triage, samples.keys), both_labels(run.model, run.baseline)
     context = {"triage": triage, "overviews": overviews, "links": links, "labels": labels}
+    gates = sorted(run.gates, key=lambda one: OUTCOMES.index(one.outcome))
+    context |= {"gates": gates, "kind": kind_of(run), "next_step": next_step(triage)}
     render("run", path, payload=payload, run=run, **context)
     return payload.unreadable

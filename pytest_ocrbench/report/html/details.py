@@ -8,22 +8,28 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from rapidfuzz.distance import Levenshtein
+
 from pytest_ocrbench.diagnosis.alignment import Stretch, differences
-from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.diagnosis.characters import describe_confusion
 from pytest_ocrbench.diagnosis.parity import side_by_side
+from pytest_ocrbench.diagnosis.regression import as_compared
 from pytest_ocrbench.models.geometry import GRID, convert_pointers
 from pytest_ocrbench.paths import without_home
-from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span
+from pytest_ocrbench.records import BOX_TASKS, Result, Sample, Size, Span, layout_of
 from pytest_ocrbench.report.failure import broken_checks, missed_limits
 from pytest_ocrbench.report.html.sample_list import Entry
 from pytest_ocrbench.report.rerun import Rerun
-from pytest_ocrbench.scoring import BUILT_IN, installed, scorer_for
+from pytest_ocrbench.scoring import BUILT_IN, installed
 from pytest_ocrbench.scoring.base import Boxes, Compared, Scorer
 from pytest_ocrbench.scoring.fields import FIELD
 from pytest_ocrbench.scoring.fields.leaves import Leaf
+from pytest_ocrbench.scoring.formulas import FormulaPair, Upright
 from pytest_ocrbench.scoring.tables.differences import Place, TablePair
 from pytest_ocrbench.scoring.tables.grid import Table
 
@@ -36,6 +42,8 @@ _MOST_TABLES = 20
 _MOST_CELLS = 2500
 _LONGEST_CELL = 1000
 _MOST_LEAVES = 3000
+_MOST_FORMULAS = 200
+_MOST_TOKENS = 2000
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 Json = dict[str, Any]
@@ -52,14 +60,17 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         results = {"baseline": entry.before, "new": result}
     elif entry.original and entry.original.sample.gold == sample.gold:  # Else its boxes have moved.
         results = {"original": entry.original, "copy": result}
-    found, tables = detail(sample, list(results.values()), reference)
+    found, compared = detail(sample, list(results.values()), reference)
     for run, (answer, its) in enumerate(zip(found["answers"], results.values(), strict=True)):
         known = ((name, score) for name, score in its.scores.items() if score is not None)
         scores = {name: round(score, 6) for name, score in known if not name.startswith(FIELD)}
-        answer.update(runs=[run], scores=scores, edits={} if sample.is_unlabelled else its.causes)
-    confusions = (
-        f"{describe_text(a)} → {describe_text(b)} ×{n}" for a, b, n in result.confusions[:6]
-    )
+        answer.update(runs=[run], scores=scores)
+    shift, formulas = entry.shift, _formulas(compared[-1].formulas, compared[:-1])
+    swaps = Counter(shift.confusions if shift else {(a, b): n for a, b, n in result.confusions})
+    times = "{:+}" if shift else "×{}"
+    confusions = (f"{describe_confusion(*p)} {times.format(n)}" for p, n in swaps.most_common(6))
+    typeset = {pair["name"] for pair in formulas}
+    details = (line for line in result.details if line.partition(": ")[0] not in typeset)
     unit = "check" if result.broken and "raw" not in found["gold"] else "edit"
     is_a_record = "leaves" in found  # Its table says all that its details do.
     return found | {
@@ -68,10 +79,13 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         "hint": result.hint,
         "faults": [
             *broken_checks(result, entry.before, _MOST_CHECKS),
-            *(() if is_a_record else result.details),
+            *(() if is_a_record else details),
         ],
         "unit": "value" if is_a_record else unit,
-        "tables": tables_json(tables),
+        "edits": {} if sample.is_unlabelled else result.causes,
+        "shift": shift and [shift.lost, shift.won],
+        "tables": tables_json(compared[-1].tables),
+        "formulas": formulas,
         "confusions": list(confusions),
         "snapshot": _snapshot(result),
         "markup": result.prediction.raw and _clipped(result.prediction.raw),
@@ -83,26 +97,29 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
 
 def detail(
     sample: Sample, results: Sequence[Result], reference: Result | None = None
-) -> tuple[Json, Sequence[TablePair]]:
-    """Describe some answers to a sample, and return the last one's tables too.
+) -> tuple[Json, list[Compared]]:
+    """Describe some answers to a sample, and return them as they were compared too.
 
     The baseline's answer may be the `reference` that they are held against, for want of a gold.
     """
     raw = reference.prediction.text if reference else _gold(sample)
     gold = {} if raw is None else {"raw": _clipped(raw)}
-    answers, records = [], []
+    answers, each = [], []
     for number, result in enumerate(results):
         text = dict.fromkeys(("raw", "normalised"), _clipped(result.prediction.text))
         error = result.prediction.error
         answer: Json = {"number": number, "text": text, "error": error and _message(error)}
         try:
-            compared = _prepared(sample, result, reference)
+            if reference:
+                compared = side_by_side(sample, reference.prediction.text, result.prediction.text)
+            else:
+                compared = as_compared(replace(result, sample=sample), for_a_reader=True)
         except Exception as fault:  # A third party's scorer may be absent here, or raise anything.
             compared, answer["unprepared"] = Compared(None, None), _message(str(fault))
         if compared.gold is not None and compared.answer is not None:
             gold["normalised"], text["normalised"] = map(_clipped, (compared.gold, compared.answer))
         answers.append(answer | {"boxes": compared.boxes and _boxes(compared.boxes)})
-        records += [] if compared.leaves is None else [compared.leaves]
+        each.append(compared)
     for answer in answers:
         answer.update(marks=marks(gold, answer["text"]), text=_stored(answer["text"]))
 
@@ -110,9 +127,10 @@ def detail(
     found: Json = {"task": sample.task, "prompt": _clipped(sample.prompt), "query": sample.query}
     found.update({"reference": "baseline"} if reference else {})
     found.update(size=size, pointer=size and _pointer(sample, size))
-    if len(records) == len(results):
-        found["leaves"] = _leaves(records)
-    return found | {"gold": _stored(gold), "answers": answers}, compared.tables
+    found["layout"] = layout_of(compared.boxes.gold, size) if compared.boxes else sample.layout
+    if all(one.leaves is not None for one in each):
+        found["leaves"] = _leaves([one.leaves or () for one in each])
+    return found | {"gold": _stored(gold), "answers": answers}, each
 
 
 def _leaves(records: Sequence[Sequence[Leaf]]) -> Json:
@@ -151,14 +169,6 @@ def _gold(sample: Sample) -> str | None:
     if isinstance(sample.gold, str) or sample.protocol not in BUILT_IN:
         return Scorer.draft(sample.gold)
     return installed(sample.protocol).draft(sample.gold) or None
-
-
-def _prepared(sample: Sample, result: Result, reference: Result | None) -> Compared:
-    if reference:
-        return side_by_side(sample, reference.prediction.text, result.prediction.text)
-    if result.compared is not None:
-        return Compared(*result.compared)
-    return scorer_for(sample, result.prediction).prepare(result.prediction.text, sample.gold)
 
 
 def _snapshot(result: Result) -> Json | None:
@@ -240,6 +250,28 @@ def _both(gold: Span, answer: Span) -> str:
 
 def _title(span: Span) -> str:
     return span.text[:_LONGEST_TITLE]
+
+
+def _formulas(pairs: Sequence[FormulaPair], earlier: Sequence[Compared]) -> list[Json]:
+    """Those that differ come first, in case there are too many."""
+    olds = {(old.name, old.gold): old.cost for one in earlier for old in one.formulas}
+    return [
+        {"name": pair.name, "score": pair.score, "cost": pair.cost, "same": not pair.fault}
+        | {"was": olds.get((pair.name, pair.gold)), "sides": _marked(pair)}
+        for pair in sorted(pairs, key=lambda pair: not pair.fault)[:_MOST_FORMULAS]
+    ]
+
+
+def _marked(pair: FormulaPair) -> list[list[tuple[str, bool, bool]]]:
+    """A token is its text, whether it differs, and whether it is set upright."""
+    sides = pair.gold[:_MOST_TOKENS], pair.answer[:_MOST_TOKENS]
+    edits = Levenshtein.editops(*sides)
+    missed = {edit.src_pos for edit in edits if edit.tag != "insert"}
+    wrong = {edit.dest_pos for edit in edits if edit.tag != "delete"}
+    return [
+        [(str(token), n in odd, isinstance(token, Upright)) for n, token in enumerate(tokens)]
+        for tokens, odd in zip(sides, (missed, wrong), strict=True)
+    ]
 
 
 def tables_json(pairs: Sequence[TablePair]) -> list[Json]:

@@ -15,12 +15,12 @@ import jinja2
 import regex
 from markupsafe import Markup
 
-from pytest_ocrbench.diagnosis.characters import describe_text
+from pytest_ocrbench.diagnosis.characters import describe_confusion
 from pytest_ocrbench.errors import counted
 from pytest_ocrbench.files import replacing
 from pytest_ocrbench.gates.limits import number
 from pytest_ocrbench.paths import without_home
-from pytest_ocrbench.report import findings, tables
+from pytest_ocrbench.report import findings
 from pytest_ocrbench.report.blame import CAUSES
 from pytest_ocrbench.report.plain import printable
 
@@ -32,7 +32,7 @@ _RIGHT_TO_LEFT = regex.compile(rf"([{_LETTERS}](?: *[{_LETTERS}\p{{M}}])*)")
 def render(page: str, path: Path, scripts: Sequence[str] = (), /, **context: Any) -> None:
     """`page` names a template. Without `scripts`, it is a report, with a script of that name."""
     style = _static("report.css")
-    names = scripts or ("data", "marks", "texts", "fields", "sample", page, "list")
+    names = scripts or ("data", "marks", "texts", "fields", "formulas", "sample", page, "list")
     script = "\n".join(['"use strict";', *(_static(f"{name}.js") for name in names)])
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
@@ -59,11 +59,11 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(link=link, findings=findings, tables=tables, CAUSES=CAUSES)
+    environment.globals.update(link=link, findings=findings, CAUSES=CAUSES)
     environment.filters.update(
         number=number,
         counted=counted,
-        described=describe_text,
+        confusion=describe_confusion,
         isolated=_isolated,
         thousands="{:,}".format,
     )

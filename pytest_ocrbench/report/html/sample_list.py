@@ -7,8 +7,9 @@ from typing import Any
 
 from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.records import EPSILON, Result
-from pytest_ocrbench.report.blame import Blame, Blamer, Culprit, sample_causes, worsening
+from pytest_ocrbench.report.blame import Blame, Blamer, Culprit, sample_causes
 from pytest_ocrbench.report.explain import Failure, Triage, best_places
+from pytest_ocrbench.report.figures import worsening
 from pytest_ocrbench.report.findings import subject
 from pytest_ocrbench.report.plain import printable
 
@@ -31,14 +32,13 @@ class Entry:
         self.loss = self._loss_since(self._score_of(self.original))
         self.blamed: dict[Blame, tuple[int, Culprit]] = {}
         """Its place in each blame that has it."""
-        self.lead: Blame | None = None
-        """The one that the list shows it with."""
+        earlier = None if benchmark.unlabelled else self.before or self.original
+        self.shift = blamer.shift(earlier, result) if earlier else None
 
     @property
     def causes(self) -> Iterable[str]:
-        """Those of its leading blame come first, and its other flags last."""
-        blames = sorted(self.blamed, key=lambda blame: blame is not self.lead)
-        causes = [cause for blame in blames for cause in self.blamed[blame][1].causes]
+        """Those that it is blamed for come first, and its other flags last."""
+        causes = [cause for _, culprit in self.blamed.values() for cause in culprit.causes]
         if self.result.causes or self.result.prediction.error is not None:
             causes += sample_causes(self.result, None)
         return dict.fromkeys([*causes, *self.result.flags])
@@ -61,7 +61,11 @@ class SampleList:
         self.keys = {failure.blame: failure.id for failure in triage.failures}
         """What the address calls each blame."""
         self.entries: dict[str, dict[str, Entry]] = {}
+        self._usual: dict[str, Blame] = {}
+        """The one that a benchmark's rows show their shares of, where none is chosen."""
         for name, blamer in triage.blamers.items():
+            worse = blamer.headline_regression
+            self._usual[name] = worse if worse.culprits else blamer.headline_error
             self.keys[blamer.headline_regression] = f"{name}:regression"
             self.keys[blamer.headline_error] = f"{name}:error"
             self.entries[name] = {key: Entry(blamer, one) for key, one in blamer.results.items()}
@@ -87,7 +91,6 @@ class SampleList:
             "metric": entry.metric and entry.metric.score,
             "score": short(entry.score),
             "blamed": {self._numbers[one]: self._standing(entry, one) for one in entry.blamed},
-            "lead": entry.lead and self._numbers[entry.lead],
         }
         if entry.original:
             row["loss"] = short(entry.loss)
@@ -103,6 +106,7 @@ class SampleList:
             "blames": [
                 self._described(blame, self._failures.get(blame)) for blame in self._numbers
             ],
+            "usual": {printable(name): self._numbers.get(b) for name, b in self._usual.items()},
             "causeLists": [list(map(printable, causes)) for causes in self._cause_lists],
         }
 
@@ -113,16 +117,11 @@ class SampleList:
         """The failures' samples come first, then those behind the headlines, then the rest."""
         leads = [group.lead.blame for group in triage.groups if not group.lead.waits]
         others = [one.blame for group in triage.groups for one in group.others if not one.waits]
-        headlines = [blamer.headline for blamer in triage.blamers.values()]
         errors = [blamer.headline_error for blamer in triage.blamers.values()]
-        shown = {*leads, *others} or set(headlines)
-        for blames in (leads, others, headlines, errors):
-            # They take turns, so that a long one can't bury the next.
-            turns = [(n, one, b) for b in blames for n, one in enumerate(self._entries_in(b))]
-            for _, entry, blame in sorted(turns, key=lambda turn: turn[0]):
-                if entry not in self._ranks:
-                    self._ranks[entry] = len(self._ranks)
-                    entry.lead = blame if blame in shown else None
+        for blames in (leads, others, self._usual.values(), errors):
+            turns = best_places(map(self._entries_in, blames))  # So a long one buries no other.
+            for entry in sorted(turns, key=turns.__getitem__):
+                self._ranks.setdefault(entry, len(self._ranks))
         every = [entry for some in self.entries.values() for entry in some.values()]
         every.sort(key=lambda e: (bool(e.original), _URGENCY[e.result.outcome], e.result.sample.id))
         for entry in every:
@@ -131,7 +130,7 @@ class SampleList:
     def _standing(self, entry: Entry, blame: Blame) -> list[Any]:
         """Its place, share and causes; then its metric and scores, if they are not the row's."""
         place, culprit = entry.blamed[blame]
-        found: list[Any] = [place, short(culprit.share, 4), self._causes(culprit.causes)]
+        found: list[Any] = [place, short(culprit.share), self._causes(culprit.causes)]
         rows = entry.metric and entry.metric.score, entry.score, entry.old_score
         if culprit.score_name and (culprit.score_name, culprit.score, culprit.old_score) != rows:
             found += culprit.score_name, short(culprit.score), short(culprit.old_score)
@@ -148,9 +147,10 @@ class SampleList:
             "claim": failure and printable(failure.claim),
             "subject": subject(blame),
             "failed": failure and failure.outcome == "failed",
+            "worse": blame.subject in ("regression", "loss"),
             "count": len(blame.culprits),
         }
 
 
-def short(number: float | None, digits: int = 6) -> float | None:
-    return None if number is None else float(f"{number:.{digits}g}")
+def short(number: float | None) -> float | None:
+    return None if number is None else float(f"{number:.6g}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from rapidfuzz.distance import LCSseq
@@ -13,7 +13,13 @@ from rapidfuzz.distance import LCSseq
 from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
 from pytest_ocrbench.scoring.edits import char_edits, shared_ids, word_ids
-from pytest_ocrbench.scoring.formulas import SCRIPT_CHARACTERS, Formula
+from pytest_ocrbench.scoring.formulas import (
+    SCRIPT_CHARACTERS,
+    Formula,
+    FormulaPair,
+    formula_faults,
+    formula_name,
+)
 from pytest_ocrbench.scoring.loops import runs_away
 from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
 from pytest_ocrbench.scoring.markdown.documents import parse_pages
@@ -50,6 +56,7 @@ class _Part:
     faults: Sequence[str] = ()
     mended: Mapping[int, str] = field(default_factory=dict)
     """The gold's text for each piece of the answer that was paired, by its place."""
+    formulas: Sequence[FormulaPair] = ()
 
 
 @dataclass(frozen=True)
@@ -127,6 +134,10 @@ class Markdown(Scorer):
             details=[fault for part in found.values() for fault in part.faults],
         )
 
+    def for_a_reader(self, compared: Compared) -> Compared:
+        page: _Parsed = compared.parsed
+        return replace(compared, formulas=_score_formulas(page.gold, page.answer).formulas)
+
     def _normalised(self, text: str) -> str:
         return self._text.normalised(_as_math(text))
 
@@ -176,23 +187,23 @@ def _share(credit: float, pairs: int, gold: int, answer: int) -> float | None:
 def _score_headings(gold: Sequence[str], answer: Sequence[str]) -> _Part:
     pairs = pair_alike(gold, answer, _SAME_HEADING)
     score = _share(sum(alike for _, _, alike in pairs), len(pairs), len(gold), len(answer))
-    faults = list(_in_words("heading", gold, answer, pairs))
+    faults = list(_heading_faults(gold, answer, pairs))
     return _Part(score, sum(map(len, gold)), faults)
 
 
-def _in_words(
-    noun: str, gold: Sequence[str], answer: Sequence[str], pairs: Sequence[tuple[int, int, float]]
+def _heading_faults(
+    gold: Sequence[str], answer: Sequence[str], pairs: Sequence[tuple[int, int, float]]
 ) -> Iterator[str]:
     read_as = {i: answer[j] for i, j, _ in pairs}
     for i, text in enumerate(gold):
         if i not in read_as:
-            yield f"{noun} {i + 1}: {quoted(text)} is missing, or not marked as a {noun}"
+            yield f"heading {i + 1}: {quoted(text)} is missing, or not marked as a heading"
         elif read_as[i] != text:
-            yield f"{noun} {i + 1}: {misread(text, read_as[i])}"
+            yield f"heading {i + 1}: {misread(text, read_as[i])}"
     paired = {j for _, j, _ in pairs}
     for j, text in enumerate(answer):
         if j not in paired:
-            yield f"the answer has a {noun} that the gold lacks: {quoted(text)}"
+            yield f"the answer has a heading that the gold lacks: {quoted(text)}"
 
 
 def _score_formulas(gold: Document, answer: Document) -> _Part:
@@ -207,13 +218,29 @@ def _score_formulas(gold: Document, answer: Document) -> _Part:
     wanted += _as_text(invented, gold_text, answer_text)
 
     pairs = pair_alike([f.tokens for f in wanted], [f.tokens for f in given], _SAME_FORMULA)
-    gold_texts, answer_texts = [f.text for f in wanted], [f.text for f in given]
+    formulas = list(_formula_pairs(wanted, given, pairs))
     return _Part(
         score=_share(sum(alike for _, _, alike in pairs), len(pairs), len(wanted), len(given)),
         size=sum(len(formula.text) for formula in gold.formulas.values()),
-        faults=list(_in_words("formula", gold_texts, answer_texts, pairs)),
-        mended={places[j]: gold_texts[i] for i, j, _ in pairs if j < len(places)},
+        faults=list(formula_faults(formulas)),
+        mended={places[j]: wanted[i].text for i, j, _ in pairs if j < len(places)},
+        formulas=formulas,
     )
+
+
+def _formula_pairs(
+    gold: Sequence[Formula], answer: Sequence[Formula], pairs: Sequence[tuple[int, int, float]]
+) -> Iterator[FormulaPair]:
+    worth = 1 / (len(gold) + len(answer) - len(pairs))
+    read_as = {i: (answer[j].tokens, alike) for i, j, alike in pairs}
+    for i, formula in enumerate(gold):
+        tokens, alike = read_as.get(i, ((), 0))
+        name = formula_name(i + 1, formula.after)
+        yield FormulaPair(name, formula.tokens, tokens, worth * (1 - alike), "formulas")
+    paired, name = {j for _, j, _ in pairs}, "the answer has a formula that the gold lacks"
+    for j, formula in enumerate(answer):
+        if j not in paired:
+            yield FormulaPair(name, (), formula.tokens, worth, "formulas")
 
 
 def _without_formulas(document: Document) -> str:

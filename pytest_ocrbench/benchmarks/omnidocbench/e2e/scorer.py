@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -13,17 +14,23 @@ from rapidfuzz.distance import Levenshtein
 
 from pytest_ocrbench.benchmarks.omnidocbench.e2e import matching, pieces
 from pytest_ocrbench.benchmarks.omnidocbench.e2e.matching import Group, Item
-from pytest_ocrbench.benchmarks.omnidocbench.e2e.tables import pair_tables, similarity
-from pytest_ocrbench.benchmarks.omnidocbench.scorer import formula_as_text
+from pytest_ocrbench.benchmarks.omnidocbench.e2e.tables import as_scored, pair_tables, similarity
+from pytest_ocrbench.benchmarks.omnidocbench.scorer import formula_as_text, readable
 from pytest_ocrbench.diagnosis.causes import diagnose
-from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import PART_FLAGS, Compared, Measured, Scorer
+from pytest_ocrbench.scoring.edits import char_edits
+from pytest_ocrbench.scoring.formulas import (
+    FormulaPair,
+    formula_faults,
+    formula_name,
+    formulas_in,
+    tokens_of,
+)
 from pytest_ocrbench.scoring.loops import runs_away
 from pytest_ocrbench.scoring.markdown.parser import MOST_PARSED, parse
 from pytest_ocrbench.scoring.markdown.scorer import table_faults
 from pytest_ocrbench.scoring.tables.differences import TablePair
-from pytest_ocrbench.scoring.tables.grid import Table
 
 Pair = tuple[str, str]
 """Gold and answer."""
@@ -35,6 +42,8 @@ TEXT_EDIT = Metric("text_edit", False, "text: edits over the longer lengths; mea
 _part = partial(Metric, partial=True)
 TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
 CDM = _part("formula_cdm", True, "a close variant of CDM; mean of the pages")
+_FORMULA_EDIT = "formula_edit"
+_EDITS = TEXT_EDIT.name, _FORMULA_EDIT
 
 
 class MatchedPage(NamedTuple):
@@ -45,6 +54,8 @@ class MatchedPage(NamedTuple):
     tables: Sequence[Pair]
     orders: tuple[Sequence[float], Sequence[float]]
     """The orders of the gold's text blocks, and the same as the answer has them."""
+    groups: Sequence[tuple[Group, Pair, str]]
+    """All that was matched, each with its pair and the score that it counts in."""
 
     def scores(self) -> dict[str, float | None]:
         tables = [similarity(*pair) for pair in self.tables]
@@ -74,7 +85,7 @@ class WholePage(Scorer):
     def prepare(self, prediction: str, gold: Mapping[str, Any]) -> Compared:
         page = match_page(prediction[:LONGEST], gold)
         texts = (" ".join(filter(None, (pair[side] for pair in page.text))) for side in (0, 1))
-        tables = [TablePair(_table(wanted), _table(given)) for wanted, given in page.tables]
+        tables = [TablePair(*map(as_scored, pair)) for pair in page.tables]
         return Compared(next(texts), next(texts), parsed=(page, prediction, gold), tables=tables)
 
     def measure(self, compared: Compared) -> Measured:
@@ -94,14 +105,28 @@ class WholePage(Scorer):
             "reading_order": (scores["reading_order_edit"] or 0) * _is_reordered(page),
         }
         causes = {kind: max(1, round(length * loss)) for kind, loss in losses.items() if loss > 0}
+        flags = list(causes)
+        # Blocks are compared one by one, so text in a neighbour's block is wrong twice.
+        edits = sum(char_edits(*pair) for pair in page.text)
+        causes["paragraphs"] = edits - char_edits(compared.gold or "", compared.answer or "")
         is_blank = not answer.strip() and any(value is not None for value in scores.values())
         return Measured(
             scores,
-            flags=[*causes, *["empty"] * is_blank, *["loop"] * _loops(answer, gold)],
+            flags=[*flags, *["empty"] * is_blank, *["loop"] * _loops(answer, gold)],
             hint=" ".join(hints),
-            causes=causes,
-            details=[*table_faults(compared.tables), *_formula_faults(page)],
+            causes=+Counter(causes),
+            details=[*table_faults(compared.tables), *formula_faults(_formulas(page, gold))],
         )
+
+    def for_a_reader(self, compared: Compared) -> Compared:
+        page, _, gold = compared.parsed
+        blocks = [
+            readable(pair, (_raw_text(group.gold), _raw_text(group.answer)))
+            for group, pair, score in page.groups
+            if score == TEXT_EDIT.name
+        ]
+        wanted, given = ("\n".join(block[side] for block in blocks) for side in (0, 1))
+        return replace(compared, gold=wanted, answer=given, formulas=_formulas(page, gold))
 
     @classmethod
     def draft(cls, gold: Any) -> str:
@@ -114,18 +139,19 @@ def match_page(answer: str, gold: Mapping[str, Any]) -> MatchedPage:
     tables, cells = pair_tables([b.content for b in blocks if b.category == pieces.TABLE], found)
     groups = matching.match(matching.gold_items(blocks), matching.answer_items(found, cells))
 
-    text, formulas, raw_formulas = [], [], []
+    matched = []
     for group in sorted(groups, key=lambda group: group.gold[0].place or 0):
         pair = _joined(group.gold), _joined(group.answer)
         if not _is_formula(group):
-            text.append(pair)
+            matched.append((group, pair, TEXT_EDIT.name))
         elif group.answer and group.answer[0].kind == "text":  # It is then scored as text.
-            text.append((formula_as_text(_raw(group.gold)), pair[1]))
+            matched.append((group, (formula_as_text(_raw(group.gold)), pair[1]), TEXT_EDIT.name))
         else:
-            formulas.append(pair)
-            raw_formulas.append((_raw(group.gold), _raw(group.answer)))
+            matched.append((group, pair, _FORMULA_EDIT))
+    text, formulas = ([p for _, p, its in matched if its == score] for score in _EDITS)
+    raw_formulas = [(_raw(g.gold), _raw(g.answer)) for g, _, its in matched if its == _FORMULA_EDIT]
     orders = _orders([group for group in groups if not _is_formula(group)])
-    return MatchedPage(text, formulas, raw_formulas, tables, orders)
+    return MatchedPage(text, formulas, raw_formulas, tables, orders, matched)
 
 
 def _is_formula(group: Group) -> bool:
@@ -134,6 +160,10 @@ def _is_formula(group: Group) -> bool:
 
 def _joined(items: Sequence[Item]) -> str:
     return "".join(item.text for item in items)
+
+
+def _raw_text(items: Sequence[Item]) -> str:
+    return " ".join(item.raw for item in items)
 
 
 def _raw(items: Sequence[Item]) -> str:
@@ -158,10 +188,6 @@ def _edit_share(pairs: Sequence[tuple[Sequence[Any], Sequence[Any]]]) -> float |
     return edits / max(1, sum(max(len(gold), len(answer)) for gold, answer in pairs))
 
 
-def _table(html: str) -> Table | None:
-    return next(iter(parse(html[:MOST_PARSED]).tables.values()), None)
-
-
 def _loops(answer: str, gold: Mapping[str, Any]) -> bool:
     """Look at the whole answer, since the pairs leave out whatever matches no gold."""
     page = "\n\n".join(block.content for block in pieces.blocks_of(gold))
@@ -177,12 +203,21 @@ def _is_reordered(page: MatchedPage) -> bool:
     return list(page.orders[1]) != sorted(page.orders[1])
 
 
-def _formula_faults(page: MatchedPage) -> Iterator[str]:
-    for number, (gold, answer) in enumerate(page.formulas, 1):
-        if not answer:
-            yield f"formula {number}: {quoted(gold)} is missing"
-        elif gold != answer:
-            yield f"formula {number}: {misread(gold, answer)}"
+def _formulas(page: MatchedPage, gold: Mapping[str, Any]) -> list[FormulaPair]:
+    """List each of the gold's, also those that the toolkit scores as text."""
+    blocks = pieces.blocks_of(gold)
+    captions = {b.order: b.content for b in blocks if b.category == "equation_caption"}
+    lengths: Counter[str] = Counter()
+    for _, pair, score in page.groups:
+        lengths[score] += max(map(len, pair))
+    found: list[FormulaPair] = []
+    for group, pair, score in (one for one in page.groups if _is_formula(one[0])):
+        wanted, given = _raw(group.gold), _raw(group.answer)
+        caption = captions.get(int(group.gold[-1].place or 0) + 1, "")
+        beside = "".join(line.after for line in formulas_in(wanted)) + caption
+        name, cost = formula_name(len(found) + 1, beside), char_edits(*pair) / (lengths[score] or 1)
+        found.append(FormulaPair(name, tokens_of(wanted), tokens_of(given), cost, score))
+    return found
 
 
 def _cdm(page: MatchedPage) -> tuple[float | None, list[str]]:

@@ -18,6 +18,7 @@ from pytest_ocrbench.records import Metric
 from pytest_ocrbench.scoring.base import Compared, Measured, Scorer
 from pytest_ocrbench.scoring.delimiters import cut_out, delimited
 from pytest_ocrbench.scoring.normalize import unicode_form
+from pytest_ocrbench.scoring.tables.grid import Cell, Table, laid_out, span_of
 from pytest_ocrbench.scoring.tables.readers import first_tags, soup_of
 from pytest_ocrbench.scoring.tables.teds import GOLD_TOO_LARGE, MOST_GOLD_CELLS, Node, distances
 
@@ -76,6 +77,19 @@ def similarity(gold: str, answer: str) -> Similarity:
         return Similarity()
     edits = distances(wanted.nodes, given.nodes)
     return Similarity(*(1 - (count + given.unread) / size for count in edits))
+
+
+def as_scored(table: str) -> Table | None:
+    """Return the cells as TEDS sees them, with any spaces and tags that it charges for."""
+    if (tree := _tree(table)) is None:
+        return None
+    rows: list[list[Cell]] = [[]]
+    for _, label, content in tree.nodes:
+        if label == "tr":
+            rows.append([])
+        elif isinstance(label, tuple):
+            rows[-1].append(Cell("".join(content), span_of(label[1]), span_of(label[0])))
+    return laid_out(rows if rows[0] else rows[1:])
 
 
 def _tree(table: str) -> _Tree | None:

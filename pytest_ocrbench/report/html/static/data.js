@@ -12,16 +12,19 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+const maker = (namespace) => (tag, attributes, ...children) => {
+  const node = document.createElementNS(`http://www.w3.org/${namespace}`, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
-}
+};
+const [shape, math] = ["2000/svg", "1998/Math/MathML"].map(maker);
 
 const muted = (text) => element("span", "muted", text);
 const thousands = (count) => count.toLocaleString("en");
-const fixed = (value) => (value == null ? "–" : value.toFixed(3));
+const fixed = (value, beside) => (value == null ? "–" : value.toFixed(digitsFor(value, beside)));
+// Enough digits to tell a value from the one beside it.
+const digitsFor = (a, b) => clamp(Math.ceil(-Math.log10(Math.abs(a - (b ?? a)) || 1)), 3, 6);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const linkTo = (state) => `#${new URLSearchParams(state)}`;
 
@@ -45,17 +48,18 @@ async function detailOf(row) {
   return (await unpack(Math.floor(row.place / index.chunkSize)))[row.place % index.chunkSize];
 }
 
-// Without case, accents, vowel marks and tatweel. Upper case is where "ı" meets "i", and "ß" "ss".
+// Without case, accents, vowel marks, tatweel and hyphens. Upper case is where "ı" meets "i", and "ß" "ss".
 const searchable = (text) =>
   text
     .normalize("NFKD")
     .replace(/[\p{M}\p{Cf}\u0640]/gu, "")
     .toUpperCase()
+    .replace(/[-¬⸗‐]\s*/g, "") // So a word is found that a line's end has cut.
     .replace(/\s{2,}|[^\S ]/g, " ");
 
 // For each row, what a search looks through. This unpacks every chunk.
 async function textsToSearch() {
-  const textOf = (detail) => [detail.gold.raw ?? detail.gold.normalised, report.searched(detail)];
+  const textOf = (detail) => [detail.gold.raw ?? detail.gold.normalised, ...report.searched(detail)];
   const length = Math.ceil(index.rows.length / index.chunkSize);
   const chunks = Array.from({ length }, async (_, number) =>
     (await unpack(number)).map((detail) => searchable(textOf(detail).join(" "))),

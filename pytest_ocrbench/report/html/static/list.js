@@ -16,6 +16,7 @@ let matches = [];
 let listed = null; // the filters that `matches` are for
 let searchTexts;
 let section = "";
+let origin = null; // the link that was followed last
 let left = null; // the sample that was open last, and whether the list had opened it
 
 const chosenNow = () => Object.fromEntries(Object.entries(fields).map(([n, f]) => [n, f.value]));
@@ -33,7 +34,8 @@ function setFilters(state) {
 
 function matching(rows, chosen) {
   const facets = Object.entries(FACETS).filter(([name]) => chosen[name]);
-  return rows.filter((row) => facets.every(([name, of]) => of(row, chosen).includes(chosen[name])));
+  const kept = rows.filter(report.keeps?.[chosen.order] ?? Boolean);
+  return kept.filter((row) => facets.every(([name, of]) => of(row, chosen).includes(chosen[name])));
 }
 
 // Each option counts the rows that choosing it would leave.
@@ -51,6 +53,13 @@ function offerOptions(name, rows, chosen) {
   for (const value of [...named, ...rest])
     field.add(new Option(`${titles.get(value) ?? value} (${thousands(counts.get(value))})`, value));
   field.value = chosen[name];
+}
+
+// A narrow screen has no headings, so the cell names itself there.
+function lastCell(text) {
+  const cell = element("td", "number", text);
+  cell.dataset.title = byId("order-title").textContent.toLowerCase();
+  return cell;
 }
 
 function listRow(row, chosen) {
@@ -104,6 +113,8 @@ function address(row) {
       state.set(name, field.value);
   }
   if (section) state.set("at", section);
+  if (listBody.rows.length > PAGE && listed === JSON.stringify(chosenNow())) state.set("rows", listBody.rows.length);
+  for (const [name, value] of report.state?.() ?? []) state.append(name, value);
   if (row) {
     state.set("of", row.benchmark);
     state.set("sample", row.id);
@@ -129,8 +140,10 @@ async function follow(arrives) {
   const state = new URLSearchParams(byId(hash) ? { at: hash } : hash);
   section = byId(state.get("at"))?.closest("main") ? state.get("at") : "";
   setFilters(state);
+  report.restore?.(state);
   await showList();
   if (hash !== location.hash.slice(1)) return;
+  showMore(+state.get("rows") || 0);
 
   const benchmark = state.get("of") ?? state.get("benchmark");
   const wanted = (row) =>
@@ -142,7 +155,8 @@ async function follow(arrives) {
     byId("remark").replaceChildren(visible(`This report lists no sample ${state.get("sample")}.`));
   rewriteAddress();
   if (left?.fromList) setTimeout(focusRow, 0, matches.indexOf(left.row));
-  else if (arrives && state.size) arriveAt(byId(section || "samples"));
+  else if (!arrives) origin?.focus({ preventScroll: true });
+  else if (section || Object.keys(fields).some((name) => state.has(name))) arriveAt(byId(section || "samples"));
   left = null;
 }
 
@@ -206,7 +220,7 @@ const SAMPLE_KEYS = {
 const LIST_KEYS = {
   j: () => moveInList(1),
   k: () => moveInList(-1),
-  "/": () => fields.search.focus(),
+  "/": () => (fields.search.focus(), fields.search.select()),
 };
 const ROW_KEYS = { ...LIST_KEYS, ArrowDown: LIST_KEYS.j, ArrowUp: LIST_KEYS.k };
 
@@ -215,7 +229,7 @@ function moveInList(by) {
 }
 
 addEventListener("keydown", (event) => {
-  const takesLetters = event.target.matches("select, [type=search]") && event.key !== "Escape";
+  const takesLetters = event.target.matches("[type=search]") && event.key !== "Escape";
   if (event.ctrlKey || event.metaKey || event.altKey || takesLetters) return;
   const keys = dialog.open ? SAMPLE_KEYS : listBody.contains(event.target) ? ROW_KEYS : LIST_KEYS;
   if (!Object.hasOwn(keys, event.key)) return;
@@ -231,6 +245,7 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
+  origin = link;
   const target = link.hash.slice(1);
   if (byId(target)) {
     section = target;
@@ -249,7 +264,10 @@ filters.onreset = (event) => {
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("close").onclick = dialog.oncancel = closeSample;
-byId("more").onclick = () => showMore(listBody.rows.length + 4 * PAGE);
+byId("more").onclick = () => {
+  showMore(listBody.rows.length + 4 * PAGE);
+  rewriteAddress();
+};
 byId("benchmark-filter").hidden = !severalBenchmarks;
 for (const button of document.querySelectorAll(".unfold")) {
   button.onclick = () => {

@@ -5,7 +5,6 @@ const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{s
 const PHRASE = new RegExp(`(${RIGHT_TO_LEFT.source}(?: *(?:${RIGHT_TO_LEFT.source}|\\p{M}))*)`, "u");
 const TAG = /(<[/?!]?[A-Za-z][^<>\n]{0,200}>)/u;
 const A_PHRASE = 12;
-const A_SENTENCE = 40;
 const UNSAFE = /([\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\p{Cs}])/u;
 const UNSEEN = /((?![\t\n ])[\p{C}\p{Z}])/u;
 const LAM_ALEF = /[\u0644\u06b5-\u06b8]\p{M}*[\u0622\u0623\u0625\u0627\u0671-\u0673]\p{M}*/u;
@@ -37,17 +36,20 @@ function withReadableTags(text, hidden) {
 }
 
 // `write` is `visible` or `withReadableTags`.
-function mark(tag, text, write) {
+function mark(tag, text, write, lineRuns) {
   const isSlight = text.length < 9 || !text.trim();
   const whole = () => write(isSlight ? text.replaceAll("\n", "↵\n") : text, UNSEEN);
-  const className = RIGHT_TO_LEFT.test(text) ? "deep" : "";
-  if (text.length <= LONGEST_MARK) return element(tag, className, whole());
+  const look = { className: RIGHT_TO_LEFT.test(text) ? "deep" : "" };
+  // A line runs as its gold does, and a phrase that is added in another direction keeps its own.
+  const letters = lettersOf(text);
+  if (letters.length >= A_PHRASE && directionOf(letters) !== lineRuns) look.dir = directionOf(letters);
+  if (text.length <= LONGEST_MARK) return element(tag, look, whole());
   const grapheme = new Intl.Segmenter().segment(text).containing(LONGEST_MARK / 2);
   const head = text.slice(0, grapheme.index);
   const onclick = ({ target }) => target.parentNode.replaceChildren(whole());
   const rest = `${thousands(text.length - head.length)} more characters`;
   const start = write(isSlight ? head.replaceAll("\n", "↵") : head, UNSEEN);
-  return element(tag, className, start, element("button", { dir: "ltr", onclick }, rest));
+  return element(tag, look, start, element("button", { dir: "ltr", onclick }, rest));
 }
 
 // Lam and alef are one glyph and a tag is set apart, so a mark must take all of either.
@@ -105,35 +107,4 @@ function turnsOf(text, cuts) {
   const lines = starts.map((at, n) => [at, directionOf(lettersOf(text.slice(at, starts[n + 1])))]);
   const turns = lines.filter(([, direction]) => direction);
   return tidied(turns.length ? [[0, turns[0][1]], ...turns] : [[0, "ltr"]], text.length);
-}
-
-// An answer turns where the gold does, and around what it adds in another direction.
-function answerTurns(text, places, goldTurns) {
-  if (goldTurns.length === 1 && goldTurns[0][1] === "ltr" && !RIGHT_TO_LEFT.test(text))
-    return goldTurns;
-  const likeGold = goldTurns.map(([at, direction]) => [counterpart(places, at, true), direction]);
-  const own = [];
-  let current = 0;
-  for (const [goldStart, goldEnd, start, end] of places) {
-    while (likeGold[current + 1]?.[0] <= end) current++;
-    const isAdded = end - start > 2 * (goldEnd - goldStart) + 4;
-    if (isAdded || end - start >= A_SENTENCE)
-      own.push(...ownTurns(text, start, end, isAdded, likeGold[current][1]));
-  }
-  return tidied([...likeGold, ...own], text.length);
-}
-
-// Only the part of a long mark that is shown at first is looked at.
-function ownTurns(text, start, end, isAdded, usual) {
-  const turns = [];
-  const head = text.slice(start, Math.min(end, start + LONGEST_MARK / 2));
-  for (const { 0: line, index } of head.matchAll(/[^\n]+\n?/g)) {
-    const [from, to] = [start + index, start + index + line.length];
-    const letters = lettersOf(line);
-    const isWhole = (from === 0 || text[from - 1] === "\n") && (to === text.length || line.endsWith("\n"));
-    const enough = !isAdded ? A_SENTENCE : isWhole ? 0 : A_PHRASE;
-    const direction = directionOf(letters) ?? (TAG.test(line) && "ltr");
-    turns.push([from, (letters.length >= enough && direction) || usual]);
-  }
-  return [...turns, [end, usual]];
 }

@@ -5,13 +5,25 @@ const PLOT = { height: 108, top: 8, bottom: 88 };
 const short = (value) => String(Number(Math.abs(value) < 1 ? value.toFixed(3) : value.toPrecision(3)));
 const labelsOf = (row) => index.benchmarks.find((one) => one.name === row.benchmark).labels;
 const bySpread = (a, b) => b.spread - a.spread || a.place - b.place;
-const unticked = new Set();
+const choosers = [];
+let unticked = new Set();
 
 const report = {
   labelWidth: 185,
   orders: { spread: bySpread, flips: (a, b) => b.flips - a.flips || bySpread(a, b) },
   facets: { shows: (row) => row.shows },
-  searched: () => "",
+  searched: ({ answers }) => answers.map((answer) => answer.text.raw),
+  state: () => [
+    ...[...unticked].map((label) => ["hide", label]),
+    ...choosers.filter((one) => one.selectedIndex > 0).map((one) => [one.name, one.value]),
+  ],
+  restore(state) {
+    unticked = new Set(state.getAll("hide"));
+    for (const one of choosers) {
+      one.selectedIndex = Math.max([...one.options].findIndex(({ value }) => value === state.get(one.name)), 0);
+      one.draw();
+    }
+  },
   orderTitle: ({ order }) => (order === "flips" ? "Flips" : "Spread"),
 
   answers: ({ answers, labels }) =>
@@ -27,7 +39,7 @@ const report = {
       element("td", "tags", ...row.shows.map((word) => element("span", "tag", word))),
       slices,
       element("td", "number wide", muted(`${row.metric ?? ""} `), range),
-      element("td", "number", order === "flips" ? row.flips : fixed(row.spread)),
+      lastCell(order === "flips" ? row.flips : fixed(row.spread)),
     ];
   },
 
@@ -49,6 +61,7 @@ function runChoice(row, run, label, answer) {
   const check = element("input", { type: "checkbox", checked: !unticked.has(label) });
   check.onchange = () => {
     unticked[check.checked ? "delete" : "add"](label);
+    rewriteAddress();
     showTexts();
   };
   const missed = row.missed.includes(run);
@@ -71,7 +84,7 @@ function strip(row) {
   });
   const node = shape("svg", { class: "strip-of-runs", width: step * losses.length, height: 18 }, ...bars);
   node.setAttribute("role", "img");
-  node.ariaLabel = `${row.metric} by run: ${row.scores.map(fixed).join(", ")}`;
+  node.ariaLabel = `${row.metric} by run: ${row.scores.map((score) => fixed(score)).join(", ")}`;
   return node;
 }
 
@@ -97,25 +110,25 @@ function plot(series, labels, title) {
     if (limit != null) marks.push(line("limit", x(run - 0.5), y(limit), x(run + 0.5), y(limit)));
     if (value == null) return;
     if (last != null) marks.push(line("course", x(run - 1), y(last), x(run), y(value)));
-    const failed = series.failed.includes(run);
+    const open = series.open[run];
     const words = `${labels[run]}: ${fixed(value)}${limit == null ? "" : `, limit ${limit}`}`;
-    const tip = shape("title", {}, failed ? `${words}. A gate failed` : words);
-    const at = { cx: x(run), cy: y(value), r: failed ? 5 : 3.5 };
-    dots.push(shape("circle", { class: failed ? "new failed" : "new", ...at }, tip));
+    const tip = shape("title", {}, open ? `${words}, gate ${open}` : words);
+    const at = { cx: x(run), cy: y(value), r: open ? 5 : 3.5 };
+    dots.push(shape("circle", { class: `new ${open}`, ...at }, tip));
   });
   const every = Math.ceil(labels.length / 10);
   for (let run = (labels.length - 1) % every; run < labels.length; run += every) {
     marks.push(shape("text", { x: x(run), y: PLOT.height - 2 }, run + 1));
   }
   const picture = shape("svg", { height: PLOT.height, role: "img" }, ...marks, ...dots);
-  picture.ariaLabel = `${title} by run: ${series.values.map(fixed).join(", ")}`;
+  picture.ariaLabel = `${title} by run: ${series.values.map((value) => fixed(value)).join(", ")}`;
   const scale = element("div", "scale", element("span", "", short(high)), element("span", "", short(low)));
   return element("div", "trend-plot", scale, picture);
 }
 
 function trendChart(series, labels, heading, remark) {
   const known = series.values.filter((value) => value != null);
-  const course = element("span", "number", `${fixed(known[0])} → ${fixed(known.at(-1))}`);
+  const course = element("span", "number", `${fixed(known[0], known.at(-1))} → ${fixed(known.at(-1), known[0])}`);
   const caption = element("figcaption", "", heading, muted(remark), course);
   return element("figure", "trend", caption, plot(series, labels, heading.textContent));
 }
@@ -123,27 +136,31 @@ function trendChart(series, labels, heading, remark) {
 function showTrends(section) {
   const { name, labels, metrics } = index.benchmarks[section.dataset.trends];
   const direction = (metric) => `${metric.rising ? "higher" : "lower"} is better`;
+  const linkOf = ({ slice }) =>
+    element("a", { href: linkTo({ benchmark: name, slice: slice ?? "" }) }, element("bdi", "", slice ?? "all"));
   for (const metric of metrics) {
     const whole = metric.series.find((series) => !series.slice);
     const heading = element("b", "", metric.name);
     const grid = section.querySelector(metric.folded ? ".rates" : ".overall");
     if (whole) grid.append(trendChart(whole, labels, heading, direction(metric)));
+    for (const series of metric.series.filter((one) => one.slides)) {
+      const chart = trendChart(series, labels, linkOf(series), metric.name);
+      byId(`slides-${section.dataset.trends}`).lastElementChild.append(chart);
+    }
   }
   section.querySelector("details").hidden = !section.querySelector(".rates").children.length;
   const chooser = section.querySelector("select");
   if (!chooser) return;
   const sliced = metrics.filter((metric) => metric.series.some((series) => series.slice));
   chooser.append(...sliced.map((metric) => new Option(`${metric.name} (${direction(metric)})`, metric.name)));
-  chooser.onchange = () => {
+  chooser.name = `trend-${section.dataset.trends}`;
+  chooser.draw = () => {
     const some = sliced[chooser.selectedIndex]?.series.filter((series) => series.slice) ?? [];
-    const charts = some.map((series) => {
-      const href = linkTo({ benchmark: name, slice: series.slice });
-      const link = element("a", { href }, element("bdi", "", series.slice));
-      return trendChart(series, labels, link, thousands(series.count));
-    });
+    const charts = some.map((series) => trendChart(series, labels, linkOf(series), `${thousands(series.count)} samples`));
     section.querySelector(".by-slice").replaceChildren(...charts);
   };
-  chooser.onchange();
+  chooser.onchange = () => (chooser.draw(), rewriteAddress());
+  choosers.push(chooser);
 }
 
 document.querySelectorAll("[data-trends]").forEach(showTrends);

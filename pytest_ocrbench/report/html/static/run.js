@@ -8,19 +8,25 @@ const placeOf = (row, { blame }) => (blame ? row.blamed[blameNumbers.get(blame)]
 const causesOf = (row, chosen) =>
   chosen.blame ? standing(row, chosen).causes : index.causeLists[row.causes];
 const percent = (share) => (share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
-const before = (old, score) => old != null && old !== score && muted(`${fixed(old)} → `);
+const course = (old, score) => [
+  old != null && old !== score && muted(`${fixed(old, score)} → `),
+  element("b", "", fixed(score, old)),
+];
 
-// How a row stands in the chosen blame, or else in its own leading one.
-function standing(row, chosen) {
-  const number = chosen.blame ? blameNumbers.get(chosen.blame) : row.lead;
-  const [place, share, causes, ...scores] = row.blamed[number] ?? [];
+// How a row stands in the chosen blame, or else in its benchmark's usual one.
+function standing(row, { blame }) {
+  const [, share, causes, ...scores] = row.blamed[blameNumbers.get(blame) ?? index.usual[row.benchmark]] ?? [];
   const [metric, score, old] = scores.length ? scores : [row.metric, row.score, row.old];
-  return { place, share, causes: index.causeLists[causes] ?? [], metric, score, old };
+  return { share, causes: index.causeLists[causes] ?? [], metric, score, old };
 }
 
-// A sample that passed may be why a gate failed, and then it must not look fine.
+// Shares are shown only where all rows have them of one total.
+const sharedOut = ({ blame, benchmark }) =>
+  index.blames[blameNumbers.get(blame) ?? index.usual[severalBenchmarks ? benchmark : index.rows[0]?.benchmark]];
+
+// A sample that passed may have got worse and so failed a gate, and then it must not look fine.
 function statusOf(row) {
-  if (row.outcome === "passed" && failuresBehind(row).length)
+  if (row.outcome === "passed" && failuresBehind(row).some((n) => index.blames[n].worse))
     return element("span", "status blamed", "passed, but to blame");
   return element("span", `status ${row.outcome}`, row.outcome);
 }
@@ -29,9 +35,10 @@ const report = {
   labelWidth: 90,
   orders: {
     worst: (a, b, chosen) => placeOf(a, chosen) - placeOf(b, chosen),
-    gain: (a, b) => (b.gain ?? 0) - (a.gain ?? 0),
-    loss: (a, b) => ("loss" in b) - ("loss" in a) || (b.loss ?? 0) - (a.loss ?? 0),
+    gain: (a, b) => b.gain - a.gain,
+    loss: (a, b) => b.loss - a.loss,
   },
+  keeps: { gain: (row) => row.gain > 0, loss: (row) => "loss" in row },
   facets: {
     blame: (row, { cause }) =>
       Object.entries(row.blamed)
@@ -46,7 +53,7 @@ const report = {
     ],
   },
   titles: { blame: new Map(index.blames.map(({ key, title }) => [key, title])) },
-  searched: (detail) => detail.answers.at(-1).text.raw,
+  searched: (detail) => [detail.answers.at(-1).text.raw],
   answers: ({ answers: [first, last] }) => (last ? [{ ...first, kind: "earlier" }, last] : [first]),
 
   remark({ blame }) {
@@ -58,32 +65,28 @@ const report = {
     return element("span", "", element("b", "", title), claim && `: ${claim}`, unlisted > 0 && lack);
   },
 
-  orderTitle({ order, blame }) {
-    if (order === "loss") return "Paired loss";
-    const numbers = blame ? [blameNumbers.get(blame)] : index.rows.map((row) => row.lead);
-    const subjects = [...new Set(numbers.map((n) => index.blames[n]?.subject).filter(Boolean))];
-    return `Share of ${subjects.length === 1 ? subjects[0] : "the blame"}`;
+  orderTitle(chosen) {
+    if (chosen.order === "loss") return "Paired loss";
+    return sharedOut(chosen) ? `Share of ${sharedOut(chosen).subject}` : "";
   },
 
   cells(row, slices, chosen) {
-    const byLoss = chosen.order === "loss";
-    const { share, metric, score, old } = standing(row, chosen);
-    const bar = element("div", "share");
-    bar.style.width = `${100 * clamp((byLoss ? row.loss : share) ?? 0, 0, 1)}%`;
+    const { share, causes, metric, score, old } = standing(row, chosen);
+    const last = chosen.order === "loss" ? fixed(row.loss) : sharedOut(chosen) && share && percent(share);
+    const tags = causes.length && !chosen.cause ? causes : causesOf(row, chosen);
     const tag = (cause, n) => element("span", n ? "tag minor" : "tag", cause);
     return [
       element("td", "", statusOf(row)),
-      element("td", "tags", ...causesOf(row, chosen).slice(0, 3).map(tag)),
+      element("td", "tags", ...tags.slice(0, 3).map(tag)),
       slices,
-      element("td", "number score", muted(`${metric ?? ""} `), before(old, score), fixed(score)),
-      element("td", "number", byLoss ? fixed(row.loss) : share && percent(share)),
-      element("td", "share-cell wide", bar),
+      element("td", "number score", muted(`${metric ?? ""} `), ...course(old, score)),
+      lastCell(last),
     ];
   },
 
   showSample(row, detail) {
     byId("sample-outcome").replaceChildren(statusOf(row));
-    byId("tables").replaceChildren(...(detail?.tables ?? []).map(tablePair));
+    byId("tables").replaceChildren(...(detail?.tables ?? []).map(tablePair), ...formulaList(detail));
     showRerun(detail);
     showWhy(row, detail);
     showSnapshot(detail);
@@ -100,6 +103,7 @@ function showRerun(detail) {
     getSelection().selectAllChildren(code);
     const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
     button.firstChild.data = copied ? "Copied " : "Selected: press Ctrl+C ";
+    button.scrollIntoView({ block: "nearest" });
   };
 }
 
@@ -121,15 +125,20 @@ function showWhy(row, detail) {
   const known = answer?.scores ?? { [row.metric]: row.score };
   const scores = Object.entries(known).map(([name, score]) => {
     const old = detail ? earlier?.scores[name] : row.old;
-    return element("span", "", `${name} `, before(old, score), element("b", "", fixed(score)));
+    return element("span", "", `${name} `, ...course(old, score));
   });
-  const named = new Set([...standing(row, chosenNow()).causes, ...index.causeLists[row.causes]]);
-  const causes = [...named].filter((cause) => Object.hasOwn(index.causes, cause)).map((cause) => {
-    const [edits, old] = [answer?.edits[cause], earlier && (earlier.edits[cause] ?? 0)];
-    const then = old != null && old !== edits ? `, ${detail.labels[0]} ${thousands(old)}` : "";
-    const count = edits && muted(` ${thousands(edits)} ${detail.unit}${edits === 1 ? "" : "s"}${then}.`);
+  const [lost, won] = detail?.shift ?? [detail?.edits ?? {}, {}];
+  const changed = Object.keys({ ...lost, ...won });
+  const blamed = Object.values(row.blamed).flatMap(([, , causes]) => index.causeLists[causes]);
+  const named = detail?.shift ? [...changed, ...blamed.filter((cause) => !(cause in detail.edits))] : index.causeLists[row.causes];
+  const counted = (n) => `${thousands(n)} ${detail.unit}${n === 1 ? "" : "s"}`;
+  const causes = [...new Set(named)].filter((cause) => Object.hasOwn(index.causes, cause)).map((cause) => {
+    const since = detail?.shift ? ` new, ${thousands(won[cause] ?? 0)} mended` : "";
+    const count = changed.includes(cause) && muted(` ${counted(lost[cause] ?? 0)}${since}.`);
     return element("li", "", element("span", "tag", cause), ` ${index.causes[cause]}`, count);
   });
+  const all = Object.entries(detail?.shift ? detail.edits : {}).map(([cause, n]) => `${cause} ${thousands(n)}`);
+  if (all.length) causes.push(element("li", "muted", `All its errors, old and new: ${all.join(", ")}.`));
   const reasons = [answer?.error, ...(detail?.reasons ?? [])].filter(Boolean);
   const shares = failuresBehind(row).map((n) => `${index.blames[n].key} (${percent(row.blamed[n][1])})`);
   const faults = (detail?.faults ?? []).map((fault) => element("li", "", visible(fault)));

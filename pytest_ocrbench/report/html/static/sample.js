@@ -179,6 +179,24 @@ function showPicture(row, detail) {
   canvas.querySelector(sought)?.scrollIntoView({ block: "center" });
 }
 
+// Moves the image to the line of the gold that a mark is in. `records.layout_of` has the format.
+function showPlaceOf(mark) {
+  const [size, ...lines] = shown.detail.layout.split(",").map((row) => row.split(" ").map(Number));
+  const [canvas, text, row] = [viewport.firstChild, mark.closest(".text"), mark.closest("[data-from]")];
+  if (!(canvas && row && lines.length)) return;
+  const before = new Range();
+  before.selectNodeContents(text);
+  before.setEndBefore(mark);
+  const { from, to } = row.dataset;
+  const share = +from + ((to - from) * (before.toString().length + 0.5)) / (text.textContent.length + 1);
+  let rest = share * lines.reduce((sum, line) => sum + line[4], 0);
+  const line = lines.find((one) => (rest -= one[4]) < 0) ?? lines.at(-1);
+  const scale = size[0] ? canvas.viewBox.baseVal.width / size[0] : 1;
+  canvas.querySelector(".sought")?.remove();
+  const box = rectangle("asked sought", line.map((n) => n * scale), "the mark's line");
+  canvas.appendChild(box).scrollIntoView({ block: "center", inline: "center" });
+}
+
 // Keeps the point at (x, y) of the viewport where it is. At 1, the image fills the width.
 function zoomTo(level, x = viewport.clientWidth / 2, y = viewport.clientHeight / 2) {
   const canvas = viewport.firstChild;
@@ -203,6 +221,7 @@ for (const name of Object.keys(choice)) {
     keepingThePlace(showTexts);
   };
 }
+byId("texts").onclick = ({ target }) => target.matches("del, ins, .gap") && showPlaceOf(target);
 byId("zoom-in").onclick = () => zoomTo(zoom * 1.5);
 byId("zoom-out").onclick = () => zoomTo(zoom / 1.5);
 byId("zoom-fit").onclick = () => zoomTo(1);

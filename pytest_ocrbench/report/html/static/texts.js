@@ -2,6 +2,7 @@
 // A difference, or place, is [gold start, gold end, answer start, answer end].
 
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}]/u;
+const LONGEST_WORD = 30;
 
 // One side of a comparison. Its `kind` is gold, answer, or earlier for the one that the answer is
 // held against. It has the [start, end] of each part to mark, and its turns.
@@ -19,7 +20,7 @@ function passage(one, start, end) {
   do {
     while (one.turns[one.turn + 1]?.[0] <= at) one.turn++;
     const to = Math.min(one.turns[one.turn + 1]?.[0] ?? end, end);
-    parts.push(Object.assign(stretch(one, at, to), { dir: one.turns[one.turn][1] }));
+    parts.push(stretch(one, at, to));
     at = to;
   } while (at < end);
   const node = parts.length > 1 ? element("div", "", ...parts) : parts[0];
@@ -28,7 +29,7 @@ function passage(one, start, end) {
 }
 
 function stretch(one, start, end) {
-  const node = element("div");
+  const node = element("div", { dir: one.turns[one.turn][1] });
   const plain = (from, to) => one.write(one.text.slice(from, to));
   const tag = one.kind === "gold" ? "del" : "ins";
   let at = start;
@@ -37,7 +38,7 @@ function stretch(one, start, end) {
     const [first, last] = one.spans[one.next];
     const [from, to] = [Math.max(first, at), Math.min(last, end)];
     if (from < to) {
-      node.append(plain(at, from), mark(tag, one.text.slice(from, to), one.write));
+      node.append(plain(at, from), mark(tag, one.text.slice(from, to), one.write, node.dir));
       at = to;
     } else if (first === last && first >= at && start < end) {
       node.append(plain(at, first), element("span", "gap"));
@@ -80,6 +81,16 @@ function counterpart(places, position, roughly = false) {
   return roughly || answerEnd - answerStart < 4 ? answerEnd : null;
 }
 
+// Moves a cut out of a word, which it would part and whose Arabic letters it would unjoin.
+function betweenWords(text, at) {
+  const isInside = (n) => /^\S\S$/.test(text.slice(n - 1, n + 1)) && !UNSPACED.test(text[n - 1]);
+  for (let step = 0; at && step < LONGEST_WORD; step++) {
+    const edge = [at + step, at - step].find((n) => !isInside(n));
+    if (edge !== undefined) return edge;
+  }
+  return at && null;
+}
+
 // Notes which part of the gold a node shows, so that a reader's place can be found in another form.
 function covering(node, gold, start, end) {
   const length = gold.text.length || 1;
@@ -91,7 +102,7 @@ function covering(node, gold, start, end) {
 function lineByLine(gold, answers, labels, width) {
   const sides = [gold, ...answers];
   const cuts = [...breaks(gold.text, width)]
-    .map((cut) => [cut, ...answers.map((answer) => counterpart(answer.places, cut))])
+    .map((cut) => [cut, ...answers.map((one) => betweenWords(one.text, counterpart(one.places, cut)))])
     .filter((across) => !across.includes(null));
   const lines = element("div", "lines");
   let from = sides.map(() => 0);
@@ -163,7 +174,8 @@ function sidesOf(gold, given, width) {
   const turns = turnsOf(gold.text, width < Infinity ? breaks(gold.text, width) : []);
   const answers = given.map((answer) => {
     const places = placesOf(answer.marks);
-    const own = width < Infinity ? answerTurns(answer.text, places, turns) : turns;
+    const cut = (at) => betweenWords(answer.text, counterpart(places, at, true)) ?? Infinity;
+    const own = tidied(turns.map(([at, direction]) => [cut(at), direction]), answer.text.length);
     const spans = places.map((place) => place.slice(2));
     return { ...side(answer, spans, own), places, runs: answer.runs };
   });
@@ -173,6 +185,7 @@ function sidesOf(gold, given, width) {
 
 // `labels` name the runs.
 function comparison(gold, given, labels, layout, width) {
+  if (!given.length) return element("p", "muted", "No run is ticked.");
   const [goldSide, ...answers] = sidesOf(gold, given, width);
   if (layout === "whole") return wholeTexts([goldSide, ...answers]);
   return lineByLine(goldSide, answers, labels, width);

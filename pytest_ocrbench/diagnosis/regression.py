@@ -1,0 +1,210 @@
+"""Why an answer is worse or better than an earlier one, from the places where the two differ.
+
+Each place is judged against the gold. Undoing those that got worse gives a better answer, which
+shares all old errors with this one. So comparing the two names the new errors and no others.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import NamedTuple
+
+from pytest_ocrbench.diagnosis.alignment import (
+    Stretch,
+    between,
+    differences,
+    edit_runs,
+    section_edits,
+)
+from pytest_ocrbench.diagnosis.answers import explain_faults, name_faults
+from pytest_ocrbench.diagnosis.causes import Diagnosis, diagnose, share_out, small_swaps
+from pytest_ocrbench.records import Result
+from pytest_ocrbench.scoring import BUILT_IN, scorer_for
+from pytest_ocrbench.scoring.base import Compared, Measured
+
+_ANCHOR = 5
+"""So many characters in a row that both answers have right are taken for no coincidence."""
+_STRETCH = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Shift:
+    """Edits by cause. What was `lost`, less what was `won`, is the change in the page's edits."""
+
+    lost: Mapping[str, int] = field(default_factory=dict)
+    won: Mapping[str, int] = field(default_factory=dict)
+    confusions: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """How much more often each (gold, answer) occurs. Negative for less often."""
+    fields: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """By path, the faults of the newly wrong leaves, where those outnumber the mended ones."""
+    flags: Sequence[str] = ()
+    """The new ones."""
+
+    @property
+    def grown(self) -> Mapping[str, int]:
+        """The causes with a net loss. A page may have none, and still be worse in some metric."""
+        return Counter(self.lost) - Counter(self.won) or self.lost
+
+
+class _Place(NamedTuple):
+    gold: str
+    readings: tuple[str, str]
+    """The old one and the new one."""
+    loss: float = 0
+    is_stretch: bool = False
+    """It holds a change of words or more, whose edits say little about its loss."""
+
+
+class _Reading(NamedTuple):
+    result: Result
+    compared: Compared
+    measured: Measured
+
+    @property
+    def text(self) -> str:
+        unexplained = self.measured.unexplained
+        return (self.compared.answer if unexplained is None else unexplained) or ""
+
+
+def as_compared(result: Result, for_a_reader: bool = False) -> Compared:
+    """A run keeps the texts only of a third party's scorer, which may not be installed here."""
+    if result.compared is not None:
+        return Compared(*result.compared)
+    scorer = scorer_for(result.sample, result.prediction)
+    compared = scorer.prepare(result.prediction.text, result.sample.gold)
+    return scorer.for_a_reader(compared) if for_a_reader else compared
+
+
+def explain_shift(old: Result, new: Result) -> Shift:
+    flags = [flag for flag in new.flags if flag not in old.flags]
+    return replace(_shift(old, new), flags=flags)
+
+
+def _shift(old: Result, new: Result) -> Shift:
+    if old.prediction.text == new.prediction.text and old.causes == new.causes:
+        return Shift()
+    if new.prediction.error is not None:
+        return Shift({"no_answer": sum(new.causes.values())}, old.causes)
+    before, after = _reading(old), _reading(new)
+    if after.compared.leaves is not None:
+        return _of_records(before, after)
+    gold = after.compared.gold or ""
+    places = _with_moves_as_one(list(_places(gold, before.text, after.text)))
+    confusions: Counter[tuple[str, str]] = Counter()
+    for place in places:
+        if place.readings[0] != place.readings[1] and not place.is_stretch:
+            confusions.update(small_swaps(place.gold, place.readings[1])[0])
+            confusions.subtract(small_swaps(place.gold, place.readings[0])[0])
+    lost, won = _losses(places, before, after, side=1), _losses(places, after, before, side=0)
+    return Shift(lost, won, {pair: count for pair, count in confusions.items() if count})
+
+
+def _reading(result: Result) -> _Reading:
+    """Tables, formulas and checks are measured, not classified, so their losses do subtract."""
+    sample, compared = result.sample, as_compared(result)
+    if compared.gold is None:
+        return _Reading(result, compared, Measured({}, flags=result.flags, causes=result.causes))
+    if sample.form != "markdown" or sample.protocol not in BUILT_IN:
+        return _Reading(result, compared, Measured({}, flags=result.flags))
+    without_cdm = {key: value for key, value in sample.context.items() if key != "cdm"}  # Slow.
+    scorer = scorer_for(replace(sample, context=without_cdm), result.prediction)
+    return _Reading(result, compared, scorer.measure(compared))
+
+
+def _places(gold: str, old: str, new: str) -> Iterator[_Place]:
+    """Cut all three texts at anchors. Those lie on both answers' best alignments with the gold,
+    so the places' losses add up to the change."""
+    changes, starts = differences(old, new), (0, 0, 0)
+    anchors = _anchors(gold, old, new, between(changes, old, new))
+    stretches = [one for one in reversed(changes) if one.size >= _STRETCH]
+    for *anchor, size in [*anchors, (len(gold), len(old), len(new), 0)]:
+        right, was, now = (t[a:b] for t, a, b in zip((gold, old, new), starts, anchor, strict=True))
+        count = len(stretches)
+        while stretches and stretches[-1].gold_end <= anchor[1]:
+            stretches.pop()
+        loss = 0 if was == now else section_edits(right, now) - section_edits(right, was)
+        yield _Place(right, (was, now), loss, len(stretches) < count)
+        shared = gold[anchor[0] : anchor[0] + size]
+        yield _Place(shared, (shared, shared))
+        starts = anchor[0] + size, anchor[1] + size, anchor[2] + size
+
+
+def _anchors(
+    gold: str, old: str, new: str, unchanged: Sequence[Stretch]
+) -> Iterator[tuple[int, int, int, int]]:
+    """Find text that did not change, and that both answers have right.
+
+    Yield its start in each text, and its length.
+    """
+    olds, news = (between(edit_runs(gold, text), gold, text)[::-1] for text in (old, new))
+    while olds and news:
+        a, b = olds[-1], news[-1]
+        start, end = max(a.gold, b.gold), min(a.gold_end, b.gold_end)
+        i, j = a.answer + start - a.gold, b.answer + start - b.gold
+        (olds if a.gold_end == end else news).pop()
+        if end - start >= _ANCHOR and (n := bisect_right(unchanged, i, key=lambda s: s.gold)):
+            same = unchanged[n - 1]
+            size = min(end - start, same.gold_end - i)
+            if size > 0 and j - i == same.answer - same.gold:
+                yield start, i, j, size
+
+
+def _with_moves_as_one(places: list[_Place]) -> list[_Place]:
+    """Text that moves changes two places, one of which may gain by chance. They share the loss."""
+    losses = [one.loss for one in places if one.is_stretch]
+    if len({(loss > 0) - (loss < 0) for loss in losses}) < 2:
+        return places
+    old = "".join(one.readings[0] for one in places)
+    moved = "".join(one.readings[one.is_stretch] for one in places)
+    if next(iter(diagnose(old, moved, False).causes), None) != "reading_order":
+        return places
+    return [one._replace(loss=fmean(losses)) if one.is_stretch else one for one in places]
+
+
+def _losses(
+    places: Sequence[_Place], other: _Reading, own: _Reading, side: int
+) -> Mapping[str, int]:
+    """Name what an answer has worse than the other. `side` is its place among the readings."""
+    sign, causes = 1 if side else -1, Counter[str]()
+    flags: set[str] = set()
+    for stretches in (False, True):
+        is_undone = [one.loss * sign > 0 and one.is_stretch == stretches for one in places]
+        pairs = list(zip(places, is_undone, strict=True))
+        if loss := round(sum(one.loss * sign for one, undone in pairs if undone)):
+            better = "".join(one.readings[side ^ undone] for one, undone in pairs)
+            found = diagnose(better, own.text, own.result.prediction.was_cut)
+            causes += share_out(loss, Counter(found.causes))
+            flags.update(found.flags)
+    if "loop" in own.result.flags and "loop" in other.result.flags:  # It has grown longer.
+        causes["loop"] += causes.pop("insertion", 0)
+    parts = Counter(own.measured.causes) - Counter(other.measured.causes)
+    if set(own.result.flags) <= set(other.result.flags):
+        return dict((causes + parts).most_common())
+    found = Diagnosis(tuple(flags), dict(causes.most_common()))
+    measured, result = replace(own.measured, causes=parts), own.result
+    return name_faults(found, own.compared, measured, result.prediction, result.sample.gold).causes
+
+
+def _of_records(old: _Reading, new: _Reading) -> Shift:
+    lost, won = _wrong_leaves(new, old), _wrong_leaves(old, new)
+    fields = {}
+    for path, faults in lost.wrong_fields.items():
+        if (net := sum(faults.values()) - sum(won.wrong_fields.get(path, {}).values())) > 0:
+            fields[path] = +share_out(net, Counter(faults))
+    return Shift(lost.causes, won.causes, fields=fields)
+
+
+def _wrong_leaves(own: _Reading, other: _Reading) -> Diagnosis:
+    """Name those that the other answer has right. Being wrong in another way is no change."""
+    shared = {leaf.place for leaf in other.compared.leaves or () if leaf.fault}
+    by_path: dict[str, Counter[str]] = defaultdict(Counter)
+    for leaf in own.compared.leaves or ():
+        if leaf.fault and leaf.place not in shared:
+            by_path[leaf.path][leaf.fault] += 1
+    causes = sum(by_path.values(), Counter[str]())
+    measured = replace(own.measured, causes=causes, wrong_fields=by_path)
+    return explain_faults(own.compared, measured, own.result.prediction, None)
