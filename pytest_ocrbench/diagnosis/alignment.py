@@ -287,7 +287,7 @@ def _within(part: Stretch, gold: str, answer: str, by_words: bool = True) -> lis
     left, right = gold[i:i_end], answer[j:j_end]
     allowed = 0.6 * part.size
     is_alike = abs(len(left) - len(right)) <= allowed and section_edits(left, right) <= allowed
-    if is_alike or part.size <= _REACH:
+    if is_alike or part.size <= 2 * _REACH:
         places = merge(edit_runs(left, right), 2)
     elif shared := (by_words and _shared_words(left, right)) or _shared_phrases(left, right):
         holes = between(shared, left, right)

@@ -111,8 +111,9 @@ def look_alike(a: str, b: str) -> bool:
 
 
 def describe_confusion(gold: str, answer: str, verb: str = "read as") -> str:
-    """Characters are named only where they could be mistaken."""
-    was, now = (describe_text(text, look_alike(gold, answer)) for text in (gold, answer))
+    """Characters are named only where they could be mistaken. An accent can be seen."""
+    needs_names = look_alike(gold, answer) and without_marks(gold) != without_marks(answer)
+    was, now = (describe_text(text, needs_names) for text in (gold, answer))
     return (
         f"{was} {verb} {now}" if gold and answer else f"{was} dropped" if gold else f"{now} added"
     )

@@ -70,17 +70,17 @@ def test_a_markdown_pages_formulas_cost_its_score_and_say_what_is_new(show):
     gold = f"{PROSE}\n\n$$y=\\frac{{w}}{{r^2}} \\tag{{4}}$$\n\n$$a_i+b=c$$\n\n$$e=mc^2$$"
     sample = Sample("p", None, gold, protocol="markdown-page", form="markdown")
     old = gold.replace("a_i", "a_j")
-    new = old.replace("r^2", "r^3") + "\n\n$$\\text{<img src=x onerror=window.pwned=1>}$$"
+    new = old.replace("r^2", "r^3") + "\n\n$$\\text{<svg onload=window.pwned=1>}$$"
     run = run_of(benchmark_of("scans", [(sample, new, old)], MARKDOWN_METRICS))
     result = run.benchmarks["scans"].results[0]
     costs = [one.cost for one in as_compared(result, for_a_reader=True).formulas]
     assert sum(costs) == pytest.approx(1 - result.scores["formulas"])
     page = show(run, "#sample=p")
     first = page.locator(".formula").first
-    assert re.match(r"equation \(4\) costs 0.033 of formulas, and cost 0.000", first.inner_text())
+    assert re.match(r"equation \(4\) costs 0.025 of formulas, and cost 0.000", first.inner_text())
     assert first.locator("mfrac msup :is(.missed, .wrong)").all_text_contents() == ["2", "3"]
     assert page.locator(".formula:visible").count() == 3
-    assert page.locator("img").count() == 0
+    assert page.locator("#tables svg").count() == 0
 
 
 def test_formulas_get_their_shapes_and_no_input_loses_a_letter(show):

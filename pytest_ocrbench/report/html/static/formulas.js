@@ -51,7 +51,7 @@ function typeset(tokens, wrong) {
     const [name, next] = [text?.startsWith("\\") ? text.slice(1) : "", () => marked(atom)];
     const closed = (end) => [upTo(end), at++][0];
     if (text === "{") return closed("}");
-    if (name === "matrix") return at++, lines(";", "}");
+    if (name === "matrix" && sign() === "{") return at++, lines(";", "}");
     if (name === "frac") return math("mfrac", {}, next(), next());
     if (name === "binom") return math("mrow", {}, leaf(["("]), math("mfrac", { linethickness: 0 }, next(), next()), leaf([")"]));
     if (name === "overset" || name === "underset") return math(`m${name.slice(0, -3)}`, {}, ...[next(), next()].reverse());
