@@ -21,7 +21,7 @@ from pytest_ocrbench.diagnosis.alignment import (
     section_edits,
 )
 from pytest_ocrbench.diagnosis.answers import explain_faults, name_faults
-from pytest_ocrbench.diagnosis.causes import Diagnosis, diagnose, share_out, small_swaps
+from pytest_ocrbench.diagnosis.causes import Diagnosis, Swaps, diagnose, share_out, small_swaps
 from pytest_ocrbench.records import Result
 from pytest_ocrbench.scoring import BUILT_IN, scorer_for
 from pytest_ocrbench.scoring.base import Compared, Measured
@@ -54,8 +54,10 @@ class _Place(NamedTuple):
     gold: str
     readings: tuple[str, str]
     """The old one and the new one."""
-    loss: float = 0
-    is_stretch: bool = False
+    anchor: str
+    """What follows it in all three texts."""
+    loss: float
+    is_stretch: bool
     """It holds a change of words or more, whose edits say little about its loss."""
 
 
@@ -94,11 +96,8 @@ def _shift(old: Result, new: Result) -> Shift:
         return _of_records(before, after)
     gold = after.compared.gold or ""
     places = _with_moves_as_one(list(_places(gold, before.text, after.text)))
-    confusions: Counter[tuple[str, str]] = Counter()
-    for place in places:
-        if place.readings[0] != place.readings[1] and not place.is_stretch:
-            confusions.update(small_swaps(place.gold, place.readings[1])[0])
-            confusions.subtract(small_swaps(place.gold, place.readings[0])[0])
+    confusions = _confusions(places, side=1)
+    confusions.subtract(_confusions(places, side=0))
     lost, won = _losses(places, before, after, side=1), _losses(places, after, before, side=0)
     return Shift(lost, won, {pair: count for pair, count in confusions.items() if count})
 
@@ -116,21 +115,18 @@ def _reading(result: Result) -> _Reading:
 
 
 def _places(gold: str, old: str, new: str) -> Iterator[_Place]:
-    """Cut all three texts at anchors. Those lie on both answers' best alignments with the gold,
-    so the places' losses add up to the change."""
+    """Cut where both answers' best alignments pass, so that the losses add up to the change."""
     changes, starts = differences(old, new), (0, 0, 0)
     anchors = _anchors(gold, old, new, between(changes, old, new))
     stretches = [one for one in reversed(changes) if one.size >= _STRETCH]
-    for *anchor, size in [*anchors, (len(gold), len(old), len(new), 0)]:
-        right, was, now = (t[a:b] for t, a, b in zip((gold, old, new), starts, anchor, strict=True))
+    for g, i, j, size in [*anchors, (len(gold), len(old), len(new), 0)]:
+        right, was, now = gold[starts[0] : g], old[starts[1] : i], new[starts[2] : j]
         count = len(stretches)
-        while stretches and stretches[-1].gold_end <= anchor[1]:
+        while stretches and stretches[-1].gold_end <= i:
             stretches.pop()
         loss = 0 if was == now else section_edits(right, now) - section_edits(right, was)
-        yield _Place(right, (was, now), loss, len(stretches) < count)
-        shared = gold[anchor[0] : anchor[0] + size]
-        yield _Place(shared, (shared, shared))
-        starts = anchor[0] + size, anchor[1] + size, anchor[2] + size
+        yield _Place(right, (was, now), gold[g : g + size], loss, len(stretches) < count)
+        starts = g + size, i + size, j + size
 
 
 def _anchors(
@@ -158,11 +154,18 @@ def _with_moves_as_one(places: list[_Place]) -> list[_Place]:
     losses = [one.loss for one in places if one.is_stretch]
     if len({(loss > 0) - (loss < 0) for loss in losses}) < 2:
         return places
-    old = "".join(one.readings[0] for one in places)
-    moved = "".join(one.readings[one.is_stretch] for one in places)
+    old = "".join(one.readings[0] + one.anchor for one in places)
+    moved = "".join(one.readings[one.is_stretch] + one.anchor for one in places)
     if next(iter(diagnose(old, moved, False).causes), None) != "reading_order":
         return places
     return [one._replace(loss=fmean(losses)) if one.is_stretch else one for one in places]
+
+
+def _confusions(places: Sequence[_Place], side: int) -> Swaps:
+    changed = [one for one in places if one.readings[0] != one.readings[1] and not one.is_stretch]
+    gold = "".join(one.gold + one.anchor[:_ANCHOR] for one in changed)
+    answer = "".join(one.readings[side] + one.anchor[:_ANCHOR] for one in changed)
+    return small_swaps(gold, answer)[0]
 
 
 def _losses(
@@ -175,7 +178,7 @@ def _losses(
         is_undone = [one.loss * sign > 0 and one.is_stretch == stretches for one in places]
         pairs = list(zip(places, is_undone, strict=True))
         if loss := round(sum(one.loss * sign for one, undone in pairs if undone)):
-            better = "".join(one.readings[side ^ undone] for one, undone in pairs)
+            better = "".join(one.readings[side ^ undone] + one.anchor for one, undone in pairs)
             found = diagnose(better, own.text, own.result.prediction.was_cut)
             causes += share_out(loss, Counter(found.causes))
             flags.update(found.flags)
