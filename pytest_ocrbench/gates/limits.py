@@ -43,7 +43,7 @@ def breach(value: float, low: float | None, high: float | None) -> str | None:
 def deciding_limit(judgement: Judgement, metric: Metric, shown: float) -> tuple[str, float | None]:
     """Word the limit that gave a gate its outcome, and place it on the metric's scale.
 
-    It has no place where the `shown` value lies on its other side, as capping can bring about.
+    It has no place where the `shown` value lies on its other side, and the words say why.
     """
     gate, value, change = judgement.gate, judgement.value, judgement.change
     has_passed, is_above = judgement.outcome == "passed", not metric.higher_is_better
@@ -58,8 +58,12 @@ def deciding_limit(judgement: Judgement, metric: Metric, shown: float) -> tuple[
     else:
         return "", None
     looks_past = breach(shown, *((None, bound) if is_above else (bound, None))) is not None
-    is_on_the_scale = math.isfinite(bound) and gate.metric == metric.name
-    return words, bound if is_on_the_scale and looks_past != has_passed else None
+    if not (math.isfinite(bound) and gate.metric == metric.name):
+        return words, None
+    if looks_past != has_passed:
+        return words, bound
+    is_unproven = has_passed and words.startswith("tolerance")
+    return f"{words}, {'no loss proven' if is_unproven else 'with pages capped'}", None
 
 
 @dataclass(frozen=True)

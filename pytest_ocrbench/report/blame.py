@@ -105,6 +105,10 @@ class Blame:
     """Those of the samples that are not to blame."""
 
     @cached_property
+    def has_shifts(self) -> bool:
+        return any(culprit.shift for culprit in self.culprits)
+
+    @cached_property
     def ids(self) -> set[str]:
         return {culprit.id for culprit in self.culprits}
 
@@ -122,11 +126,10 @@ class Blame:
     def confusions(self) -> Counter[tuple[str, str]]:
         """Count them, or against earlier answers their net change, which may be negative."""
         counts: Counter[tuple[str, str]] = Counter()
-        for culprit in self.culprits:
-            own = {(gold, answer): count for gold, answer, count in culprit.result.confusions}
-            counts.update(culprit.shift.confusions if culprit.shift else own)
-        for shift in self.other_shifts():
+        for shift in filter(None, [*(one.shift for one in self.culprits), *self.other_shifts()]):
             counts.update(shift.confusions)
+        for culprit in () if self.has_shifts else self.culprits:
+            counts.update({(gold, read): n for gold, read, n in culprit.result.confusions})
         return Counter(dict(sorted(counts.items())))  # Sorting settles the order of ties.
 
     @cached_property

@@ -75,15 +75,12 @@ def why(blame: Blame) -> list[Finding]:
         first = blame.causes[:3]
         return [Finding(f"{c.name} ({counted(c.samples, blame.noun)})", c.name) for c in first]
     main = [one for one in blame.causes if one.share >= _WORTH_SAYING and one.name != "other"][:3]
-    if blame.subject == "parity":
-        commonest = map(Finding, (*_worst_fields(blame), *_commonest_changes(blame)))
-        return [
-            *commonest,
-            *(_cause(blame, one) for one in main),
-            *map(Finding, _worst_slice(blame)),
-        ]
-    more = *_box_scale(blame), *_new_checks(blame), *_worst_slice(blame), *_confusions(blame)
     causes = [_cause(blame, cause) for cause in main]
+    if blame.subject == "parity":
+        commonest = map(Finding, (*_worst_fields(blame), *_confusions(blame)))
+        return [*commonest, *causes, *map(Finding, _worst_slice(blame))]
+    more = *_box_scale(blame), *_new_checks(blame), *_worst_slice(blame)
+    more += () if blame.subject == "change" else tuple(_confusions(blame))
     return [*causes[:1], *map(Finding, _worst_fields(blame)), *causes[1:], *map(Finding, more)]
 
 
@@ -130,9 +127,7 @@ def _worst_fields(blame: Blame) -> Iterator[str]:
         shares = ", ".join(f"{name} ({percent(share)})" for name, share in worst)
         sentences.append(f"The fields with most of {subject(blame)}: {shares}.")
     wrong = () if blame.subject == "parity" else blame.culprits
-    for culprit in (
-        c for c in wrong if path in (c.shift.fields if c.shift else c.result.wrong_fields)
-    ):
+    for culprit in (one for one in wrong if path in one.result.wrong_fields):
         if leaf := newly_wrong(culprit.result, culprit.before, path, culprit.causes):
             sentences.append(f"For example, in {culprit.id}, {leaf}.")
             break
@@ -175,28 +170,26 @@ def _worst_slice(blame: Blame) -> Iterator[str]:
 
 
 def _confusions(blame: Blame) -> Iterator[str]:
-    """They matter only where small edits are a cause."""
-    share = sum(cause.share for cause in blame.causes if cause.name in _SMALL_EDITS)
-    if share < _WORTH_SAYING or blame.subject == "change":
+    """Of an error, they matter only where small edits are a cause."""
+    title, verb, most, least = confusions_title(blame), "read as", 3, 2
+    if blame.subject == "parity":
+        verb, most, least = "became", _MOST_CHANGES, 1
+    elif sum(one.share for one in blame.causes if one.name in _SMALL_EDITS) < _WORTH_SAYING:
         return
-    grew, common = any(one.shift for one in blame.culprits), blame.confusions.most_common(3)
-    if found := [f"{describe_confusion(*pair)} {times(blame, n)}" for pair, n in common if n > 1]:
-        title = "Confusions that grew most" if grew else "Commonest confusions"
+    common = [(pair, n) for pair, n in blame.confusions.most_common(most) if n >= least]
+    if found := [f"{describe_confusion(*pair, verb)} {times(blame, n)}" for pair, n in common]:
         yield f"{title}: {'; '.join(found)}."
+
+
+def confusions_title(blame: Blame) -> str:
+    usual = "Commonest changes" if blame.subject == "parity" else "Commonest confusions"
+    return "Confusions that grew most" if blame.has_shifts else usual
 
 
 def times(blame: Blame, count: int) -> str:
     """A run keeps only each sample's commonest confusions, but their changes are counted whole."""
-    if any(one.shift for one in blame.culprits):
-        return f"{count:+,}"
     is_cut = any(len(one.result.confusions) >= MOST_CONFUSIONS for one in blame.culprits)
-    return f"×{count:,}" + " or more" * is_cut
-
-
-def _commonest_changes(blame: Blame) -> Iterator[str]:
-    common = blame.confusions.most_common(_MOST_CHANGES)
-    if found := [f"{describe_confusion(*pair, 'became')} {times(blame, n)}" for pair, n in common]:
-        yield f"Commonest changes: {'; '.join(found)}."
+    return f"{count:+,}" if blame.has_shifts else f"×{count:,}" + " or more" * is_cut
 
 
 def remarks(figures: Figures) -> Iterator[str]:
@@ -212,11 +205,6 @@ def remarks(figures: Figures) -> Iterator[str]:
             f"Changes are of the {compared:,} samples that can be compared with the baseline. "
             f"On all {overall.count:,}, {name} is {overall.estimates[name].value:.3f}."
         )
-    losses = figures.losses()
-    if len(losses) > 1 and (worst := losses[0]).worse > 0 and worst.part:
-        doubt = ", though that could be noise" * worst.judgement.endswith("?")
-        course = f"{name} goes from {worst.course()}"
-        yield f"Of the degradations, {worst.part[1]} costs most: {course}{doubt}."
 
 
 def pass_rate(benchmark: BenchmarkRun) -> Iterator[str]:
@@ -226,16 +214,6 @@ def pass_rate(benchmark: BenchmarkRun) -> Iterator[str]:
             "pass_rate is about the sample limits alone, so it counts as passed "
             f"{counted(count, 'sample')} that failed a snapshot or an assertion."
         )
-
-
-def changed_checks(benchmark: BenchmarkRun) -> Iterator[str]:
-    lost = won = 0
-    for new in benchmark.originals.results:
-        if (old := benchmark.baseline.get(new.sample.id)) and new.prediction.error is None:
-            lost += len(new.broken.keys() - old.broken.keys())
-            won += len(old.broken.keys() - new.broken.keys())
-    if lost or won:
-        yield f"Checks against the baseline: {lost:,} newly broken, {won:,} mended."
 
 
 def describe_swap(swap: Swap) -> str:

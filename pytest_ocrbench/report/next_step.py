@@ -46,6 +46,10 @@ def next_step(triage: Triage) -> tuple[str, str]:
         return "Judge all shards' run files as one.", "ocrbench merge shard-*.json -o run.json"
     if any(len(one.results) < one.total for one in run.benchmarks.values()):
         return "Run all samples.", rerun.start
+    if ONLY_SCORED in run.reasons:
+        return "For a verdict, run it with its limits.", rerun.start.replace(
+            " --ocr-score-only", ""
+        )
     if run.verdict == "pass":
         return "When it has shipped, make it the baseline.", accept
     if run.baseline:

@@ -60,7 +60,6 @@ def _remarks(triage: Triage, benchmark: BenchmarkRun, verbose: bool) -> Iterator
     yield from findings.suspect_truth(swaps(benchmark.results))
     if verbose:
         yield from findings.pass_rate(benchmark)
-        yield from findings.changed_checks(benchmark)
 
 
 def notes(run: Run, verbose: bool) -> Iterator[Line]:

@@ -14,6 +14,8 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from rapidfuzz.distance import Levenshtein
+
 from pytest_ocrbench.errors import misread, quoted
 from pytest_ocrbench.scoring.normalize import unicode_form
 
@@ -154,6 +156,17 @@ class FormulaPair(NamedTuple):
         if gold and answer:
             return "" if gold == answer else misread(gold, answer)
         return f"{quoted(gold)} is missing, or not marked as a formula" if gold else quoted(answer)
+
+    def marked(self, most: int) -> list[list[tuple[str, bool, bool]]]:
+        """Give each side's first tokens, and of each whether it differs and is `Upright`."""
+        sides = self.gold[:most], self.answer[:most]
+        edits = Levenshtein.editops(*sides)
+        missed = {edit.src_pos for edit in edits if edit.tag != "insert"}
+        wrong = {edit.dest_pos for edit in edits if edit.tag != "delete"}
+        return [
+            [(str(one), n in odd, isinstance(one, Upright)) for n, one in enumerate(tokens)]
+            for tokens, odd in zip(sides, (missed, wrong), strict=True)
+        ]
 
 
 def formula_faults(pairs: Sequence[FormulaPair]) -> Iterator[str]:

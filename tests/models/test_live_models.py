@@ -253,6 +253,6 @@ def test_the_docs_callback_logs_metrics_and_changes_no_loss(load, monkeypatch):
         return {entry["step"]: entry[key] for entry in entries if key in entry}
 
     entries, without = history(True), history(False)
-    assert list(logged(entries, "scans/cer")) == [3, 6]
+    assert list(logged(entries, "scans__cer")) == [3, 6]
     assert len(logged(entries, "loss")) == 6
     assert logged(entries, "loss") == pytest.approx(logged(without, "loss"), rel=1e-4)

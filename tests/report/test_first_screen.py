@@ -113,7 +113,7 @@ def test_a_limit_that_capping_puts_on_the_other_side_is_not_drawn():
     benchmark = run.benchmarks["scans"]
     figure = Figures(benchmark, run.gates).leading(failed.gate.slice)
     assert figure.limit == ("tolerance 0.01", pytest.approx(figure.old + 0.01))
-    assert replace(figure, value=figure.old).limit == ("tolerance 0.01", None)
+    assert replace(figure, value=figure.old).limit == ("tolerance 0.01, with pages capped", None)
 
 
 def test_a_report_named_md_is_the_summary_in_markdown(bench, site, ocrbench):

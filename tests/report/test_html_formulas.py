@@ -11,7 +11,6 @@ from triage_texts import HOSTILE, PROSE
 from pytest_ocrbench import evaluate
 from pytest_ocrbench.diagnosis.regression import as_compared
 from pytest_ocrbench.records import Sample
-from pytest_ocrbench.report.html.details import _marked
 from pytest_ocrbench.scoring.formulas import FormulaPair, tokens_of
 from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
 
@@ -97,7 +96,7 @@ def test_formulas_get_their_shapes_and_no_input_loses_a_letter(show):
 
     def drawn(formulas):
         pairs = (FormulaPair("", tokens_of(one), (), 0, "") for one in formulas)
-        return page.evaluate(SHAPES, [_marked(pair)[0] for pair in pairs])
+        return page.evaluate(SHAPES, [pair.marked(2000)[0] for pair in pairs])
 
     assert drawn(shapes) == list(shapes.values())
     draw = random.Random(0)

@@ -372,7 +372,6 @@ def test_the_report_shows_a_copy_as_the_model_saw_it(visit, tmp_path):
     run = evaluate(read, {"scans": tmp_path}, options={"degrade": "noise,lowres"}, cache=None)
     run.report(tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
-    assert "lowres costs most" in page.inner_text(".summary")
     page.locator(".slices:has-text('to their copies') a").first.click()
     assert listed(page, 1) == ["a@lowres"]
     page.click("#list a")

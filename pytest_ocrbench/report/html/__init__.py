@@ -46,22 +46,23 @@ class Links:
     """Addresses of the lists behind failures and gates."""
 
     def __init__(self, triage: Triage, keys: Mapping[Blame, str]) -> None:
-        self._keys = keys
+        self._keys, self._benchmarks = keys, triage.run.benchmarks
         self._of_gates = {one.id: one.blame for one in triage.failures if one.kind == "gate"}
 
     def blame(self, blame: Blame, **state: str) -> str:
         """Lead to its samples, or to its whole slice if none is to blame."""
         if not blame.culprits:
-            return self.slice(blame.benchmark.name, blame.part)
+            return self.slice(blame.benchmark, blame.part)
         return link(blame=self._keys[blame], **state)
 
     def gate(self, gate: Gate) -> str:
-        blame = self._of_gates.get(gate.id)
-        return self.blame(blame) if blame else self.slice(gate.benchmark, gate.slice)
+        whole = Blame(self._benchmarks[gate.benchmark], "error", part=gate.slice)
+        return self.blame(self._of_gates.get(gate.id, whole))
 
     @staticmethod
-    def slice(benchmark: str, part: Part) -> str:
-        return link(benchmark=benchmark, slice="=".join(part or ()))
+    def slice(benchmark: BenchmarkRun, part: Part) -> str:
+        order = "loss" * (part in benchmark.copies)
+        return link(benchmark=benchmark.name, slice="=".join(part or ()), order=order)
 
 
 @contextmanager

@@ -8,15 +8,11 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rapidfuzz.distance import Levenshtein
-
 from pytest_ocrbench.diagnosis.alignment import Stretch, differences
-from pytest_ocrbench.diagnosis.characters import describe_confusion
 from pytest_ocrbench.diagnosis.parity import side_by_side
 from pytest_ocrbench.diagnosis.regression import as_compared
 from pytest_ocrbench.models.geometry import GRID, convert_pointers
@@ -29,7 +25,7 @@ from pytest_ocrbench.scoring import BUILT_IN, installed
 from pytest_ocrbench.scoring.base import Boxes, Compared, Scorer
 from pytest_ocrbench.scoring.fields import FIELD
 from pytest_ocrbench.scoring.fields.leaves import Leaf
-from pytest_ocrbench.scoring.formulas import FormulaPair, Upright
+from pytest_ocrbench.scoring.formulas import FormulaPair
 from pytest_ocrbench.scoring.tables.differences import Place, TablePair
 from pytest_ocrbench.scoring.tables.grid import Table
 
@@ -42,8 +38,7 @@ _MOST_TABLES = 20
 _MOST_CELLS = 2500
 _LONGEST_CELL = 1000
 _MOST_LEAVES = 3000
-_MOST_FORMULAS = 200
-_MOST_TOKENS = 2000
+_MOST_FORMULAS, _MOST_TOKENS = 200, 2000
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
 Json = dict[str, Any]
@@ -66,9 +61,6 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         scores = {name: round(score, 6) for name, score in known if not name.startswith(FIELD)}
         answer.update(runs=[run], scores=scores)
     shift, formulas = entry.shift, _formulas(compared[-1].formulas, compared[:-1])
-    swaps = Counter(shift.confusions if shift else {(a, b): n for a, b, n in result.confusions})
-    times = "{:+}" if shift else "×{}"
-    confusions = (f"{describe_confusion(*p)} {times.format(n)}" for p, n in swaps.most_common(6))
     typeset = {pair["name"] for pair in formulas}
     details = (line for line in result.details if line.partition(": ")[0] not in typeset)
     unit = "check" if result.broken and "raw" not in found["gold"] else "edit"
@@ -86,7 +78,6 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         "shift": shift and [shift.lost, shift.won],
         "tables": tables_json(compared[-1].tables),
         "formulas": formulas,
-        "confusions": list(confusions),
         "snapshot": _snapshot(result),
         "markup": result.prediction.raw and _clipped(result.prediction.raw),
         "finish": result.prediction.finish_reason,
@@ -257,20 +248,8 @@ def _formulas(pairs: Sequence[FormulaPair], earlier: Sequence[Compared]) -> list
     olds = {(old.name, old.gold): old.cost for one in earlier for old in one.formulas}
     return [
         {"name": pair.name, "score": pair.score, "cost": pair.cost, "same": not pair.fault}
-        | {"was": olds.get((pair.name, pair.gold)), "sides": _marked(pair)}
+        | {"was": olds.get((pair.name, pair.gold)), "sides": pair.marked(_MOST_TOKENS)}
         for pair in sorted(pairs, key=lambda pair: not pair.fault)[:_MOST_FORMULAS]
-    ]
-
-
-def _marked(pair: FormulaPair) -> list[list[tuple[str, bool, bool]]]:
-    """A token is its text, whether it differs, and whether it is set upright."""
-    sides = pair.gold[:_MOST_TOKENS], pair.answer[:_MOST_TOKENS]
-    edits = Levenshtein.editops(*sides)
-    missed = {edit.src_pos for edit in edits if edit.tag != "insert"}
-    wrong = {edit.dest_pos for edit in edits if edit.tag != "delete"}
-    return [
-        [(str(token), n in odd, isinstance(token, Upright)) for n, token in enumerate(tokens)]
-        for tokens, odd in zip(sides, (missed, wrong), strict=True)
     ]
 
 

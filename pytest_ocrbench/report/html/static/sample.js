@@ -37,7 +37,6 @@ function hideSample() {
 function showFacts(detail) {
   const tokens = detail?.tokens && `${detail.tokens} tokens`;
   const facts = {
-    Confusions: detail?.confusions?.join("\n"),
     "Looks for": detail?.query,
     Prompt: detail?.prompt,
     Finish: [detail?.finish, tokens].filter(Boolean).join(", "),
@@ -46,8 +45,7 @@ function showFacts(detail) {
   };
   byId("facts").replaceChildren();
   for (const [name, text] of Object.entries(facts)) {
-    const write = text === facts.Confusions ? isolated : visible;
-    if (text) byId("facts").append(element("dt", "", name), element("dd", "", write(text)));
+    if (text) byId("facts").append(element("dt", "", name), element("dd", "", visible(text)));
   }
 }
 
