@@ -692,7 +692,7 @@ class Run:
     folder: str = field(default="", compare=False)
     """Where it ran, or the like of that on this machine, if known. It is not stored."""
     file: str = field(default="", compare=False)
-    """The one that it was read from, if any."""
+    """The one that it was read from or written to, if any."""
 
     def gates_of(self, benchmark: BenchmarkRun) -> list[Judgement]:
         return [one for one in self.gates if one.gate.benchmark == benchmark.name]

@@ -145,3 +145,17 @@ def test_list_names_benchmarks_presets_and_metrics(ocrbench):
     assert code == 0
     for name in ("churro", "omnidocbench", "qwen2.5-vl-7b", "similarity", "loop_rate", "psm"):
         assert name in output
+
+
+@pytest.mark.parametrize("home", [".", "../elsewhere"])
+def test_accept_finds_the_project_of_a_run_in_a_subfolder(bench, site, ocrbench, monkeypatch, home):
+    monkeypatch.setenv("HOME", str((site.path / home).resolve()))
+    site.thresholds("[pages.aggregate]\ncer = { max = 0.5 }")
+    (site.path / "pytest.ini").write_text("[pytest]")
+    for folder in ("gold", "answers"):
+        (site.path / "sub" / folder).mkdir(parents=True)
+        (site.path / "sub" / folder / "a.txt").write_text(GOLD)
+    monkeypatch.chdir(site.path / "sub")
+    bench("--ocr-model=replay:answers", "--ocr-data=pages=gold", to="sub/r.json", judged=True)
+    assert ocrbench("accept", "r.json")[0] == 0
+    assert (site.path / "baseline.json").exists()

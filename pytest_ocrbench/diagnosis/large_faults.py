@@ -10,7 +10,10 @@ from rapidfuzz.distance import Prefix
 
 from pytest_ocrbench.diagnosis.alignment import LONG, Stretch, pair_passages, section_edits
 from pytest_ocrbench.diagnosis.characters import bones
-from pytest_ocrbench.scoring.loops import Repeats, filler_loops, is_spanning_cell
+from pytest_ocrbench.scoring.loops import Repeats, filler_loops, is_spanning_cell, recites
+
+_UNRELATED = 0.1
+"""An answer with less of the page is another text, which may well have few words."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
 
     left, right = _Text(gold, gold_bones), _Text(answer, answer_bones)
     passages = [Stretch(0, 0, 0, 0), *pair_passages(left.skeleton, right.skeleton)]
-    holes = _holes(left, right, passages)
+    found = sum(p.gold_end - p.gold for p in passages) / max(len(left.skeleton), 1)
+    holes = _holes(left, right, passages, may_loop=found > _UNRELATED or recites(right.skeleton))
 
     # Where passages have moved, a hole's other half may lie at another of the cuts.
     pooled = sum(hole.gold_letters - hole.answer_letters for hole in holes if hole.at_a_move)
@@ -116,7 +120,6 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
         _credit_unpaired_moves(faults, lacking, least)
     else:
         _credit_moved_words(faults)
-    found = sum(p.gold_end - p.gold for p in passages) / max(len(left.skeleton), 1)
     return Undone(gold.strip(), answer.strip(), +faults.sizes, found)
 
 
@@ -134,7 +137,7 @@ def _between(spans: list[tuple[int, int]], start: int, end: int) -> list[tuple[i
     return [(a[1], b[0]) for a, b in pairwise([(start, start), *spans, (end, end)])]
 
 
-def _holes(gold: _Text, answer: _Text, passages: list[Stretch]) -> list[_Hole]:
+def _holes(gold: _Text, answer: _Text, passages: list[Stretch], may_loop: bool) -> list[_Hole]:
     end = Stretch(len(gold.skeleton), -1, len(answer.skeleton), -1)
     next_in_answer = dict(pairwise([*sorted(passages, key=lambda p: p.answer_end), end]))
     repeats = Repeats(gold.skeleton, answer.skeleton)
@@ -144,7 +147,7 @@ def _holes(gold: _Text, answer: _Text, passages: list[Stretch]) -> list[_Hole]:
         stretch = passage.answer_end, following.answer
         is_long = len(gold.text) > LONG
         loops = repeats.nearby(*stretch, passage.gold_end) if is_long else repeats.within(*stretch)
-        loops = [loop for loop in loops if not is_spanning_cell(answer.cut(*loop))]
+        loops = [loop for loop in loops if may_loop and not is_spanning_cell(answer.cut(*loop))]
         kept = _between(loops, *stretch)
         holes.append(
             _Hole(

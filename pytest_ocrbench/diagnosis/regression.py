@@ -6,6 +6,7 @@ shares all old errors with this one. So comparing the two names the new errors a
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +30,9 @@ from pytest_ocrbench.scoring.base import Compared, Measured
 _ANCHOR = 5
 """So many characters in a row that both answers have right are taken for no coincidence."""
 _STRETCH = 8
+_SHORT_WORD = 3
+"""With its space."""
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +58,30 @@ class _Place(NamedTuple):
     gold: str
     readings: tuple[str, str]
     """The old one and the new one."""
+    lead: str
     anchor: str
-    """What follows it in all three texts."""
+    """What all three texts have before it, and after it."""
     loss: float
     is_stretch: bool
     """It holds a change of words or more, whose edits say little about its loss."""
+
+    @property
+    def has_a_digit(self) -> bool:
+        return any(map(str.isdigit, self.lead[-1:] + self.gold + self.anchor[:1]))
+
+    @property
+    def unchanged(self) -> _Place:
+        return self._replace(readings=(self.readings[1],) * 2, loss=0, is_stretch=False)
+
+    def lost_words(self, side: int) -> str | None:
+        """Name the fault of a reading that only lacks whole words, or only has some more."""
+        if self.is_stretch or abs(len(self.readings[0]) - len(self.readings[1])) < _SHORT_WORD:
+            return None
+        own, other = (
+            Counter(_WORD.findall(self.lead[-_STRETCH:] + reading + self.anchor[:_STRETCH]))
+            for reading in (self.readings[side], self.readings[1 - side])
+        )
+        return "omission" if own < other else "insertion" if own > other else None
 
 
 class _Reading(NamedTuple):
@@ -81,12 +104,13 @@ def as_compared(result: Result, for_a_reader: bool = False) -> Compared:
     return scorer.for_a_reader(compared) if for_a_reader else compared
 
 
-def explain_shift(old: Result, new: Result) -> Shift:
+def explain_shift(old: Result, new: Result, of_numbers: bool = False) -> Shift:
+    """`of_numbers` leaves out the places that have no digit in or beside them."""
     flags = [flag for flag in new.flags if flag not in old.flags]
-    return replace(_shift(old, new), flags=flags)
+    return replace(_shift(old, new, of_numbers), flags=flags)
 
 
-def _shift(old: Result, new: Result) -> Shift:
+def _shift(old: Result, new: Result, of_numbers: bool) -> Shift:
     if old.prediction.text == new.prediction.text and old.causes == new.causes:
         return Shift()
     if new.prediction.error is not None:
@@ -96,6 +120,8 @@ def _shift(old: Result, new: Result) -> Shift:
         return _of_records(before, after)
     gold = after.compared.gold or ""
     places = _with_moves_as_one(list(_places(gold, before.text, after.text)))
+    if of_numbers:
+        places = [one if one.has_a_digit else one.unchanged for one in places]
     confusions = _confusions(places, side=1)
     confusions.subtract(_confusions(places, side=0))
     lost, won = _losses(places, before, after, side=1), _losses(places, after, before, side=0)
@@ -116,7 +142,7 @@ def _reading(result: Result) -> _Reading:
 
 def _places(gold: str, old: str, new: str) -> Iterator[_Place]:
     """Cut where both answers' best alignments pass, so that the losses add up to the change."""
-    changes, starts = differences(old, new), (0, 0, 0)
+    changes, starts, lead = differences(old, new), (0, 0, 0), ""
     anchors = _anchors(gold, old, new, between(changes, old, new))
     stretches = [one for one in reversed(changes) if one.size >= _STRETCH]
     for g, i, j, size in [*anchors, (len(gold), len(old), len(new), 0)]:
@@ -125,8 +151,9 @@ def _places(gold: str, old: str, new: str) -> Iterator[_Place]:
         while stretches and stretches[-1].gold_end <= i:
             stretches.pop()
         loss = 0 if was == now else section_edits(right, now) - section_edits(right, was)
-        yield _Place(right, (was, now), gold[g : g + size], loss, len(stretches) < count)
-        starts = g + size, i + size, j + size
+        anchor = gold[g : g + size]
+        yield _Place(right, (was, now), lead, anchor, loss, len(stretches) < count)
+        starts, lead = (g + size, i + size, j + size), anchor
 
 
 def _anchors(
@@ -162,7 +189,8 @@ def _with_moves_as_one(places: list[_Place]) -> list[_Place]:
 
 
 def _confusions(places: Sequence[_Place], side: int) -> Swaps:
-    changed = [one for one in places if one.readings[0] != one.readings[1] and not one.is_stretch]
+    changed = [one for one in places if one.readings[0] != one.readings[1]]
+    changed = [one for one in changed if not (one.is_stretch or one.lost_words(side))]
     gold = "".join(one.gold + one.anchor[:_ANCHOR] for one in changed)
     answer = "".join(one.readings[side] + one.anchor[:_ANCHOR] for one in changed)
     return small_swaps(gold, answer)[0]
@@ -174,14 +202,20 @@ def _losses(
     """Name what an answer has worse than the other. `side` is its place among the readings."""
     sign, causes = 1 if side else -1, Counter[str]()
     flags: set[str] = set()
-    for stretches in (False, True):
-        is_undone = [one.loss * sign > 0 and one.is_stretch == stretches for one in places]
-        pairs = list(zip(places, is_undone, strict=True))
-        if loss := round(sum(one.loss * sign for one, undone in pairs if undone)):
-            better = "".join(one.readings[side ^ undone] + one.anchor for one, undone in pairs)
-            found = diagnose(better, own.text, own.result.prediction.was_cut)
-            causes += share_out(loss, Counter(found.causes))
-            flags.update(found.flags)
+    worse: dict[bool, set[int]] = defaultdict(set)
+    for number, place in enumerate(places):
+        if place.loss * sign > 0 and (cause := place.lost_words(side)):
+            causes[cause] += round(place.loss * sign)
+        elif place.loss * sign > 0:
+            worse[place.is_stretch].add(number)
+    for undone in worse.values():  # Stretches and slips apart, so that each keeps its own loss.
+        better = (one.readings[side ^ (n in undone)] + one.anchor for n, one in enumerate(places))
+        answer = "".join(one.readings[side] + one.anchor for one in places)
+        found = diagnose("".join(better), answer, own.result.prediction.was_cut)
+        causes += share_out(
+            round(sum(places[n].loss * sign for n in undone)), Counter(found.causes)
+        )
+        flags.update(found.flags)
     if "loop" in own.result.flags and "loop" in other.result.flags:  # It has grown longer.
         causes["loop"] += causes.pop("insertion", 0)
     parts = Counter(own.measured.causes) - Counter(other.measured.causes)

@@ -152,7 +152,7 @@ class Outputs:
         for last in self._last_runs:
             keep_as_last(run, last)
         if self._report:
-            run = _with_report(run, self._report)
+            run = _with_report(replace(run, file=str(self._json or "")), self._report)
         for path, aside in self._aside.items():
             with suppress(OSError):
                 shutil.copymode(aside, path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from typing import Any
 from pytest_ocrbench.diagnosis.swaps import Swap, swaps
 from pytest_ocrbench.errors import counted, listed
 from pytest_ocrbench.gates.limits import number
+from pytest_ocrbench.paths import shell_command
 from pytest_ocrbench.ranking.ranks import Lead, Slide, leads, slides, standings
 from pytest_ocrbench.ranking.score_table import RankedRun, ScoreTable
 from pytest_ocrbench.records import EPSILON
@@ -46,12 +46,20 @@ class Board:
 
     @property
     def slide_lines(self) -> list[str]:
-        return list(map(describe_slide, self.slides[:_MOST_SLIDES]))
+        firsts = {slide.part: slide for slide in reversed(self.slides)}
+        distinct = [slide for slide in self.slides if firsts[slide.part] is slide]
+        return list(map(describe_slide, distinct[:_MOST_SLIDES]))
 
     @cached_property
     def swaps(self) -> list[Swap]:
         """By the answers of the best run."""
         return swaps([one.whole() for one in self.standings[0].column.results.values()])
+
+    def ahead_of(self, run: RankedRun) -> Iterator[RankedRun]:
+        """Yield the runs that are clearly better, or that something has been sliding since."""
+        if any(one.column.ranked is run and one.rank > 1 for one in self.standings):
+            yield self.standings[0].column.ranked
+        yield from (slide.runs[0][0].ranked for slide in self.slides)
 
     @property
     def conclusion(self) -> str:
@@ -66,7 +74,10 @@ class Board:
             said = f"{labels} is first, but can't be told from {listed(near)}."
         else:
             said = f"{labels} is best."
-        return f"{said} {self._may_ship}"
+        runs = [one.column.ranked.run for one in self.standings]
+        limits = {run.thresholds[1] for run in runs if run.thresholds}
+        differ = len(limits) > 1 and any(run.verdict == "pass" for run in runs)
+        return f"{said} {self._may_ship}" + " The runs were not held to the same limits." * differ
 
     @property
     def _may_ship(self) -> str:
@@ -115,11 +126,16 @@ class Ranking:
     def next_step(self) -> tuple[str, str]:
         """Return a sentence and its command."""
         newest = self.runs[-1]
-        if newest.run.verdict == "pass":
-            words = f"The newest, {newest.label}, passed. If it ships, make it the baseline."
-            return words, shlex.join(["ocrbench", "accept", newest.file])
-        words = f"The newest, {newest.label}, did not pass. Its own report says why."
-        return words, shlex.join(["ocrbench", "report", newest.file, "-o", "why.html"])
+        if newest.run.verdict != "pass":
+            words = f"The newest, {newest.label}, has not passed. Its own report says why."
+            return words, shell_command(["ocrbench", "report", newest.file, "-o", "why.html"])
+        if better := next((one for board in self.boards for one in board.ahead_of(newest)), None):
+            words = (
+                f"The newest, {newest.label}, passed, but see what it lost since {better.label}."
+            )
+            return words, shell_command(["ocrbench", "compare", better.file, newest.file, "-v"])
+        words = f"The newest, {newest.label}, passed. If it ships, make it the baseline."
+        return words, shell_command(["ocrbench", "accept", newest.file])
 
 
 def describe_gap(row: Mapping[str, Any]) -> str:

@@ -17,7 +17,7 @@ from pytest_ocrbench.ranking.ranks import flips
 from pytest_ocrbench.ranking.score_table import ScoreTable
 from pytest_ocrbench.records import Judgement, Metric, Part
 from pytest_ocrbench.report.explain import best_places
-from pytest_ocrbench.report.figures import gates_by_aggregate, worsening
+from pytest_ocrbench.report.figures import gates_by_aggregate
 from pytest_ocrbench.report.findings import describe_swap
 from pytest_ocrbench.report.html.charts import Axis
 from pytest_ocrbench.report.html.details import Json, detail
@@ -25,6 +25,7 @@ from pytest_ocrbench.report.html.payload import Listed, pack
 from pytest_ocrbench.report.html.rendering import render
 from pytest_ocrbench.report.html.sample_list import short
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stats.aggregate import worsening
 
 MORE_FOR_TEXTS = 170_000_000
 """Bytes, beyond those of one run's report."""

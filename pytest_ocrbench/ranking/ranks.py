@@ -127,7 +127,7 @@ class Slide:
 def slides(table: ScoreTable) -> list[Slide]:
     """Find what has got worse step by step since its best run, whatever the gates said.
 
-    The whole benchmark comes first, and then the largest rise.
+    The whole benchmark comes first, then the ranking's metric, and then the largest rise.
     """
     watched = [
         (metric, part)
@@ -137,7 +137,9 @@ def slides(table: ScoreTable) -> list[Slide]:
         and (metric.name in table.tolerances or metric == table.leading_metric(part))
     ]
     found = filter(None, (_slide(table, *one, LEVEL / len(watched)) for one in watched))
-    return sorted(found, key=lambda slide: (slide.part is not None, -slide.rise))
+    return sorted(
+        found, key=lambda slide: (slide.part is not None, slide.metric != table.metric, -slide.rise)
+    )
 
 
 def _slide(table: ScoreTable, metric: Metric, part: Part, level: float) -> Slide | None:

@@ -13,14 +13,13 @@ from pytest_ocrbench.diagnosis.causes import EXPLANATIONS, MISREAD
 from pytest_ocrbench.diagnosis.parity import CHANGED, CHANGES, explain_change
 from pytest_ocrbench.diagnosis.regression import Shift, explain_shift
 from pytest_ocrbench.errors import OcrbenchError
-from pytest_ocrbench.gates.collapse import Breakage, leading_metric
+from pytest_ocrbench.gates.collapse import COLLAPSE_FLAGS, Breakage, leading_metric
 from pytest_ocrbench.gates.limits import sample_metrics
 from pytest_ocrbench.records import BOX_TASKS, BenchmarkRun, Metric, Part, Result, SnapshotMiss
-from pytest_ocrbench.report.figures import worsening
 from pytest_ocrbench.scoring.base import PART_FLAGS
 from pytest_ocrbench.scoring.fields import FIELD_FLAGS, RECORD, UNREAD, VALID_SCHEMA
 from pytest_ocrbench.stats import aggregate
-from pytest_ocrbench.stats.aggregate import loss_of
+from pytest_ocrbench.stats.aggregate import loss_of, worsening
 
 CAUSES = {
     **EXPLANATIONS,
@@ -44,7 +43,6 @@ _OF_A_WHOLE_RECORD = ("empty", "refusal", "truncated", "no_answer", *UNREAD)
 _ONLY_CAUSE = {
     **dict.fromkeys(("teds", "teds_structure", "table_teds", "table_teds_structure"), "table"),
     **dict.fromkeys(("formulas", "formula_edit", "formula_cdm"), "formula"),
-    **dict.fromkeys(("reading_order", "reading_order_edit"), "reading_order"),
     "headings": "heading",
 }
 """The scores that only one cause can lower, apart from faults of the whole page."""
@@ -158,7 +156,7 @@ class Blamer:
         self.benchmark = benchmark
         self.results = {result.sample.id: result for result in benchmark.results}
         self._shares = aggregate.Blame(benchmark)
-        self._shifts: dict[tuple[str, str], Shift] = {}
+        self._shifts: dict[tuple[str, str, bool], Shift] = {}
         self._changes: dict[str, Result] = {}
         self._swaps: dict[tuple[str, str, int], tuple[str, str, int]] = {}
         """Each is kept once, however many pages have it."""
@@ -181,10 +179,11 @@ class Blamer:
             return self.headline_regression
         return self.headline_error
 
-    def shift(self, old: Result, new: Result) -> Shift:
-        if (key := (old.sample.id, new.sample.id)) not in self._shifts:
+    def shift(self, old: Result, new: Result, metric: Metric | None = None) -> Shift:
+        of_numbers = metric is not None and metric.score == "numbers"
+        if (key := (old.sample.id, new.sample.id, of_numbers)) not in self._shifts:
             try:
-                self._shifts[key] = explain_shift(old, new)
+                self._shifts[key] = explain_shift(old, new, of_numbers)
             except OcrbenchError:  # The scorer needs an extra that this machine lacks.
                 self._shifts[key] = Shift()
         return self._shifts[key]
@@ -268,8 +267,10 @@ class Blamer:
         for name, share in shares.items():
             result, before = self.results[name], earlier.get(name)
             own = self._sample_metric(metric, result)
-            shift = self.shift(before, result) if before else None
+            shift = self.shift(before, result, metric) if before else None
             causes = sample_causes(result, metric if is_flag_rate or is_blend else own, shift)
+            if metric is None and shift and (flags := COLLAPSE_FLAGS.intersection(shift.flags)):
+                causes = causes if flags & causes.keys() else {min(flags): 1.0}  # That broke it.
             score = own.score if own else ""
             old = before or self.benchmark.baseline.get(name)
             scores = result.scores.get(score), old.scores.get(score) if old else None
@@ -277,7 +278,7 @@ class Blamer:
 
         def other_shifts() -> Iterable[Shift]:
             olds = ((self.results.get(n), old) for n, old in earlier.items() if n not in shares)
-            return (self.shift(old, new) for new, old in olds if new and part in new.sample.parts)
+            return (self.shift(o, n, metric) for n, o in olds if n and part in n.sample.parts)
 
         worst_first = self._worst_first(culprits)
         return Blame(self.benchmark, subject, worst_first, metric, part, other_shifts)
@@ -356,6 +357,8 @@ def _sole_cause(
         return _without_edits(result, flags) if main in (None, "invalid_json") else "boxes"
     if metric.score == "checks" and result.sample.checks and result.sample.gold is not None:
         return "checks"  # Where the checks are all the truth, the edits come from them already.
+    if metric.score.startswith("reading_order") and "reading_order" in edits:
+        return "reading_order"  # Lost or garbled text costs order too, and then is the cause.
     return _ONLY_CAUSE.get(metric.score)
 
 

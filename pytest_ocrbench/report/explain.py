@@ -16,8 +16,8 @@ from pytest_ocrbench.gates.review import JUDGEMENTS
 from pytest_ocrbench.gates.verdict import tallies
 from pytest_ocrbench.records import BenchmarkRun, Judgement, Metric, Miss, Run
 from pytest_ocrbench.report.blame import Blame, Blamer
-from pytest_ocrbench.report.figures import Figure, Figures, worsening
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES
+from pytest_ocrbench.report.figures import Figure, Figures
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, worsening
 
 _URGENCY = {"error": 0, "gate": 1, "limit": 1, "assertion": 2, "snapshot": 3}
 _MOST = 0.8

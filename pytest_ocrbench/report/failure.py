@@ -178,6 +178,6 @@ def _hidden(gold: str, answer: str, group: list[Stretch]) -> str:
         left, right = gold[place.gold : place.gold_end], answer[place.answer : place.answer_end]
         if left and right and left[0] == right[0]:
             left, right = left[1:], right[1:]
-        if place.size <= 3 and look_alike(left, right):
+        if look_alike(left, right):
             return f", {describe_text(left)} became {describe_text(right)}"
     return ""

@@ -15,7 +15,7 @@ from pytest_ocrbench.records import (
     Metric,
     Part,
 )
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, worsening
 
 OUTCOMES = ("failed", "inconclusive", "passed", "")
 
@@ -144,11 +144,6 @@ def gates_by_aggregate(gates: Iterable[Judgement]) -> dict[tuple[str, Part], Jud
     """Keep the one with the worst outcome."""
     best_first = sorted(gates, key=lambda one: OUTCOMES.index(one.outcome))[::-1]
     return {(one.gate.metric, one.gate.slice): one for one in best_first}
-
-
-def worsening(metric: Metric, old: float, new: float) -> float:
-    """It is negative where the new value is the better one."""
-    return old - new if metric.higher_is_better else new - old
 
 
 def signed(change: float) -> str:

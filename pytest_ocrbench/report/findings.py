@@ -187,7 +187,7 @@ def confusions_title(blame: Blame) -> str:
 
 
 def times(blame: Blame, count: int) -> str:
-    """A run keeps only each sample's commonest confusions, but their changes are counted whole."""
+    """A run keeps only each sample's commonest confusions, but changes are counted afresh."""
     is_cut = any(len(one.result.confusions) >= MOST_CONFUSIONS for one in blame.culprits)
     return f"{count:+,}" if blame.has_shifts else f"×{count:,}" + " or more" * is_cut
 

@@ -30,7 +30,9 @@ PLACEHOLDER = re.compile(r"!\[[^\[\]]*+\]\([^()\s]*+\)|<!--[^<>]{0,200}-->")
 """What converters to Markdown write for a picture."""
 
 # In an answer that has been aligned:
-_GRAM, _PHRASE = 8, 24
+_GRAM = 8
+_PHRASE = 32
+"""Letters, or about seven words."""
 _SHORTEST = 24
 _SHORTEST_COUNTING = 150
 _NEARBY = 1000
@@ -45,23 +47,20 @@ class Repeats:
     """Finds runs of grams, or short pieces of text, that the gold doesn't account for."""
 
     def __init__(self, gold: str, answer: str, gram: int = _GRAM, rounds: float = 1.9) -> None:
-        """A run must be `rounds` times as long as the number of its different phrases."""
+        """A run must be `rounds` times as long as the number of its different grams."""
         self.gold, self.answer, self._gram, self._rounds = gold, answer, gram, rounds
 
     def search(self, start: int, end: int, shortest: int) -> list[tuple[int, int]]:
-        grams = _grams(self.answer[start:end], self._gram)
+        grams = self._grams(self.answer[start:end])
         if end - start < shortest or len(grams) - len(set(grams)) < shortest // 3:
             return []
         runs = _REPEATED_RUN.finditer(bytes(map(self._surplus.__contains__, grams)))
-        spans = ((start + run.start(), start + run.end() + self._gram - 1) for run in runs)
         return [
-            (a, b) for a, b in spans if b - a >= shortest and self._goes_round(self.answer[a:b])
+            (start + run.start(), start + run.start() + size)
+            for run in runs
+            if (size := len(run[0]) + self._gram - 1) >= shortest
+            and self._rounds * len(set(grams[run.start() : run.end()])) <= size
         ]
-
-    def _goes_round(self, run: str) -> bool:
-        """A long text of few words has every short gram often, so longer ones must recur too."""
-        phrases = _grams(run, max(self._gram, min(len(run) // 8, _PHRASE)))
-        return self._rounds * len(set(phrases)) <= len(run)
 
     def within(self, start: int, end: int) -> list[tuple[int, int]]:
         """Return the loops in a stretch of the answer. Both texts are letters and digits alone."""
@@ -89,12 +88,18 @@ class Repeats:
     @cached_property
     def _surplus(self) -> set[str]:
         """The grams that the answer has three times, and half as often again as the gold."""
-        allowed, counts = (Counter(_grams(text, self._gram)) for text in (self.gold, self.answer))
+        allowed, counts = Counter(self._grams(self.gold)), Counter(self._grams(self.answer))
         return {gram for gram, n in counts.items() if n >= 3 and n > 1.5 * allowed[gram]}
 
+    def _grams(self, text: str) -> list[str]:
+        return [text[start : start + self._gram] for start in range(len(text) - self._gram + 1)]
 
-def _grams(text: str, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(len(text) - size + 1)]
+
+def recites(text: str) -> bool:
+    """Tell whether any long phrase recurs. In a long text of few words, all short ones do."""
+    size = min(len(text) // 20, _PHRASE)
+    phrases = [text[start : start + size] for start in range(len(text) - size + 1)]
+    return len(set(phrases)) < len(phrases)
 
 
 def runs_away(answer: str, gold: str = "") -> bool:

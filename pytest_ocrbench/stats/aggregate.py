@@ -56,6 +56,11 @@ def loss_of(metric: Metric, score: float) -> float:
     return 1 - score if metric.higher_is_better else score
 
 
+def worsening(metric: Metric, old: float, new: float) -> float:
+    """It is negative where the new value is the better one."""
+    return old - new if metric.higher_is_better else new - old
+
+
 def combine(metric: Metric, ratios: Floats) -> Floats:
     """Make a metric's value from its terms' ratios, which lie along the last axis."""
     if not metric.terms:

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_ocrbench.records import EPSILON, Change, Metric
-from pytest_ocrbench.stats.aggregate import Floats, Sums, totals_by
+from pytest_ocrbench.stats.aggregate import Floats, Sums, totals_by, worsening
 
 LEVEL = 0.025
 """The chance of a false alarm on one side of a 95% interval."""
@@ -141,7 +141,7 @@ class Difference:
 
     @property
     def worse(self) -> float:
-        return self.old - self.new if self.metric.higher_is_better else self.new - self.old
+        return worsening(self.metric, self.old, self.new)
 
     def interval(self, level: float) -> tuple[float, float] | None:
         if not self.drops.any() and 0.5 ** len(self.drops) <= level:

@@ -175,8 +175,12 @@ def _folder_of(document: Json, file: Path) -> str:
     for body in document["benchmarks"].values():
         some = body["samples"][:: len(body["samples"]) // _IMAGES_TRIED + 1]
         paths += [sample["image"]["path"] for sample in some if sample["image"]]
-    thresholds = (document.get("thresholds") or ())[:1]
-    relative = list(filter(is_relative, paths)) or list(filter(is_relative, thresholds))
+    # The way to the thresholds starts from the run's folder, but their name from the root's.
+    ways = document.get("thresholds") and [
+        *(document.get("kept_in") or ())[1:2],
+        document["thresholds"][0],
+    ]
+    relative = list(filter(is_relative, paths)) or list(filter(is_relative, ways or ()))[:1]
     return folder_with(relative, file, document.get("started_in", "."))
 
 

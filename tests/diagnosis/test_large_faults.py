@@ -143,5 +143,14 @@ def test_dropped_and_added_letters_dont_hide_an_omission_on_a_reordered_page(see
 
 
 def test_a_long_unrelated_answer_of_few_words_is_no_loop():
-    answer = " ".join(random.Random(0).choices(OTHER.split()[:20], k=1500))
+    answer = " ".join(random.Random(0).choices(OTHER.split()[:24], k=1500))
     assert diagnose(PROSE, answer, False).flags == ("insertion",)
+
+
+@pytest.mark.parametrize("start", ["", PROSE])
+@pytest.mark.parametrize(
+    "words", [["ja", "nein"], ["und die Frau", "und der Mann", "und das Kind"]]
+)
+def test_a_few_words_in_any_order_are_a_loop(start, words):
+    answer = " ".join([start, *random.Random(0).choices(words, k=120)])
+    assert "loop" in diagnose(PROSE, answer, False).flags

@@ -15,6 +15,8 @@ from pytest_ocrbench.diagnosis.regression import explain_shift
 from pytest_ocrbench.records import Prediction, Sample
 from pytest_ocrbench.report.explain import Triage
 from pytest_ocrbench.report.findings import why
+from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
+from pytest_ocrbench.scoring.text import Text
 
 LIMITS = """
 [scans.regression]
@@ -173,3 +175,30 @@ def test_a_confusion_counts_its_net_change_over_all_pages():
     ]
     [blamer] = Triage(run_of(benchmark_of("scans", rows))).blamers.values()
     assert blamer.headline_regression.confusions["e", "c"] == -18
+
+
+def test_short_words_that_are_lost_or_added_are_no_misreadings():
+    shorter = PROSE.replace(" the ", " ").replace(" of ", " ")
+    lost = len(PROSE) - len(shorter)
+    assert shift_of(PROSE, shorter).lost == {"omission": lost}
+    assert shift_of(PROSE, PROSE.replace(" the ", " the old ")).grown.keys() == {"insertion"}
+
+
+def first_causes(rows, limits, metrics=Text.METRICS):
+    run = run_of(benchmark_of("scans", rows, metrics), thresholds=limits)
+    return [[cause.name for cause in one.blame.causes] for one in Triage(run).failures]
+
+
+def test_numbers_are_explained_by_the_places_with_digits():
+    gold = f"It's 10.50 for {PROSE}"
+    rows = [(Sample("p", None, gold), gold.replace("10", "70").replace(". ", ", "), gold)]
+    assert first_causes(rows, "[scans.aggregate]\nnumbers = { min = 1 }") == [["misread"]]
+
+
+def test_order_is_no_cause_where_nothing_moved():
+    gold = f"{PROSE}\n\n{OTHER}"
+    sample = Sample("p", None, gold, protocol="markdown-page", form="markdown")
+    limits = "[scans.aggregate]\nreading_order = { min = 1 }"
+    assert first_causes([(sample, "".join(gold.split(" ")), gold)], limits, MARKDOWN_METRICS) == [
+        ["format_only"]
+    ]

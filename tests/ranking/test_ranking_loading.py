@@ -2,6 +2,7 @@ import csv
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 from fakes import draw
@@ -212,6 +213,7 @@ def test_the_report_of_weekly_runs_points_out_their_slide(checkpoint, ocrbench, 
     assert code == 0
     assert "has been sliding since w0: cer went from 0.000 to " in said
     assert "in 4 of 4 steps" in said
+    assert "<code>ocrbench compare w0.json w4.json -v</code>" in Path("trend.html").read_text()
     assert "sliding" not in ocrbench("report", *files[::-1], "--keep-order", "-o", "back.html")[1]
 
 

@@ -1,7 +1,6 @@
 """What kind of run is this, may it ship, and what do I type next?"""
 
 import re
-import shlex
 from dataclasses import replace
 
 import pytest
@@ -33,16 +32,19 @@ def test_each_kind_of_run_says_so_and_its_command_leads_on(bench, site, visit, o
     site.pages(21, s01=TYPO)
     _, said, command = banner()
     assert "new may not ship yet. First run, with no limits yet: 21 samples" in said
-    assert ocrbench(*shlex.split(command)[1:])[0] == 0
+    assert command == "ocrbench accept ~/run.json"
+    assert ocrbench("accept", "run.json")[0] == 0
 
     page, said, command = banner()
-    assert ("new may ship. A whole run" in said, command) == (True, "ocrbench accept")
+    assert ("new may ship. A whole run" in said, command) == (True, "ocrbench accept ~/run.json")
     assert page.locator(".findings, .first").count() == 0
 
     _, said, command = banner("--ocr-limit=6")
     assert "A part of the run: 6 of 21 samples" in said
     assert command.endswith(f"{site.REPLAY} {site.DATA}")
-    assert "Scores only" in banner("--ocr-score-only")[1]
+    for words, kind in (("--ocr-score-only", "Scores only"), ("-knot gate", "A part")):
+        _, said, command = banner(words)
+        assert (kind in said, command.endswith(site.DATA)) == (True, True)
     _, said, command = banner("--ocr-shard=1/2")
     assert ("Shard 1 of 2" in said, command.split()[1]) == (True, "merge")
 
@@ -55,7 +57,14 @@ def test_each_kind_of_run_says_so_and_its_command_leads_on(bench, site, visit, o
     page, said, command = banner()
     assert " may not ship. A whole run" in said
     assert command.endswith("--ocr-sample=s12")
-    assert re.fullmatch(r"\S+: cer 0\.\d+ → 0\.\d+", page.inner_text(".failure h2 a"))
+    assert re.fullmatch(r".+: cer 0\.\d+ → 0\.\d+", page.inner_text(".failure h2 a"))
+
+
+def test_unreviewed_answers_are_not_offered_for_accepting(bench, site):
+    words = site.pages(3).REPLAY, site.DATA, "--ocr-option=truth=none"
+    bench(*words, to="old.json")
+    bench(*words, "--ocr-baseline=old.json", "--ocr-report=r.html", judged=True)
+    assert "<code>ocrbench review OLD NEW</code>" in (site.path / "r.html").read_text()
 
 
 @pytest.mark.parametrize("width", [400, 900])

@@ -91,7 +91,10 @@ def test_the_worst_gate_comes_first_and_each_card_counts_its_own(show):
     run = scenes.two_benchmarks()
     page = show(run)
     gates = ["zeta.regression.cer", "scans.regression.language.German.cer"]
-    assert texts(page, ".failure h2 a") == ["zeta: cer 0.000 → 0.298", "German: cer 0.016 → 0.077"]
+    assert texts(page, ".failure h2 a") == [
+        "zeta: cer 0.000 → 0.298",
+        "language German: cer 0.016 → 0.077",
+    ]
     assert re.findall(r"FAILED (\S+):", terminal(run)) == gates
     assert re.findall(r"### FAILED (\S+)", markdown(run)) == gates
     assert texts(page, ".summary h2") == ["zeta failed", "scans failed"]

@@ -17,7 +17,7 @@ from pytest_ocrbench.scoring.markdown import MARKDOWN_METRICS
 SHAPES = """(sides) => sides.map((tokens) => {
   const shape = ({ localName, children, textContent }) =>
     children.length ? `${localName}(${[...children].map(shape)})` : textContent;
-  return shape(typeset(tokens, "wrong")).slice("math(mtable(mtr(mtd(mrow(".length, -5);
+  return typeset(tokens, "wrong").flatMap((piece) => [...piece.children].map(shape)).join();
 })"""
 
 
@@ -47,6 +47,13 @@ def test_a_real_page_lists_each_equation_by_its_own_number_with_its_difference(s
     assert "equation" not in page.inner_text("#why")
     assert "the time derivative of the constraints" in page.inner_text("#texts")
     assert page.evaluate("byId('text-pane').scrollWidth - byId('text-pane').clientWidth") == 0
+
+
+def test_a_long_formula_wraps_so_that_its_marks_are_seen(show, papers):
+    page = show(papers, f"#sample={result_of(papers, 'Elliptic').sample.id}")
+    hidden = "(boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth + 2).length"
+    assert page.locator(".formula:visible .missed").count() > 5
+    assert page.locator(".formula .grid").evaluate_all(hidden) == 0
 
 
 def test_each_real_pages_explanation_adds_up_to_its_scores(papers):

@@ -1,6 +1,7 @@
 """A run file survives any fault of a view, and makes the same report on another machine."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def test_a_run_file_holds_no_path_of_its_machine(bench, site):
 def facts(visit, report):
     page = visit(report, "#sample=s01")
     shown = [page.text_content(part) for part in ("main", "#why", "#texts", "#facts")]
-    shown[0] = shown[0].replace("accept run.json", "accept")  # A stored run names its file.
+    shown[0] = re.sub(r"accept \S*run.json", "accept", shown[0])  # Each names its own file.
     return [*shown, page.locator("#viewport image").count(), listed(page, 4)]
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -65,19 +63,6 @@ class Links:
         return link(benchmark=benchmark.name, slice="=".join(part or ()), order=order)
 
 
-@contextmanager
-def _garbage_collector_paused() -> Iterator[None]:
-    """It would search all of the run again and again, which takes an eighth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_garbage_collector_paused()
 def write_report(run: Run, path: Path, data: Mapping[str, Path] | None = None) -> int:
     """Return how many images could not be read. `data` is as for `pack`."""
     triage, rerun = Triage(run), Rerun.in_run(run)

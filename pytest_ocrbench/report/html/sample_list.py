@@ -9,9 +9,9 @@ from pytest_ocrbench.gates.collapse import leading_metric
 from pytest_ocrbench.records import EPSILON, Result
 from pytest_ocrbench.report.blame import Blame, Blamer, Culprit, sample_causes
 from pytest_ocrbench.report.explain import Failure, Triage, best_places
-from pytest_ocrbench.report.figures import worsening
 from pytest_ocrbench.report.findings import subject
 from pytest_ocrbench.report.plain import printable
+from pytest_ocrbench.stats.aggregate import worsening
 
 _URGENCY = {"error": 0, "failed": 1, "xfailed": 2, "passed": 3, "skipped": 4}
 

@@ -26,12 +26,12 @@ function typeset(tokens, wrong) {
     while (at < tokens.length && !ends.includes(sign())) row.append(withScripts());
     return row;
   }
-  function lines(...ends) {
-    const table = math("mtable", { displaystyle: "true" }, math("mtr", {}));
+  function matrix() {
+    const table = math("mtable", {}, math("mtr", {}));
     do {
-      table.lastChild.append(math("mtd", {}, upTo("&", ...ends)));
-      if (sign() === ends[0]) table.append(math("mtr", {}));
-    } while (["&", ends[0]].includes(tokens[at++]?.[0]));
+      table.lastChild.append(math("mtd", {}, upTo("&", ";", "}")));
+      if (sign() === ";") table.append(math("mtr", {}));
+    } while (["&", ";"].includes(tokens[at++]?.[0]));
     return table;
   }
   function withScripts() {
@@ -51,7 +51,7 @@ function typeset(tokens, wrong) {
     const [name, next] = [text?.startsWith("\\") ? text.slice(1) : "", () => marked(atom)];
     const closed = (end) => [upTo(end), at++][0];
     if (text === "{") return closed("}");
-    if (name === "matrix" && sign() === "{") return at++, lines(";", "}");
+    if (name === "matrix" && sign() === "{") return at++, matrix();
     if (name === "frac") return math("mfrac", {}, next(), next());
     if (name === "binom") return math("mrow", {}, leaf(["("]), math("mfrac", { linethickness: 0 }, next(), next()), leaf([")"]));
     if (name === "overset" || name === "underset") return math(`m${name.slice(0, -3)}`, {}, ...[next(), next()].reverse());
@@ -61,7 +61,16 @@ function typeset(tokens, wrong) {
     const index = sign() === "[" && (at++, closed("]"));
     return index ? math("mroot", {}, next(), index) : math("msqrt", {}, next());
   }
-  return math("math", {}, lines("\\\\"));
+  // MathML doesn't wrap, so a line is cut where it may: before each relation and sum.
+  const pieces = [];
+  while (at < tokens.length) {
+    if (sign() === "\\\\") at++, pieces.push(element("br"));
+    const mayBreak = /^[-+=<>≤≥≡≈]$/.test(sign());
+    if (mayBreak || pieces.at(-1)?.localName !== "math") pieces.push(math("math", { displaystyle: "true" }));
+    if (mayBreak) pieces.at(-1).append(math("mi", {}));
+    pieces.at(-1).append(withScripts());
+  }
+  return pieces;
 }
 
 function formulaPair({ name, score, cost, was, same, sides }) {
@@ -69,7 +78,7 @@ function formulaPair({ name, score, cost, was, same, sides }) {
   const price = `${same ? "typesets alike, and its spelling " : ""}costs ${fixed(cost, 0)} of ${score}`;
   const title = element("b", "", name, muted(` ${cost ? price : "costs nothing"}${then}`));
   const shown = (label, tokens, wrong) =>
-    block(label, element("div", "grid", tokens.length ? typeset(tokens, wrong) : muted("No such formula.")));
+    block(label, element("div", "grid", ...(tokens.length ? typeset(tokens, wrong) : [muted("No such formula.")])));
   const pair = element("div", "pair", shown("gold", sides[0], "missed"), shown("answer", sides[1], "wrong"));
   return element("div", "formula", title, pair);
 }
