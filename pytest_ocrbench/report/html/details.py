@@ -75,7 +75,7 @@ def run_detail(entry: Entry, rerun: Rerun) -> Json:
         ],
         "unit": "value" if is_a_record else unit,
         "edits": {} if sample.is_unlabelled else result.causes,
-        "shift": shift and [shift.lost, shift.won],
+        "shift": [shift.lost, shift.won] if shift and (shift.lost or shift.won) else None,
         "tables": tables_json(compared[-1].tables),
         "formulas": formulas,
         "snapshot": _snapshot(result),

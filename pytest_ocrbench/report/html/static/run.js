@@ -137,8 +137,8 @@ function showWhy(row, detail) {
     const count = changed.includes(cause) && muted(` ${counted(lost[cause] ?? 0)}${since}.`);
     return element("li", "", element("span", "tag", cause), ` ${index.causes[cause]}`, count);
   });
-  const all = Object.entries(detail?.shift ? detail.edits : {}).map(([cause, n]) => `${cause} ${thousands(n)}`);
-  if (all.length) causes.push(element("li", "muted", `All its errors, old and new: ${all.join(", ")}.`));
+  const all = Object.values(detail?.edits ?? {}).reduce((sum, n) => sum + n, 0);
+  if (detail?.shift) causes.push(element("li", "muted", `It now has ${counted(all)} in all.`));
   const reasons = [answer?.error, ...(detail?.reasons ?? [])].filter(Boolean);
   const shares = failuresBehind(row).map((n) => `${index.blames[n].key} (${percent(row.blamed[n][1])})`);
   const faults = (detail?.faults ?? []).map((fault) => element("li", "", visible(fault)));
