@@ -35,9 +35,13 @@ def explain_faults(
     """`prediction` and `gold` are as they were before the scorer prepared them."""
     if compared.leaves is not None:
         return _of_a_record(measured, prediction)
-    answer = compared.answer if measured.unexplained is None else measured.unexplained
-    found = diagnose(compared.gold or "", answer or "", prediction.was_cut)
+    found = diagnose(compared.gold or "", unexplained(compared, measured), prediction.was_cut)
     return name_faults(found, compared, measured, prediction, gold)
+
+
+def unexplained(compared: Compared, measured: Measured) -> str:
+    """Give the answer without the faults that its scorer has named."""
+    return (compared.answer if measured.unexplained is None else measured.unexplained) or ""
 
 
 def name_faults(

@@ -16,7 +16,7 @@ from pytest_ocrbench.diagnosis.characters import (
     without_format,
     without_marks,
 )
-from pytest_ocrbench.diagnosis.large_faults import undo_large_faults
+from pytest_ocrbench.diagnosis.large_faults import UNRELATED, undo_large_faults
 from pytest_ocrbench.records import FLAGS
 from pytest_ocrbench.scoring.base import BOX_FLAGS
 from pytest_ocrbench.scoring.edits import page_edits
@@ -114,7 +114,7 @@ def _explain(gold: str, answer: str, truncated: bool, edits: int) -> Diagnosis:
     aligned = left <= max(len(gold) // 2, 3)
     swaps = small_swaps(gold, answer)[0] if aligned else Counter()
     small = _small_causes(gold, answer, left, swaps if aligned else None, least)
-    if mended.found < 0.1 and 2 * small["wrong_script"] > left:
+    if mended.found < UNRELATED and 2 * small["wrong_script"] > left:
         # Scripts differ in length, so nothing says that a stretch is missing or added.
         faults["wrong_script"] = faults.pop("omission", 0) + faults.pop("insertion", 0)
     causes = small + share_out(edits - left, +faults)

@@ -114,9 +114,9 @@ def describe_confusion(gold: str, answer: str, verb: str = "read as") -> str:
     """Characters are named only where they could be mistaken. An accent can be seen."""
     needs_names = look_alike(gold, answer) and without_marks(gold) != without_marks(answer)
     was, now = (describe_text(text, needs_names) for text in (gold, answer))
-    return (
-        f"{was} {verb} {now}" if gold and answer else f"{was} dropped" if gold else f"{now} added"
-    )
+    if gold and answer:
+        return f"{was} {verb} {now}"
+    return f"{was} dropped" if gold else f"{now} added"
 
 
 def describe_text(text: str, with_names: bool = True) -> str:

@@ -12,7 +12,7 @@ from pytest_ocrbench.diagnosis.alignment import LONG, Stretch, pair_passages, se
 from pytest_ocrbench.diagnosis.characters import bones
 from pytest_ocrbench.scoring.loops import Repeats, filler_loops, is_spanning_cell, recites
 
-_UNRELATED = 0.1
+UNRELATED = 0.1
 """An answer with less of the page is another text, which may well have few words."""
 
 
@@ -82,7 +82,7 @@ def undo_large_faults(gold: str, answer: str, truncated: bool, least: int) -> Un
     left, right = _Text(gold, gold_bones), _Text(answer, answer_bones)
     passages = [Stretch(0, 0, 0, 0), *pair_passages(left.skeleton, right.skeleton)]
     found = sum(p.gold_end - p.gold for p in passages) / max(len(left.skeleton), 1)
-    holes = _holes(left, right, passages, may_loop=found > _UNRELATED or recites(right.skeleton))
+    holes = _holes(left, right, passages, may_loop=found > UNRELATED or recites(right.skeleton))
 
     # Where passages have moved, a hole's other half may lie at another of the cuts.
     pooled = sum(hole.gold_letters - hole.answer_letters for hole in holes if hole.at_a_move)

@@ -21,7 +21,7 @@ from pytest_ocrbench.diagnosis.alignment import (
     edit_runs,
     section_edits,
 )
-from pytest_ocrbench.diagnosis.answers import explain_faults, name_faults
+from pytest_ocrbench.diagnosis.answers import explain_faults, name_faults, unexplained
 from pytest_ocrbench.diagnosis.causes import Diagnosis, Swaps, diagnose, share_out, small_swaps
 from pytest_ocrbench.records import Result
 from pytest_ocrbench.scoring import BUILT_IN, scorer_for
@@ -30,6 +30,7 @@ from pytest_ocrbench.scoring.base import Compared, Measured
 _ANCHOR = 5
 """So many characters in a row that both answers have right are taken for no coincidence."""
 _STRETCH = 8
+"""A change of so many characters is no slip."""
 _SHORT_WORD = 3
 """With its space."""
 _WORD = re.compile(r"\w+")
@@ -89,11 +90,6 @@ class _Reading(NamedTuple):
     compared: Compared
     measured: Measured
 
-    @property
-    def text(self) -> str:
-        unexplained = self.measured.unexplained
-        return (self.compared.answer if unexplained is None else unexplained) or ""
-
 
 def as_compared(result: Result, for_a_reader: bool = False) -> Compared:
     """A run keeps the texts only of a third party's scorer, which may not be installed here."""
@@ -119,7 +115,8 @@ def _shift(old: Result, new: Result, of_numbers: bool) -> Shift:
     if after.compared.leaves is not None:
         return _of_records(before, after)
     gold = after.compared.gold or ""
-    places = _with_moves_as_one(list(_places(gold, before.text, after.text)))
+    was, now = (unexplained(one.compared, one.measured) for one in (before, after))
+    places = _with_moves_as_one(list(_places(gold, was, now)))
     if of_numbers:
         places = [one if one.has_a_digit else one.unchanged for one in places]
     confusions = _confusions(places, side=1)
@@ -208,9 +205,9 @@ def _losses(
             causes[cause] += round(place.loss * sign)
         elif place.loss * sign > 0:
             worse[place.is_stretch].add(number)
+    answer = "".join(one.readings[side] + one.anchor for one in places)
     for undone in worse.values():  # Stretches and slips apart, so that each keeps its own loss.
         better = (one.readings[side ^ (n in undone)] + one.anchor for n, one in enumerate(places))
-        answer = "".join(one.readings[side] + one.anchor for one in places)
         found = diagnose("".join(better), answer, own.result.prediction.was_cut)
         causes += share_out(
             round(sum(places[n].loss * sign for n in undone)), Counter(found.causes)

@@ -31,7 +31,7 @@ from pytest_ocrbench.records import (
 )
 from pytest_ocrbench.scoring import BUILT_IN
 from pytest_ocrbench.scoring.text import OF_WORDS
-from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats, loss_of
+from pytest_ocrbench.stats.aggregate import PAIRED_LOSS, SAMPLES, Floats, loss_of, worsening
 from pytest_ocrbench.stats.estimates import Aggregates
 from pytest_ocrbench.stats.paired import LEVEL, is_proven, pages_to_prove
 
@@ -184,7 +184,7 @@ class Judge:
             allowed = f"the tolerance of {100 * gate.share:g}%"
             gate = replace(gate, tolerance=float(f"{tolerance:.3g}"))
         moves, level = new.moves_since(old, cap), LEVEL / gate.family
-        worse = loss_of(metric, change.new) - loss_of(metric, change.old)
+        worse = worsening(metric, change.old, change.new)
         is_past = max(moves.sum(), 0 if gate.accepted else worse) > tolerance + EPSILON
         message = _went(metric, change)
 

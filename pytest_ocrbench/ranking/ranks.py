@@ -129,12 +129,12 @@ def slides(table: ScoreTable) -> list[Slide]:
 
     The whole benchmark comes first, then the ranking's metric, and then the largest rise.
     """
+    leaders = {part: table.leading_metric(part) for part in (None, *table.parts)}
     watched = [
         (metric, part)
-        for part in (None, *table.parts)
+        for part, leader in leaders.items()
         for metric in table.benchmark.metrics
-        if metric.is_fraction
-        and (metric.name in table.tolerances or metric == table.leading_metric(part))
+        if metric.is_fraction and (metric.name in table.tolerances or metric == leader)
     ]
     found = filter(None, (_slide(table, *one, LEVEL / len(watched)) for one in watched))
     return sorted(

@@ -122,12 +122,12 @@ class Figures:
         Fields are too many to show by slice, unless they did not pass.
         """
         benchmark = self.benchmark
+        named = {*benchmark.copies, *(one.gate.slice for one in self.gates)}
         parts = [
             (name, value)
             for name, groups in benchmark.slices.items()
             for value, group in groups.items()
-            if group.count < benchmark.overall.count
-            or (name, value) in [*benchmark.copies, *(one.gate.slice for one in self.gates)]
+            if group.count < benchmark.overall.count or (name, value) in named
         ]
         fields = {metric.name for metric in benchmark.fields}
         wanted = {self.leading(part).metric.name for part in parts} | {

@@ -176,11 +176,9 @@ def _folder_of(document: Json, file: Path) -> str:
         some = body["samples"][:: len(body["samples"]) // _IMAGES_TRIED + 1]
         paths += [sample["image"]["path"] for sample in some if sample["image"]]
     # The way to the thresholds starts from the run's folder, but their name from the root's.
-    ways = document.get("thresholds") and [
-        *(document.get("kept_in") or ())[1:2],
-        document["thresholds"][0],
-    ]
-    relative = list(filter(is_relative, paths)) or list(filter(is_relative, ways or ()))[:1]
+    thresholds, kept_in = document.get("thresholds"), document.get("kept_in") or ()
+    ways = [*kept_in[1:2], thresholds[0]] if thresholds else []
+    relative = list(filter(is_relative, paths)) or list(filter(is_relative, ways))[:1]
     return folder_with(relative, file, document.get("started_in", "."))
 
 

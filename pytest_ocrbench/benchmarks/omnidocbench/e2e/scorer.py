@@ -43,19 +43,27 @@ _part = partial(Metric, partial=True)
 TEDS = _part("table_teds", True, "TEDS of the gold's tables; mean of the pages")
 CDM = _part("formula_cdm", True, "a close variant of CDM; mean of the pages")
 _FORMULA_EDIT = "formula_edit"
-_EDITS = TEXT_EDIT.name, _FORMULA_EDIT
 
 
 class MatchedPage(NamedTuple):
-    text: Sequence[Pair]
-    formulas: Sequence[Pair]
-    """Both normalised, and in the gold's order."""
-    raw_formulas: Sequence[Pair]
     tables: Sequence[Pair]
     orders: tuple[Sequence[float], Sequence[float]]
     """The orders of the gold's text blocks, and the same as the answer has them."""
     groups: Sequence[tuple[Group, Pair, str]]
-    """All that was matched, each with its pair and the score that it counts in."""
+    """All that was matched, in the gold's order, with its normalised pair and its score's name."""
+
+    @property
+    def text(self) -> list[Pair]:
+        return [pair for _, pair, score in self.groups if score == TEXT_EDIT.name]
+
+    @property
+    def formulas(self) -> list[Pair]:
+        return [pair for _, pair, score in self.groups if score == _FORMULA_EDIT]
+
+    @property
+    def raw_formulas(self) -> list[Pair]:
+        groups = (group for group, _, score in self.groups if score == _FORMULA_EDIT)
+        return [(_raw(group.gold), _raw(group.answer)) for group in groups]
 
     def scores(self) -> dict[str, float | None]:
         tables = [similarity(*pair) for pair in self.tables]
@@ -148,10 +156,8 @@ def match_page(answer: str, gold: Mapping[str, Any]) -> MatchedPage:
             matched.append((group, (formula_as_text(_raw(group.gold)), pair[1]), TEXT_EDIT.name))
         else:
             matched.append((group, pair, _FORMULA_EDIT))
-    text, formulas = ([p for _, p, its in matched if its == score] for score in _EDITS)
-    raw_formulas = [(_raw(g.gold), _raw(g.answer)) for g, _, its in matched if its == _FORMULA_EDIT]
     orders = _orders([group for group in groups if not _is_formula(group)])
-    return MatchedPage(text, formulas, raw_formulas, tables, orders, matched)
+    return MatchedPage(tables, orders, matched)
 
 
 def _is_formula(group: Group) -> bool:
